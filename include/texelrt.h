@@ -1,0 +1,283 @@
+/* texelrt compiles an ONNX model into OpenCL kernels and runs it. This header is the reference.
+ *
+ * Errors.    A function that can fail returns a tx_status and, if `err` is not NULL, writes the reason there.
+ *            A bad argument gives TX_MISUSE. On failure an `out` handle is NULL.
+ * Options.   Option structs start with `size`: set it to sizeof the struct and zero the rest for defaults.
+ *            NULL means all defaults. Strings in options are copied.
+ * Results.   Structs returned by const pointer belong to the library and may gain fields at their end.
+ * Threads.   A model may be shared by any number of threads, and so may a device. Use a session or a tensor
+ *            from one thread at a time.
+ * Lifetimes. A device and a model must outlive the sessions and tensors made from them. Every destroy or
+ *            close function accepts NULL.
+ */
+#ifndef TEXELRT_H
+#define TEXELRT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define TX_API __attribute__((visibility("default")))
+#else
+#define TX_API
+#endif
+
+#define TX_VERSION "0.1.0"
+#define TX_MAX_RANK 8
+
+typedef enum {
+    TX_OK = 0,
+    TX_MALFORMED = 1,   /* the model or tensor file breaks the ONNX specification */
+    TX_UNSUPPORTED = 2, /* valid, but beyond this library or this device */
+    TX_NO_MEMORY = 3,
+    TX_DEVICE = 4, /* no driver, no such device, or an OpenCL call failed */
+    TX_MISUSE = 5, /* a bad argument, an input of the wrong shape, or calls in the wrong order */
+    TX_IO = 6,
+    TX_CANCELLED = 7 /* the progress callback asked to stop */
+} tx_status;
+
+typedef struct {
+    char text[512];
+} tx_error;
+
+/* Element types, numbered as in ONNX. A bool takes one byte. */
+typedef enum {
+    TX_UNDEFINED = 0,
+    TX_FLOAT32 = 1,
+    TX_UINT8 = 2,
+    TX_INT8 = 3,
+    TX_UINT16 = 4,
+    TX_INT16 = 5,
+    TX_INT32 = 6,
+    TX_INT64 = 7,
+    TX_BOOL = 9,
+    TX_FLOAT16 = 10,
+    TX_FLOAT64 = 11,
+    TX_UINT32 = 12,
+    TX_UINT64 = 13,
+    TX_BFLOAT16 = 16
+} tx_dtype;
+
+/* The type and size of a dense, row-major tensor. */
+typedef struct {
+    tx_dtype type;
+    uint32_t rank;
+    int64_t dims[TX_MAX_RANK];
+} tx_shape;
+
+/* The version of the library in use, which may be newer than TX_VERSION. */
+TX_API const char *tx_version(void);
+
+/* "float32", "int64" and so on; "undefined" for an unknown type. */
+TX_API const char *tx_dtype_name(tx_dtype type);
+
+/* Bytes in one element; 0 for an unknown type. */
+TX_API size_t tx_dtype_size(tx_dtype type);
+
+/* Bytes in a whole tensor. Fails on an unknown type, a negative dimension or overflow. */
+TX_API tx_status tx_shape_bytes(const tx_shape *shape, size_t *bytes, tx_error *err);
+
+/* ---- Devices ---- */
+
+typedef struct tx_device tx_device;
+
+typedef struct {
+    uint32_t index;
+    const char *name, *vendor, *platform, *version, *driver;
+    bool is_gpu;
+    bool images, half_arithmetic, tensor_cores;
+    uint32_t compute_units, max_group_size;
+    uint64_t memory_bytes, local_bytes;
+} tx_device_info;
+
+typedef struct {
+    uint32_t size;
+    const char *select;    /* an index, or part of a name in any case; NULL: the best GPU, else a CPU */
+    const char *target;    /* lowers limits and features to those of a profile: adreno, mali, intel, amd,
+                              nvidia or minimal */
+    const char *cache_dir; /* programs and tuning; NULL: $XDG_CACHE_HOME/texelrt, else ~/.cache/texelrt */
+    bool no_cache;         /* read and write no cache on disk */
+    bool portable;         /* use nothing but standard OpenCL */
+} tx_device_options;
+
+/* Counts the OpenCL devices. With none it fails, and the message says what to install. */
+TX_API tx_status tx_device_count(uint32_t *count, tx_error *err);
+
+/* Describes a device without opening it. NULL if there is no such index. Valid until the process ends. */
+TX_API const tx_device_info *tx_device_describe(uint32_t index);
+
+TX_API tx_status tx_device_open(const tx_device_options *options, tx_device **out, tx_error *err);
+TX_API const tx_device_info *tx_device_get_info(const tx_device *device);
+TX_API void tx_device_close(tx_device *device);
+
+/* ---- Models ---- */
+
+typedef struct tx_model tx_model;
+
+/* An input or output as the file declares it. Inputs that have an initializer are not listed. */
+typedef struct {
+    const char *name;
+    tx_shape shape;                     /* a dimension is -1 where the file leaves it open */
+    bool has_shape;                     /* false if not even the rank is declared */
+    const char *dim_names[TX_MAX_RANK]; /* NULL where a dimension has no name */
+} tx_port_info;
+
+typedef struct {
+    const char *name;    /* may be empty */
+    const char *op_type; /* with its domain, if that is not ONNX's own: "com.microsoft.Gelu" */
+    bool supported;      /* the operator is known; its attributes and types are checked when compiling */
+} tx_node_info;
+
+/* Maps the file, and any external data in its folder. The files must not change while the model lives. */
+TX_API tx_status tx_model_load_file(const char *path, tx_model **out, tx_error *err);
+
+/* Borrows `bytes`, which must outlive the model. External data is looked for in `data_dir`, and refused if
+ * that is NULL. */
+TX_API tx_status tx_model_load_memory(const void *bytes, size_t size, const char *data_dir, tx_model **out,
+                                      tx_error *err);
+TX_API void tx_model_destroy(tx_model *model);
+
+/* The version of ONNX's own operator set that the model uses. */
+TX_API int64_t tx_model_opset(const tx_model *model);
+
+/* Each of these returns NULL past the last entry. */
+TX_API const tx_port_info *tx_model_input(const tx_model *model, size_t index);
+TX_API const tx_port_info *tx_model_output(const tx_model *model, size_t index);
+TX_API const tx_node_info *tx_model_node(const tx_model *model, size_t index);
+
+/* Decodes an ONNX TensorProto, the .pb file of ONNX's test data. Call with `data` NULL to learn the shape. */
+TX_API tx_status tx_decode_tensor_proto(const void *bytes, size_t size, tx_shape *shape, void *data,
+                                        size_t data_size, tx_error *err);
+
+/* ---- Tensors that stay on the device ---- */
+
+typedef struct tx_tensor tx_tensor;
+
+/* The contents start undefined. */
+TX_API tx_status tx_tensor_create(tx_device *device, const tx_shape *shape, tx_tensor **out, tx_error *err);
+TX_API const tx_shape *tx_tensor_shape(const tx_tensor *tensor);
+
+/* Blocking copies of the whole tensor; `size` must be its size in bytes. */
+TX_API tx_status tx_tensor_write(tx_tensor *tensor, const void *data, size_t size, tx_error *err);
+TX_API tx_status tx_tensor_read(const tx_tensor *tensor, void *data, size_t size, tx_error *err);
+TX_API void tx_tensor_destroy(tx_tensor *tensor);
+
+/* ---- Sessions ---- */
+
+typedef struct tx_session tx_session;
+
+typedef enum {
+    TX_PRECISION_F32 = 0,
+    TX_PRECISION_F16 = 1 /* half storage and float sums; inputs and outputs keep their declared types */
+} tx_precision;
+
+typedef enum { TX_STORAGE_AUTO = 0, TX_STORAGE_BUFFER = 1, TX_STORAGE_IMAGE = 2 } tx_storage;
+
+/* Called during long work with a stage such as "building" or "tuning". Return false to cancel it. */
+typedef bool tx_progress_fn(void *context, const char *stage, size_t done, size_t total);
+
+typedef struct {
+    uint32_t size;
+    tx_precision precision;
+    tx_storage storage;
+    tx_progress_fn *progress;
+    void *progress_context;
+} tx_session_options;
+
+/* Compiles nothing yet: kernels are made for the shapes of the inputs. Fails on an unknown operator. */
+TX_API tx_status tx_session_create(tx_device *device, const tx_model *model,
+                                   const tx_session_options *options, tx_session **out, tx_error *err);
+TX_API void tx_session_destroy(tx_session *session);
+
+/* Wherever a `name` is taken below, NULL means the model's only input or output. */
+
+/* Copies an input from the host; `data` is free again on return. It stays set for later runs. */
+TX_API tx_status tx_session_set_input(tx_session *session, const char *name, const tx_shape *shape,
+                                      const void *data, size_t size, tx_error *err);
+
+/* Makes later runs read an input from, or write an output to, a tensor of the session's device. The tensor
+ * must live until it is replaced, unbound by passing NULL, or the session is destroyed. A bound output must
+ * have the shape that the run gives it, and must not also be bound elsewhere in the session. */
+TX_API tx_status tx_session_bind_input(tx_session *session, const char *name, const tx_tensor *tensor,
+                                       tx_error *err);
+TX_API tx_status tx_session_bind_output(tx_session *session, const char *name, tx_tensor *tensor,
+                                        tx_error *err);
+
+/* Compiles and allocates for the inputs now set. Optional: a run does it when needed. A dimension that is
+ * seen to vary becomes a kernel argument, so that new sizes soon stop causing builds. */
+TX_API tx_status tx_session_prepare(tx_session *session, tx_error *err);
+
+/* Runs the model and waits for it. The outputs stay on the device. */
+TX_API tx_status tx_session_run(tx_session *session, tx_error *err);
+
+/* An output's shape, known after a prepare or a run. */
+TX_API tx_status tx_session_output_shape(const tx_session *session, const char *name, tx_shape *shape,
+                                         tx_error *err);
+
+/* Copies an output of the last run to the host; `size` must be its size in bytes. */
+TX_API tx_status tx_session_get_output(tx_session *session, const char *name, void *data, size_t size,
+                                       tx_error *err);
+
+/* Times other kernels for the inputs now set, for about `seconds`, and keeps those that are right and faster.
+ * The winners are remembered in the device's cache, for any model that meets the same problems. */
+TX_API tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err);
+
+typedef struct {
+    size_t launches;          /* in one run of the current plan */
+    size_t plans_made;        /* since the session was created */
+    size_t programs_built;    /* from source since the session was created; cache hits do not count */
+    size_t problems_tuned;    /* by tx_session_tune, since the session was created */
+    size_t problems_improved; /* those of them where another kernel won */
+    uint64_t device_bytes;    /* all device memory that the session holds */
+    uint64_t weight_bytes;    /* the packed weights of the current plan */
+    uint64_t peak_live_bytes; /* the most that its activations, inputs and outputs need at one time */
+} tx_session_stats;
+
+/* Valid until the next call on the session. */
+TX_API const tx_session_stats *tx_session_get_stats(tx_session *session);
+
+typedef struct {
+    const char *kernel;       /* its name in the generated source */
+    const char *schedule;     /* the family and its tile sizes */
+    const char *const *nodes; /* the ONNX nodes that it computes */
+    size_t node_count;
+    double milliseconds;
+    double operations, bytes; /* arithmetic done, and the least memory traffic */
+} tx_launch_info;
+
+/* Runs the model with the inputs now set and times each launch. Read the results with tx_session_launch. */
+TX_API tx_status tx_session_profile(tx_session *session, tx_error *err);
+
+/* A launch of the last profile, or NULL past the last. Valid until the session next prepares, tunes or
+ * profiles. */
+TX_API const tx_launch_info *tx_session_launch(const tx_session *session, size_t index);
+
+/* ---- Looking at the compiler's work ---- */
+
+typedef enum { TX_STAGE_SOURCE = 0, TX_STAGE_GRAPH = 1, TX_STAGE_PLAN = 2 } tx_stage;
+
+typedef struct {
+    uint32_t size;
+    tx_stage stage;
+    tx_precision precision;
+    tx_storage storage;
+    const tx_device *device; /* compile as for this device; if NULL, as for the next two fields */
+    const char *target;
+    bool portable;
+} tx_emit_options;
+
+/* Compiles without running, and writes one stage as text, whose form may change between releases.
+ * `inputs` has a shape for each of the model's inputs, in order. Release `*text` with tx_free. */
+TX_API tx_status tx_emit(const tx_model *model, const tx_shape *inputs, size_t input_count,
+                         const tx_emit_options *options, char **text, tx_error *err);
+TX_API void tx_free(void *memory);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,19 @@
+/* Views of untrusted bytes, and files mapped for reading. */
+#ifndef TX_BASE_FILE_H
+#define TX_BASE_FILE_H
+
+#include "base/error.h"
+
+typedef struct {
+    const uint8_t *at;
+    size_t left;
+} tx_bytes;
+
+/* Moves the first `count` bytes of `from` to `out`. False if there are fewer. */
+bool tx_bytes_take(tx_bytes *from, uint64_t count, tx_bytes *out);
+
+/* Maps a regular file, which may be empty. The message names the path. */
+tx_status tx_file_map(const char *path, tx_bytes *out, tx_error *err);
+void tx_file_unmap(tx_bytes *mapped);
+
+#endif

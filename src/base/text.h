@@ -1,0 +1,24 @@
+/* A growing string that remembers failure, so that writers need not check each call. */
+#ifndef TX_BASE_TEXT_H
+#define TX_BASE_TEXT_H
+
+#include "base/error.h"
+
+#include <stdarg.h>
+
+/* Zero is an empty text. `data` is from malloc. */
+typedef struct {
+    char *data;
+    size_t length, capacity;
+    bool failed;
+} tx_text;
+
+void tx_text_add(tx_text *text, const char *format, ...) TX_PRINTF(2);
+void tx_text_add_list(tx_text *text, const char *format, va_list args);
+void tx_text_append(tx_text *text, const char *bytes, size_t length);
+
+/* Never NULL. */
+const char *tx_text_string(const tx_text *text);
+void tx_text_release(tx_text *text);
+
+#endif

@@ -1,0 +1,219 @@
+/* The graph of primitives: tensors, and the nodes that compute them.
+ *
+ * A node is a loop nest. Axis k of the nest is the variable of slot k, and operands are expressions over
+ * those variables that LOAD from tensors. All data movement is index arithmetic inside loads.
+ *
+ * Builders fold as they go, never return NULL, and after a failure return a harmless scalar; check
+ * tx_graph_status. */
+#ifndef TX_GRAPH_GRAPH_H
+#define TX_GRAPH_GRAPH_H
+
+#include "layout/layout.h"
+
+typedef struct tx_node tx_node;
+
+typedef enum {
+    TX_VALUE_INPUT,
+    TX_VALUE_CONSTANT, /* has `data`, or a `producer` that the host evaluator runs when the data is wanted */
+    TX_VALUE_VIEW,     /* has no storage: a load of it is `view` at that index, so no LOAD ever names it */
+    TX_VALUE_COMPUTED  /* written on the device by `producer` */
+} tx_value_kind;
+
+typedef struct {
+    uint32_t id; /* its place in the graph's values, and its number in a LOAD */
+    tx_value_kind kind;
+    tx_dtype type;
+    tx_dims shape;
+    const char *name; /* from the model, or NULL; for messages only */
+    const tx_expr *view;
+    tx_node *producer;
+    const void *data; /* row-major in `type`; may be unaligned */
+    uint64_t key;     /* of a constant: equal in two graphs of one model only if the contents are equal */
+    int32_t port;     /* its place among the graph's inputs, or else outputs; -1 if neither */
+
+    /* How it is stored; `type` and plain until the passes choose. */
+    tx_dtype stored;
+    tx_layout layout;
+} tx_value;
+
+typedef enum {
+    TX_NODE_MAP,      /* stores only */
+    TX_NODE_REDUCE,   /* result = operands[0] combined over the inner axes */
+    TX_NODE_CONTRACT, /* result = the sum of operands[0] * operands[1] over the inner axes; float32 only */
+    TX_NODE_NORM,     /* result = operands[0] normalised over the inner axes, which the stores also span */
+    TX_NODE_ATTENTION /* see tx_attention */
+} tx_node_kind;
+
+/* Over no elements these give 0, 1, the type's highest and its lowest (infinities for floats). MIN and MAX
+ * pass NaN on. The ARG kinds give the row-major position among the inner axes, as int64. */
+typedef enum {
+    TX_REDUCE_SUM,
+    TX_REDUCE_PRODUCT,
+    TX_REDUCE_MIN,
+    TX_REDUCE_MAX,
+    TX_REDUCE_ARG_MIN_FIRST,
+    TX_REDUCE_ARG_MIN_LAST,
+    TX_REDUCE_ARG_MAX_FIRST,
+    TX_REDUCE_ARG_MAX_LAST
+} tx_reduce_kind;
+
+typedef enum {
+    TX_NORM_SOFTMAX,
+    TX_NORM_LOG_SOFTMAX,
+    TX_NORM_LAYER, /* (x - mean) / sqrt(variance + epsilon) */
+    TX_NORM_RMS    /* x / sqrt(mean of squares + epsilon) */
+} tx_norm_kind;
+
+/* result = the sum over `key` of softmax over `key` of SCORE, times V. SCORE is an expression of the result
+ * register, which there stands for the sum over `depth` of Q * K. Q is free of `key` and `column`, K of
+ * `query` and `column`, V of `query` and `depth`, SCORE of `depth` and `column`. `key` and `depth` are the
+ * inner axes, and all axes not named are batches. The extents of `depth` and `column` are constants. */
+enum { TX_OPERAND_Q, TX_OPERAND_K, TX_OPERAND_V, TX_OPERAND_SCORE, TX_MAX_OPERANDS };
+typedef struct {
+    uint8_t query, column, key, depth;
+    bool zero_masked_rows; /* a row whose scores are all -inf gives zeros, not NaN */
+} tx_attention;
+
+/* value[index] = expr, for each point of the nest. `expr` may use the result register. */
+typedef struct {
+    tx_value *value;
+    tx_dims index;
+    const tx_expr *expr;
+} tx_store;
+
+enum { TX_MAX_STORES = 4, TX_RESULT_REGISTER = 0 };
+
+struct tx_node {
+    tx_node_kind kind;
+    tx_dims axes;                             /* extents */
+    uint32_t inner;                           /* a bit for each axis that is reduced or normalised over */
+    const tx_expr *operands[TX_MAX_OPERANDS]; /* NULL where unused */
+    const tx_expr *result;                    /* the result register; NULL for a map */
+    tx_reduce_kind reduce;
+    tx_norm_kind norm;
+    double epsilon;
+    tx_attention attention;
+
+    /* A builder gives a node one store, whose index is its first axes in order. Fusion changes that. */
+    tx_store stores[TX_MAX_STORES];
+    uint32_t store_count;
+    TX_LIST(const char *) origins; /* the ONNX nodes that it covers */
+
+    /* Chosen with the layouts: the axes from slowest to fastest in memory. Kernels take the last as a vector.
+     */
+    uint8_t order[TX_MAX_AXES];
+};
+
+typedef struct {
+    tx_arena *arena;
+    tx_pool *pool;
+    TX_LIST(tx_value *) values;
+    TX_LIST(tx_node *) nodes; /* those that run on the device, producers first */
+    TX_LIST(tx_value *) inputs;
+    TX_LIST(tx_value *) outputs;
+    const char *origin;           /* given to each node built; set by the importer */
+    struct tx_graph_state *state; /* private to graph/ */
+} tx_graph;
+
+/* The graph and its pool live in `arena`. NULL if there is no memory. */
+tx_graph *tx_graph_create(tx_arena *arena);
+
+/* TX_OK, or the first failure of a builder, the pool or the arena. */
+tx_status tx_graph_status(const tx_graph *graph, tx_error *err);
+
+/* ---- Sources and sinks ---- */
+
+tx_value *tx_graph_input(tx_graph *graph, const char *name, tx_dtype type, const tx_dims *shape);
+
+/* Borrows `data`, which must stay unchanged at that address for as long as the model lives. */
+tx_value *tx_graph_constant(tx_graph *graph, const tx_shape *shape, const void *data);
+
+/* Copies `data`. */
+tx_value *tx_graph_constant_copy(tx_graph *graph, const tx_shape *shape, const void *data);
+
+/* A tensor of `shape` from its elements in row-major order, each of constants and symbols alone. */
+tx_value *tx_graph_elements(tx_graph *graph, tx_dtype type, const tx_dims *shape,
+                            const tx_expr *const *elements);
+
+/* Appends an output. It is always a computed value of its own, copied by a map if `value` is anything else.
+ */
+void tx_graph_output(tx_graph *graph, const char *name, tx_value *value);
+
+/* ---- Reading ---- */
+
+/* value[index], in the computed type. The index must be in range. Views are resolved, and a constant at a
+ * constant index gives its element. */
+const tx_expr *tx_graph_load(tx_graph *graph, const tx_value *value, const tx_dims *index);
+
+/* The same where `valid`; elsewhere 0, with no access and no need for the index to be in range. */
+const tx_expr *tx_graph_load_if(tx_graph *graph, const tx_value *value, const tx_dims *index,
+                                const tx_expr *valid);
+
+/* What a LOAD gives, if `body` computes its tensor over the variables of slots 0, 1, ...: the index is
+ * substituted, and the guard goes to every load inside and around the whole. */
+const tx_expr *tx_graph_expand(tx_graph *graph, const tx_expr *load, const tx_expr *body);
+
+/* The tensor that a LOAD names. */
+tx_value *tx_graph_source(const tx_graph *graph, const tx_expr *load);
+
+/* The element at a row-major position, as an expression of constants and symbols alone. NULL if it depends on
+ * the contents of an input. */
+const tx_expr *tx_graph_element(tx_graph *graph, const tx_value *value, int64_t position);
+
+/* Whether `e` loads only constants and holds no symbol or register, and its variables have constant extents.
+ */
+bool tx_graph_is_constant(tx_graph *graph, const tx_expr *e);
+
+/* ---- Primitives. `shape` gives slots 0 .. rank-1, and `inner` the slots after those. Bodies have the
+ * computed type of `type`. Asking twice for the same thing gives the same value. ---- */
+
+/* Becomes a view if the body is free of loads and cheap, or is one load with no load in its index. Is folded
+ * if it is small and depends on no input, and is a constant if the body is. If the body ignores an axis, a
+ * smaller tensor is computed and this is a view of it. */
+tx_value *tx_graph_map(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_expr *body);
+
+/* `type` is int64 for the ARG kinds, whatever the body's. */
+tx_value *tx_graph_reduce(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
+                          tx_reduce_kind kind, const tx_expr *body);
+
+/* `a` is the data and `b` the weights or the right-hand matrix. Other types than float32 become a reduce. */
+tx_value *tx_graph_contract(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
+                            const tx_expr *a, const tx_expr *b);
+
+/* `axes` has a bit for each axis of `x` to normalise over. Scale and bias are a map of the result. */
+tx_value *tx_graph_norm(tx_graph *graph, tx_norm_kind kind, const tx_value *x, uint32_t axes, double epsilon);
+
+/* ---- For passes ---- */
+
+/* A computed value with no producer yet. */
+tx_value *tx_graph_add_value(tx_graph *graph, tx_dtype type, const tx_dims *shape);
+
+/* A constant, stored as `type`, that holds `body` over `shape` as written: never a view, never folded. */
+tx_value *tx_graph_table(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_expr *body);
+
+/* Calls `visit` on each distinct LOAD of each of a node's expressions. */
+void tx_node_visit_loads(tx_graph *graph, const tx_node *node, tx_visit_fn *visit, void *context);
+
+/* Rewrites a node's operands and stored expressions. */
+void tx_node_rewrite(tx_graph *graph, tx_node *node, tx_rewrite_fn *rule, void *context);
+
+/* Adds the origins of `from` that `node` lacks. */
+void tx_node_inherit(tx_graph *graph, tx_node *node, const tx_node *from);
+
+/* Drops NULL entries from `nodes`, stores that nothing reads, and nodes left with no store. */
+void tx_graph_prune(tx_graph *graph);
+
+/* ---- The host evaluator ---- */
+
+/* Writes a constant's contents, row-major in its `type`, to `out`. It keeps no copy, so packing weights with
+ * it costs no lasting memory; the constants that it loads are evaluated once and kept. */
+tx_status tx_graph_evaluate(tx_graph *graph, const tx_value *constant, void *out, tx_error *err);
+
+/* ---- Checking and looking ---- */
+
+/* Every load names a stored tensor of its rank and type, computed earlier; every variable is an axis of its
+ * node. */
+tx_status tx_graph_verify(tx_graph *graph, tx_error *err);
+void tx_graph_print(tx_text *text, const tx_graph *graph);
+
+#endif

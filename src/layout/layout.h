@@ -1,0 +1,36 @@
+/* Where a tensor's elements lie: each storage layout as an index map and a size rule.
+ *
+ * One axis may be packed: cut into blocks of `lanes`, with the lane innermost and the last block padded. The
+ * axes, with the packed one counting blocks, then lie in memory in `order`. In an image the first `split` of
+ * them make the row, the rest make the column, and the lane is the RGBA channel. For [N, C, H, W]:
+ *
+ *     plain            order N C H W
+ *     channels-last    order N H W C, perhaps packed on C to align each pixel
+ *     blocked by 4     order N C H W, packed on C
+ *     image by channel order N H C W, packed on C, split 2
+ *
+ * Padding lanes hold garbage. */
+#ifndef TX_LAYOUT_LAYOUT_H
+#define TX_LAYOUT_LAYOUT_H
+
+#include "expr/expr.h"
+
+typedef struct {
+    uint8_t order[TX_MAX_AXES]; /* outermost first */
+    uint8_t packed_axis, lanes; /* `lanes` is 1 if no axis is packed */
+    bool is_image;
+    uint8_t split;
+} tx_layout;
+
+/* Row-major, for any rank. */
+tx_layout tx_layout_plain(void);
+
+/* A buffer gives (element offset); an image gives (column, row, channel). */
+tx_dims tx_layout_address(tx_pool *pool, const tx_layout *layout, const tx_dims *shape, const tx_dims *index);
+
+/* A buffer gives (elements, with padding); an image gives (width, height). */
+tx_dims tx_layout_size(tx_pool *pool, const tx_layout *layout, const tx_dims *shape);
+
+void tx_layout_print(tx_text *text, const tx_layout *layout, uint32_t rank);
+
+#endif

@@ -1,0 +1,113 @@
+/* A plan: the kernels, launches and memory that run a model for a family of input shapes. Making one calls no
+ * OpenCL function, and the same request always gives the same plan. */
+#ifndef TX_PLAN_PLAN_H
+#define TX_PLAN_PLAN_H
+
+#include "graph/graph.h"
+#include "target/target.h"
+
+/* Every buffer that a kernel sees starts on a multiple of TX_BLOCK_ALIGNMENT, and may be read up to the next
+ * multiple of TX_BLOCK_PADDING past its end. */
+enum { TX_BLOCK_ALIGNMENT = 256, TX_BLOCK_PADDING = 64 };
+
+typedef enum {
+    TX_BLOCK_INPUT, /* value->port says which */
+    TX_BLOCK_OUTPUT,
+    TX_BLOCK_CONSTANT,   /* filled by tx_graph_evaluate; shared between plans by value->key */
+    TX_BLOCK_ACTIVATION, /* lives from launch `first` to launch `last`, both included */
+    TX_BLOCK_WORKSPACE,  /* private to one launch, so all can share one buffer; starts as garbage */
+    TX_BLOCK_COUNTERS    /* likewise, but zero before the launch, which leaves it zero again */
+} tx_block_kind;
+
+/* A piece of device memory. Only activations can be images: RGBA, of value->stored (float32 or float16). */
+typedef struct {
+    tx_block_kind kind;
+    const tx_value *value; /* NULL for workspace and counters */
+    const tx_expr *bytes;
+    const tx_expr *width, *height; /* NULL for a buffer; a larger image serves as well */
+    size_t first, last;
+} tx_block;
+
+typedef struct {
+    uint32_t block;
+    bool is_written;
+} tx_binding;
+
+/* `source` needs only the prelude before it. Its name is a function of its text, so equal kernels are equal
+ * in all plans, and any set of different kernels makes a program. */
+typedef struct {
+    const char *name, *source;
+    uint64_t hash;
+    bool needs_wgmma; /* holds instructions hidden behind TX_HIDDEN_PTX */
+} tx_kernel;
+
+/* NVIDIA's compiler refuses sm_90a instructions in source. They are written as PTX comments that start so,
+ * and uncovered in the program's binary, which is PTX text. */
+#define TX_HIDDEN_PTX "//@"
+
+/* A one-dimensional range of `tiles` groups; none if that is 0. The arguments are, for each binding, an
+ * image, or else a buffer and a ulong byte offset into it; then each symbol in `symbols`, in rising order, as
+ * an int. */
+typedef struct {
+    tx_kernel kernel;
+    const tx_expr *tiles;
+    uint32_t group_size;
+    const tx_binding *bindings;
+    uint32_t binding_count;
+    uint32_t symbols; /* a bit for each */
+
+    const tx_node *node;
+    uint64_t problem;                    /* equal for launches that pose the same problem, in any model */
+    const char *schedule;                /* names the candidate, such as "mma 64x64x32" */
+    uint32_t candidate, candidate_count; /* by rank; the last candidate is the plain kernel */
+    double operations, bytes;            /* for the sizes that the plan was made with */
+} tx_launch;
+
+/* The schedule that tuning chose for a problem, or NULL. One that is no candidate is ignored. */
+typedef const char *tx_choice_fn(void *context, uint64_t problem);
+
+typedef struct {
+    const tx_model *model;
+    const tx_shape *inputs;
+    const uint8_t *varying; /* for each input, a bit for each axis to keep symbolic; NULL: none */
+    tx_target target;
+    tx_precision precision;
+    tx_storage storage;
+    tx_choice_fn *choice; /* may be NULL */
+    void *choice_context;
+} tx_plan_request;
+
+typedef struct {
+    tx_arena arena;
+    tx_graph *graph;
+    tx_target target;
+    tx_precision precision;
+    const char *prelude;
+    TX_LIST(tx_block) blocks;
+    TX_LIST(tx_launch) launches;
+    int64_t hints[TX_MAX_SYMBOLS]; /* the symbols for the inputs of the request */
+} tx_plan;
+
+/* The model must outlive the plan. */
+tx_status tx_plan_create(const tx_plan_request *request, tx_plan **out, tx_error *err);
+void tx_plan_destroy(tx_plan *plan);
+
+/* Whether the plan serves these inputs; if so, fills `symbols` for tx_evaluate. Allocates nothing. */
+bool tx_plan_accepts(const tx_plan *plan, const tx_shape *inputs, int64_t symbols[TX_MAX_SYMBOLS]);
+
+tx_shape tx_plan_output_shape(const tx_plan *plan, size_t output, const int64_t *symbols);
+
+/* Another candidate for a launch. It reads and writes the same activations, and may append constant,
+ * workspace and counter blocks to the plan. To adopt it, store it in `launches`. */
+tx_status tx_plan_variant(tx_plan *plan, size_t launch, uint32_t candidate, tx_launch *out, tx_error *err);
+
+/* Each activation is written once, before it is read, within its lifetime; each output is written; each group
+ * size is within the target's limit. */
+tx_status tx_plan_verify(const tx_plan *plan, tx_error *err);
+
+void tx_plan_print(tx_text *text, const tx_plan *plan);
+
+/* The prelude and each distinct kernel, as one program. */
+void tx_plan_print_source(tx_text *text, const tx_plan *plan);
+
+#endif

@@ -1,0 +1,46 @@
+/* A plain description of a device: all that the compiler knows of it. */
+#ifndef TX_TARGET_TARGET_H
+#define TX_TARGET_TARGET_H
+
+#include "base/error.h"
+
+typedef enum {
+    TX_VENDOR_OTHER,
+    TX_VENDOR_ADRENO,
+    TX_VENDOR_MALI,
+    TX_VENDOR_INTEL,
+    TX_VENDOR_AMD,
+    TX_VENDOR_NVIDIA
+} tx_vendor;
+
+typedef struct {
+    tx_vendor vendor; /* whose rules choose the kernels */
+    bool is_cpu;
+    uint32_t compute_units, max_group_size, local_bytes;
+    uint64_t max_alloc_bytes;
+    bool images; /* RGBA image2d in float and in half */
+    uint32_t max_image_width, max_image_height;
+    bool fp16, fp64; /* arithmetic; half storage needs no feature */
+
+    /* Beyond standard OpenCL. */
+    bool ptx;                 /* inline PTX of sm_80: shuffles, cp.async, ldmatrix, mma.sync */
+    bool wgmma;               /* the warpgroup products of sm_90a */
+    bool emulate_ptx;         /* the PTX helpers of the tensor-core skeletons run as their OpenCL C twins */
+    uint32_t ptx_local_bytes; /* a static local array may be this large, whatever the driver reports */
+} tx_target;
+
+/* adreno, mali, intel, amd, nvidia or minimal. For tests there are also nvidia-mma (nvidia without wgmma),
+ * and emulated-mma and emulated-wgmma, which choose as nvidia does and set `emulate_ptx`. */
+tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err);
+
+/* Makes a real device behave as a profile: it takes the profile's vendor rules and kind (`is_cpu`), the
+ * lesser of each limit, and the features that both have. Emulated features come from the profile alone. */
+void tx_target_restrict(tx_target *target, const tx_target *profile);
+
+/* Turns off all that is not standard OpenCL. */
+void tx_target_make_portable(tx_target *target);
+
+/* Covers every field. */
+uint64_t tx_target_hash(const tx_target *target);
+
+#endif
