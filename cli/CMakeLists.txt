@@ -1,0 +1,21 @@
+# The texelrt command. It sees only the public header.
+file(GLOB command_sources CONFIGURE_DEPENDS *.c)
+add_executable(texelrt ${command_sources})
+set_target_properties(texelrt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(texelrt PRIVATE texelrt_static m)
+
+find_package(PNG QUIET)
+if(PNG_FOUND)
+  target_compile_definitions(texelrt PRIVATE TEXELRT_HAVE_PNG)
+  target_link_libraries(texelrt PRIVATE PNG::PNG)
+else()
+  message(STATUS "libpng not found, so the command will not read PNG files (apt-get install libpng-dev)")
+endif()
+
+find_package(JPEG QUIET)
+if(JPEG_FOUND)
+  target_compile_definitions(texelrt PRIVATE TEXELRT_HAVE_JPEG)
+  target_link_libraries(texelrt PRIVATE JPEG::JPEG)
+else()
+  message(STATUS "libjpeg not found, so the command will not read JPEG files (apt-get install libjpeg-dev)")
+endif()

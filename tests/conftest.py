@@ -1,0 +1,20 @@
+"""What every test needs: the built command, and seeded random numbers."""
+
+import numpy as np
+import pytest
+from harness import BINARY
+
+
+def pytest_report_header() -> str:
+    return f"texelrt: {BINARY}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def built_command() -> None:
+    if not BINARY.is_file():
+        pytest.exit(f"{BINARY} is missing: run `cmake -B build && cmake --build build`, or set TEXELRT", 1)
+
+
+@pytest.fixture
+def rng() -> np.random.Generator:
+    return np.random.default_rng(0)
