@@ -1,0 +1,161 @@
+/* Opens OpenCL at run time and lists the devices. */
+#include "opencl/loader.h"
+
+#include <CL/cl_icd.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
+
+typedef cl_int CL_API_CALL list_platforms_fn(cl_uint capacity, cl_platform_id *platforms, cl_uint *count);
+typedef void *CL_API_CALL find_extension_fn(const char *name);
+
+#if UINTPTR_MAX > UINT32_MAX
+#define LIB "lib64"
+#else
+#define LIB "lib"
+#endif
+
+static const char *const loader_names[] = {
+    "libOpenCL.so.1",
+    "libOpenCL.so",
+#ifdef __ANDROID__
+    "/vendor/" LIB "/libOpenCL.so",
+    "/system/vendor/" LIB "/libOpenCL.so",
+    "/system/" LIB "/libOpenCL.so",
+    "libGLES_mali.so",
+    "/vendor/" LIB "/egl/libGLES_mali.so",
+    "/system/vendor/" LIB "/egl/libGLES_mali.so",
+    "libPVROCL.so",
+#endif
+    "libmali.so",
+};
+
+/* ISO C has no cast from an object pointer to a function pointer. */
+static bool store_function(void *member, void *address)
+{
+    memcpy(member, (const void *)&address, sizeof address);
+    return address != NULL;
+}
+
+static bool table_from_library(tx_cl_api *api, void *library)
+{
+    bool complete = true;
+#define FROM_LIBRARY(name) complete &= store_function((void *)&api->name, dlsym(library, "cl" #name));
+    TX_CL_FUNCTIONS(FROM_LIBRARY)
+    return complete;
+}
+
+/* Every object of an installable client driver starts with a pointer to the driver's functions. */
+static bool table_from_platform(tx_cl_api *api, cl_platform_id platform)
+{
+    const cl_icd_dispatch *dispatch = platform ? *(const cl_icd_dispatch *const *)platform : NULL;
+    if (!dispatch)
+        return false;
+    bool complete = true;
+#define FROM_DISPATCH(name)                                                                                  \
+    api->name = dispatch->cl##name;                                                                          \
+    complete &= api->name != NULL;
+    TX_CL_FUNCTIONS(FROM_DISPATCH)
+    return complete;
+}
+
+static bool is_listed(const tx_cl_devices *list, cl_device_id id)
+{
+    for (size_t i = 0; i < list->devices.count; i++)
+        if (list->devices.at[i].id == id)
+            return true;
+    return false;
+}
+
+static void add_platform(tx_cl_devices *list, const tx_cl_api *functions, cl_platform_id platform)
+{
+    const tx_cl_api *api = tx_arena_copy(&list->arena, functions, sizeof *functions);
+    cl_device_id ids[MAX_DEVICES];
+    cl_uint count = 0;
+    if (!api || api->GetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count) != CL_SUCCESS)
+        return;
+    for (cl_uint i = 0; i < count && i < MAX_DEVICES; i++) {
+        tx_cl_device device = { .api = api, .platform = platform, .id = ids[i] };
+        device.info.index = (uint32_t)list->devices.count;
+        if (!is_listed(list, ids[i]) && tx_cl_query(&device, &list->arena) &&
+            !TX_APPEND(&list->arena, &list->devices, device))
+            return;
+    }
+}
+
+/* Asks for the count first, and then for exactly that many, as loaders do with drivers. */
+static cl_uint list_platforms(list_platforms_fn *list, cl_platform_id platforms[MAX_PLATFORMS])
+{
+    cl_uint count = 0;
+    if (list(0, NULL, &count) != CL_SUCCESS || count == 0)
+        return 0;
+    if (count > MAX_PLATFORMS)
+        count = MAX_PLATFORMS;
+    return list(count, platforms, NULL) == CL_SUCCESS ? count : 0;
+}
+
+bool tx_cl_add_loader(tx_cl_devices *list, const char *library)
+{
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    list_platforms_fn *get_platforms = NULL;
+    tx_cl_api api;
+    if (!handle || !store_function((void *)&get_platforms, dlsym(handle, "clGetPlatformIDs")) ||
+        !table_from_library(&api, handle))
+        return false;
+    list->has_loader = true;
+    size_t before = list->devices.count;
+    cl_platform_id platforms[MAX_PLATFORMS];
+    for (cl_uint i = 0, count = list_platforms(get_platforms, platforms); i < count; i++)
+        add_platform(list, &api, platforms[i]);
+    return list->devices.count > before;
+}
+
+void tx_cl_add_driver(tx_cl_devices *list, const char *library)
+{
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    find_extension_fn *find_extension = NULL;
+    list_platforms_fn *get_platforms = NULL;
+    if (!handle || !store_function((void *)&find_extension, dlsym(handle, "clGetExtensionFunctionAddress")) ||
+        !store_function((void *)&get_platforms, find_extension("clIcdGetPlatformIDsKHR")))
+        return;
+    cl_platform_id platforms[MAX_PLATFORMS];
+    for (cl_uint i = 0, count = list_platforms(get_platforms, platforms); i < count; i++) {
+        tx_cl_api api;
+        if (table_from_platform(&api, platforms[i]))
+            add_platform(list, &api, platforms[i]);
+    }
+}
+
+static tx_cl_devices system_devices;
+
+static void find_system_devices(void)
+{
+    /* Tools such as Oclgrind put themselves in the loader's place by preloading. */
+    bool found = tx_cl_add_loader(&system_devices, NULL);
+    for (size_t i = 0; i < TX_COUNT(loader_names) && !found; i++)
+        found = tx_cl_add_loader(&system_devices, loader_names[i]);
+
+    /* Containers often have NVIDIA's driver but no ICD file that names it. */
+    for (size_t i = 0; i < system_devices.devices.count; i++)
+        if (tx_cl_name_contains(system_devices.devices.at[i].info.platform, "nvidia"))
+            return;
+    tx_cl_add_driver(&system_devices, "libnvidia-opencl.so.1");
+}
+
+tx_status tx_cl_system_devices(const tx_cl_devices **out, tx_error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_system_devices);
+    *out = &system_devices;
+    if (system_devices.arena.failed)
+        return tx_fail_memory(err);
+    if (system_devices.devices.count)
+        return TX_OK;
+    return tx_fail(
+        err, TX_DEVICE,
+        "no OpenCL device found%s: install your GPU's OpenCL driver (on Debian or Ubuntu: "
+        "nvidia-opencl-icd, intel-opencl-icd or mesa-opencl-icd), or pocl-opencl-icd to run on the CPU",
+        system_devices.has_loader ? "" : ", nor the OpenCL loader (ocl-icd-libopencl1)");
+}

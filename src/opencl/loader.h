@@ -1,0 +1,23 @@
+/* Opens OpenCL at run time and lists the devices. */
+#ifndef TX_OPENCL_LOADER_H
+#define TX_OPENCL_LOADER_H
+
+#include "opencl/query.h"
+
+/* Zero is an empty list. Libraries stay open until the process ends: drivers do not survive unloading. */
+typedef struct {
+    tx_arena arena;
+    TX_LIST(tx_cl_device) devices;
+    bool has_loader;
+} tx_cl_devices;
+
+/* Adds the devices of a library that exports the OpenCL API. False if it cannot be opened or has none. */
+bool tx_cl_add_loader(tx_cl_devices *list, const char *library);
+
+/* Adds the devices of an installable client driver, without a loader. A device is never listed twice. */
+void tx_cl_add_driver(tx_cl_devices *list, const char *library);
+
+/* The devices of this machine, found once. With none it fails, saying what to install. */
+tx_status tx_cl_system_devices(const tx_cl_devices **out, tx_error *err);
+
+#endif

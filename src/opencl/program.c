@@ -1,0 +1,208 @@
+/* Programs, built from source or taken from the disk cache, and their kernels. */
+#include "opencl/program.h"
+
+#include "base/hash.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* No fast or finite math: masks hold infinities. */
+static const char build_options[] = "-cl-std=CL1.2 -w";
+
+void tx_cl_program_release(const tx_cl_context *context, cl_program program)
+{
+    if (program)
+        context->api->ReleaseProgram(program);
+}
+
+/* Appends the build log to the error, from the line of its first complaint. */
+static void quote_log(const tx_cl_context *context, cl_program program, tx_error *err)
+{
+    const tx_cl_api *api = context->api;
+    cl_device_id device = context->device->id;
+    size_t size = 0;
+    if (!err || api->GetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size) != CL_SUCCESS)
+        return;
+    char *log = calloc(size + 1, 1);
+    if (log &&
+        api->GetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log, NULL) == CL_SUCCESS &&
+        *log) {
+        char *start = strstr(log, "error");
+        start = start ? start : log;
+        while (start > log && start[-1] != '\n')
+            start--;
+        for (char *newline = strchr(start, '\n'); newline; newline = strchr(newline, '\n'))
+            *newline = ' ';
+        tx_error cause = *err;
+        tx_error_set(err, "%s: %s", cause.text, start);
+    }
+    free(log);
+}
+
+/* Gives the program to `out` if it builds, and else releases it. */
+static tx_status build(const tx_cl_context *context, cl_program program, const char *options, cl_program *out,
+                       tx_error *err)
+{
+    cl_int code = context->api->BuildProgram(program, 1, &context->device->id, options, NULL, NULL);
+    tx_status status = tx_cl_check(code, "build a program", err);
+    if (status == TX_OK) {
+        *out = program;
+    } else {
+        quote_log(context, program, err);
+        tx_cl_program_release(context, program);
+    }
+    return status;
+}
+
+static tx_status build_source(const tx_cl_context *context, const char *source, cl_program *out,
+                              tx_error *err)
+{
+    cl_int code = CL_SUCCESS;
+    cl_program program = context->api->CreateProgramWithSource(context->handle, 1, &source, NULL, &code);
+    TX_TRY(tx_cl_check(code, "create a program", err));
+    return build(context, program, build_options, out, err);
+}
+
+static tx_status build_binary(const tx_cl_context *context, const void *binary, size_t size, cl_program *out,
+                              tx_error *err)
+{
+    const unsigned char *bytes = binary;
+    cl_int code = CL_SUCCESS;
+    cl_program program = context->api->CreateProgramWithBinary(context->handle, 1, &context->device->id,
+                                                               &size, &bytes, NULL, &code);
+    TX_TRY(tx_cl_check(code, "load a program's binary", err));
+    return build(context, program, "", out, err);
+}
+
+/* From malloc, and followed by a zero byte. NULL if the driver gives none. */
+static char *fetch_binary(const tx_cl_context *context, cl_program program, size_t *size)
+{
+    const tx_cl_api *api = context->api;
+    if (api->GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *size, size, NULL) != CL_SUCCESS ||
+        !*size)
+        return NULL;
+    char *binary = calloc(*size + 1, 1);
+    if (binary &&
+        api->GetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, (void *)&binary, NULL) == CL_SUCCESS)
+        return binary;
+    free(binary);
+    return NULL;
+}
+
+bool tx_cl_uncover_ptx(tx_text *out, const char *ptx, const char *marker)
+{
+    static const char version_word[] = ".version ", target_word[] = ".target sm_90";
+    const char *version = strstr(ptx, version_word);
+    if (!version)
+        return false;
+    version += strlen(version_word);
+    const char *version_end = version + strspn(version, "0123456789."),
+               *rest = strstr(version_end, target_word);
+    if (!rest)
+        return false;
+    rest += strlen(target_word);
+
+    if (strtol(version, NULL, 10) < 8) { /* sm_90a came with PTX 8.0 */
+        tx_text_append(out, ptx, (size_t)(version - ptx));
+        tx_text_add(out, "8.0");
+        ptx = version_end;
+    }
+    tx_text_append(out, ptx, (size_t)(rest - ptx));
+    if (*rest != 'a')
+        tx_text_add(out, "a");
+    for (const char *hidden; (hidden = strstr(rest, marker)); rest = hidden + strlen(marker))
+        tx_text_append(out, rest, (size_t)(hidden - rest));
+    tx_text_append(out, rest, strlen(rest));
+    return true;
+}
+
+static tx_status build_uncovered(const tx_cl_context *context, const tx_cache *cache, uint64_t key,
+                                 const char *source, const char *marker, cl_program *out, tx_error *err)
+{
+    cl_program covered = NULL;
+    TX_TRY(build_source(context, source, &covered, err));
+    size_t size = 0;
+    char *binary = fetch_binary(context, covered, &size);
+    tx_cl_program_release(context, covered);
+
+    tx_text ptx = { 0 };
+    tx_status status;
+    if (!binary || !tx_cl_uncover_ptx(&ptx, binary, marker))
+        status = tx_fail(err, TX_DEVICE, "the driver's binary is not PTX for sm_90");
+    else if (ptx.failed)
+        status = tx_fail_memory(err);
+    else
+        status = build_binary(context, ptx.data, ptx.length + 1, out, err);
+    if (status == TX_OK)
+        tx_cache_store(cache, key, ptx.data, ptx.length + 1);
+    tx_text_release(&ptx);
+    free(binary);
+    return status;
+}
+
+tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cache, const char *source,
+                               const char *hidden_ptx, cl_program *out, bool *was_cached, tx_error *err)
+{
+    *out = NULL;
+    uint64_t key = tx_hash_string(context->device->identity, build_options);
+    key = tx_hash_string(tx_hash_string(key, hidden_ptx ? hidden_ptx : ""), source);
+    size_t size = 0;
+    void *binary = tx_cache_load(cache, key, &size);
+    *was_cached = binary && build_binary(context, binary, size, out, NULL) == TX_OK;
+    free(binary);
+    if (*was_cached)
+        return TX_OK;
+    if (hidden_ptx)
+        return build_uncovered(context, cache, key, source, hidden_ptx, out, err);
+
+    TX_TRY(build_source(context, source, out, err));
+    binary = cache->folder ? fetch_binary(context, *out, &size) : NULL;
+    if (binary)
+        tx_cache_store(cache, key, binary, size);
+    free(binary);
+    return TX_OK;
+}
+
+static tx_status check_group_size(const tx_cl_context *context, cl_kernel kernel, size_t group_size,
+                                  tx_error *err)
+{
+    /* NVIDIA's drivers may answer 256 for kernels that run in larger groups, so there the launch decides. */
+    if (context->device->target.vendor == TX_VENDOR_NVIDIA)
+        return TX_OK;
+    size_t limit = 0;
+    cl_int code = context->api->GetKernelWorkGroupInfo(kernel, context->device->id, CL_KERNEL_WORK_GROUP_SIZE,
+                                                       sizeof limit, &limit, NULL);
+    TX_TRY(tx_cl_check(code, "query a kernel", err));
+    if (limit < group_size)
+        return tx_fail(err, TX_DEVICE, "the kernel needs groups of %zu, but the device allows it %zu",
+                       group_size, limit);
+    return TX_OK;
+}
+
+tx_status tx_cl_kernel_create(const tx_cl_context *context, cl_program program, const char *name,
+                              size_t group_size, cl_kernel *out, tx_error *err)
+{
+    *out = NULL;
+    cl_int code = CL_SUCCESS;
+    cl_kernel kernel = context->api->CreateKernel(program, name, &code);
+    TX_TRY(tx_cl_check(code, "create a kernel", err));
+    tx_status status = check_group_size(context, kernel, group_size, err);
+    if (status == TX_OK)
+        *out = kernel;
+    else
+        tx_cl_kernel_release(context, kernel);
+    return status;
+}
+
+void tx_cl_kernel_release(const tx_cl_context *context, cl_kernel kernel)
+{
+    if (kernel)
+        context->api->ReleaseKernel(kernel);
+}
+
+tx_status tx_cl_kernel_set(const tx_cl_context *context, cl_kernel kernel, uint32_t index, const void *value,
+                           size_t size, tx_error *err)
+{
+    return tx_cl_check(context->api->SetKernelArg(kernel, index, size, value), "set a kernel's argument",
+                       err);
+}

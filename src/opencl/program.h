@@ -1,0 +1,27 @@
+/* Programs, built from source or taken from the disk cache, and their kernels. */
+#ifndef TX_OPENCL_PROGRAM_H
+#define TX_OPENCL_PROGRAM_H
+
+#include "base/text.h"
+#include "opencl/cache.h"
+#include "opencl/context.h"
+
+/* If `hidden_ptx` is not NULL, the source hides sm_90a instructions in PTX comments that start with that
+ * marker. `was_cached` tells whether the source was left uncompiled. A failure quotes the compiler. */
+tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cache, const char *source,
+                               const char *hidden_ptx, cl_program *out, bool *was_cached, tx_error *err);
+
+/* Kernels made from the program stay usable. */
+void tx_cl_program_release(const tx_cl_context *context, cl_program program);
+
+/* Appends `ptx` without its markers, and retargeted to sm_90a. False unless it is PTX text for sm_90. */
+bool tx_cl_uncover_ptx(tx_text *out, const char *ptx, const char *marker);
+
+/* Fails if the kernel cannot run in groups of `group_size`. */
+tx_status tx_cl_kernel_create(const tx_cl_context *context, cl_program program, const char *name,
+                              size_t group_size, cl_kernel *out, tx_error *err);
+void tx_cl_kernel_release(const tx_cl_context *context, cl_kernel kernel);
+tx_status tx_cl_kernel_set(const tx_cl_context *context, cl_kernel kernel, uint32_t index, const void *value,
+                           size_t size, tx_error *err);
+
+#endif

@@ -1,0 +1,163 @@
+/* Asks the driver what a device is and what it can do. */
+#include "opencl/query.h"
+
+#include "base/hash.h"
+
+#include <CL/cl_ext.h>
+#include <string.h>
+#include <strings.h>
+
+/* Of the 227 KiB that a group may have on compute capability 9.0. */
+enum { HOPPER_LOCAL_BYTES = 224000, MAX_WORK_DIMENSIONS = 16 };
+
+bool tx_cl_name_contains(const char *text, const char *part)
+{
+    size_t length = strlen(part);
+    for (; *text; text++)
+        if (strncasecmp(text, part, length) == 0)
+            return true;
+    return length == 0;
+}
+
+/* Empty if the driver does not answer. */
+static const char *device_string(const tx_cl_device *device, cl_device_info what, tx_arena *arena)
+{
+    size_t size = 0;
+    if (device->api->GetDeviceInfo(device->id, what, 0, NULL, &size) != CL_SUCCESS)
+        return "";
+    char *text = TX_NEW(arena, char, size + 1);
+    return text && device->api->GetDeviceInfo(device->id, what, size, text, NULL) == CL_SUCCESS ? text : "";
+}
+
+static const char *platform_string(const tx_cl_device *device, cl_platform_info what, tx_arena *arena)
+{
+    char text[512] = "";
+    if (device->api->GetPlatformInfo(device->platform, what, sizeof text - 1, text, NULL) != CL_SUCCESS)
+        return "";
+    return tx_arena_format(arena, "%s", text);
+}
+
+/* A 32- or 64-bit property; 0 if the driver does not answer. */
+static uint64_t device_number(const tx_cl_device *device, cl_device_info what, size_t size)
+{
+    union {
+        uint64_t wide;
+        uint32_t narrow;
+    } value = { 0 };
+    if (device->api->GetDeviceInfo(device->id, what, size, &value, NULL) != CL_SUCCESS)
+        return 0;
+    return size == sizeof value.wide ? value.wide : value.narrow;
+}
+
+static uint32_t device_limit(const tx_cl_device *device, cl_device_info what, size_t size)
+{
+    uint64_t value = device_number(device, what, size);
+    return value < INT32_MAX ? (uint32_t)value : INT32_MAX;
+}
+
+static bool has_extension(const char *extensions, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *at = strstr(extensions, name); at; at = strstr(at + length, name))
+        if ((at == extensions || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
+            return true;
+    return false;
+}
+
+static tx_vendor gpu_vendor(const tx_device_info *info)
+{
+    static const struct {
+        const char *word;
+        tx_vendor vendor;
+    } words[] = { { "nvidia", TX_VENDOR_NVIDIA },      { "adreno", TX_VENDOR_ADRENO },
+                  { "qualcomm", TX_VENDOR_ADRENO },    { "mali", TX_VENDOR_MALI },
+                  { "immortalis", TX_VENDOR_MALI },    { "intel", TX_VENDOR_INTEL },
+                  { "advanced micro", TX_VENDOR_AMD }, { "amd", TX_VENDOR_AMD } };
+    for (size_t i = 0; i < TX_COUNT(words); i++)
+        if (tx_cl_name_contains(info->vendor, words[i].word) ||
+            tx_cl_name_contains(info->name, words[i].word))
+            return words[i].vendor;
+    return TX_VENDOR_OTHER;
+}
+
+/* Our ranges have one dimension, whose own limit may be below that of a whole group. */
+static uint32_t group_limit(const tx_cl_device *device)
+{
+    uint32_t limit = device_limit(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof(size_t));
+    size_t sides[MAX_WORK_DIMENSIONS] = { 0 };
+    cl_int code =
+        device->api->GetDeviceInfo(device->id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sides, sides, NULL);
+    return code == CL_SUCCESS && sides[0] && sides[0] < limit ? (uint32_t)sides[0] : limit;
+}
+
+static void query_ptx(const tx_cl_device *device, tx_target *target)
+{
+    uint64_t major = device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, sizeof(cl_uint));
+    uint64_t minor = device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, sizeof(cl_uint));
+    target->ptx = major >= 8;
+    target->wgmma = major == 9 && minor == 0;
+    if (target->wgmma)
+        target->ptx_local_bytes = HOPPER_LOCAL_BYTES;
+}
+
+static tx_target query_target(const tx_cl_device *device, const char *extensions)
+{
+    tx_target target = {
+        .vendor = device->info.is_gpu ? gpu_vendor(&device->info) : TX_VENDOR_OTHER,
+        .is_cpu = !device->info.is_gpu,
+        .compute_units = device_limit(device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof(cl_uint)),
+        .max_group_size = group_limit(device),
+        .local_bytes = device_limit(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong)),
+        .max_alloc_bytes = device_number(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong)),
+        .images = device_number(device, CL_DEVICE_IMAGE_SUPPORT, sizeof(cl_bool)) != 0,
+        .fp16 = has_extension(extensions, "cl_khr_fp16"),
+        .fp64 = has_extension(extensions, "cl_khr_fp64"),
+    };
+    target.ptx_local_bytes = target.local_bytes;
+    if (target.images) {
+        target.max_image_width = device_limit(device, CL_DEVICE_IMAGE2D_MAX_WIDTH, sizeof(size_t));
+        target.max_image_height = device_limit(device, CL_DEVICE_IMAGE2D_MAX_HEIGHT, sizeof(size_t));
+    }
+    if (target.vendor == TX_VENDOR_NVIDIA && has_extension(extensions, "cl_nv_device_attribute_query"))
+        query_ptx(device, &target);
+    return target;
+}
+
+void tx_cl_describe_target(tx_device_info *info, const tx_target *target)
+{
+    info->images = target->images;
+    info->half_arithmetic = target->fp16;
+    info->tensor_cores = target->ptx && !target->emulate_ptx;
+    info->compute_units = target->compute_units;
+    info->max_group_size = target->max_group_size;
+    info->local_bytes = target->local_bytes;
+}
+
+bool tx_cl_query(tx_cl_device *device, tx_arena *arena)
+{
+    tx_device_info *info = &device->info;
+    uint64_t type = device_number(device, CL_DEVICE_TYPE, sizeof(cl_device_type));
+    info->name = device_string(device, CL_DEVICE_NAME, arena);
+    info->vendor = device_string(device, CL_DEVICE_VENDOR, arena);
+    info->platform = platform_string(device, CL_PLATFORM_NAME, arena);
+    info->version = device_string(device, CL_DEVICE_VERSION, arena);
+    info->driver = device_string(device, CL_DRIVER_VERSION, arena);
+    info->is_gpu = (type & CL_DEVICE_TYPE_GPU) && !(type & CL_DEVICE_TYPE_CPU); /* simulators claim both */
+    info->memory_bytes = device_number(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(cl_ulong));
+    device->target = query_target(device, device_string(device, CL_DEVICE_EXTENSIONS, arena));
+    tx_cl_describe_target(info, &device->target);
+    device->is_discrete =
+        info->is_gpu && !device_number(device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));
+
+    const char *names[] = {
+        info->name,    info->vendor, info->platform,
+        info->version, info->driver, platform_string(device, CL_PLATFORM_VERSION, arena)
+    };
+    device->identity = 0;
+    for (size_t i = 0; i < TX_COUNT(names); i++)
+        device->identity = tx_hash_string(device->identity, names[i]);
+
+    return device_number(device, CL_DEVICE_AVAILABLE, sizeof(cl_bool)) &&
+           device_number(device, CL_DEVICE_COMPILER_AVAILABLE, sizeof(cl_bool)) &&
+           device->target.compute_units && device->target.max_group_size && device->target.max_alloc_bytes;
+}

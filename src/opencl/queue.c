@@ -1,0 +1,181 @@
+/* An in-order command queue: copies, launches and their timing. */
+#include "opencl/queue.h"
+
+#include <string.h>
+
+/* A long write goes in pieces, so that the device copies one while the host fills the next. */
+enum { STAGING_BYTES = 8 << 20, PIECE_BYTES = 1 << 20, STAGING_ALIGNMENT = 256 };
+
+tx_status tx_cl_queue_open(tx_cl_queue *queue, const tx_cl_context *context, bool can_time, tx_error *err)
+{
+    cl_int code = CL_SUCCESS;
+    *queue = (tx_cl_queue){ .context = context, .wants_staging = context->device->is_discrete };
+    queue->handle = context->api->CreateCommandQueue(context->handle, context->device->id,
+                                                     can_time ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
+    return tx_cl_check(code, "create a command queue", err);
+}
+
+void tx_cl_queue_close(tx_cl_queue *queue)
+{
+    if (!queue->handle)
+        return;
+    const tx_cl_api *api = queue->context->api;
+    if (queue->staging)
+        api->EnqueueUnmapMemObject(queue->handle, queue->staging_buffer, queue->staging, 0, NULL, NULL);
+    api->Finish(queue->handle);
+    if (queue->staging_buffer)
+        api->ReleaseMemObject(queue->staging_buffer);
+    api->ReleaseCommandQueue(queue->handle);
+    *queue = (tx_cl_queue){ 0 };
+}
+
+tx_status tx_cl_finish(tx_cl_queue *queue, tx_error *err)
+{
+    queue->staging_used = 0;
+    return tx_cl_check(queue->context->api->Finish(queue->handle), "finish the device's work", err);
+}
+
+/* Without pinned memory copies are only slower, so failing to get it is no error. */
+static bool has_staging(tx_cl_queue *queue)
+{
+    if (queue->wants_staging) {
+        const tx_cl_api *api = queue->context->api;
+        queue->wants_staging = false;
+        queue->staging_buffer = api->CreateBuffer(
+            queue->context->handle, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES, NULL, NULL);
+        if (queue->staging_buffer)
+            queue->staging =
+                api->EnqueueMapBuffer(queue->handle, queue->staging_buffer, CL_TRUE,
+                                      CL_MAP_READ | CL_MAP_WRITE, 0, STAGING_BYTES, 0, NULL, NULL, NULL);
+    }
+    return queue->staging != NULL;
+}
+
+static tx_status enqueue_write(tx_cl_queue *queue, const tx_cl_memory *buffer, cl_bool blocking,
+                               uint64_t offset, const void *data, size_t size, tx_error *err)
+{
+    cl_int code = queue->context->api->EnqueueWriteBuffer(queue->handle, buffer->handle, blocking,
+                                                          (size_t)offset, size, data, 0, NULL, NULL);
+    return tx_cl_check(code, "copy to the device", err);
+}
+
+tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, const void *data,
+                      size_t size, tx_error *err)
+{
+    if (size && !has_staging(queue))
+        return enqueue_write(queue, buffer, CL_TRUE, offset, data, size, err);
+    for (size_t done = 0; done < size; done += PIECE_BYTES) {
+        size_t piece = size - done < PIECE_BYTES ? size - done : PIECE_BYTES;
+        if (queue->staging_used + piece > STAGING_BYTES)
+            TX_TRY(tx_cl_finish(queue, err));
+        uint8_t *staged = memcpy(queue->staging + queue->staging_used, (const uint8_t *)data + done, piece);
+        queue->staging_used += (piece + STAGING_ALIGNMENT - 1) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
+        TX_TRY(enqueue_write(queue, buffer, CL_FALSE, offset + done, staged, piece, err));
+        if (done + piece < size)
+            TX_TRY(tx_cl_check(queue->context->api->Flush(queue->handle), "copy to the device", err));
+    }
+    return TX_OK;
+}
+
+tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, void *data, size_t size,
+                     tx_error *err)
+{
+    if (size == 0)
+        return TX_OK;
+    /* The queue is in order, so earlier writes have left the staging memory before this read fills it. */
+    void *landing = size <= STAGING_BYTES && has_staging(queue) ? queue->staging : data;
+    cl_int code = queue->context->api->EnqueueReadBuffer(queue->handle, buffer->handle, CL_TRUE,
+                                                         (size_t)offset, size, landing, 0, NULL, NULL);
+    TX_TRY(tx_cl_check(code, "copy from the device", err));
+    if (landing != data)
+        memcpy(data, landing, size);
+    return TX_OK;
+}
+
+tx_status tx_cl_fill(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, uint8_t byte,
+                     size_t size, tx_error *err)
+{
+    if (size == 0)
+        return TX_OK;
+    cl_int code = queue->context->api->EnqueueFillBuffer(queue->handle, buffer->handle, &byte, 1,
+                                                         (size_t)offset, size, 0, NULL, NULL);
+    return tx_cl_check(code, "fill device memory", err);
+}
+
+tx_status tx_cl_write_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t width, size_t height,
+                            const void *data, tx_error *err)
+{
+    const size_t origin[3] = { 0 }, region[3] = { width, height, 1 };
+    cl_int code = queue->context->api->EnqueueWriteImage(queue->handle, image->handle, CL_TRUE, origin,
+                                                         region, 0, 0, data, 0, NULL, NULL);
+    return tx_cl_check(code, "copy to an image", err);
+}
+
+tx_status tx_cl_read_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t width, size_t height,
+                           void *data, tx_error *err)
+{
+    const size_t origin[3] = { 0 }, region[3] = { width, height, 1 };
+    cl_int code = queue->context->api->EnqueueReadImage(queue->handle, image->handle, CL_TRUE, origin, region,
+                                                        0, 0, data, 0, NULL, NULL);
+    return tx_cl_check(code, "copy from an image", err);
+}
+
+static tx_status enqueue_range(tx_cl_queue *queue, const tx_cl_range *range, const cl_event *after,
+                               cl_event *event, tx_error *err)
+{
+    cl_int code = queue->context->api->EnqueueNDRangeKernel(
+        queue->handle, range->kernel, 1, NULL, &range->global, &range->local, after != NULL, after, event);
+    return tx_cl_check(code, "launch a kernel", err);
+}
+
+tx_status tx_cl_launch(tx_cl_queue *queue, const tx_cl_range *range, tx_error *err)
+{
+    return range->global ? enqueue_range(queue, range, NULL, NULL, err) : TX_OK;
+}
+
+static tx_status event_time(const tx_cl_api *api, cl_event event, cl_profiling_info which,
+                            cl_ulong *nanoseconds, tx_error *err)
+{
+    return tx_cl_check(api->GetEventProfilingInfo(event, which, sizeof *nanoseconds, nanoseconds, NULL),
+                       "read a kernel's time", err);
+}
+
+/* A batch is timed from the end of its first launch, which bears the cost of starting from idle. */
+static tx_status batch_time(const tx_cl_api *api, cl_event first, cl_event last, unsigned repeats,
+                            double *seconds, tx_error *err)
+{
+    cl_ulong from = 0, to = 0;
+    TX_TRY(event_time(api, first, last ? CL_PROFILING_COMMAND_END : CL_PROFILING_COMMAND_START, &from, err));
+    TX_TRY(event_time(api, last ? last : first, CL_PROFILING_COMMAND_END, &to, err));
+    *seconds = to > from ? (double)(to - from) * 1e-9 / (last ? repeats - 1 : 1) : 0;
+    return TX_OK;
+}
+
+/* The batch waits behind a gate until all of it is queued, so that the host's pace does not count. */
+tx_status tx_cl_time(tx_cl_queue *queue, const tx_cl_range *range, unsigned repeats, double *seconds,
+                     tx_error *err)
+{
+    *seconds = 0;
+    if (range->global == 0)
+        return TX_OK;
+    const tx_cl_api *api = queue->context->api;
+    cl_int code = CL_SUCCESS;
+    cl_event gate = api->CreateUserEvent(queue->context->handle, &code), first = NULL, last = NULL;
+    TX_TRY(tx_cl_check(code, "create an event", err));
+    tx_status status = enqueue_range(queue, range, &gate, &first, err);
+    for (unsigned i = 1; i < repeats && status == TX_OK; i++)
+        status = enqueue_range(queue, range, NULL, i + 1 == repeats ? &last : NULL, err);
+
+    code = api->SetUserEventStatus(gate, CL_COMPLETE);
+    if (code == CL_SUCCESS)
+        code = api->Finish(queue->handle);
+    if (status == TX_OK)
+        status = tx_cl_check(code, "time a kernel", err);
+    if (status == TX_OK)
+        status = batch_time(api, first, last, repeats, seconds, err);
+    const cl_event events[] = { gate, first, last };
+    for (size_t i = 0; i < 3; i++)
+        if (events[i])
+            api->ReleaseEvent(events[i]);
+    return status;
+}

@@ -1,0 +1,53 @@
+/* An in-order command queue: copies, launches and their timing. Use it from one thread at a time. */
+#ifndef TX_OPENCL_QUEUE_H
+#define TX_OPENCL_QUEUE_H
+
+#include "opencl/context.h"
+
+/* Zero is a closed queue. */
+typedef struct {
+    const tx_cl_context *context;
+    cl_command_queue handle;
+
+    /* Pinned host memory, through which copies to and from a discrete GPU are faster. Made when first needed.
+     */
+    bool wants_staging;
+    cl_mem staging_buffer;
+    uint8_t *staging;
+    size_t staging_used; /* by writes that may be in flight */
+} tx_cl_queue;
+
+/* A kernel with its arguments set, over a one-dimensional range. */
+typedef struct {
+    cl_kernel kernel;
+    size_t global, local;
+} tx_cl_range;
+
+tx_status tx_cl_queue_open(tx_cl_queue *queue, const tx_cl_context *context, bool can_time, tx_error *err);
+
+/* Waits for what is queued. */
+void tx_cl_queue_close(tx_cl_queue *queue);
+tx_status tx_cl_finish(tx_cl_queue *queue, tx_error *err);
+
+/* `data` is free again on return, though the copy may still be queued. */
+tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, const void *data,
+                      size_t size, tx_error *err);
+tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, void *data, size_t size,
+                     tx_error *err);
+tx_status tx_cl_fill(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, uint8_t byte,
+                     size_t size, tx_error *err);
+
+/* Blocking copies of an image's first `width` texels of its first `height` rows. */
+tx_status tx_cl_write_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t width, size_t height,
+                            const void *data, tx_error *err);
+tx_status tx_cl_read_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t width, size_t height,
+                           void *data, tx_error *err);
+
+/* Queues a range, unless it is empty. */
+tx_status tx_cl_launch(tx_cl_queue *queue, const tx_cl_range *range, tx_error *err);
+
+/* The device's time for one launch, from `repeats` of them back to back. The queue must be able to time. */
+tx_status tx_cl_time(tx_cl_queue *queue, const tx_cl_range *range, unsigned repeats, double *seconds,
+                     tx_error *err);
+
+#endif

@@ -1,0 +1,128 @@
+/* Named device profiles, and the ways to narrow a target. */
+#include "target/target.h"
+
+#include "base/hash.h"
+#include "base/integer.h"
+
+#include <string.h>
+
+#define KIB 1024U
+#define MIB ((uint64_t)1 << 20)
+
+#define IMAGES(side) .images = true, .max_image_width = (side), .max_image_height = (side)
+#define LOCAL(bytes) .local_bytes = (bytes), .ptx_local_bytes = (bytes)
+#define H100                                                                                                 \
+    .vendor = TX_VENDOR_NVIDIA, .compute_units = 132, .max_group_size = 1024, .local_bytes = 48 * KIB,       \
+    .max_alloc_bytes = 16384 * MIB, IMAGES(32768), .fp64 = true, .ptx = true, .ptx_local_bytes = 224000
+
+/* Except for nvidia, each holds what the lesser devices of its family offer. */
+static const struct {
+    const char *name;
+    tx_target target;
+} profiles[] = {
+    { "adreno",
+      { .vendor = TX_VENDOR_ADRENO,
+        .compute_units = 2,
+        .max_group_size = 256,
+        LOCAL(32 * KIB),
+        .max_alloc_bytes = 256 * MIB,
+        IMAGES(16384),
+        .fp16 = true } },
+    { "mali",
+      { .vendor = TX_VENDOR_MALI,
+        .compute_units = 8,
+        .max_group_size = 256,
+        LOCAL(32 * KIB),
+        .max_alloc_bytes = 256 * MIB,
+        IMAGES(16384),
+        .fp16 = true } },
+    { "intel",
+      { .vendor = TX_VENDOR_INTEL,
+        .compute_units = 24,
+        .max_group_size = 256,
+        LOCAL(64 * KIB),
+        .max_alloc_bytes = 1024 * MIB,
+        IMAGES(16384),
+        .fp16 = true } },
+    { "amd",
+      { .vendor = TX_VENDOR_AMD,
+        .compute_units = 32,
+        .max_group_size = 256,
+        LOCAL(32 * KIB),
+        .max_alloc_bytes = 2048 * MIB,
+        IMAGES(16384),
+        .fp16 = true,
+        .fp64 = true } },
+    { "nvidia", { H100, .wgmma = true } },
+    { "minimal",
+      { .compute_units = 1, .max_group_size = 64, LOCAL(32 * KIB), .max_alloc_bytes = 128 * MIB } },
+    { "nvidia-mma", { H100 } },
+    { "emulated-mma", { H100, .emulate_ptx = true } },
+    { "emulated-wgmma", { H100, .wgmma = true, .emulate_ptx = true } },
+};
+
+tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err)
+{
+    for (size_t i = 0; name && i < TX_COUNT(profiles); i++) {
+        if (strcmp(name, profiles[i].name) == 0) {
+            *out = profiles[i].target;
+            return TX_OK;
+        }
+    }
+    return tx_fail(err, TX_MISUSE, "unknown target '%s': choose adreno, mali, intel, amd, nvidia or minimal",
+                   name ? name : "");
+}
+
+static uint32_t lesser(uint32_t a, uint32_t b)
+{
+    return (uint32_t)tx_min(a, b);
+}
+
+void tx_target_restrict(tx_target *target, const tx_target *profile)
+{
+    target->vendor = profile->vendor;
+    target->is_cpu = profile->is_cpu;
+    target->max_group_size = lesser(target->max_group_size, profile->max_group_size);
+    target->local_bytes = lesser(target->local_bytes, profile->local_bytes);
+    if (profile->max_alloc_bytes < target->max_alloc_bytes)
+        target->max_alloc_bytes = profile->max_alloc_bytes;
+    target->images &= profile->images;
+    target->max_image_width = lesser(target->max_image_width, profile->max_image_width);
+    target->max_image_height = lesser(target->max_image_height, profile->max_image_height);
+    target->fp16 &= profile->fp16;
+    target->fp64 &= profile->fp64;
+
+    target->emulate_ptx = profile->emulate_ptx;
+    target->ptx = profile->ptx && (target->ptx || profile->emulate_ptx);
+    target->wgmma = profile->wgmma && (target->wgmma || profile->emulate_ptx);
+    target->ptx_local_bytes =
+        target->ptx ? lesser(target->ptx_local_bytes, profile->ptx_local_bytes) : target->local_bytes;
+    if (profile->emulate_ptx) /* the number of units steers the choice of tiles */
+        target->compute_units = profile->compute_units;
+}
+
+void tx_target_make_portable(tx_target *target)
+{
+    target->ptx = target->wgmma = target->emulate_ptx = false;
+    target->ptx_local_bytes = target->local_bytes;
+}
+
+uint64_t tx_target_hash(const tx_target *t)
+{
+    const uint64_t fields[] = { t->vendor,
+                                t->is_cpu,
+                                t->compute_units,
+                                t->max_group_size,
+                                t->local_bytes,
+                                t->max_alloc_bytes,
+                                t->images,
+                                t->max_image_width,
+                                t->max_image_height,
+                                t->fp16,
+                                t->fp64,
+                                t->ptx,
+                                t->wgmma,
+                                t->emulate_ptx,
+                                t->ptx_local_bytes };
+    return tx_hash_bytes(0, fields, sizeof fields);
+}
