@@ -1,0 +1,251 @@
+/* Prints statements, functions and the wrapper of a kernel. */
+#include "codegen/print.h"
+
+#include "base/hash.h"
+#include "codegen/printer.h"
+
+#include <inttypes.h>
+
+extern const char tx_cl_prelude[];
+
+#define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
+
+/* The values as one vector of `type`. */
+static const char *print_vector(tx_printer *printer, const tx_statement *statement, const char *type)
+{
+    if (statement->lanes == 1)
+        return tx_printer_value(printer, statement->values[0]);
+    const char *list = "";
+    for (uint32_t lane = 0; lane < statement->lanes; lane++)
+        list = FORMAT("%s%s%s", list, lane ? ", " : "", tx_printer_value(printer, statement->values[lane]));
+    return FORMAT("(%s%" PRIu32 ")(%s)", type, statement->lanes, list);
+}
+
+static void print_write(tx_printer *printer, const tx_statement *write)
+{
+    const tx_value *value = printer->code->parameters.at[write->parameter].value;
+    const char *type = tx_c_element_type(write->values[0]->type), *data = print_vector(printer, write, type);
+    const char *at = tx_printer_operand(printer, write->args[1]), *line;
+    int number = (int)write->parameter, lanes = (int)write->lanes;
+    if (value->layout.is_image)
+        line = FORMAT("write_imagef(a%d, (int2)((int)%s, (int)%s), %s);", number, at,
+                      tx_printer_operand(printer, write->args[2]), data);
+    else if (value->stored == TX_FLOAT16)
+        line = FORMAT("store_half%d(a%d + %s, %s);", lanes, number, at, data);
+    else if (value->stored == TX_BFLOAT16)
+        line = FORMAT("a%d[%s] = narrow_bfloat(%s);", number, at, data);
+    else if (lanes > 1)
+        line = FORMAT("*(global %s%d *)(a%d + %s) = %s;", type, lanes, number, at, data);
+    else
+        line = FORMAT("a%d[%s] = %s;", number, at, data);
+    if (tx_is_int(write->args[0], true))
+        tx_printer_line(printer, "%s", line);
+    else
+        tx_printer_line(printer, "if (%s) %s", tx_printer_value(printer, write->args[0]), line);
+}
+
+static void declare(tx_printer *printer, const tx_expr *target, const char *value)
+{
+    tx_printer_line(printer, "%s %s = %s;", tx_c_type(target), tx_printer_value(printer, target), value);
+}
+
+static void print_for(tx_printer *printer, const tx_statement *loop)
+{
+    const char *counter = tx_printer_value(printer, loop->target);
+    const char *from = tx_printer_value(printer, loop->args[0]),
+               *to = tx_printer_operand(printer, loop->args[1]);
+    tx_printer_line(printer, "for (%s %s = %s; %s < %s; %s += %s) {", tx_c_type(loop->target), counter, from,
+                    counter, to, counter, tx_printer_value(printer, loop->args[2]));
+    tx_printer_forget_registers(printer);
+    tx_printer_open_scope(printer);
+}
+
+static const char *scratch_element(tx_printer *printer, tx_dtype type, const tx_expr *position)
+{
+    return FORMAT("((local %s *)scratch)[%s]", tx_c_element_type(type), tx_printer_value(printer, position));
+}
+
+/* Operands are printed one statement at a time, so that the order of their declarations is fixed. */
+static void print_statement(tx_printer *printer, const tx_statement *s)
+{
+    const char *first;
+    switch (s->kind) {
+    case TX_STATEMENT_LET:
+        declare(printer, s->target, tx_printer_value(printer, s->args[0]));
+        break;
+    case TX_STATEMENT_ASSIGN:
+        first = tx_printer_value(printer, s->args[0]);
+        tx_printer_line(printer, "%s = %s;", tx_printer_value(printer, s->target), first);
+        tx_printer_forget_registers(printer);
+        break;
+    case TX_STATEMENT_INPUT:
+        declare(printer, s->target, s->text);
+        break;
+    case TX_STATEMENT_FOR:
+        print_for(printer, s);
+        break;
+    case TX_STATEMENT_IF:
+        tx_printer_line(printer, "if (%s) {", tx_printer_value(printer, s->args[0]));
+        tx_printer_open_scope(printer);
+        break;
+    case TX_STATEMENT_END:
+        tx_printer_close_scope(printer);
+        tx_printer_line(printer, "}");
+        break;
+    case TX_STATEMENT_WRITE:
+        print_write(printer, s);
+        break;
+    case TX_STATEMENT_COPY:
+        first = tx_printer_operand(printer, s->args[1]);
+        tx_printer_line(printer, "%s(to, a%" PRIu32 " + %s, %s);", s->text, s->parameter, first,
+                        tx_printer_value(printer, s->args[0]));
+        break;
+    case TX_STATEMENT_SHARE:
+        first = scratch_element(printer, s->args[1]->type, s->args[0]);
+        tx_printer_line(printer, "%s = %s;", first, tx_printer_value(printer, s->args[1]));
+        break;
+    case TX_STATEMENT_FETCH:
+        declare(printer, s->target, scratch_element(printer, s->target->type, s->args[0]));
+        break;
+    case TX_STATEMENT_SHUFFLE:
+        first = tx_printer_value(printer, s->args[1]);
+        declare(printer, s->target,
+                FORMAT("shuffle_xor(%s, %s)", first, tx_printer_value(printer, s->args[0])));
+        break;
+    case TX_STATEMENT_BARRIER:
+        tx_printer_line(printer, "barrier(CLK_LOCAL_MEM_FENCE);");
+        break;
+    case TX_STATEMENT_RESULT:
+        first = print_vector(printer, s, "float");
+        tx_printer_line(printer, "%s%s%s;", s->text, first, s->text[0] == 'r' ? "" : ")");
+        break;
+    }
+}
+
+/* Returns the symbols used. */
+static uint32_t print_function(tx_text *text, const tx_code *code, const tx_function *function)
+{
+    tx_printer printer = { .code = code, .function = function, .text = text };
+    for (size_t i = 0; i < function->statements.count; i++) {
+        const tx_statement *statement = &function->statements.at[i];
+        for (size_t k = 0; k < TX_COUNT(statement->args); k++)
+            tx_printer_count(&printer, statement->args[k]);
+        for (size_t k = 0; k < statement->lanes; k++)
+            tx_printer_count(&printer, statement->values[k]);
+    }
+    tx_text_add(text, "\nFUNCTION %s NAME(%s)(PARAMETERS, %s)\n{\n", function->returns, function->name,
+                function->signature);
+    for (size_t i = 0; i < function->statements.count; i++)
+        print_statement(&printer, &function->statements.at[i]);
+    tx_text_add(text, "}\n");
+    return printer.symbols;
+}
+
+/* The four lists in which parameters appear. */
+typedef enum { AS_PARAMETERS, AS_ARGUMENTS, AS_KERNEL_PARAMETERS, AS_KERNEL_ARGUMENTS } list_form;
+
+static void print_parameter(tx_text *text, const tx_parameter *parameter, size_t number, list_form form)
+{
+    const tx_value *value = parameter->value;
+    bool is_workspace = parameter->kind == TX_PARAMETER_WORKSPACE;
+    const char *type = value ? tx_c_element_type(value->stored) : is_workspace ? "float" : "uint";
+    const char *access = parameter->is_written ? "" : "const ";
+    const char *alias = value ? "restrict " : ""; /* other groups write the workspace and the counters */
+    bool is_image = value && value->layout.is_image,
+         declares = form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS;
+    if (is_image && declares)
+        tx_text_add(text, "%s_only image2d_t ", parameter->is_written ? "write" : "read");
+    else if (form == AS_PARAMETERS)
+        tx_text_add(text, "global %s%s *%s", access, type, alias);
+
+    if (!is_image && form == AS_KERNEL_PARAMETERS)
+        tx_text_add(text, "global %suchar *%sheap%zu, ulong offset%zu", access, alias, number, number);
+    else if (!is_image && form == AS_KERNEL_ARGUMENTS)
+        tx_text_add(text, "(global %s%s *)(heap%zu + offset%zu)", access, type, number, number);
+    else if (value)
+        tx_text_add(text, "a%zu", number);
+    else
+        tx_text_add(text, "%s", is_workspace ? "workspace" : "counters");
+}
+
+static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, list_form form)
+{
+    const char *separator = form == AS_PARAMETERS || form == AS_ARGUMENTS ? ", " : ",\n        ";
+    for (size_t i = 0; i < code->parameters.count; i++) {
+        tx_text_add(text, "%s", i ? separator : "");
+        print_parameter(text, &code->parameters.at[i], i, form);
+    }
+    for (int symbol = 0; symbol < TX_MAX_SYMBOLS; symbol++)
+        if (symbols >> symbol & 1)
+            tx_text_add(text, ", %ss%d", form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS ? "int " : "",
+                        symbol);
+}
+
+static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
+{
+    tx_text_add(text,
+                "\nkernel __attribute__((reqd_work_group_size(%" PRIu32 ", 1, 1))) void KERNEL(\n        ",
+                code->group_size);
+    print_list(text, code, symbols, AS_KERNEL_PARAMETERS);
+    tx_text_add(text, ")\n{\n");
+    if (code->scratch_bytes)
+        tx_text_add(text, "    local uint4 scratch[%" PRIu32 "];\n", (code->scratch_bytes + 15) / 16);
+    tx_text_add(text, "    NAME(tile)(");
+    print_list(text, code, symbols, AS_KERNEL_ARGUMENTS);
+    tx_text_add(text, ",\n        get_group_id(0), %s);\n}\n\n",
+                code->scratch_bytes ? "(local uchar *)scratch" : "0");
+}
+
+/* All of the kernel but its name. Returns the symbols used. */
+static uint32_t print_body(tx_text *text, const tx_code *code)
+{
+    tx_printer macros = { .code = code };
+    for (size_t i = 0; i < code->definitions.count; i++)
+        tx_text_add(text, "#define %s %s\n", code->definitions.at[i].name,
+                    tx_printer_operand(&macros, code->definitions.at[i].value));
+    tx_text functions = { 0 };
+    uint32_t symbols = macros.symbols;
+    for (size_t i = 0; i < code->functions.count; i++)
+        symbols |= print_function(&functions, code, &code->functions.at[i]);
+
+    tx_text_add(text, "#define PARAMETERS ");
+    print_list(text, code, symbols, AS_PARAMETERS);
+    tx_text_add(text, "\n#define ARGUMENTS ");
+    print_list(text, code, symbols, AS_ARGUMENTS);
+    tx_text_add(text, "\n%s%s", tx_text_string(&functions), code->helpers ? code->helpers : "");
+    if (code->skeleton)
+        tx_text_add(text, "\n%s", code->skeleton);
+    text->failed |= functions.failed;
+    tx_text_release(&functions);
+
+    print_wrapper(text, code, symbols);
+    for (size_t i = 0; i < code->definitions.count; i++)
+        tx_text_add(text, "#undef %s\n", code->definitions.at[i].name);
+    tx_text_add(text, "#undef PARAMETERS\n#undef ARGUMENTS\n#undef NAME\n#undef KERNEL\n");
+    return symbols;
+}
+
+tx_status tx_print_kernel(const tx_code *code, tx_printed *out, tx_error *err)
+{
+    if (code->arena->failed)
+        return tx_fail_memory(err);
+    tx_arena *arena = code->graph->arena;
+    tx_text body = { 0 };
+    out->symbols = print_body(&body, code);
+    out->hash = tx_hash_string(tx_hash_string(0, code->label), tx_text_string(&body));
+    out->name = tx_arena_format(arena, "%s_%012" PRIx64, code->label, out->hash >> 16);
+    out->source = tx_arena_format(arena, "\n#define KERNEL %s\n#define NAME(part) %s_##part\n%s", out->name,
+                                  out->name, tx_text_string(&body));
+    bool failed = body.failed || code->arena->failed || arena->failed;
+    tx_text_release(&body);
+    return failed ? tx_fail_memory(err) : TX_OK;
+}
+
+void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision precision)
+{
+    bool ptx = target->ptx && !target->emulate_ptx;
+    tx_text_add(
+        text,
+        "#define HAS_IMAGES %d\n#define HAS_DOUBLE %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
+        target->images, target->fp64, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
+}

@@ -1,0 +1,46 @@
+/* Spreads named loop dimensions over numbered tiles of work-items.
+ *
+ * An item is one block of every dimension. A team of work-items may share an item, to reduce it together. */
+#ifndef TX_DISPATCH_DISPATCH_H
+#define TX_DISPATCH_DISPATCH_H
+
+#include "expr/expr.h"
+#include "target/target.h"
+
+typedef struct {
+    const tx_expr *extent;
+    uint32_t block; /* at least 1 */
+} tx_dimension;
+
+typedef struct {
+    tx_dimension at[TX_MAX_AXES]; /* slowest in memory first */
+    uint32_t count;
+} tx_dimensions;
+
+typedef struct {
+    uint32_t group_size;
+    uint32_t team;        /* a power of two that divides the group size */
+    uint32_t team_stride; /* between the local ids of a team's members */
+    const tx_expr *items, *tiles;
+} tx_dispatch;
+
+/* What one work-item does. One past the last item repeats it, so that it can reach barriers, and is not
+ * active. */
+typedef struct {
+    const tx_expr *item, *member, *active;
+} tx_work;
+
+const tx_expr *tx_dimensions_items(tx_pool *pool, const tx_dimensions *dimensions);
+
+/* Where an item starts along each dimension. */
+tx_dims tx_dimensions_start(tx_pool *pool, const tx_dimensions *dimensions, const tx_expr *item);
+
+/* `team` is at most the target's group size. Members are neighbours if `team_is_adjacent`, which suits a
+ * reduction along memory; otherwise items are. */
+tx_dispatch tx_dispatch_create(tx_pool *pool, const tx_target *target, const tx_dimensions *dimensions,
+                               uint32_t team, bool team_is_adjacent);
+
+tx_work tx_dispatch_work(tx_pool *pool, const tx_dispatch *dispatch, const tx_expr *tile,
+                         const tx_expr *local_id);
+
+#endif
