@@ -5,7 +5,10 @@
  *
  * Dimensions and indices are TX_INT64. Sums and products of that type are kept in one canonical polynomial
  * form, built from binary TX_OP_ADD and TX_OP_MUL, so that (i / n) * n + i % n is i even for a symbolic n.
- * Integers wrap. Float expressions are never reassociated. The 16-bit floats are computed as TX_FLOAT32. */
+ * Integers wrap. Float expressions are never reassociated. The 16-bit floats are computed as TX_FLOAT32.
+ *
+ * Two things are supposed of symbols. Arithmetic that stays under 2^48 for the hinted sizes does not overflow
+ * for others. And where an index is divided by a size that might not be positive, a guard says that it is. */
 #ifndef TX_EXPR_EXPR_H
 #define TX_EXPR_EXPR_H
 
@@ -130,7 +133,7 @@ const tx_expr *tx_bool(tx_pool *pool, bool value);
 /* A constant of any computed type, converted from a double. */
 const tx_expr *tx_number(tx_pool *pool, tx_dtype type, double value);
 
-/* The constant 0 if the extent is the constant 1. Variables with one slot and different extents differ. */
+/* The constant 0 if the extent is never over 1. Variables with one slot and different extents differ. */
 const tx_expr *tx_var(tx_pool *pool, uint32_t slot, const tx_expr *extent);
 const tx_expr *tx_register(tx_pool *pool, uint32_t number, tx_dtype type);
 
@@ -142,6 +145,8 @@ const tx_expr *tx_symbol(tx_pool *pool, int64_t hint, int64_t lo, int64_t hi);
 const tx_expr *tx_unary(tx_pool *pool, tx_op op, const tx_expr *a);
 const tx_expr *tx_binary(tx_pool *pool, tx_op op, const tx_expr *a, const tx_expr *b);
 const tx_expr *tx_select(tx_pool *pool, const tx_expr *condition, const tx_expr *a, const tx_expr *b);
+
+/* To a 16-bit float type this gives a float32, rounded. */
 const tx_expr *tx_cast(tx_pool *pool, tx_dtype type, const tx_expr *a);
 
 /* A LOAD or a READ; the constant 0 if `valid` is false and `lanes` is 1. */
@@ -172,6 +177,9 @@ const tx_expr *tx_within(tx_pool *pool, const tx_expr *index, const tx_expr *ext
 
 /* Whether `e` is this integer or bool constant. */
 bool tx_is_int(const tx_expr *e, int64_t value);
+
+/* Whether `e` is made of constants and symbols alone. */
+bool tx_is_size(const tx_expr *e);
 
 /* ---- Shapes and indices ---- */
 
