@@ -2,7 +2,7 @@
 file(GLOB command_sources CONFIGURE_DEPENDS *.c)
 add_executable(texelrt ${command_sources})
 set_target_properties(texelrt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(texelrt PRIVATE texelrt_static m)
+target_link_libraries(texelrt PRIVATE texelrt_static m Threads::Threads)
 
 find_package(PNG QUIET)
 if(PNG_FOUND)

@@ -1,0 +1,150 @@
+/* A model, a device and a session, with the steps that the subcommands share. */
+#include "job.h"
+#include "npy.h"
+#include "print.h"
+
+#include <string.h>
+
+bool job_check(const job *work, tx_status status, const tx_error *err)
+{
+    const char *path = work->opts->model;
+    if (status == TX_OK)
+        return true;
+    if (status == TX_CANCELLED)
+        return fail("interrupted");
+    return strstr(err->text, path) ? fail("%s", err->text) : fail("%s: %s", path, err->text);
+}
+
+bool job_load(job *work)
+{
+    tx_error err;
+    return job_check(work, tx_model_load_file(work->opts->model, &work->model, &err), &err) &&
+           ports_of_inputs(work->model, work->opts, &work->inputs) &&
+           ports_of_outputs(work->model, work->opts, &work->outputs);
+}
+
+bool job_open_device(job *work)
+{
+    tx_error err;
+    double start = now_ms();
+    if (tx_device_open(&work->opts->device, &work->device, &err) != TX_OK)
+        return fail("%s", err.text);
+    work->context_ms = now_ms() - start;
+    const tx_device_info *info = tx_device_get_info(work->device);
+    if (!info->is_gpu && !work->opts->device.select)
+        say("no GPU found; using the CPU device %s", info->name);
+    return true;
+}
+
+static bool create_session(job *work)
+{
+    tx_session_options settings = { .size = sizeof settings,
+                                    .precision = work->opts->precision,
+                                    .storage = work->opts->storage,
+                                    .progress = progress_report,
+                                    .progress_context = &work->meter };
+    tx_error err;
+    work->meter.verbose = work->opts->verbose;
+    return job_check(work, tx_session_create(work->device, work->model, &settings, &work->session, &err),
+                     &err);
+}
+
+static bool send_inputs(job *work)
+{
+    tx_error err;
+    tx_status status = TX_OK;
+    for (size_t i = 0; i < work->inputs.count && status == TX_OK; i++) {
+        const port *input = &work->inputs.at[i];
+        status = tx_session_set_input(work->session, input->info->name, &input->value.shape,
+                                      input->value.data, input->value.size, &err);
+    }
+    return job_check(work, status, &err);
+}
+
+/* Some drivers finish compiling only when a kernel is first launched, so the run counts as compiling. */
+static bool compile_and_run(job *work)
+{
+    tx_error err;
+    progress_begin(&work->meter, "compiling", false);
+    tx_status status = tx_session_run(work->session, &err);
+    progress_end(&work->meter);
+    return job_check(work, status, &err);
+}
+
+bool job_start(job *work, missing_inputs missing)
+{
+    return job_load(work) && job_open_device(work) && create_session(work) &&
+           inputs_load(&work->inputs, &work->opts->pictures, missing) && send_inputs(work) &&
+           compile_and_run(work);
+}
+
+bool job_tune(job *work, double seconds)
+{
+    if (seconds == 0)
+        return true;
+    tx_error err;
+    progress_begin(&work->meter, "tuning", true);
+    tx_status status = tx_session_tune(work->session, seconds, &err);
+    progress_end(&work->meter);
+    return job_check(work, status, &err) && compile_and_run(work);
+}
+
+static bool same_shape(const tx_shape *a, const tx_shape *b)
+{
+    return a->type == b->type && a->rank == b->rank && !memcmp(a->dims, b->dims, a->rank * sizeof a->dims[0]);
+}
+
+static bool fetch_output(job *work, port *output)
+{
+    const char *name = output->info->name;
+    array *value = &output->value;
+    tx_shape shape;
+    tx_error err;
+    if (!job_check(work, tx_session_output_shape(work->session, name, &shape, &err), &err))
+        return false;
+    if (!value->data || !same_shape(&shape, &value->shape)) {
+        array_release(value);
+        if (!array_create(&shape, name, value))
+            return false;
+    }
+    return job_check(work, tx_session_get_output(work->session, name, value->data, value->size, &err), &err);
+}
+
+bool job_fetch_outputs(job *work)
+{
+    for (size_t i = 0; i < work->outputs.count; i++)
+        if (!fetch_output(work, &work->outputs.at[i]))
+            return false;
+    return true;
+}
+
+bool job_write_outputs(job *work)
+{
+    for (size_t i = 0; i < work->outputs.count; i++) {
+        port *output = &work->outputs.at[i];
+        if (output->file && !npy_write(output->file, &output->value))
+            return false;
+    }
+    return true;
+}
+
+bool job_run(void *context)
+{
+    job *work = context;
+    tx_error err;
+    return job_check(work, tx_session_run(work->session, &err), &err);
+}
+
+bool job_run_with_copies(void *context)
+{
+    return send_inputs(context) && job_run(context) && job_fetch_outputs(context);
+}
+
+void job_release(job *work)
+{
+    ports_release(&work->inputs);
+    ports_release(&work->outputs);
+    tx_session_destroy(work->session);
+    tx_device_close(work->device);
+    tx_model_destroy(work->model);
+}

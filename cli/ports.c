@@ -1,0 +1,101 @@
+/* Matching NAME=VALUE arguments to a model's inputs and outputs. Names and paths may both contain '=', so
+ * the split is found by trying the model's names. */
+#include "ports.h"
+#include "print.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef const tx_port_info *port_getter(const tx_model *model, size_t index);
+
+static bool list_ports(const tx_model *model, port_getter *get, const char *kind, port_list *out)
+{
+    size_t count = 0;
+    while (get(model, count))
+        count++;
+    *out = (port_list){ .kind = kind, .at = calloc(count + 1, sizeof(port)) };
+    if (!out->at)
+        return fail_memory();
+    for (; out->count < count; out->count++)
+        out->at[out->count].info = get(model, out->count);
+    return true;
+}
+
+/* The port with the longest name that, with '=', starts `word`. */
+static port *find_named(const port_list *ports, const char *word)
+{
+    port *best = NULL;
+    for (size_t i = 0; i < ports->count; i++) {
+        const char *name = ports->at[i].info->name;
+        size_t length = strlen(name);
+        if (!strncmp(word, name, length) && word[length] == '=' &&
+            (!best || length > strlen(best->info->name)))
+            best = &ports->at[i];
+    }
+    return best;
+}
+
+/* Whether each '=' in `word` is part of a file or folder that exists, rather than the end of a wrong name. */
+static bool has_no_name(const char *word)
+{
+    const char *equals = strrchr(word, '=');
+    if (!equals)
+        return true;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s", (int)(equals - word + (ptrdiff_t)strcspn(equals, "/")), word);
+    return access(path, F_OK) == 0;
+}
+
+static void say_unmatched(const port_list *ports, const char *option, const char *word)
+{
+    char names[1024] = "none";
+    size_t used = 0;
+    for (size_t i = 0; i < ports->count && used < sizeof names; i++)
+        used += (size_t)snprintf(names + used, sizeof names - used, "%s'%s'", i ? ", " : "",
+                                 ports->at[i].info->name);
+    if (has_no_name(word))
+        say("%s %s: put NAME= in front to say which %s; the model has %s", option, word, ports->kind, names);
+    else
+        say("%s %s: no %s has that name; the model has %s", option, word, ports->kind, names);
+}
+
+static bool assign(const port_list *ports, const word_list *words, const char *option)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        const char *word = words->at[i];
+        port *named = find_named(ports, word);
+        if (!named && (ports->count != 1 || !has_no_name(word))) {
+            say_unmatched(ports, option, word);
+            return false;
+        }
+        port *chosen = named ? named : &ports->at[0];
+        const char **slot = strcmp(option, "--shape") == 0 ? &chosen->dims : &chosen->file;
+        if (*slot)
+            return fail("%s is given twice for %s '%s'", option, ports->kind, chosen->info->name);
+        *slot = named ? word + strlen(named->info->name) + 1 : word;
+        if (!**slot)
+            return fail("%s %s: the file name is missing", option, word);
+    }
+    return true;
+}
+
+bool ports_of_inputs(const tx_model *model, const options *opts, port_list *out)
+{
+    return list_ports(model, tx_model_input, "input", out) && assign(out, &opts->inputs, "-i") &&
+           assign(out, &opts->shapes, "--shape");
+}
+
+bool ports_of_outputs(const tx_model *model, const options *opts, port_list *out)
+{
+    return list_ports(model, tx_model_output, "output", out) && assign(out, &opts->outputs, "-o");
+}
+
+void ports_release(port_list *ports)
+{
+    for (size_t i = 0; i < ports->count; i++)
+        array_release(&ports->at[i].value);
+    free(ports->at);
+    *ports = (port_list){ 0 };
+}

@@ -1,0 +1,24 @@
+/* A model's inputs or outputs, with what the command line says about each. */
+#ifndef CLI_PORTS_H
+#define CLI_PORTS_H
+
+#include "options.h"
+
+typedef struct {
+    const tx_port_info *info;
+    const char *file, *dims; /* from -i or -o, and from --shape; NULL if not given */
+    array value;
+} port;
+
+typedef struct {
+    const char *kind; /* "input" or "output" */
+    port *at;
+    size_t count;
+} port_list;
+
+/* Release `out` even after a failure. */
+bool ports_of_inputs(const tx_model *model, const options *opts, port_list *out);
+bool ports_of_outputs(const tx_model *model, const options *opts, port_list *out);
+void ports_release(port_list *ports);
+
+#endif
