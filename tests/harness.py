@@ -92,6 +92,12 @@ def make_model(
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
 
 
+def identity_model(ports: Mapping[str, tuple]) -> onnx.ModelProto:
+    """Copies each input NAME to an output "NAME out"."""
+    nodes = [helper.make_node("Identity", [name], [f"{name} out"]) for name in ports]
+    return make_model(nodes, ports, {f"{name} out": (dtype, None) for name, (dtype, _) in ports.items()})
+
+
 def model_file(model: Model, folder: str | Path) -> Path:
     """The model's path, after saving it in `folder` if it has none."""
     if not isinstance(model, onnx.ModelProto):
@@ -120,6 +126,14 @@ def run_model(model: Model, feeds: Arrays, *options: object) -> dict[str, np.nda
         outputs = [word for name, file in files.items() for word in ("-o", f"{name}={file}")]
         succeed("run", path, *input_options(feeds, folder), *outputs, *options)
         return {name: np.load(file) for name, file in files.items()}
+
+
+def pass_through(files: Mapping[str, tuple], *options: object) -> dict[str, np.ndarray]:
+    """What a model receives for each input NAME: (file, declared type, declared dimensions)."""
+    model = identity_model({name: (dtype, dims) for name, (_, dtype, dims) in files.items()})
+    inputs = [word for name, (path, _, _) in files.items() for word in ("-i", f"{name}={path}")]
+    outputs = run_model(model, {}, *inputs, *options)
+    return {name: outputs[f"{name} out"] for name in files}
 
 
 def reference(model: Model, feeds: Arrays) -> dict[str, np.ndarray]:
