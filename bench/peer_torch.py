@@ -6,10 +6,10 @@ import torch
 import torch._inductor.config
 
 import models
-from suite import Array, Case, Failure
+from suite import Array, Case, Failure, cores
 
-# Several workers compile at once, so none needs a process for every core.
-COMPILE_PROCESSES = 4
+# Several workers compile at once, so none should take every core.
+CORES_EACH = 4
 
 
 def device_input(name: str, tensor: torch.Tensor, device: str) -> torch.Tensor:
@@ -25,11 +25,12 @@ def device_input(name: str, tensor: torch.Tensor, device: str) -> torch.Tensor:
 
 def compile_model(name: str, device: str) -> tuple[Any, list[torch.Tensor]]:
     """The suite's model, which compiles when first called, and its arguments."""
+    torch.set_num_threads(min(CORES_EACH, cores()))
     model, inputs = models.build(name)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
     torch._inductor.config.freezing = True
-    torch._inductor.config.compile_threads = COMPILE_PROCESSES
+    torch._inductor.config.compile_threads = CORES_EACH
     model = model.to(device).half().to(memory_format=torch.channels_last)
     return torch.compile(model), [device_input(key, tensor, device) for key, tensor in inputs.items()]
 
@@ -52,10 +53,11 @@ class Torch:
         self.graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self.graph, stream=stream):
             self.result = self.model(*self.inputs)
+        self.replay_stream = torch.cuda.current_stream()
 
     def run(self) -> None:
         self.graph.replay()
-        torch.cuda.synchronize()
+        self.replay_stream.synchronize()
 
     def output(self) -> Array:
         array: Array = self.result.float().cpu().numpy()
