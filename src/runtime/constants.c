@@ -1,0 +1,205 @@
+/* Evaluates constants on the host, one at a time, and uploads them into slabs. */
+#include "runtime/constants.h"
+
+#include "base/dtype.h"
+#include "base/hash.h"
+#include "base/integer.h"
+#include "plan/memory.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    uint64_t key, offset, bytes;
+    uint32_t block; /* in the plan that first asked for it */
+} slab_entry;
+
+typedef struct tx_slab {
+    struct tx_slab *next;
+    tx_cl_memory memory;
+    bool is_marked;
+    size_t count;
+    slab_entry entries[];
+} slab;
+
+/* The key of a binding's constant; false if it binds something else. */
+static bool describe(const tx_plan *plan, tx_binding binding, slab_entry *out)
+{
+    const tx_block *block = &plan->blocks.at[binding.block];
+    if (block->kind != TX_BLOCK_CONSTANT)
+        return false;
+    uint64_t bytes = (uint64_t)tx_evaluate(block->bytes, plan->hints).i;
+    uint64_t key = tx_hash_word(tx_hash_word(block->value->key, block->value->stored), bytes);
+    *out = (slab_entry){ .key = key, .bytes = bytes, .block = binding.block };
+    return true;
+}
+
+static slab *find(const tx_constants *constants, uint64_t key, uint64_t *offset)
+{
+    for (slab *in = constants->first; in; in = in->next) {
+        for (size_t i = 0; i < in->count; i++) {
+            if (in->entries[i].key == key) {
+                *offset = in->entries[i].offset;
+                return in;
+            }
+        }
+    }
+    return NULL;
+}
+
+typedef struct {
+    tx_constants *constants;
+    tx_plan *plan;
+    const atomic_bool *stop;
+    tx_arena arena;
+    TX_LIST(slab_entry) missing;
+    size_t largest; /* of what is missing, before or after narrowing */
+    void *staging;
+} loader;
+
+static size_t element_count(const tx_plan *plan, const tx_value *value)
+{
+    size_t count = 1;
+    for (uint32_t axis = 0; axis < value->shape.rank; axis++)
+        count *= (size_t)tx_evaluate(value->shape.at[axis], plan->hints).i;
+    return count;
+}
+
+static bool list_missing(loader *l, const tx_launch *launch)
+{
+    for (uint32_t b = 0; b < launch->binding_count; b++) {
+        slab_entry entry;
+        bool skip =
+            !describe(l->plan, launch->bindings[b], &entry) || find(l->constants, entry.key, &entry.offset);
+        for (size_t i = 0; i < l->missing.count && !skip; i++)
+            skip = l->missing.at[i].key == entry.key;
+        if (skip)
+            continue;
+        const tx_value *value = l->plan->blocks.at[entry.block].value;
+        size_t evaluated = element_count(l->plan, value) * tx_dtype_size(value->type);
+        l->largest = evaluated > l->largest ? evaluated : l->largest;
+        if (!TX_APPEND(&l->arena, &l->missing, entry))
+            return false;
+    }
+    return true;
+}
+
+/* In place, from the front. */
+static void narrow_to_half(uint8_t *data, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        float value;
+        memcpy(&value, data + i * sizeof value, sizeof value);
+        uint16_t half = tx_half_from_float(value);
+        memcpy(data + i * sizeof half, &half, sizeof half);
+    }
+}
+
+static tx_status upload(loader *l, const slab *into, const slab_entry *entry, tx_error *err)
+{
+    if (l->stop && atomic_load(l->stop))
+        return tx_fail(err, TX_CANCELLED, "cancelled");
+    const tx_value *value = l->plan->blocks.at[entry->block].value;
+    size_t count = element_count(l->plan, value);
+    TX_TRY(tx_graph_evaluate(l->plan->graph, value, l->staging, err));
+    if (value->type == TX_FLOAT32 && value->stored == TX_FLOAT16)
+        narrow_to_half(l->staging, count);
+    else if (value->type != value->stored)
+        return tx_fail(err, TX_UNSUPPORTED, "a %s constant cannot be stored as %s",
+                       tx_dtype_name(value->type), tx_dtype_name(value->stored));
+    return tx_cl_write(l->constants->queue, &into->memory, entry->offset, l->staging,
+                       count * tx_dtype_size(value->stored), err);
+}
+
+/* Loads as many of the missing constants as fit one buffer, from `*next` on. */
+static tx_status load_slab(loader *l, size_t *next, tx_error *err)
+{
+    slab *made = calloc(1, sizeof *made + (l->missing.count - *next) * sizeof *made->entries);
+    if (!made)
+        return tx_fail_memory(err);
+    uint64_t end = 0;
+    for (; *next < l->missing.count; ++*next) {
+        slab_entry entry = l->missing.at[*next];
+        entry.offset = (uint64_t)tx_round_up((int64_t)end, TX_BLOCK_ALIGNMENT);
+        if (made->count && tx_padded_bytes(entry.offset + entry.bytes) > l->plan->target.max_alloc_bytes)
+            break;
+        end = entry.offset + entry.bytes;
+        made->entries[made->count++] = entry;
+    }
+    const tx_cl_context *context = l->constants->queue->context;
+    tx_status status = tx_cl_buffer_create(context, tx_padded_bytes(end), &made->memory, err);
+    for (size_t i = 0; i < made->count && status == TX_OK; i++)
+        status = upload(l, made, &made->entries[i], err);
+    if (status == TX_OK) {
+        made->next = l->constants->first;
+        l->constants->first = made;
+    } else {
+        tx_cl_memory_release(context, &made->memory);
+        free(made);
+    }
+    return status;
+}
+
+tx_status tx_constants_load(tx_constants *constants, tx_plan *plan, const tx_launch *launches, size_t count,
+                            const atomic_bool *stop, tx_error *err)
+{
+    loader l = { .constants = constants, .plan = plan, .stop = stop };
+    bool listed = true;
+    for (size_t i = 0; i < count && listed; i++)
+        listed = list_missing(&l, &launches[i]);
+    l.staging = listed ? malloc(l.largest + 1) : NULL;
+    tx_status status = l.staging ? TX_OK : tx_fail_memory(err);
+    for (size_t next = 0; next < l.missing.count && status == TX_OK;)
+        status = load_slab(&l, &next, err);
+    free(l.staging);
+    tx_arena_release(&l.arena);
+    return status;
+}
+
+void tx_constants_place(const tx_constants *constants, const tx_plan *plan, const tx_launch *launch,
+                        tx_place *places)
+{
+    for (uint32_t b = 0; b < launch->binding_count; b++) {
+        slab_entry entry;
+        const slab *in =
+            describe(plan, launch->bindings[b], &entry) ? find(constants, entry.key, &entry.offset) : NULL;
+        if (in)
+            places[entry.block] = (tx_place){ in->memory, entry.offset };
+    }
+}
+
+void tx_constants_mark(tx_constants *constants, const tx_plan *plan)
+{
+    for (size_t i = 0; i < plan->launches.count; i++) {
+        const tx_launch *launch = &plan->launches.at[i];
+        for (uint32_t b = 0; b < launch->binding_count; b++) {
+            slab_entry entry;
+            slab *in = describe(plan, launch->bindings[b], &entry) ? find(constants, entry.key, &entry.offset)
+                                                                   : NULL;
+            if (in)
+                in->is_marked = true;
+        }
+    }
+}
+
+void tx_constants_sweep(tx_constants *constants)
+{
+    for (slab **link = &constants->first; *link;) {
+        slab *current = *link;
+        if (current->is_marked) {
+            current->is_marked = false;
+            link = &current->next;
+        } else {
+            *link = current->next;
+            tx_cl_memory_release(constants->queue->context, &current->memory);
+            free(current);
+        }
+    }
+}
+
+uint64_t tx_constants_bytes(const tx_constants *constants)
+{
+    uint64_t bytes = 0;
+    for (const slab *current = constants->first; current; current = current->next)
+        bytes += current->memory.bytes;
+    return bytes;
+}

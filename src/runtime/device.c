@@ -1,0 +1,201 @@
+/* Choosing and opening a device, and remembering what tuning chose for it. */
+#include "runtime/device.h"
+
+#include "base/hash.h"
+#include "opencl/loader.h"
+#include "runtime/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CACHE_BYTES = 512 << 20 };
+
+const char *tx_version(void)
+{
+    return TX_VERSION;
+}
+
+tx_status tx_device_count(uint32_t *count, tx_error *err)
+{
+    if (!count)
+        return tx_fail(err, TX_MISUSE, "tx_device_count: `count` is NULL");
+    *count = 0;
+    const tx_cl_devices *list;
+    TX_TRY(tx_cl_system_devices(&list, err));
+    *count = (uint32_t)list->devices.count;
+    return TX_OK;
+}
+
+const tx_device_info *tx_device_describe(uint32_t index)
+{
+    const tx_cl_devices *list;
+    if (tx_cl_system_devices(&list, NULL) != TX_OK || index >= list->devices.count)
+        return NULL;
+    return &list->devices.at[index].info;
+}
+
+/* A discrete GPU before an integrated one before a CPU; among GPUs of a kind, more compute units first. */
+static bool is_better(const tx_cl_device *a, const tx_cl_device *b)
+{
+    if (a->info.is_gpu != b->info.is_gpu)
+        return a->info.is_gpu;
+    if (a->is_discrete != b->is_discrete)
+        return a->is_discrete;
+    return a->info.is_gpu && a->info.compute_units > b->info.compute_units;
+}
+
+/* Digits are an index if there is such an index, and else part of a name, as in "4090". */
+static bool is_selected(const tx_cl_device *device, size_t device_count, const char *select)
+{
+    if (!select)
+        return true;
+    if (*select && select[strspn(select, "0123456789")] == '\0') {
+        unsigned long long index = strtoull(select, NULL, 10);
+        if (index < device_count || strlen(select) < 3)
+            return index == device->info.index;
+    }
+    return tx_cl_name_contains(device->info.name, select) ||
+           tx_cl_name_contains(device->info.platform, select);
+}
+
+static tx_status select_device(const char *select, const tx_cl_device **out, tx_error *err)
+{
+    const tx_cl_devices *list;
+    TX_TRY(tx_cl_system_devices(&list, err));
+    *out = NULL;
+    for (size_t i = 0; i < list->devices.count; i++) {
+        const tx_cl_device *device = &list->devices.at[i];
+        if (is_selected(device, list->devices.count, select) && (!*out || is_better(device, *out)))
+            *out = device;
+    }
+    if (*out)
+        return TX_OK;
+    tx_error_set(err, "no OpenCL device matches '%.100s'; the devices are", select);
+    for (size_t i = 0; err && i < list->devices.count; i++) {
+        tx_error so_far = *err;
+        tx_error_set(err, "%s%s %zu: %s", so_far.text, i ? "," : "", i, list->devices.at[i].info.name);
+    }
+    return TX_DEVICE;
+}
+
+static const char *cache_folder(tx_arena *arena, const tx_device_options *options)
+{
+    if (options->no_cache)
+        return NULL;
+    if (options->cache_dir)
+        return tx_arena_format(arena, "%s", options->cache_dir);
+    const char *base = getenv("XDG_CACHE_HOME");
+    if (base && *base == '/')
+        return tx_arena_format(arena, "%s/texelrt", base);
+    base = getenv("HOME");
+    return base && *base ? tx_arena_format(arena, "%s/.cache/texelrt", base) : NULL;
+}
+
+static tx_status set_up(tx_device *device, const tx_device_options *options, tx_error *err)
+{
+    tx_target profile;
+    if (options->target)
+        TX_TRY(tx_target_profile(options->target, &profile, err));
+    if (options->cache_dir && !*options->cache_dir)
+        return tx_fail(err, TX_MISUSE, "the cache folder's name is empty");
+    const tx_cl_device *found;
+    TX_TRY(select_device(options->select, &found, err));
+
+    device->target = found->target;
+    if (options->target)
+        tx_target_restrict(&device->target, &profile);
+    if (options->portable)
+        tx_target_make_portable(&device->target);
+    device->info = found->info;
+    tx_cl_describe_target(&device->info, &device->target);
+    device->cache = (tx_cache){ cache_folder(&device->arena, options), CACHE_BYTES };
+    if (device->arena.failed)
+        return tx_fail_memory(err);
+    TX_TRY(tx_cl_context_open(&device->context, found, err));
+    return tx_cl_queue_open(&device->queue, &device->context, false, err);
+}
+
+tx_status tx_device_open(const tx_device_options *options, tx_device **out, tx_error *err)
+{
+    if (!out)
+        return tx_fail(err, TX_MISUSE, "tx_device_open: `out` is NULL");
+    *out = NULL;
+    tx_device_options chosen;
+    TX_TRY(tx_options_read(&chosen, sizeof chosen, options, err));
+    tx_device *device = calloc(1, sizeof *device);
+    if (!device || pthread_mutex_init(&device->lock, NULL) != 0) {
+        free(device);
+        return tx_fail_memory(err);
+    }
+    tx_status status = set_up(device, &chosen, err);
+    if (status == TX_OK)
+        *out = device;
+    else
+        tx_device_close(device);
+    return status;
+}
+
+const tx_device_info *tx_device_get_info(const tx_device *device)
+{
+    return device ? &device->info : NULL;
+}
+
+void tx_device_close(tx_device *device)
+{
+    if (!device)
+        return;
+    tx_cl_queue_close(&device->queue);
+    tx_cl_context_close(&device->context);
+    tx_arena_release(&device->arena);
+    pthread_mutex_destroy(&device->lock);
+    free(device);
+}
+
+tx_target tx_device_target(const tx_device *device)
+{
+    tx_target target = device->target;
+    target.wgmma &= !atomic_load(&device->wgmma_failed);
+    return target;
+}
+
+static uint64_t choice_key(const tx_device *device, uint64_t problem)
+{
+    tx_target target = tx_device_target(device);
+    uint64_t key = tx_hash_string(device->context.device->identity, "tuning " TX_VERSION);
+    return tx_hash_word(tx_hash_word(key, tx_target_hash(&target)), problem);
+}
+
+/* Later entries hide earlier ones. Call with the lock held. NULL if there is no memory. */
+static const char *add_choice(tx_device *device, uint64_t key, const char *schedule)
+{
+    tx_choice choice = { key, tx_arena_copy(&device->arena, schedule, strlen(schedule)) };
+    return choice.schedule && TX_APPEND(&device->arena, &device->choices, choice) ? choice.schedule : NULL;
+}
+
+const char *tx_device_choice(void *context, uint64_t problem)
+{
+    tx_device *device = context;
+    uint64_t key = choice_key(device, problem);
+    const char *schedule = NULL;
+    pthread_mutex_lock(&device->lock);
+    for (size_t i = device->choices.count; i-- > 0 && !schedule;)
+        if (device->choices.at[i].key == key)
+            schedule = device->choices.at[i].schedule;
+    size_t size;
+    char *stored = schedule ? NULL : tx_cache_load(&device->cache, key, &size);
+    if (stored)
+        schedule = add_choice(device, key, stored);
+    pthread_mutex_unlock(&device->lock);
+    free(stored);
+    return schedule;
+}
+
+tx_status tx_device_remember(tx_device *device, uint64_t problem, const char *schedule, tx_error *err)
+{
+    uint64_t key = choice_key(device, problem);
+    tx_cache_store(&device->cache, key, schedule, strlen(schedule));
+    pthread_mutex_lock(&device->lock);
+    const char *kept = add_choice(device, key, schedule);
+    pthread_mutex_unlock(&device->lock);
+    return kept ? TX_OK : tx_fail_memory(err);
+}

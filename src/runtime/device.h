@@ -1,0 +1,45 @@
+/* What sessions and tensors know of an open device. */
+#ifndef TX_RUNTIME_DEVICE_H
+#define TX_RUNTIME_DEVICE_H
+
+#include "opencl/cache.h"
+#include "opencl/queue.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct {
+    uint64_t key;
+    const char *schedule;
+} tx_choice;
+
+struct tx_device {
+    tx_cl_context context;
+    tx_device_info info;
+    tx_target target; /* as the options narrowed it; read it through tx_device_target */
+    atomic_bool wgmma_failed;
+    tx_cache cache;
+
+    pthread_mutex_t lock; /* guards all that follows */
+    tx_cl_queue queue;    /* for the copies of tensors */
+    tx_arena arena;
+    TX_LIST(tx_choice) choices;
+};
+
+struct tx_tensor {
+    tx_device *device;
+    tx_shape shape;
+    size_t bytes;
+    tx_cl_memory memory;
+};
+
+/* What to compile for now: without wgmma, once that has failed to build. */
+tx_target tx_device_target(const tx_device *device);
+
+/* A tx_choice_fn whose context is the device. The result lives as long as the device. */
+const char *tx_device_choice(void *context, uint64_t problem);
+
+/* Remembers the result of tuning, on disk too. */
+tx_status tx_device_remember(tx_device *device, uint64_t problem, const char *schedule, tx_error *err);
+
+#endif

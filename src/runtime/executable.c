@@ -1,0 +1,238 @@
+/* Brings a plan onto the device: builds its kernels, replaces those that fail, and binds its memory. */
+#include "runtime/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PACKER_STACK_BYTES = 8 << 20 };
+
+typedef struct {
+    tx_constants *constants;
+    tx_plan *plan;
+    atomic_bool stop;
+    tx_status status;
+    tx_error error;
+} packing_job;
+
+static void *pack(void *context)
+{
+    packing_job *job = context;
+    tx_plan *plan = job->plan;
+    job->status = tx_constants_load(job->constants, plan, plan->launches.at, plan->launches.count, &job->stop,
+                                    &job->error);
+    return NULL;
+}
+
+static bool start_packing(pthread_t *thread, packing_job *job)
+{
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return false;
+    bool started = pthread_attr_setstacksize(&attributes, PACKER_STACK_BYTES) == 0 &&
+                   pthread_create(thread, &attributes, pack, job) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+/* A second thread has the graph and the queue to itself, while this one reads only finished source text. */
+static tx_status build_and_pack(tx_session *session, tx_plan *plan, tx_error *err)
+{
+    packing_job job = { .constants = &session->constants, .plan = plan };
+    pthread_t thread;
+    bool threaded = start_packing(&thread, &job);
+    tx_status status = tx_programs_build(&session->programs, plan, plan->launches.at, plan->launches.count,
+                                         true, &session->progress, err);
+    atomic_store(&job.stop, status != TX_OK);
+    if (threaded)
+        pthread_join(thread, NULL);
+    else
+        pack(&job);
+    TX_TRY(status);
+    return job.status == TX_OK ? TX_OK : tx_fail(err, job.status, "%s", job.error.text);
+}
+
+static const char *origin_of(const tx_launch *launch)
+{
+    return launch->node && launch->node->origins.count ? launch->node->origins.at[0] : "";
+}
+
+tx_error tx_rejection(const tx_launch *launch, size_t index, const tx_error *cause)
+{
+    tx_error line;
+    tx_error_set(&line, "rejected launch %zu %s | %s | %s", index, launch->kernel.name, launch->schedule,
+                 cause->text);
+    return line;
+}
+
+static tx_status report_rejected(const tx_session *session, const tx_plan *plan, size_t index,
+                                 const tx_error *cause, tx_error *err)
+{
+    tx_error line = tx_rejection(&plan->launches.at[index], index, cause);
+    return tx_report(&session->progress, line.text, index, plan->launches.count, err);
+}
+
+static tx_status take_next_candidate(const tx_session *session, tx_plan *plan, size_t index,
+                                     const tx_error *cause, tx_error *err)
+{
+    TX_TRY(report_rejected(session, plan, index, cause, err));
+    const tx_launch failed = plan->launches.at[index];
+    for (uint32_t candidate = failed.candidate + 1; candidate < failed.candidate_count; candidate++) {
+        tx_launch next;
+        tx_status status = tx_plan_variant(plan, index, candidate, &next, err);
+        if (status == TX_OK)
+            plan->launches.at[index] = next;
+        if (status == TX_OK || status == TX_NO_MEMORY)
+            return status;
+    }
+    return tx_fail(err, TX_DEVICE, "node '%.100s', kernel %s: %s", origin_of(&failed), failed.kernel.name,
+                   cause->text);
+}
+
+/* Creates the missing steps, except for launches that had to take another candidate. */
+static tx_status create_steps(tx_session *session, tx_executable *executable, bool *replaced, tx_error *err)
+{
+    tx_plan *plan = executable->plan;
+    *replaced = false;
+    for (size_t i = 0; i < plan->launches.count; i++) {
+        const tx_launch *launch = &plan->launches.at[i];
+        tx_step *step = &executable->steps[i];
+        tx_error cause;
+        tx_status status =
+            step->range.kernel ? TX_OK : tx_step_create(step, &session->programs, launch, &cause);
+        if (status == TX_OK)
+            continue;
+        if (status != TX_DEVICE)
+            return tx_fail(err, status, "%s", cause.text);
+        if (tx_kernel_hides_ptx(plan, &launch->kernel) &&
+            !tx_programs_find(&session->programs, &launch->kernel)->handle) {
+            atomic_store(&session->device->wgmma_failed, true);
+            TX_TRY(report_rejected(session, plan, i, &cause, err));
+            return tx_fail(err, TX_DEVICE, "kernel %s: %s", launch->kernel.name, cause.text);
+        }
+        TX_TRY(take_next_candidate(session, plan, i, &cause, err));
+        *replaced = true;
+    }
+    return TX_OK;
+}
+
+static tx_status load(tx_session *session, tx_executable *executable, tx_error *err)
+{
+    tx_plan *plan = executable->plan;
+    for (bool replaced = true; replaced;) {
+        TX_TRY(build_and_pack(session, plan, err));
+        TX_TRY(create_steps(session, executable, &replaced, err));
+    }
+    tx_memory_release(&executable->memory);
+    free(executable->places);
+    executable->places = calloc(plan->blocks.count + 1, sizeof *executable->places);
+    if (!executable->places)
+        return tx_fail_memory(err);
+    for (size_t i = 0; i < plan->launches.count; i++)
+        tx_constants_place(&session->constants, plan, &plan->launches.at[i], executable->places);
+    return TX_OK;
+}
+
+static tx_status make_plan(tx_session *session, const tx_target *target, tx_plan **out, tx_error *err)
+{
+    tx_plan_request request = { .model = session->model,
+                                .inputs = session->shapes,
+                                .target = *target,
+                                .precision = session->precision,
+                                .storage = session->storage,
+                                .choice = tx_device_choice,
+                                .choice_context = session->device };
+    for (size_t i = 0; i < session->input_count; i++)
+        if (session->varying[i])
+            request.varying = session->varying;
+    tx_status status = tx_plan_create(&request, out, err);
+    if (status == TX_UNSUPPORTED && request.varying) { /* it may still compile for these sizes alone */
+        request.varying = NULL;
+        status = tx_plan_create(&request, out, err);
+    }
+    session->stats.plans_made += status == TX_OK;
+    return status;
+}
+
+static tx_status create_for(tx_session *session, const tx_target *target, tx_executable **out, tx_error *err)
+{
+    tx_executable *executable = calloc(1, sizeof *executable);
+    if (!executable)
+        return tx_fail_memory(err);
+    tx_status status = make_plan(session, target, &executable->plan, err);
+    if (status == TX_OK) {
+        executable->steps = calloc(executable->plan->launches.count + 1, sizeof *executable->steps);
+        status = executable->steps ? load(session, executable, err) : tx_fail_memory(err);
+    }
+    if (status == TX_OK)
+        *out = executable;
+    else
+        tx_executable_destroy(session, executable);
+    return status;
+}
+
+/* Building the plan's own kernels is the probe for wgmma. */
+tx_status tx_executable_create(tx_session *session, tx_executable **out, tx_error *err)
+{
+    *out = NULL;
+    tx_target first = tx_device_target(session->device);
+    tx_status status = create_for(session, &first, out, err);
+    tx_target second = tx_device_target(session->device);
+    return status == TX_DEVICE && first.wgmma != second.wgmma ? create_for(session, &second, out, err)
+                                                              : status;
+}
+
+void tx_executable_destroy(tx_session *session, tx_executable *executable)
+{
+    for (size_t i = 0; executable->steps && i < executable->plan->launches.count; i++)
+        tx_step_release(&executable->steps[i], &session->device->context);
+    free(executable->steps);
+    free(executable->places);
+    tx_memory_release(&executable->memory);
+    if (executable->plan)
+        tx_plan_destroy(executable->plan);
+    free(executable);
+}
+
+tx_status tx_executable_replace(tx_session *session, tx_executable *executable, size_t launch,
+                                const tx_error *cause, tx_error *err)
+{
+    tx_step_release(&executable->steps[launch], &session->device->context);
+    TX_TRY(take_next_candidate(session, executable->plan, launch, cause, err));
+    return load(session, executable, err);
+}
+
+static tx_place place_of(const tx_port *port)
+{
+    return (tx_place){ port->bound ? port->bound->memory : port->own, 0 };
+}
+
+tx_status tx_executable_bind(tx_session *session, tx_executable *executable, const int64_t *symbols,
+                             tx_error *err)
+{
+    const tx_plan *plan = executable->plan;
+    if (!executable->memory.spots || memcmp(symbols, executable->symbols, sizeof executable->symbols) != 0) {
+        memcpy(executable->symbols, symbols, sizeof executable->symbols);
+        tx_status status = tx_memory_place(&executable->memory, plan, symbols, err);
+        if (status != TX_OK) {
+            tx_memory_release(&executable->memory);
+            return status;
+        }
+    }
+    TX_TRY(tx_heaps_place(&session->heaps, plan, &executable->memory, executable->places, err));
+    for (size_t i = 0; i < plan->blocks.count; i++) {
+        const tx_block *block = &plan->blocks.at[i];
+        if (block->kind == TX_BLOCK_INPUT)
+            executable->places[i] = place_of(&session->inputs[block->value->port]);
+        else if (block->kind == TX_BLOCK_OUTPUT)
+            executable->places[i] = place_of(&session->outputs[block->value->port]);
+    }
+    for (size_t i = 0; i < plan->launches.count; i++) {
+        const tx_launch *launch = &plan->launches.at[i];
+        tx_status status = tx_step_bind(&executable->steps[i], &session->device->context, launch,
+                                        executable->places, symbols, err);
+        if (status != TX_OK)
+            return tx_fail_within(err, status, "node '%s', kernel %s", origin_of(launch),
+                                  launch->kernel.name);
+    }
+    return TX_OK;
+}

@@ -1,0 +1,31 @@
+/* The memory for activations and scratch that all plans of a session share. It only grows. */
+#ifndef TX_RUNTIME_HEAPS_H
+#define TX_RUNTIME_HEAPS_H
+
+#include "plan/memory.h"
+#include "runtime/step.h"
+
+typedef TX_LIST(tx_cl_memory) tx_memory_list;
+
+typedef struct {
+    tx_cl_queue *queue;
+    uint64_t max_alloc_bytes;
+    tx_arena arena;
+    tx_memory_list buffers, images;
+    tx_cl_memory counters; /* all zero between launches */
+} tx_heaps;
+
+/* Makes any buffer of the session hold at least `bytes` and their padding. If it grows, its contents are
+ * lost. */
+tx_status tx_heaps_grow(const tx_heaps *heaps, tx_cl_memory *buffer, uint64_t bytes, tx_error *err);
+
+/* Grows to what `memory` needs, and fills in `places` for the plan's activations, workspaces and counters. */
+tx_status tx_heaps_place(tx_heaps *heaps, const tx_plan *plan, const tx_memory_plan *memory, tx_place *places,
+                         tx_error *err);
+
+uint64_t tx_heaps_bytes(const tx_heaps *heaps);
+
+/* Leaves the heaps empty, and fit for use. */
+void tx_heaps_release(tx_heaps *heaps);
+
+#endif

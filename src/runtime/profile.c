@@ -1,0 +1,80 @@
+/* Times launches in batches, since one event says little of a kernel that takes a few microseconds. */
+#include "runtime/profile.h"
+
+#include <math.h>
+
+enum { MAX_REPEATS = 32, BATCHES = 3 };
+static const double batch_seconds = 1e-3, long_launch_seconds = 20e-3;
+
+tx_status tx_session_time(tx_session *session, const tx_step *step, double of_interest, double *seconds,
+                          tx_error *err)
+{
+    tx_cl_queue *queue = &session->timing_queue;
+    if (!queue->handle)
+        TX_TRY(tx_cl_queue_open(queue, &session->device->context, true, err));
+    TX_TRY(tx_cl_finish(&session->queue, err));
+    double once;
+    TX_TRY(tx_cl_time(queue, &step->range, 1, &once, err));
+    unsigned repeats =
+        once * MAX_REPEATS < batch_seconds ? MAX_REPEATS : (unsigned)(batch_seconds / once) + 1;
+
+    *seconds = INFINITY;
+    for (int i = 0; i < BATCHES; i++) {
+        double each;
+        TX_TRY(tx_cl_time(queue, &step->range, repeats, &each, err));
+        *seconds = fmin(*seconds, each);
+        if (*seconds > long_launch_seconds || *seconds > 1.5 * of_interest)
+            break;
+    }
+    return TX_OK;
+}
+
+/* The texts are copied, since the plan may be dropped while the profile is still read. */
+static bool record(tx_session *session, const tx_launch *launch, double seconds)
+{
+    tx_arena *arena = &session->profile_arena;
+    size_t count = launch->node ? launch->node->origins.count : 0;
+    const char **nodes = TX_NEW(arena, const char *, count);
+    for (size_t i = 0; nodes && i < count; i++)
+        nodes[i] = tx_arena_format(arena, "%s", launch->node->origins.at[i]);
+    tx_launch_info info = { .kernel = tx_arena_format(arena, "%s", launch->kernel.name),
+                            .schedule = tx_arena_format(arena, "%s", launch->schedule),
+                            .nodes = nodes,
+                            .node_count = count,
+                            .milliseconds = seconds * 1e3,
+                            .operations = launch->operations,
+                            .bytes = launch->bytes };
+    return !arena->failed && TX_APPEND(arena, &session->profile, info);
+}
+
+static tx_status time_each_launch(tx_session *session, tx_error *err)
+{
+    const tx_executable *executable = session->current;
+    size_t count = executable->plan->launches.count;
+    for (size_t i = 0; i < count; i++) {
+        double seconds;
+        TX_TRY(tx_report(&session->progress, "profiling", i, count, err));
+        TX_TRY(tx_session_time(session, &executable->steps[i], INFINITY, &seconds, err));
+        if (!record(session, &executable->plan->launches.at[i], seconds))
+            return tx_fail_memory(err);
+    }
+    return tx_report(&session->progress, "profiling", count, count, err);
+}
+
+tx_status tx_session_profile(tx_session *session, tx_error *err)
+{
+    TX_TRY(tx_session_run(session, err));
+    tx_arena_release(&session->profile_arena);
+    session->profile_arena = (tx_arena){ 0 };
+    session->profile.at = NULL;
+    session->profile.count = session->profile.capacity = 0;
+    tx_status status = time_each_launch(session, err);
+    if (status != TX_OK)
+        session->profile.count = 0;
+    return status;
+}
+
+const tx_launch_info *tx_session_launch(const tx_session *session, size_t index)
+{
+    return session && index < session->profile.count ? &session->profile.at[index] : NULL;
+}

@@ -1,0 +1,40 @@
+/* The programs of a session. Each kernel is built once, with many others, and found again by its hash. */
+#ifndef TX_RUNTIME_PROGRAMS_H
+#define TX_RUNTIME_PROGRAMS_H
+
+#include "plan/plan.h"
+#include "runtime/device.h"
+#include "runtime/options.h"
+
+typedef struct tx_program {
+    struct tx_program *next;
+    cl_program handle; /* NULL if it did not build */
+    tx_error failure;
+    bool is_marked;
+    size_t kernel_count;
+    uint64_t hashes[];
+} tx_program;
+
+typedef struct {
+    tx_device *device;
+    tx_program *first;
+    size_t built; /* from source */
+} tx_programs;
+
+/* Whether the kernel's program has to be rebuilt from its uncovered PTX. */
+bool tx_kernel_hides_ptx(const tx_plan *plan, const tx_kernel *kernel);
+
+/* Builds those kernels of `launches` that are missing. A kernel that the compiler refuses is no error: it
+ * gets a program without a handle. With `probing`, one such kernel that hides PTX stands for all built with
+ * it. Of the plan, only the prelude and the target are read. */
+tx_status tx_programs_build(tx_programs *programs, const tx_plan *plan, const tx_launch *launches,
+                            size_t count, bool probing, const tx_progress *progress, tx_error *err);
+
+/* NULL if the kernel is missing. */
+tx_program *tx_programs_find(const tx_programs *programs, const tx_kernel *kernel);
+
+/* A sweep releases the programs of all plans that were not marked since the last sweep. */
+void tx_programs_mark(tx_programs *programs, const tx_plan *plan);
+void tx_programs_sweep(tx_programs *programs);
+
+#endif

@@ -1,0 +1,221 @@
+/* A session's life, its inputs and its outputs. */
+#include "runtime/session.h"
+
+#include "onnx/import.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static tx_status set_up(tx_session *session, tx_error *err)
+{
+    tx_device *device = session->device;
+    session->programs = (tx_programs){ .device = device };
+    session->constants = (tx_constants){ .queue = &session->queue };
+    session->heaps =
+        (tx_heaps){ .queue = &session->queue, .max_alloc_bytes = device->target.max_alloc_bytes };
+    TX_TRY(tx_cl_queue_open(&session->queue, &device->context, false, err));
+
+    size_t inputs = tx_model_input_count(session->model), outputs = tx_model_output_count(session->model);
+    session->inputs = TX_NEW(&session->arena, tx_port, inputs);
+    session->outputs = TX_NEW(&session->arena, tx_port, outputs);
+    session->shapes = TX_NEW(&session->arena, tx_shape, inputs);
+    session->varying = TX_NEW(&session->arena, uint8_t, inputs);
+    if (!session->inputs || !session->outputs || !session->shapes || !session->varying)
+        return tx_fail_memory(err);
+    session->input_count = inputs;
+    session->output_count = outputs;
+    for (size_t i = 0; i < inputs; i++)
+        session->inputs[i].name = tx_model_input(session->model, i)->name;
+    for (size_t i = 0; i < outputs; i++)
+        session->outputs[i].name = tx_model_output(session->model, i)->name;
+    return TX_OK;
+}
+
+tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_session_options *options,
+                            tx_session **out, tx_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !model || !out)
+        return tx_fail(err, TX_MISUSE, "tx_session_create: the device, the model or `out` is NULL");
+    tx_session_options chosen;
+    TX_TRY(tx_options_read(&chosen, sizeof chosen, options, err));
+    TX_TRY(tx_options_check_modes(chosen.precision, chosen.storage, err));
+    TX_TRY(tx_model_check_operators(model, err));
+
+    tx_session *session = malloc(sizeof *session);
+    if (!session)
+        return tx_fail_memory(err);
+    *session = (tx_session){ .device = device,
+                             .model = model,
+                             .precision = chosen.precision,
+                             .storage = chosen.storage,
+                             .progress = { chosen.progress, chosen.progress_context } };
+    tx_status status = set_up(session, err);
+    if (status == TX_OK)
+        *out = session;
+    else
+        tx_session_destroy(session);
+    return status;
+}
+
+void tx_session_destroy(tx_session *session)
+{
+    if (!session)
+        return;
+    if (session->queue.handle)
+        (void)tx_cl_finish(&session->queue, NULL);
+    tx_session_drop_plans(session);
+    tx_programs_sweep(&session->programs);
+    for (size_t i = 0; i < session->input_count; i++)
+        tx_cl_memory_release(&session->device->context, &session->inputs[i].own);
+    for (size_t i = 0; i < session->output_count; i++)
+        tx_cl_memory_release(&session->device->context, &session->outputs[i].own);
+    tx_cl_queue_close(&session->timing_queue);
+    tx_cl_queue_close(&session->queue);
+    tx_arena_release(&session->profile_arena);
+    tx_arena_release(&session->arena);
+    free(session);
+}
+
+typedef enum { INPUT, OUTPUT } direction;
+
+static tx_status find_port(const tx_session *session, direction side, const char *name, tx_port **out,
+                           tx_error *err)
+{
+    if (!session)
+        return tx_fail(err, TX_MISUSE, "the session is NULL");
+    const char *noun = side == INPUT ? "input" : "output";
+    tx_port *ports = side == INPUT ? session->inputs : session->outputs;
+    size_t count = side == INPUT ? session->input_count : session->output_count;
+    for (size_t i = 0; i < count; i++) {
+        if (name ? strcmp(name, ports[i].name) == 0 : count == 1) {
+            *out = &ports[i];
+            return TX_OK;
+        }
+    }
+    tx_text names = { 0 };
+    for (size_t i = 0; i < count; i++)
+        tx_text_add(&names, "%s'%s'", i ? ", " : ": ", ports[i].name);
+    if (name)
+        tx_error_set(err, "the model has no %s '%.100s'; it has %zu%s", noun, name, count,
+                     tx_text_string(&names));
+    else
+        tx_error_set(err, "name the %s, as the model has %zu%s", noun, count, tx_text_string(&names));
+    tx_text_release(&names);
+    return TX_MISUSE;
+}
+
+static tx_status check_host_data(const tx_shape *shape, const void *data, size_t size, tx_error *err)
+{
+    if (!shape || (!data && size))
+        return tx_fail(err, TX_MISUSE, "the %s is NULL", shape ? "data" : "shape");
+    size_t bytes;
+    TX_TRY(tx_shape_bytes(shape, &bytes, err));
+    return size == bytes ? TX_OK : tx_fail(err, TX_MISUSE, "its shape takes %zu bytes, not %zu", bytes, size);
+}
+
+tx_status tx_session_set_input(tx_session *session, const char *name, const tx_shape *shape, const void *data,
+                               size_t size, tx_error *err)
+{
+    tx_port *port;
+    TX_TRY(find_port(session, INPUT, name, &port, err));
+    if (check_host_data(shape, data, size, err) != TX_OK)
+        return tx_fail_within(err, TX_MISUSE, "input '%s'", port->name);
+    tx_status status = TX_OK;
+    if (!port->has_shape || port->bound || !tx_shapes_equal(shape, &port->shape)) {
+        TX_TRY(tx_model_check_input(session->model, (size_t)(port - session->inputs), shape, err));
+        session->current = NULL;
+        port->bound = NULL;
+        port->shape = *shape;
+        status = tx_heaps_grow(&session->heaps, &port->own, size, err);
+    }
+    if (status == TX_OK)
+        status = tx_cl_write(&session->queue, &port->own, 0, data, size, err);
+    port->has_shape = status == TX_OK;
+    if (status == TX_OK)
+        return TX_OK;
+    session->current = NULL;
+    return tx_fail_within(err, status, "input '%s'", port->name);
+}
+
+static tx_status check_owner(const tx_session *session, const tx_port *port, const tx_tensor *tensor,
+                             tx_error *err)
+{
+    if (tensor && tensor->device != session->device)
+        return tx_fail(err, TX_MISUSE, "the tensor for '%s' belongs to another device", port->name);
+    return TX_OK;
+}
+
+/* A new tensor may have the address of a destroyed one, so binding always calls for a prepare. */
+static void bind_port(tx_session *session, tx_port *port, const tx_tensor *tensor)
+{
+    session->current = NULL;
+    port->bound = tensor;
+    port->has_data = false;
+    tx_cl_memory_release(&session->device->context, &port->own);
+}
+
+tx_status tx_session_bind_input(tx_session *session, const char *name, const tx_tensor *tensor, tx_error *err)
+{
+    tx_port *port;
+    TX_TRY(find_port(session, INPUT, name, &port, err));
+    TX_TRY(check_owner(session, port, tensor, err));
+    if (tensor) {
+        TX_TRY(tx_model_check_input(session->model, (size_t)(port - session->inputs), &tensor->shape, err));
+        port->shape = tensor->shape;
+    }
+    if (tensor || port->bound) {
+        bind_port(session, port, tensor);
+        port->has_shape = tensor != NULL;
+    }
+    return TX_OK;
+}
+
+tx_status tx_session_bind_output(tx_session *session, const char *name, tx_tensor *tensor, tx_error *err)
+{
+    tx_port *port;
+    TX_TRY(find_port(session, OUTPUT, name, &port, err));
+    TX_TRY(check_owner(session, port, tensor, err));
+    if (tensor || port->bound)
+        bind_port(session, port, tensor);
+    return TX_OK;
+}
+
+tx_status tx_session_output_shape(const tx_session *session, const char *name, tx_shape *shape, tx_error *err)
+{
+    tx_port *port;
+    TX_TRY(find_port(session, OUTPUT, name, &port, err));
+    if (!shape)
+        return tx_fail(err, TX_MISUSE, "output '%s': `shape` is NULL", port->name);
+    if (!port->has_shape)
+        return tx_fail(err, TX_MISUSE, "output '%s' has no shape before a prepare or a run", port->name);
+    *shape = port->shape;
+    return TX_OK;
+}
+
+tx_status tx_session_get_output(tx_session *session, const char *name, void *data, size_t size, tx_error *err)
+{
+    tx_port *port;
+    TX_TRY(find_port(session, OUTPUT, name, &port, err));
+    if (!port->has_data)
+        return tx_fail(err, TX_MISUSE, "output '%s' has not been computed: run the session first",
+                       port->name);
+    if (check_host_data(&port->shape, data, size, err) != TX_OK)
+        return tx_fail_within(err, TX_MISUSE, "output '%s'", port->name);
+    return tx_cl_read(&session->queue, port->bound ? &port->bound->memory : &port->own, 0, data, size, err);
+}
+
+const tx_session_stats *tx_session_get_stats(tx_session *session)
+{
+    if (!session)
+        return NULL;
+    tx_session_stats *stats = &session->stats;
+    stats->programs_built = session->programs.built;
+    stats->device_bytes = tx_constants_bytes(&session->constants) + tx_heaps_bytes(&session->heaps);
+    for (size_t i = 0; i < session->input_count; i++)
+        stats->device_bytes += session->inputs[i].own.bytes;
+    for (size_t i = 0; i < session->output_count; i++)
+        stats->device_bytes += session->outputs[i].own.bytes;
+    return stats;
+}

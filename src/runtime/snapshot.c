@@ -1,0 +1,176 @@
+/* Copies of what a launch writes, and the distance between two of them. */
+#include "runtime/snapshot.h"
+
+#include "base/dtype.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { SPOILT_BYTE = 0xff }; /* a NaN in every float type */
+
+/* The bytes that a binding writes to a tensor; 0 if it writes none. */
+static size_t written_bytes(const tx_executable *executable, tx_binding binding)
+{
+    const tx_block *block = &executable->plan->blocks.at[binding.block];
+    const tx_spot *spot = &executable->memory.spots[binding.block];
+    if (!binding.is_written || !block->value || spot->bytes == 0)
+        return 0;
+    return block->width ? (size_t)spot->width * spot->height * 4 * tx_dtype_size(block->value->stored)
+                        : (size_t)spot->bytes;
+}
+
+static tx_status spoil(tx_session *session, uint32_t block, uint8_t *scratch, size_t bytes, tx_error *err)
+{
+    const tx_place *place = &session->current->places[block];
+    const tx_spot *spot = &session->current->memory.spots[block];
+    if (!spot->width)
+        return tx_cl_fill(&session->queue, &place->memory, place->offset, SPOILT_BYTE, bytes, err);
+    memset(scratch, SPOILT_BYTE, bytes);
+    return tx_cl_write_image(&session->queue, &place->memory, spot->width, spot->height, scratch, err);
+}
+
+static tx_status fetch(tx_session *session, uint32_t block, uint8_t *out, size_t bytes, tx_error *err)
+{
+    const tx_place *place = &session->current->places[block];
+    const tx_spot *spot = &session->current->memory.spots[block];
+    if (spot->width)
+        return tx_cl_read_image(&session->queue, &place->memory, spot->width, spot->height, out, err);
+    return tx_cl_read(&session->queue, &place->memory, place->offset, out, bytes, err);
+}
+
+typedef tx_status block_fn(tx_session *session, uint32_t block, uint8_t *data, size_t bytes, tx_error *err);
+
+static tx_status for_each_written(tx_session *session, const tx_launch *launch, block_fn *visit,
+                                  uint8_t *data, tx_error *err)
+{
+    for (uint32_t b = 0; b < launch->binding_count; b++) {
+        size_t bytes = written_bytes(session->current, launch->bindings[b]);
+        if (bytes)
+            TX_TRY(visit(session, launch->bindings[b].block, data, bytes, err));
+        data += bytes;
+    }
+    return TX_OK;
+}
+
+tx_status tx_snapshot_take(tx_snapshot *snapshot, tx_session *session, size_t launch, const tx_step *step,
+                           tx_error *err)
+{
+    const tx_launch *planned = &session->current->plan->launches.at[launch];
+    size_t size = 0;
+    for (uint32_t b = 0; b < planned->binding_count; b++)
+        size += written_bytes(session->current, planned->bindings[b]);
+    if (!snapshot->data || size > snapshot->size) {
+        tx_snapshot_release(snapshot);
+        snapshot->data = malloc(size + 1);
+        if (!snapshot->data)
+            return tx_fail_memory(err);
+        snapshot->size = size;
+    }
+    TX_TRY(for_each_written(session, planned, spoil, snapshot->data, err));
+    TX_TRY(tx_cl_launch(&session->queue, &step->range, err));
+    return for_each_written(session, planned, fetch, snapshot->data, err);
+}
+
+void tx_snapshot_release(tx_snapshot *snapshot)
+{
+    free(snapshot->data);
+    *snapshot = (tx_snapshot){ 0 };
+}
+
+/* Where the padding lanes lie. Buffers and images alike hold their elements in the layout's order. */
+typedef struct {
+    size_t lanes, last_lanes; /* in a block of the packed axis, and in its last block */
+    size_t blocks, stride;    /* of the packed axis; the stride counts blocks of lanes */
+    size_t elements;          /* with the padding */
+} packing;
+
+static packing packing_of(const tx_value *value, const int64_t *symbols)
+{
+    const tx_layout *layout = &value->layout;
+    packing p = { .lanes = layout->lanes,
+                  .last_lanes = layout->lanes,
+                  .blocks = 1,
+                  .stride = 1,
+                  .elements = layout->lanes };
+    for (uint32_t i = 0; i < value->shape.rank; i++) {
+        size_t extent = (size_t)tx_evaluate(value->shape.at[layout->order[i]], symbols).i;
+        if (p.lanes > 1 && layout->order[i] == layout->packed_axis) {
+            p.last_lanes = (extent + p.lanes - 1) % p.lanes + 1;
+            p.blocks = extent = (extent + p.lanes - 1) / p.lanes;
+            p.stride = 1;
+        } else {
+            p.stride *= extent;
+        }
+        p.elements *= extent;
+    }
+    return p;
+}
+
+static bool is_padding(const packing *p, size_t position)
+{
+    return p->last_lanes < p->lanes && position % p->lanes >= p->last_lanes &&
+           position / p->lanes / p->stride % p->blocks == p->blocks - 1;
+}
+
+static double float_at(const uint8_t *at, tx_dtype type)
+{
+    uint16_t narrow;
+    float single;
+    double wide;
+    switch (type) {
+    case TX_FLOAT32:
+        memcpy(&single, at, sizeof single);
+        return single;
+    case TX_FLOAT64:
+        memcpy(&wide, at, sizeof wide);
+        return wide;
+    default:
+        memcpy(&narrow, at, sizeof narrow);
+        return type == TX_FLOAT16 ? tx_half_to_float(narrow) : tx_bfloat_to_float(narrow);
+    }
+}
+
+static double tensor_error(const uint8_t *got, const uint8_t *want, const tx_value *value,
+                           const int64_t *symbols)
+{
+    packing p = packing_of(value, symbols);
+    size_t size = tx_dtype_size(value->stored);
+    if (memcmp(got, want, p.elements * size) == 0)
+        return 0;
+    bool is_float = tx_dtype_is_float(value->stored);
+    double difference = 0, norm = 0;
+    for (size_t i = 0; i < p.elements; i++, got += size, want += size) {
+        if (is_padding(&p, i))
+            continue;
+        if (!is_float) {
+            if (memcmp(got, want, size) != 0)
+                return INFINITY;
+            continue;
+        }
+        double a = float_at(got, value->stored), b = float_at(want, value->stored);
+        if (isfinite(a) && isfinite(b)) {
+            difference += (a - b) * (a - b);
+            norm += b * b;
+        } else if (a != b && !(isnan(a) && isnan(b))) {
+            return INFINITY;
+        }
+    }
+    return difference == 0 ? 0 : norm == 0 ? INFINITY : sqrt(difference / norm);
+}
+
+double tx_snapshot_error(const tx_snapshot *got, const tx_snapshot *want, const tx_executable *executable,
+                         size_t launch)
+{
+    const tx_launch *planned = &executable->plan->launches.at[launch];
+    double worst = 0;
+    size_t offset = 0;
+    for (uint32_t b = 0; b < planned->binding_count; b++) {
+        size_t bytes = written_bytes(executable, planned->bindings[b]);
+        const tx_value *value = executable->plan->blocks.at[planned->bindings[b].block].value;
+        if (bytes)
+            worst = fmax(worst,
+                         tensor_error(got->data + offset, want->data + offset, value, executable->symbols));
+        offset += bytes;
+    }
+    return worst;
+}

@@ -1,0 +1,24 @@
+/* Copies of what a launch writes, by which the tuner checks one candidate against another. */
+#ifndef TX_RUNTIME_SNAPSHOT_H
+#define TX_RUNTIME_SNAPSHOT_H
+
+#include "runtime/session.h"
+
+/* Zero is an empty one. */
+typedef struct {
+    uint8_t *data; /* the written tensors one after another, each with its padding lanes */
+    size_t size;
+} tx_snapshot;
+
+/* Spoils all that a launch of the current plan writes, runs `step` in its place, and copies the result. */
+tx_status tx_snapshot_take(tx_snapshot *snapshot, tx_session *session, size_t launch, const tx_step *step,
+                           tx_error *err);
+
+/* The largest, over the written tensors, of the norm of the difference over the norm of `want`. It is
+ * infinite if integers differ, or if a value is not finite on one side only. */
+double tx_snapshot_error(const tx_snapshot *got, const tx_snapshot *want, const tx_executable *executable,
+                         size_t launch);
+
+void tx_snapshot_release(tx_snapshot *snapshot);
+
+#endif

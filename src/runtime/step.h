@@ -1,0 +1,27 @@
+/* A launch made ready for the queue: a kernel object of its own, with its arguments and sizes set. */
+#ifndef TX_RUNTIME_STEP_H
+#define TX_RUNTIME_STEP_H
+
+#include "runtime/programs.h"
+
+/* Where a block lies. The memory is borrowed. */
+typedef struct {
+    tx_cl_memory memory;
+    uint64_t offset;
+} tx_place;
+
+/* Zero is no step. */
+typedef struct {
+    tx_cl_range range;
+    uint64_t *arguments; /* what each was last set to */
+} tx_step;
+
+/* The kernel must have been through tx_programs_build. TX_DEVICE means that it cannot be used. */
+tx_status tx_step_create(tx_step *step, const tx_programs *programs, const tx_launch *launch, tx_error *err);
+
+/* Sets the sizes, and those arguments that have changed. `places` is indexed by block. */
+tx_status tx_step_bind(tx_step *step, const tx_cl_context *context, const tx_launch *launch,
+                       const tx_place *places, const int64_t *symbols, tx_error *err);
+void tx_step_release(tx_step *step, const tx_cl_context *context);
+
+#endif
