@@ -49,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     both = [parse_variant("f16"), parse_variant("f32")]
     add("--variants", nargs="*", type=parse_variant, default=both, metavar="VARIANT", help="default: f16 f32")
     add("--tune", type=positive, default=10, metavar="S", help="tuning for each model of a -tuned variant")
+    add("--runs", type=positive, metavar="N", help="texelrt's timed runs; default: a second's worth")
     add("--peers", nargs="*", choices=peers.NAMES, help="default: those found")
     add("--mnn", type=Path, metavar="PATH", help="an install with bin/MNNConvert, include and lib/libMNN.so")
     args = parser.parse_args()
@@ -79,7 +80,8 @@ def measure_texelrt(
     all_right = True
     for variant, case in pairs:
         tuning = ["--tune", args.tune] if variant.tuned else []
-        record = attempt(texelrt.bench, case, variant.precision, [*options(variant), *tuning])
+        runs = ["--runs", args.runs] if args.runs else []
+        record = attempt(texelrt.bench, case, variant.precision, [*options(variant), *tuning, *runs])
         results.add(report.OURS + variant.name, case.name, record)
         all_right &= "failure" not in record
     return all_right
@@ -91,8 +93,8 @@ def main() -> int:
     results = Results("speed", texelrt.device_name(), args.json)
     names = peers.find(results.device, args.mnn) if args.peers is None else args.peers
     note(f"device: {results.device}; peers: {', '.join(names) or 'none'}")
-    cases = write_missing(args.dir, args.models, args.jobs)
-    note(f"the suite is in {args.dir}")
+    cases = write_missing(args.dir, args.models, args.jobs) if names or args.variants else []
+    note(f"{len(cases)} models are ready in {args.dir}")
     with tempfile.TemporaryDirectory(prefix="texelrt-bench-") as folder:
         work = Path(folder)
         all_right = measure_texelrt(texelrt, cases, results, work, args)
