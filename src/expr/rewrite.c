@@ -90,8 +90,8 @@ static const tx_expr *step(walk *w, const tx_expr *e)
         changed |= args[i] != e->args[i];
     }
     const tx_expr *result = changed ? rebuild(w->pool, e, args) : e;
-    /* A node that folds to one of its operands must not meet the rule a second time. */
-    bool folded = false;
+    /* A node that folds to something from inside it has met the rule already. */
+    bool folded = e->op > TX_OP_READ && result->op <= TX_OP_READ;
     for (uint32_t i = 0; changed && i < e->count; i++)
         folded |= result == args[i];
     if (w->rule && !folded && (!w->slots || e->op == TX_OP_VAR))

@@ -192,7 +192,7 @@ tx_value *tx_graph_add_value(tx_graph *graph, tx_dtype type, const tx_dims *shap
 tx_value *tx_graph_table(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_expr *body);
 
 /* Calls `visit` on each distinct LOAD of each of a node's expressions. */
-void tx_node_visit_loads(tx_graph *graph, const tx_node *node, tx_visit_fn *visit, void *context);
+void tx_node_visit_loads(const tx_graph *graph, const tx_node *node, tx_visit_fn *visit, void *context);
 
 /* Rewrites a node's operands and stored expressions. */
 void tx_node_rewrite(tx_graph *graph, tx_node *node, tx_rewrite_fn *rule, void *context);

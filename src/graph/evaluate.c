@@ -1,0 +1,200 @@
+/* The host evaluator: folds constants and packs weights, by running their producers on a tape. */
+#include "graph/tape.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+enum { MAX_THREADS = 4, ELEMENTS_PER_THREAD = 1 << 18 };
+
+/* ---- Maps ---- */
+
+typedef struct {
+    const tx_tape *tape;
+    tx_dtype type;
+    char *out;
+    int64_t first, last;
+    pthread_t thread;
+    bool has_thread, done;
+} share;
+
+static void store_halves(char *restrict out, const float *lanes, int64_t count)
+{
+    for (int64_t lane = 0; lane < count; lane++) {
+        uint16_t half = tx_half_from_float(lanes[lane]);
+        memcpy(out + lane * (int64_t)sizeof half, &half, sizeof half);
+    }
+}
+
+static void store_block(void *context, const tx_block *block)
+{
+    const share *s = context;
+    size_t size = tx_dtype_size(s->type);
+    char *out = s->out + (size_t)block->position * size;
+    if (s->type == TX_FLOAT32)
+        memcpy(out, block->lanes, (size_t)block->count * size);
+    else if (s->type == TX_FLOAT16)
+        store_halves(out, block->lanes, block->count);
+    else
+        for (int64_t lane = 0; lane < block->count; lane++)
+            tx_scalar_write(s->type, out, lane, tx_block_at(block, lane));
+}
+
+static void *run_share(void *context)
+{
+    share *s = context;
+    s->done = tx_tape_run(s->tape, s->first, s->last, store_block, s);
+    return NULL;
+}
+
+static bool run_map(const tx_tape *tape, tx_dtype type, void *out)
+{
+    int64_t count = tx_min(tape->blocks * tape->width / ELEMENTS_PER_THREAD, MAX_THREADS);
+    count = count > 1 ? tx_max(tx_min(count, sysconf(_SC_NPROCESSORS_ONLN)), 1) : 1;
+    share shares[MAX_THREADS];
+    for (int64_t i = 0; i < count; i++) {
+        share *s = &shares[i];
+        *s = (share){ .tape = tape,
+                      .type = type,
+                      .out = out,
+                      .first = tape->blocks * i / count,
+                      .last = tape->blocks * (i + 1) / count };
+        s->has_thread = i > 0 && pthread_create(&s->thread, NULL, run_share, s) == 0;
+    }
+    bool done = true;
+    for (int64_t i = 0; i < count; i++) {
+        if (shares[i].has_thread)
+            pthread_join(shares[i].thread, NULL);
+        else
+            run_share(&shares[i]);
+        done &= shares[i].done;
+    }
+    return done;
+}
+
+/* ---- Reductions. The inner axes are the last, so each result comes from consecutive points. ---- */
+
+typedef struct {
+    tx_reduce_kind kind;
+    tx_dtype type;
+    void *out;
+    int64_t length, seen, written, best_at;
+    tx_scalar total;
+} reduction;
+
+static void accumulate(reduction *r, tx_dtype type, tx_scalar element)
+{
+    if (r->kind <= TX_REDUCE_MAX) {
+        r->total = r->seen ? tx_scalar_apply(tx_reduce_op(r->kind), type, r->total, element) : element;
+        return;
+    }
+    bool least = r->kind <= TX_REDUCE_ARG_MIN_LAST;
+    tx_op beats = r->kind == TX_REDUCE_ARG_MIN_LAST || r->kind == TX_REDUCE_ARG_MAX_LAST ? TX_OP_LESS_EQUAL
+                                                                                         : TX_OP_LESS;
+    if (r->seen == 0 ||
+        tx_scalar_apply(beats, type, least ? element : r->total, least ? r->total : element).i) {
+        r->total = element;
+        r->best_at = r->seen;
+    }
+}
+
+static void reduce_block(void *context, const tx_block *block)
+{
+    reduction *r = context;
+    tx_dtype type = tx_dtype_is_float(block->type) ? TX_FLOAT64 : block->type;
+    for (int64_t lane = 0; lane < block->count; lane++) {
+        accumulate(r, type, tx_block_at(block, lane));
+        if (++r->seen < r->length)
+            continue;
+        tx_scalar_write(r->type, r->out, r->written++,
+                        r->kind <= TX_REDUCE_MAX ? r->total : (tx_scalar){ .i = r->best_at });
+        r->seen = 0;
+    }
+}
+
+static bool run_reduction(const tx_tape *tape, const tx_node *node, tx_dtype type, void *out)
+{
+    tx_dims inner = tx_node_inner_extents(node);
+    reduction r = { .kind = node->reduce, .type = type, .out = out, .length = tx_dims_count(&inner) };
+    return tx_tape_run(tape, 0, tape->blocks, reduce_block, &r);
+}
+
+/* ---- Constants ---- */
+
+static tx_status run_producer(tx_graph *graph, const tx_value *constant, void *out, tx_error *err)
+{
+    const tx_node *node = constant->producer;
+    if (tx_dims_empty(&constant->shape))
+        return TX_OK;
+    tx_arena scratch = { 0 };
+    tx_tape tape;
+    tx_status status = tx_tape_compile(graph, &node->axes, tx_node_body(graph, node), &scratch, &tape, err);
+    if (status == TX_OK && !(node->kind == TX_NODE_MAP ? run_map(&tape, constant->type, out)
+                                                       : run_reduction(&tape, node, constant->type, out)))
+        status = tx_fail_memory(err);
+    tx_arena_release(&scratch);
+    return status;
+}
+
+static const void *contents_of(const tx_record *record)
+{
+    return record->value.data ? record->value.data : record->kept;
+}
+
+typedef struct {
+    const tx_graph *graph;
+    tx_record *missing;
+} search;
+
+static void find_missing(void *context, const tx_expr *load)
+{
+    search *s = context;
+    tx_record *source = tx_record_of(s->graph, tx_graph_source(s->graph, load));
+    if (!contents_of(source))
+        s->missing = source;
+}
+
+static bool keep(tx_graph *graph, tx_record *record)
+{
+    const tx_value *value = &record->value;
+    void *data =
+        tx_arena_array(graph->arena, (size_t)tx_dims_count(&value->shape), tx_dtype_size(value->type));
+    tx_error cause;
+    tx_status status = data ? run_producer(graph, value, data, &cause) : tx_fail_memory(&cause);
+    if (status == TX_OK)
+        record->kept = data;
+    else
+        tx_graph_fail(graph, status, "%s", cause.text);
+    return status == TX_OK;
+}
+
+/* Goes depth first without recursion, because a model sets the length of a chain of constants. */
+const void *tx_graph_contents(tx_graph *graph, const tx_value *constant)
+{
+    tx_record *goal = tx_record_of(graph, constant), *record = goal;
+    while (!contents_of(goal)) {
+        search s = { graph, NULL };
+        tx_node_visit_loads(graph, record->value.producer, find_missing, &s);
+        if (s.missing) {
+            s.missing->wanted = record;
+            record = s.missing;
+        } else if (!keep(graph, record)) {
+            return NULL;
+        } else if (record != goal) {
+            record = record->wanted;
+        }
+    }
+    return contents_of(goal);
+}
+
+tx_status tx_graph_evaluate(tx_graph *graph, const tx_value *constant, void *out, tx_error *err)
+{
+    TX_TRY(tx_graph_status(graph, err));
+    if (constant->kind != TX_VALUE_CONSTANT)
+        return tx_fail(err, TX_MISUSE, "tensor %u is not a constant", (unsigned)constant->id);
+    const void *data = contents_of(tx_record_of(graph, constant));
+    if (!data)
+        return run_producer(graph, constant, out, err);
+    if (!tx_dims_empty(&constant->shape))
+        memcpy(out, data, (size_t)tx_dims_count(&constant->shape) * tx_dtype_size(constant->type));
+    return TX_OK;
+}
