@@ -70,7 +70,6 @@ typedef struct {
     TX_LIST(tx_parameter) parameters;
     TX_LIST(tx_definition) definitions;
     TX_LIST(tx_function) functions;
-    const char *helpers;  /* OpenCL C before the skeleton, or NULL */
     const char *skeleton; /* OpenCL C that defines NAME(tile), or NULL */
 
     const char *label; /* starts the kernel's name */

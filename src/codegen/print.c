@@ -212,7 +212,7 @@ static uint32_t print_body(tx_text *text, const tx_code *code)
     print_list(text, code, symbols, AS_PARAMETERS);
     tx_text_add(text, "\n#define ARGUMENTS ");
     print_list(text, code, symbols, AS_ARGUMENTS);
-    tx_text_add(text, "\n%s%s", tx_text_string(&functions), code->helpers ? code->helpers : "");
+    tx_text_add(text, "\n%s", tx_text_string(&functions));
     if (code->skeleton)
         tx_text_add(text, "\n%s", code->skeleton);
     text->failed |= functions.failed;

@@ -34,6 +34,7 @@ typedef struct {
     /* How it is stored; `type` and plain until the passes choose. */
     tx_dtype stored;
     tx_layout layout;
+    bool needs_range; /* its values may not fit a half */
 } tx_value;
 
 typedef enum {

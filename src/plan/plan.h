@@ -85,6 +85,7 @@ typedef struct {
     const char *prelude;
     TX_LIST(tx_block) blocks;
     TX_LIST(tx_launch) launches;
+    TX_LIST(uint32_t) block_of;    /* by tensor; UINT32_MAX if it has none */
     int64_t hints[TX_MAX_SYMBOLS]; /* the symbols for the inputs of the request */
 } tx_plan;
 

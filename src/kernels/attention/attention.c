@@ -1,0 +1,183 @@
+/* Candidates and accessors for attention_tiled.cl and attention_mma.cl. */
+#include "kernels/attention/attention.h"
+
+#include "base/integer.h"
+#include "kernels/operands.h"
+
+#include <math.h>
+
+extern const char tx_cl_attention_tiled[], tx_cl_attention_mma[];
+
+enum { CHUNK_BYTES = 16, EXCHANGE_BYTES = 32, TILED_ROW_ITEMS = 8, MMA_KEYS = 64 };
+
+typedef struct {
+    uint32_t lanes; /* 8 on tensor cores, else 4 */
+    uint32_t queries, keys, buffers;
+} schedule;
+
+typedef struct {
+    tx_axes batch, query, column, key, depth;
+} roles;
+
+static roles roles_of(const tx_node *node)
+{
+    const tx_attention *a = &node->attention;
+    uint32_t query = 1U << a->query, column = 1U << a->column;
+    return (roles){ tx_axes_of(node, ~(node->inner | query | column)), tx_axes_of(node, query),
+                    tx_axes_of(node, column), tx_axes_of(node, 1U << a->key),
+                    tx_axes_of(node, 1U << a->depth) };
+}
+
+static bool on_tensor_cores(const schedule *s)
+{
+    return s->lanes == TX_MAX_LANES;
+}
+
+/* Chunks in a row of this axis; the matrix instructions take them in pairs. */
+static uint32_t count_chunks(const tx_node *node, uint32_t axis, const schedule *s)
+{
+    return (uint32_t)tx_round_up(tx_ceil_div(node->axes.at[axis]->value.i, s->lanes),
+                                 on_tensor_cores(s) ? 2 : 1);
+}
+
+static uint32_t group_size(const schedule *s)
+{
+    return on_tensor_cores(s) ? 2 * s->queries : s->queries / 2 * TILED_ROW_ITEMS;
+}
+
+/* Rows have an odd number of chunks, so that neighbours start in different banks. */
+static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
+{
+    uint32_t depth = count_chunks(node, node->attention.depth, s) | 1;
+    uint32_t columns = count_chunks(node, node->attention.column, s) | 1;
+    if (!on_tensor_cores(s))
+        return (s->queries * (depth + (s->keys / 4 | 1)) + s->keys * (uint32_t)tx_max(depth, columns)) *
+               CHUNK_BYTES;
+    uint32_t tiles = s->queries * depth + s->buffers * s->keys * (depth + columns);
+    return (uint32_t)tx_max(tiles, (int64_t)s->queries * 2 * columns) * CHUNK_BYTES;
+}
+
+/* floatLANES NAME(score)(PARAMETERS, int batch, int query, int chunk, floatLANES product), for a chunk of
+ * keys. Keys past the end score minus infinity, and the chunk itself may lie past the end. */
+static void emit_score(tx_code *code, const tx_node *node, const roles *r, const schedule *s, uint32_t lanes)
+{
+    tx_pool *pool = code->pool;
+    tx_code_function(code, tx_arena_format(code->arena, "float%u", lanes), "score",
+                     tx_arena_format(code->arena, "int batch, int query, int chunk, float%u product", lanes));
+    tx_patch patch = tx_patch_create(code, node);
+    uint32_t key = node->attention.key;
+    const tx_expr *keys = node->axes.at[key], *products[TX_MAX_LANES];
+    const tx_expr *chunks = tx_mul(pool, tx_blocks(pool, keys, s->keys), tx_int(pool, s->keys / lanes));
+    tx_axes_place(&patch, &r->batch, tx_code_variable(code, "batch", tx_axes_steps(pool, node, &r->batch, 1)),
+                  1);
+    tx_axes_place(&patch, &r->query, tx_code_variable(code, "query", tx_axes_steps(pool, node, &r->query, 1)),
+                  1);
+    const tx_expr *first = tx_mul(pool, tx_code_variable(code, "chunk", chunks), tx_int(pool, lanes));
+    tx_patch_place(&patch, key, first, lanes);
+    patch.valid = tx_less(pool, first, keys);
+    tx_code_input_lanes(code, "product", lanes, products);
+
+    const tx_expr *score = tx_select(pool, tx_less(pool, patch.index[key], keys),
+                                     tx_patch_lower(&patch, node->operands[TX_OPERAND_SCORE]),
+                                     tx_number(pool, TX_FLOAT32, -INFINITY));
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = lanes };
+    for (tx_point point = { 0 }; point.lane[key] < lanes; point.lane[key]++)
+        result.values[point.lane[key]] =
+            tx_replace(pool, tx_patch_at(&patch, score, &point), node->result, products[point.lane[key]]);
+    tx_code_add(code, &result);
+}
+
+static void emit_operands(tx_code *code, const tx_node *node, const roles *r, const schedule *s)
+{
+    static const char *const names[][3] = { { "load_q", "load_k", "load_v" },
+                                            { "fetch_q", "fetch_k", "fetch_v" } };
+    for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++) {
+        uint32_t columns = i == TX_OPERAND_V ? node->attention.column : node->attention.depth;
+        tx_operand operand = { .expr = node->operands[i],
+                               .batch = r->batch,
+                               .rows = i == TX_OPERAND_Q ? r->query : r->key,
+                               .columns = i == TX_OPERAND_V ? r->column : r->depth,
+                               .zero_extra_rows = true,
+                               .lanes = s->lanes,
+                               .step_chunks = count_chunks(node, columns, s),
+                               .steps = tx_int(code->pool, 1) };
+        if (on_tensor_cores(s))
+            tx_emit_fetch(code, node, names[1][i], &operand, false);
+        else
+            tx_emit_load(code, node, names[0][i], &operand);
+    }
+}
+
+static void generate(tx_code *code, const tx_node *node, const void *context)
+{
+    const schedule *s = context;
+    tx_pool *pool = code->pool;
+    roles r = roles_of(node);
+    emit_operands(code, node, &r, s);
+    emit_score(code, node, &r, s, on_tensor_cores(s) ? 2 : 4);
+    tx_emit_finish(
+        code, node,
+        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = s->lanes });
+
+    const tx_expr *queries = node->axes.at[node->attention.query],
+                  *tiles = tx_blocks(pool, queries, s->queries);
+    tx_code_define(code, "QUERIES", queries);
+    tx_code_define(code, "QUERY_TILES", tiles);
+    tx_code_define(code, "KEY_TILES", tx_blocks(pool, node->axes.at[node->attention.key], s->keys));
+    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, s->lanes));
+    tx_code_define_int(code, "TILE_QUERIES", s->queries);
+    tx_code_define_int(code, "TILE_KEYS", s->keys);
+    tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
+    tx_code_define_int(code, "COLUMN_CHUNKS", count_chunks(node, node->attention.column, s));
+    tx_code_define_int(code, "BUFFERS", s->buffers);
+    tx_code_define_int(code, "ZERO_MASKED_ROWS", node->attention.zero_masked_rows);
+    tx_code_define_int(code, "EXCHANGE_AT", scratch_bytes(node, s));
+    code->skeleton = on_tensor_cores(s) ? tx_cl_attention_mma : tx_cl_attention_tiled;
+    code->label = "attention";
+    code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));
+    code->group_size = group_size(s);
+    code->scratch_bytes =
+        scratch_bytes(node, s) + (code->target->emulate_ptx ? EXCHANGE_BYTES * code->group_size : 0);
+}
+
+static void add(tx_candidates *candidates, const schedule *s, double cost)
+{
+    const tx_target *target = candidates->target;
+    if (group_size(s) > target->max_group_size ||
+        scratch_bytes(candidates->node, s) >
+            (on_tensor_cores(s) ? target->ptx_local_bytes : target->local_bytes))
+        return;
+    const char *name = tx_arena_format(candidates->arena, "%s %ux%u buffers %u",
+                                       on_tensor_cores(s) ? "mma" : "tiled", s->queries, s->keys, s->buffers);
+    tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s }, sizeof *s);
+}
+
+/* Large tiles of queries read the keys fewer times, but there must be enough of them for the device. */
+static double cost_of_tile(const tx_candidates *candidates, uint32_t queries, uint32_t best)
+{
+    tx_pool *pool = candidates->graph->pool;
+    const tx_node *node = candidates->node;
+    roles r = roles_of(node);
+    int64_t count = tx_hint(pool, node->axes.at[node->attention.query]);
+    int64_t batches = tx_hint(pool, tx_axes_steps(pool, node, &r.batch, 1));
+    while (best > 32 && 2 * batches * tx_ceil_div(count, best) < candidates->target->compute_units)
+        best /= 2;
+    return fabs(log2((double)queries / (double)tx_min(best, tx_ceil_pow2(count))));
+}
+
+void tx_add_attention_candidates(tx_candidates *candidates)
+{
+    const tx_node *node = candidates->node;
+    bool use_tensor_cores = candidates->target->ptx && candidates->precision == TX_PRECISION_F16;
+    for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
+        use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
+    int64_t key_tiles = tx_ceil_div(node->axes.at[node->attention.key]->hi, MMA_KEYS);
+    for (uint32_t queries = 16; use_tensor_cores && queries <= 128; queries *= 2)
+        for (uint32_t buffers = 2; buffers <= 4; buffers += 2)
+            add(candidates,
+                &(schedule){ TX_MAX_LANES, queries, MMA_KEYS, (uint32_t)tx_min(buffers, key_tiles) },
+                cost_of_tile(candidates, queries, 64) + (buffers == 4 && key_tiles <= 4 ? 0 : 0.1 * buffers));
+    for (uint32_t queries = 8; queries <= 64; queries *= 2)
+        add(candidates, &(schedule){ 4, queries, 32, 1 }, 100 + cost_of_tile(candidates, queries, 32));
+    tx_keep_cheapest(candidates, 0, candidates->list.count);
+}

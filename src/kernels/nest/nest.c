@@ -1,0 +1,241 @@
+/* Builds a map, a reduction or a norm in the kernel IR. */
+#include "kernels/nest/nest.h"
+
+#include "base/integer.h"
+#include "kernels/axes.h"
+#include "kernels/nest/team.h"
+
+/* A walk of up to this many points a work-item is unrolled, so that what it loads stays in registers. */
+enum { MOST_UNROLLED_TRIPS = 8, MOST_UNROLLED_POINTS = 96, MOST_POINTS = 128 };
+
+/* Placeholders for a norm's statistics. */
+enum { SHIFT_REGISTER = 1, SCALE_REGISTER = 2, STATISTICS = 2 };
+
+typedef struct {
+    tx_code *code;
+    tx_pool *pool;
+    const tx_node *node;
+    const tx_nest_schedule *schedule;
+    tx_axes outer, inner;
+    tx_dimensions inner_dimensions;
+    tx_dispatch dispatch;
+    const tx_expr *local_id, *member, *active;
+    tx_patch patch;
+    const tx_expr *statistics[STATISTICS][TX_MAX_ACCUMULATORS]; /* by outer point */
+} nest;
+
+static tx_dimensions dimensions_of(const nest *n, const tx_axes *axes)
+{
+    tx_dimensions dimensions = { .count = axes->count };
+    for (uint32_t i = 0; i < axes->count; i++)
+        dimensions.at[i] = (tx_dimension){ n->node->axes.at[axes->at[i]], n->schedule->block[axes->at[i]] };
+    return dimensions;
+}
+
+static void place(nest *n, const tx_axes *axes, const tx_dimensions *dimensions, const tx_expr *item)
+{
+    tx_dims start = tx_dimensions_start(n->pool, dimensions, item);
+    for (uint32_t i = 0; i < axes->count; i++)
+        tx_patch_place(&n->patch, axes->at[i], start.at[i], dimensions->at[i].block);
+}
+
+/* What a walk does with the patch at each of its places. The patch holds garbage unless `valid`. */
+typedef void trip_fn(nest *n, const void *context, const tx_expr *valid);
+
+/* Visits this work-item's share of the inner axes. */
+static void walk_inner(nest *n, trip_fn *trip, const void *context)
+{
+    tx_pool *pool = n->pool;
+    const tx_expr *steps = tx_dimensions_items(pool, &n->inner_dimensions);
+    int64_t team = n->dispatch.team, trips = tx_ceil_div(steps->hi, team);
+    int64_t points = tx_patch_points(&n->patch, ~0U);
+    if (trips > 1 && (trips > MOST_UNROLLED_TRIPS || trips * points > MOST_UNROLLED_POINTS || team == 1)) {
+        place(n, &n->inner, &n->inner_dimensions, tx_code_for(n->code, "step", n->member, steps, team));
+        trip(n, context, tx_bool(pool, true));
+        tx_code_end(n->code);
+        return;
+    }
+    for (int64_t i = 0; i < trips; i++) {
+        const tx_expr *step = tx_add(pool, n->member, tx_int(pool, i * team));
+        const tx_expr *valid = tx_less(pool, step, steps);
+        const tx_expr *last = tx_sub(pool, steps, tx_int(pool, 1));
+        place(n, &n->inner, &n->inner_dimensions, tx_binary(pool, TX_OP_MIN, step, last));
+        trip(n, context, valid);
+    }
+}
+
+/* A lowered expression at a point, with that point's statistics. */
+static const tx_expr *value_at(const nest *n, const tx_expr *lowered, const tx_point *point)
+{
+    const tx_expr *e = tx_patch_at(&n->patch, lowered, point);
+    uint32_t row = tx_patch_number(&n->patch, n->outer.mask, point);
+    for (uint32_t i = 0; i < STATISTICS; i++)
+        if (n->statistics[i][row])
+            e = tx_replace(n->pool, e, tx_register(n->pool, SHIFT_REGISTER + i, e->type),
+                           n->statistics[i][row]);
+    return e;
+}
+
+static const tx_expr *inner_position(const nest *n)
+{
+    tx_dims index = { 0 }, shape = { 0 };
+    for (uint32_t axis = 0; axis < n->node->axes.rank; axis++)
+        if (n->inner.mask >> axis & 1) {
+            index.at[index.rank++] = n->patch.index[axis];
+            shape.at[shape.rank++] = n->node->axes.at[axis];
+        }
+    return tx_flatten(n->pool, &index, &shape);
+}
+
+typedef struct {
+    const tx_accumulators *accumulators;
+    const tx_expr *term;
+} reduction;
+
+static void accumulate_trip(nest *n, const void *context, const tx_expr *valid)
+{
+    const reduction *r = context;
+    const tx_expr *term = tx_patch_lower(&n->patch, r->term);
+    const tx_expr *position = tx_reduce_is_arg(r->accumulators->kind) ? inner_position(n) : NULL;
+    valid = tx_and(n->pool, valid, tx_patch_in_range(&n->patch, n->inner.mask));
+    tx_point point = { 0 };
+    do
+        do
+            tx_accumulate(n->code, r->accumulators, tx_patch_number(&n->patch, n->outer.mask, &point),
+                          value_at(n, term, &point),
+                          position ? tx_patch_at(&n->patch, position, &point) : NULL,
+                          tx_patch_at(&n->patch, valid, &point));
+        while (tx_patch_next(&n->patch, n->outer.mask, &point));
+    while (tx_patch_next(&n->patch, n->inner.mask, &point));
+}
+
+static void reduce(nest *n, tx_reduce_kind kind, const tx_expr *term, tx_accumulators *out)
+{
+    tx_accumulators_declare(n->code, out, kind, term->type, tx_patch_points(&n->patch, n->outer.mask));
+    walk_inner(n, accumulate_trip, &(reduction){ out, term });
+    tx_accumulators_combine(n->code, out, &n->dispatch, n->local_id);
+}
+
+/* Weights are laid out as the work-items read them: along the inner axes, or with the vector axis innermost.
+ */
+static const tx_expr *product_term(nest *n)
+{
+    tx_axes order = n->schedule->along_inner ? n->outer : n->inner;
+    tx_axes_append(&order, n->schedule->along_inner ? &n->inner : &n->outer);
+    uint32_t block = order.count ? n->schedule->block[tx_axes_last(&order)] : 1;
+    tx_dtype type = n->code->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32;
+    const tx_expr *weights = tx_pack_weights(n->code, n->node, n->node->operands[1], &order, block, type);
+    return tx_mul(n->pool, n->node->operands[0], weights);
+}
+
+static void emit_reduce(nest *n)
+{
+    bool is_product = n->node->kind == TX_NODE_CONTRACT;
+    tx_accumulators sums;
+    reduce(n, is_product ? TX_REDUCE_SUM : n->node->reduce,
+           is_product ? product_term(n) : n->node->operands[0], &sums);
+    const tx_expr *is_leader = tx_equal(n->pool, n->member, tx_int(n->pool, 0));
+    tx_code_if(n->code, tx_and(n->pool, n->active, is_leader));
+    tx_patch_store(&n->patch, n->outer.mask, sums.position[0] ? sums.position : sums.value,
+                   tx_bool(n->pool, true));
+    tx_code_end(n->code);
+}
+
+/* Reduces `term`, and returns a placeholder for `finish`, in which it stands for the reduction itself. */
+static const tx_expr *statistic(nest *n, const tx_expr *placeholder, tx_reduce_kind kind, const tx_expr *term,
+                                const tx_expr *finish)
+{
+    tx_accumulators sums;
+    reduce(n, kind, term, &sums);
+    for (uint32_t i = 0; i < sums.count; i++)
+        n->statistics[placeholder->value.i - SHIFT_REGISTER][i] =
+            tx_code_let(n->code, tx_replace(n->pool, finish, placeholder, sums.value[i]));
+    return placeholder;
+}
+
+/* Emits the passes that gather a norm's statistics, and returns the normalised value in terms of them. */
+static const tx_expr *normalised(nest *n)
+{
+    tx_pool *pool = n->pool;
+    const tx_expr *x = n->node->operands[0], *one = tx_number(pool, x->type, 1);
+    const tx_expr *shift = tx_register(pool, SHIFT_REGISTER, x->type);
+    const tx_expr *scale = tx_register(pool, SCALE_REGISTER, x->type);
+    if (n->node->norm == TX_NORM_SOFTMAX || n->node->norm == TX_NORM_LOG_SOFTMAX) {
+        x = tx_sub(pool, x, statistic(n, shift, TX_REDUCE_MAX, x, shift));
+        const tx_expr *power = tx_unary(pool, TX_OP_EXP, x);
+        if (n->node->norm == TX_NORM_LOG_SOFTMAX)
+            return tx_sub(pool, x,
+                          statistic(n, scale, TX_REDUCE_SUM, power, tx_unary(pool, TX_OP_LOG, scale)));
+        return tx_mul(pool, power,
+                      statistic(n, scale, TX_REDUCE_SUM, power, tx_binary(pool, TX_OP_DIV, one, scale)));
+    }
+    const tx_expr *count = tx_cast(pool, x->type, tx_axes_steps(pool, n->node, &n->inner, 1));
+    if (n->node->norm == TX_NORM_LAYER)
+        x = tx_sub(pool, x, statistic(n, shift, TX_REDUCE_SUM, x, tx_binary(pool, TX_OP_DIV, shift, count)));
+    const tx_expr *variance =
+        tx_add(pool, tx_binary(pool, TX_OP_DIV, scale, count), tx_number(pool, x->type, n->node->epsilon));
+    const tx_expr *inverse = tx_binary(pool, TX_OP_DIV, one, tx_unary(pool, TX_OP_SQRT, variance));
+    return tx_mul(pool, x, statistic(n, scale, TX_REDUCE_SUM, tx_mul(pool, x, x), inverse));
+}
+
+static void normalise_trip(nest *n, const void *context, const tx_expr *valid)
+{
+    const tx_expr *lowered = tx_patch_lower(&n->patch, context), *results[MOST_POINTS];
+    uint32_t all = n->outer.mask | n->inner.mask;
+    tx_point point = { 0 };
+    do
+        results[tx_patch_number(&n->patch, all, &point)] = value_at(n, lowered, &point);
+    while (tx_patch_next(&n->patch, all, &point));
+    tx_patch_store(&n->patch, all, results, tx_and(n->pool, n->active, valid));
+}
+
+static const char *label(const tx_node *node)
+{
+    static const char *const norms[] = { [TX_NORM_SOFTMAX] = "softmax",
+                                         [TX_NORM_LOG_SOFTMAX] = "log_softmax",
+                                         [TX_NORM_LAYER] = "layer_norm",
+                                         [TX_NORM_RMS] = "rms_norm" };
+    if (node->kind != TX_NODE_CONTRACT)
+        return node->kind == TX_NODE_NORM ? norms[node->norm] : node->kind == TX_NODE_MAP ? "map" : "reduce";
+    uint64_t a = node->operands[0]->slots & ~(uint64_t)node->inner,
+             b = node->operands[1]->slots & ~(uint64_t)node->inner;
+    return !(b & ~a) ? "depthwise" : a & ~b ? "product" : "matvec";
+}
+
+static void start_tile(nest *n, const tx_dimensions *outer)
+{
+    tx_code *code = n->code;
+    code->label = label(n->node);
+    code->tiles = n->dispatch.tiles;
+    code->group_size = n->dispatch.group_size;
+    tx_code_function(code, "void", "tile", "int tile, local uchar *scratch");
+    const tx_expr *tile = tx_code_variable(code, "tile", code->tiles);
+    n->local_id = tx_code_input(code, tx_code_variable(code, "id", tx_int(n->pool, code->group_size)),
+                                "get_local_id(0)");
+    tx_work work = tx_dispatch_work(n->pool, &n->dispatch, tile, n->local_id);
+    n->active = work.active;
+    n->member = tx_code_let_index(code, "member", tx_int(n->pool, n->dispatch.team), work.member);
+    place(n, &n->outer, outer, tx_code_let_index(code, "item", n->dispatch.items, work.item));
+    place(n, &n->inner, &n->inner_dimensions, tx_int(n->pool, 0));
+}
+
+void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule)
+{
+    nest n = { .code = code,
+               .pool = code->pool,
+               .node = node,
+               .schedule = schedule,
+               .outer = tx_axes_of(node, ~node->inner),
+               .inner = tx_axes_of(node, node->inner),
+               .patch = tx_patch_create(code, node) };
+    tx_dimensions outer = dimensions_of(&n, &n.outer);
+    n.inner_dimensions = dimensions_of(&n, &n.inner);
+    n.dispatch = tx_dispatch_create(n.pool, code->target, &outer, n.schedule->team, n.schedule->along_inner);
+    start_tile(&n, &outer);
+    if (node->kind == TX_NODE_MAP)
+        tx_patch_store(&n.patch, n.outer.mask, NULL, n.active);
+    else if (node->kind == TX_NODE_NORM)
+        walk_inner(&n, normalise_trip, normalised(&n));
+    else
+        emit_reduce(&n);
+}

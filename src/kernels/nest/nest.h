@@ -1,0 +1,19 @@
+/* Kernels built wholly in the IR: maps, reductions, norms, depthwise convolutions, matrix-vector products,
+ * and products without local memory. Each work-item holds a block of the loop nest in registers. */
+#ifndef TX_KERNELS_NEST_NEST_H
+#define TX_KERNELS_NEST_NEST_H
+
+#include "kernels/kernels.h"
+
+typedef struct {
+    uint32_t block[TX_MAX_AXES]; /* points of each axis that a work-item takes at once */
+    uint32_t team;               /* work-items that share the inner axes */
+    bool along_inner;            /* the vector axis is an inner one */
+} tx_nest_schedule;
+
+/* Ends with the plain kernel. */
+void tx_add_nest_candidates(tx_candidates *candidates);
+
+void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule);
+
+#endif

@@ -1,0 +1,227 @@
+/* Chooses blocks and teams for the kernels of nest.c. */
+#include "base/integer.h"
+#include "kernels/axes.h"
+#include "kernels/nest/nest.h"
+#include "kernels/nest/team.h"
+
+enum {
+    TEXEL_LANES = 4,
+    LARGEST_TEAM = 256,
+    LONGEST_WINDOW = 11, /* an inner axis up to this long is unrolled whole */
+    MOST_TAPS = 11,
+    MOST_SCHEDULES = 8
+};
+
+typedef struct {
+    tx_candidates *candidates;
+    const tx_node *node;
+    tx_pool *pool;
+    tx_axes outer, inner;
+    uint32_t lanes; /* elements in 16 bytes of the narrowest float tensor */
+    int64_t enough; /* work-items that keep the device busy */
+} problem;
+
+static int64_t extent(const problem *p, uint32_t axis)
+{
+    return tx_hint(p->pool, p->node->axes.at[axis]);
+}
+
+/* A block no larger than the axis needs. */
+static uint32_t fitted(const problem *p, uint32_t axis, int64_t block)
+{
+    return (uint32_t)tx_min(block, tx_ceil_pow2(extent(p, axis)));
+}
+
+static int64_t count_blocks(const problem *p, const tx_axes *axes, const tx_nest_schedule *s)
+{
+    int64_t count = 1;
+    for (uint32_t i = 0; i < axes->count; i++)
+        count *= tx_ceil_div(extent(p, axes->at[i]), s->block[axes->at[i]]);
+    return count;
+}
+
+static int64_t count_points(const tx_axes *axes, const tx_nest_schedule *s)
+{
+    int64_t count = 1;
+    for (uint32_t i = 0; i < axes->count; i++)
+        count *= s->block[axes->at[i]];
+    return count;
+}
+
+static tx_nest_schedule plain_schedule(const problem *p)
+{
+    tx_nest_schedule s = { .team = 1 };
+    for (uint32_t axis = 0; axis < TX_MAX_AXES; axis++)
+        s.block[axis] = 1;
+    for (uint32_t i = 0; i < p->node->store_count; i++) {
+        const tx_store *store = &p->node->stores[i];
+        if (store->value->layout.is_image) /* one work-item must own a whole texel */
+            s.block[store->index.at[store->value->layout.packed_axis]->value.i] = TEXEL_LANES;
+    }
+    return s;
+}
+
+static void widen(const problem *p, tx_nest_schedule *s, uint32_t axis, int64_t block)
+{
+    s->block[axis] = (uint32_t)tx_max(s->block[axis], fitted(p, axis, block));
+}
+
+static int64_t largest_team(const problem *p, const tx_nest_schedule *s)
+{
+    const tx_target *target = p->candidates->target;
+    int64_t group = tx_min(LARGEST_TEAM, tx_floor_pow2(target->max_group_size));
+    bool is_narrow = p->node->operands[0] && p->node->operands[0]->type == TX_FLOAT32 &&
+                     (p->node->kind != TX_NODE_REDUCE || !tx_reduce_is_arg(p->node->reduce));
+    int64_t scratch = count_points(&p->outer, s) * (is_narrow ? 4 : 16) * group;
+    return scratch > target->local_bytes || target->is_cpu ? 1 : group;
+}
+
+/* The smallest team that fills the device, or that lets its members read one stretch of memory together. */
+static uint32_t choose_team(const problem *p, const tx_nest_schedule *s)
+{
+    int64_t steps = count_blocks(p, &p->inner, s), items = count_blocks(p, &p->outer, s);
+    int64_t team = s->along_inner ? tx_min(32, tx_ceil_pow2(tx_ceil_div(steps, 3))) : 1;
+    while (items * team < p->enough && steps > (s->along_inner ? 1 : 3) * team)
+        team *= 2;
+    return (uint32_t)tx_min(team, largest_team(p, s));
+}
+
+static void add(const problem *p, const char *family, const tx_nest_schedule *s, double cost)
+{
+    tx_arena *arena = p->candidates->arena;
+    const char *name = family;
+    for (uint32_t place = 0, printed = 0; place < p->node->axes.rank; place++) {
+        uint32_t axis = p->node->order[place];
+        if ((p->outer.mask | p->inner.mask) >> axis & 1)
+            name = tx_arena_format(arena, "%s%s%u", name, printed++ ? "x" : " ", s->block[axis]);
+    }
+    if (s->team > 1)
+        name = tx_arena_format(arena, "%s team %u", name, s->team);
+    tx_add_candidate(p->candidates, (tx_candidate){ name, cost, tx_generate_nest, s }, sizeof *s);
+}
+
+/* Adds the schedule with its natural team, and with others for the tuner. */
+static void add_with_teams(const problem *p, tx_nest_schedule s, double cost)
+{
+    int64_t natural = choose_team(p, &s), steps = count_blocks(p, &p->inner, &s);
+    const int64_t teams[] = { natural, natural / 2, natural * 2, natural / 4, natural * 4 };
+    for (size_t i = 0; i < TX_COUNT(teams); i++) {
+        s.team = (uint32_t)teams[i];
+        if (i == 0 || (teams[i] >= 1 && teams[i] < 2 * steps && teams[i] <= largest_team(p, &s)))
+            add(p, "nest", &s, cost + (double)i);
+    }
+}
+
+/* Rows of a norm, sums along memory, and matrix-vector products. */
+static void add_along_inner(const problem *p)
+{
+    for (uint32_t lanes = p->lanes, rank = 0; lanes >= p->lanes / 2; lanes /= 2, rank++) {
+        tx_nest_schedule s = plain_schedule(p);
+        s.along_inner = true;
+        widen(p, &s, tx_axes_last(&p->inner), lanes);
+        add_with_teams(p, s, 2.5 * rank);
+    }
+}
+
+/* Unrolls the last short inner axes: a window's rows, and its columns if they are few. */
+static void unroll_window(const problem *p, tx_nest_schedule *s)
+{
+    int64_t taps = 1;
+    for (uint32_t i = p->inner.count; i-- > 0;) {
+        const tx_expr *length = p->node->axes.at[p->inner.at[i]];
+        if (length->op != TX_OP_CONST || length->value.i < 1 || taps * length->value.i > MOST_TAPS)
+            return;
+        s->block[p->inner.at[i]] = (uint32_t)length->value.i;
+        taps *= length->value.i;
+    }
+}
+
+/* Maps, pools, depthwise convolutions and direct products: a vector of results, times a few neighbours that
+ * share loads with it. The default is the largest block that leaves enough work-items. */
+static void add_along_outer(const problem *p, bool is_window)
+{
+    static const uint32_t shapes[][2] = {
+        { 1, 4 }, { 2, 4 }, { 1, 2 }, { 2, 2 }, { 1, 1 }, { 2, 1 }, { 4, 1 }
+    };
+    bool shares_loads = (p->node->kind == TX_NODE_CONTRACT || is_window) && p->outer.count > 1;
+    for (size_t i = 0; i < TX_COUNT(shapes); i++) {
+        if (shapes[i][1] > 1 && !shares_loads)
+            continue;
+        tx_nest_schedule s = plain_schedule(p);
+        if (p->outer.count > 0)
+            widen(p, &s, tx_axes_last(&p->outer), p->lanes / shapes[i][0]);
+        if (shares_loads)
+            widen(p, &s, p->outer.at[p->outer.count - 2], shapes[i][1]);
+        if (is_window)
+            unroll_window(p, &s);
+        else if (p->node->kind == TX_NODE_CONTRACT && p->inner.count > 0)
+            widen(p, &s, tx_axes_last(&p->inner), TEXEL_LANES);
+        int64_t items = count_blocks(p, &p->outer, &s) * (is_window ? 1 : choose_team(p, &s));
+        double cost = 2 * items >= p->enough ? (double)i : 2.0 * TX_COUNT(shapes) - (double)i;
+        if (is_window)
+            add(p, "nest", &s, cost);
+        else
+            add_with_teams(p, s, cost);
+    }
+}
+
+static void note_narrow(void *context, const tx_expr *load)
+{
+    problem *p = context;
+    if (tx_graph_source(p->candidates->graph, load)->stored == TX_FLOAT16)
+        p->lanes = TX_MAX_LANES;
+}
+
+static uint32_t fastest_axis(const problem *p)
+{
+    tx_axes all = tx_axes_of(p->node, ~0U);
+    return all.count ? tx_axes_last(&all) : 0;
+}
+
+static bool is_window(const problem *p)
+{
+    bool is_short = p->node->kind != TX_NODE_NORM && p->inner.count > 0;
+    for (uint32_t i = 0; i < p->inner.count; i++)
+        is_short &= p->node->axes.at[p->inner.at[i]]->hi <= LONGEST_WINDOW;
+    /* A few long sums, as in a global pool over a small picture, are better shared by teams. */
+    tx_nest_schedule s = plain_schedule(p);
+    return is_short && (p->node->kind == TX_NODE_CONTRACT || count_blocks(p, &p->inner, &s) <= MOST_TAPS);
+}
+
+static bool reads_along_inner(const problem *p)
+{
+    if (p->node->kind != TX_NODE_CONTRACT || p->inner.count == 0)
+        return p->inner.mask >> fastest_axis(p) & 1;
+    /* Weights are packed either way, so a product goes along its sums when it has too few rows to share them.
+     */
+    tx_axes rows = tx_axes_of(p->node, p->outer.mask & ~(uint32_t)p->node->operands[1]->slots);
+    bool is_packed = tx_graph_is_constant(p->candidates->graph, p->node->operands[1]);
+    return is_packed && !is_window(p) &&
+           tx_hint(p->pool, tx_axes_steps(p->pool, p->node, &rows, 1)) < TEXEL_LANES;
+}
+
+void tx_add_nest_candidates(tx_candidates *candidates)
+{
+    const tx_node *node = candidates->node;
+    const tx_target *target = candidates->target;
+    problem p = { .candidates = candidates,
+                  .node = node,
+                  .pool = candidates->graph->pool,
+                  .outer = tx_axes_of(node, ~node->inner),
+                  .inner = tx_axes_of(node, node->inner),
+                  .lanes = target->is_cpu ? TX_MAX_LANES : TEXEL_LANES,
+                  .enough = (int64_t)target->compute_units * (target->is_cpu ? 16 : 256) };
+    tx_node_visit_loads(candidates->graph, node, note_narrow, &p);
+    for (uint32_t i = 0; i < node->store_count; i++)
+        if (node->stores[i].value->stored == TX_FLOAT16)
+            p.lanes = TX_MAX_LANES;
+
+    size_t first = candidates->list.count;
+    if (reads_along_inner(&p))
+        add_along_inner(&p);
+    else
+        add_along_outer(&p, is_window(&p));
+    tx_keep_cheapest(candidates, first, first ? 2 : MOST_SCHEDULES);
+    tx_nest_schedule plain = plain_schedule(&p);
+    add(&p, "plain", &plain, 0);
+}

@@ -1,0 +1,152 @@
+/* The generated functions through which a skeleton reads its operands and hands over its results. */
+#include "kernels/operands.h"
+
+enum { MOST_EXTRA_ROWS = 256 };
+
+static const tx_expr *count_rows(tx_pool *pool, const tx_node *node, const tx_operand *operand)
+{
+    uint32_t padding = operand->row_padding > 1 ? operand->row_padding : 1;
+    return tx_mul(pool, tx_axes_steps(pool, node, &operand->rows, padding), tx_int(pool, padding));
+}
+
+static void place_row(tx_patch *patch, const tx_operand *operand, const tx_expr *row)
+{
+    tx_pool *pool = patch->code->pool;
+    if (operand->row_padding <= 1) {
+        tx_axes_place(patch, &operand->rows, row, 1);
+        return;
+    }
+    const tx_expr *padding = tx_int(pool, operand->row_padding);
+    tx_axes_place(patch, &operand->rows, tx_floor_div(pool, row, padding), operand->row_padding);
+    uint32_t last = tx_axes_last(&operand->rows);
+    const tx_expr *index =
+        tx_replace(pool, patch->index[last], patch->lane[last], tx_mod(pool, row, padding));
+    const tx_expr *end = tx_sub(pool, patch->node->axes.at[last], tx_int(pool, 1));
+    tx_patch_place(patch, last, tx_binary(pool, TX_OP_MIN, index, end), 1);
+}
+
+/* Declares the batch and the row of the function just started, and places a patch there. */
+static tx_patch start_patch(tx_code *code, const tx_node *node, const tx_operand *operand)
+{
+    tx_pool *pool = code->pool;
+    tx_patch patch = tx_patch_create(code, node);
+    const tx_expr *batches = tx_axes_steps(pool, node, &operand->batch, 1),
+                  *rows = count_rows(pool, node, operand);
+    tx_axes_place(&patch, &operand->batch, tx_code_variable(code, "batch", batches), 1);
+    const tx_expr *limit =
+        operand->zero_extra_rows ? tx_add(pool, rows, tx_int(pool, MOST_EXTRA_ROWS)) : rows;
+    const tx_expr *row = tx_code_variable(code, "row", limit);
+    patch.valid = tx_less(pool, row, rows);
+    place_row(&patch, operand, row);
+    return patch;
+}
+
+/* The operand's chunk, lowered, with zeros wherever it is out of range. */
+static const tx_expr *lower_chunk(tx_code *code, const tx_node *node, const tx_operand *operand,
+                                  tx_patch *patch)
+{
+    tx_pool *pool = code->pool;
+    *patch = start_patch(code, node, operand);
+    const tx_expr *step = tx_code_variable(code, "step", operand->steps);
+    const tx_expr *chunk = tx_mad(pool, step, operand->step_chunks,
+                                  tx_code_variable(code, "chunk", tx_int(pool, operand->step_chunks)));
+    const tx_expr *chunks = tx_axes_steps(pool, node, &operand->columns, operand->lanes);
+    patch->valid = tx_and(pool, patch->valid, tx_less(pool, chunk, chunks));
+    tx_axes_place(patch, &operand->columns, chunk, operand->lanes);
+
+    const tx_expr *lowered = tx_patch_lower(patch, operand->expr), *inside = tx_bool(pool, true);
+    bool is_load = operand->expr->op == TX_OP_LOAD;
+    if (!operand->is_padded)
+        inside = tx_patch_in_range(patch, operand->columns.mask);
+    if (!is_load) /* a load is zero already where the patch is not valid */
+        inside = tx_and(pool, inside, patch->valid);
+    return tx_select(pool, inside, lowered, tx_number(pool, TX_FLOAT32, 0));
+}
+
+static void emit_result(const tx_patch *patch, const tx_operand *operand, const tx_expr *lowered,
+                        const char *text)
+{
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = text };
+    tx_point point = { 0 };
+    do
+        result.values[result.lanes++] = tx_patch_at(patch, lowered, &point);
+    while (tx_patch_next(patch, operand->columns.mask, &point));
+    tx_code_add(patch->code, &result);
+}
+
+void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand)
+{
+    tx_code_function(code, tx_arena_format(code->arena, "float%u", operand->lanes), name,
+                     "int batch, int row, int step, int chunk");
+    tx_patch patch;
+    const tx_expr *lowered = lower_chunk(code, node, operand, &patch);
+    emit_result(&patch, operand, lowered, "return ");
+}
+
+/* The READ behind a chunk that is eight aligned halves in a buffer, or NULL. */
+static const tx_expr *whole_read(const tx_code *code, const tx_expr *lowered)
+{
+    if (lowered->op != TX_OP_LANE || lowered->args[0]->lanes != TX_MAX_LANES || code->arena->failed)
+        return NULL;
+    const tx_expr *read = lowered->args[0];
+    return code->parameters.at[read->value.i].value->stored == TX_FLOAT16 ? read : NULL;
+}
+
+void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
+                   bool is_reread)
+{
+    tx_code_function(code, "void", name, "local uchar *to, int batch, int row, int step, int chunk");
+    tx_patch patch;
+    const tx_expr *lowered = lower_chunk(code, node, operand, &patch), *read = whole_read(code, lowered);
+    if (!read) {
+        emit_result(&patch, operand, lowered, "store_chunk(to, ");
+        return;
+    }
+    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_COPY,
+                                       .args = { read->args[0], read->args[1] },
+                                       .parameter = (uint32_t)read->value.i,
+                                       .text = is_reread ? "copy_chunk_cached" : "copy_chunk" });
+}
+
+bool tx_is_copyable(tx_graph *graph, const tx_node *node, const tx_operand *operand)
+{
+    tx_arena arena = { 0 };
+    tx_code code = { .arena = &arena, .graph = graph, .pool = graph->pool };
+    tx_code_function(&code, "", "", "");
+    tx_patch patch;
+    bool is_copyable = whole_read(&code, lower_chunk(&code, node, operand, &patch)) != NULL;
+    tx_arena_release(&arena);
+    return is_copyable;
+}
+
+void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result)
+{
+    tx_code_function(code, "void", "finish",
+                     tx_arena_format(code->arena, "int batch, int row, int chunk, float%u result, bool valid",
+                                     result->lanes));
+    tx_patch patch = start_patch(code, node, result);
+    const tx_expr *chunks = tx_axes_steps(code->pool, node, &result->columns, result->lanes),
+                  *sums[TX_MAX_LANES];
+    tx_axes_place(&patch, &result->columns, tx_code_variable(code, "chunk", chunks), result->lanes);
+    tx_code_input_lanes(code, "result", result->lanes, sums);
+    tx_patch_store(&patch, result->columns.mask, sums,
+                   tx_code_input(code, tx_code_register(code, TX_BOOL), "valid"));
+}
+
+typedef struct {
+    const tx_graph *graph;
+    bool found;
+} wide_search;
+
+static void note_wide(void *context, const tx_expr *e)
+{
+    wide_search *search = context;
+    search->found |= e->op == TX_OP_LOAD && tx_graph_source(search->graph, e)->needs_range;
+}
+
+bool tx_needs_float(tx_graph *graph, const tx_expr *operand)
+{
+    wide_search search = { graph, false };
+    tx_visit(graph->pool, operand, note_wide, &search);
+    return search.found;
+}

@@ -1,0 +1,41 @@
+/* The generated functions through which a skeleton reads its operands and hands over its results.
+ *
+ * A skeleton sees each operand as a batch of matrices. A row is cut into chunks of `lanes` elements, and a
+ * chunk is named by a step and its place within the step, so that what depends on the step alone is computed
+ * once. */
+#ifndef TX_KERNELS_OPERANDS_H
+#define TX_KERNELS_OPERANDS_H
+
+#include "kernels/axes.h"
+
+typedef struct {
+    const tx_expr *expr;
+    tx_axes batch, rows, columns;
+    uint32_t row_padding; /* the last axis of `rows` is counted as if rounded up to a multiple of this */
+    bool zero_extra_rows; /* rows past the end give zeros; otherwise the skeleton asks for none */
+    bool is_padded;       /* a row's last chunk is filled up with zeros in memory */
+    uint32_t lanes, step_chunks;
+    const tx_expr *steps; /* how many steps the skeleton may name; chunks past the end give zeros */
+} tx_operand;
+
+/* floatLANES NAME(name)(PARAMETERS, int batch, int row, int step, int chunk) */
+void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand);
+
+/* void NAME(name)(PARAMETERS, local uchar *to, int batch, int row, int step, int chunk)
+ * writes eight halves, by an asynchronous copy if the operand is stored that way. `is_reread` says that the
+ * group will ask for the same bytes again, so that they are worth keeping in the nearest cache. */
+void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
+                   bool is_reread);
+
+/* Whether tx_emit_fetch would copy asynchronously. */
+bool tx_is_copyable(tx_graph *graph, const tx_node *node, const tx_operand *operand);
+
+/* void NAME(finish)(PARAMETERS, int batch, int row, int chunk, floatLANES result, bool valid)
+ * runs the node's fused tail and stores. The row and the chunk are in range even if the result is not valid.
+ * Only the axes and `lanes` of `result` are used. */
+void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result);
+
+/* Whether half precision would lose the operand's range. */
+bool tx_needs_float(tx_graph *graph, const tx_expr *operand);
+
+#endif

@@ -1,0 +1,116 @@
+/* Sees a contraction as a batch of matrix products. */
+#include "kernels/product/product.h"
+
+#include "base/integer.h"
+
+/* With fewer rows or columns than this, tiles would be nearly empty. */
+enum { FEWEST_ROWS = 4, FEWEST_COLUMNS = 4 };
+
+tx_product tx_product_of(const tx_node *node)
+{
+    uint32_t a = (uint32_t)node->operands[0]->slots, b = (uint32_t)node->operands[1]->slots,
+             outer = ~node->inner;
+    return (tx_product){ .node = node,
+                         .batch = tx_axes_of(node, outer & a & b),
+                         .m = tx_axes_of(node, outer & ~b),
+                         .n = tx_axes_of(node, outer & b & ~a),
+                         .k = tx_axes_of(node, node->inner) };
+}
+
+int64_t tx_product_size(tx_pool *pool, const tx_product *product, const tx_axes *axes, uint32_t lanes)
+{
+    return tx_hint(pool, tx_axes_steps(pool, product->node, axes, lanes)) * lanes;
+}
+
+void tx_add_product_candidates(tx_candidates *candidates)
+{
+    tx_pool *pool = candidates->graph->pool;
+    const tx_target *target = candidates->target;
+    tx_product product = tx_product_of(candidates->node);
+    if (tx_product_size(pool, &product, &product.m, 1) < FEWEST_ROWS ||
+        tx_product_size(pool, &product, &product.n, 1) < FEWEST_COLUMNS ||
+        tx_product_size(pool, &product, &product.k, 1) < 2)
+        return;
+    if (target->ptx && candidates->precision == TX_PRECISION_F16 &&
+        !tx_needs_float(candidates->graph, product.node->operands[0]) &&
+        !tx_needs_float(candidates->graph, product.node->operands[1]))
+        tx_add_tensor_core_candidates(candidates, &product);
+    /* A CPU's and Mali's local memory is ordinary memory, and Adreno's guide prefers its texture cache. */
+    if (!target->is_cpu && target->vendor != TX_VENDOR_MALI && target->vendor != TX_VENDOR_ADRENO)
+        tx_add_tiled_candidates(candidates, &product);
+}
+
+static const tx_expr *count_steps(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
+{
+    return tx_blocks(pool, tx_axes_steps(pool, product->node, &product->k, tiling->lanes),
+                     tiling->step_chunks);
+}
+
+static const tx_expr *count_iterations(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
+{
+    return tx_blocks(pool, count_steps(pool, product, tiling), (int64_t)tiling->slices * tiling->parts);
+}
+
+tx_tiling_counts tx_count_tiling(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
+{
+    int64_t rows = tx_product_size(pool, product, &product->m, 1);
+    int64_t columns = tx_product_size(pool, product, &product->n, tiling->lanes);
+    int64_t tiles = tx_product_size(pool, product, &product->batch, 1) * tx_ceil_div(rows, tiling->tile_m) *
+                    tx_ceil_div(columns, tiling->tile_n);
+    return (tx_tiling_counts){ (double)tiles,
+                               (double)tx_hint(pool, count_iterations(pool, product, tiling)) };
+}
+
+tx_operand tx_product_data(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
+{
+    const tx_expr *turns = tx_int(pool, (int64_t)tiling->slices * tiling->parts);
+    return (tx_operand){ .expr = product->node->operands[0],
+                         .batch = product->batch,
+                         .rows = product->m,
+                         .columns = product->k,
+                         .lanes = tiling->lanes,
+                         .step_chunks = tiling->step_chunks,
+                         .steps = tx_mul(pool, count_iterations(pool, product, tiling), turns) };
+}
+
+tx_operand tx_product_weights(tx_code *code, const tx_product *product, const tx_tiling *tiling,
+                              tx_dtype type)
+{
+    const tx_expr *weights = product->node->operands[1];
+    tx_axes order = product->batch;
+    tx_axes_append(&order, &product->n);
+    tx_axes_append(&order, &product->k);
+    tx_operand operand = tx_product_data(code->pool, product, tiling);
+    operand.expr = tx_pack_weights(code, product->node, weights, &order, tiling->lanes, type);
+    operand.is_padded = operand.expr != weights && weights->slots >> tx_axes_last(&order) & 1;
+    operand.rows = product->n;
+    operand.row_padding = tiling->lanes;
+    return operand;
+}
+
+void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *tiling)
+{
+    tx_pool *pool = code->pool;
+    const tx_node *node = product->node;
+    tx_emit_finish(
+        code, node,
+        &(tx_operand){
+            .batch = product->batch, .rows = product->m, .columns = product->n, .lanes = tiling->lanes });
+
+    const tx_expr *rows = tx_axes_steps(pool, node, &product->m, 1);
+    const tx_expr *chunks = tx_axes_steps(pool, node, &product->n, tiling->lanes);
+    const tx_expr *tiles_m = tx_blocks(pool, rows, tiling->tile_m);
+    const tx_expr *tiles_n = tx_blocks(pool, chunks, tiling->tile_n / tiling->lanes);
+    const tx_expr *per_batch = tx_mul(pool, tx_mul(pool, tiles_m, tiles_n), tx_int(pool, tiling->parts));
+    code->tiles = tx_mul(pool, per_batch, tx_axes_steps(pool, node, &product->batch, 1));
+    code->label = product->k.count > 1 ? "conv" : "matmul";
+    tx_code_define(code, "ROWS", rows);
+    tx_code_define(code, "COLUMN_CHUNKS", chunks);
+    tx_code_define(code, "ITERATIONS", count_iterations(pool, product, tiling));
+    tx_code_define(code, "TILES_M", tiles_m);
+    tx_code_define(code, "TILES_N", tiles_n);
+    tx_code_define_int(code, "TILE_M", tiling->tile_m);
+    tx_code_define_int(code, "TILE_N", tiling->tile_n);
+    tx_code_define_int(code, "SLICES", tiling->slices);
+    tx_code_define_int(code, "PARTS", tiling->parts);
+}

@@ -1,0 +1,226 @@
+/* Chooses the order in which each node walks its axes, and the layout of what it stores.
+ *
+ * A node follows the memory order of its largest tensor, except that a product has its columns innermost,
+ * which makes a convolution's result channels-last. Its stores are laid out in that same order. */
+#include "base/dtype.h"
+#include "passes/passes.h"
+
+#include <math.h>
+
+enum { TEXEL_LANES = 4, VECTOR_BYTES = 16 };
+
+typedef struct {
+    tx_graph *graph;
+    const tx_value *value;
+    tx_dims index;
+    double weight;
+} reference;
+
+static void consider(reference *best, const tx_value *value, const tx_dims *index)
+{
+    uint64_t slots = 0;
+    for (uint32_t i = 0; i < index->rank; i++)
+        slots |= index->at[i]->slots;
+    tx_pool *pool = best->graph->pool;
+    double bytes =
+        (double)tx_hint(pool, tx_dims_product(pool, &value->shape)) * (double)tx_dtype_size(value->stored);
+    /* A constant stays in the cache or is read once, so it decides only where nothing else does. */
+    double weight = !slots ? 0 : value->kind == TX_VALUE_CONSTANT ? 1 - 1 / (2 + bytes) : bytes;
+    if (weight > best->weight)
+        *best = (reference){ best->graph, value, *index, weight };
+}
+
+static void consider_load(void *context, const tx_expr *e)
+{
+    reference *best = context;
+    if (e->op != TX_OP_LOAD)
+        return;
+    tx_dims index = tx_access_index(e);
+    consider(best, tx_graph_source(best->graph, e), &index);
+}
+
+/* Where the reference lies when one of the node's axes is `at` and the others are 0. A packed axis counts as
+ * the innermost. */
+static double distance_at(const reference *r, uint32_t axis, int64_t at)
+{
+    tx_pool *pool = r->graph->pool;
+    const tx_layout *layout = &r->value->layout;
+    const tx_expr *with[TX_MAX_AXES] = { 0 };
+    with[axis] = tx_int(pool, at);
+    double position = 0;
+    for (uint32_t place = 0; place <= r->index.rank; place++) {
+        uint32_t own = place < r->index.rank ? layout->order[place] : layout->packed_axis;
+        if ((layout->lanes > 1 && own == layout->packed_axis) != (place == r->index.rank))
+            continue;
+        position = position * (double)tx_hint(pool, r->value->shape.at[own]) +
+                   (double)tx_hint(pool, tx_substitute(pool, r->index.at[own], with, TX_MAX_AXES));
+    }
+    return position;
+}
+
+/* How far a step along the axis moves in the reference; 0 if not at all. */
+static double stride_along(const reference *r, uint32_t axis, int64_t extent)
+{
+    if (!r->value)
+        return 0;
+    double origin = distance_at(r, axis, 0), step = fabs(distance_at(r, axis, 1) - origin);
+    return step > 0 ? step : fabs(distance_at(r, axis, extent - 1) - origin) / (double)(extent - 1);
+}
+
+/* Largest key first; stable. */
+static void sort_axes(uint8_t *order, const double *keys, uint32_t rank)
+{
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        uint32_t place = axis;
+        for (; place > 0 && keys[order[place - 1]] < keys[axis]; place--)
+            order[place] = order[place - 1];
+        order[place] = (uint8_t)axis;
+    }
+}
+
+static reference find_reference(tx_graph *graph, const tx_node *node)
+{
+    reference best = { .graph = graph };
+    if (node->kind != TX_NODE_MAP) {
+        tx_visit(graph->pool, node->operands[0], consider_load, &best);
+        return best;
+    }
+    for (uint32_t i = 0; i < node->store_count; i++)
+        if (node->stores[i].value->port >= 0)
+            consider(&best, node->stores[i].value, &node->stores[i].index);
+    tx_node_visit_loads(graph, node, consider_load, &best);
+    return best;
+}
+
+/* The axes that a tiled kernel has innermost. */
+static uint64_t column_axes(const tx_node *node)
+{
+    if (node->kind == TX_NODE_ATTENTION)
+        return (uint64_t)1 << node->attention.column;
+    return node->kind == TX_NODE_CONTRACT
+               ? node->operands[1]->slots & ~node->operands[0]->slots & ~(uint64_t)node->inner
+               : 0;
+}
+
+static void order_node(tx_graph *graph, tx_node *node)
+{
+    if (node->kind == TX_NODE_CONTRACT && tx_graph_is_constant(graph, node->operands[0])) {
+        const tx_expr *weights = node->operands[0];
+        node->operands[0] = node->operands[1];
+        node->operands[1] = weights;
+    }
+    reference r = find_reference(graph, node);
+    double keys[TX_MAX_AXES], previous = INFINITY;
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++) {
+        int64_t extent = tx_hint(graph->pool, node->axes.at[axis]);
+        if (extent <= 1) {
+            keys[axis] = INFINITY;
+        } else if (column_axes(node) >> axis & 1) {
+            keys[axis] = -1;
+        } else { /* an axis that the reference ignores stays behind the one before it */
+            double stride = stride_along(&r, axis, extent);
+            keys[axis] = previous = stride > 0 ? stride : previous;
+        }
+    }
+    sort_axes(node->order, keys, node->axes.rank);
+}
+
+/* The variable of the fastest axis that the stores span. */
+static const tx_expr *vector_variable(tx_pool *pool, const tx_node *node)
+{
+    for (uint32_t place = node->axes.rank; place-- > 0;) {
+        uint32_t axis = node->order[place];
+        if (node->kind == TX_NODE_NORM || !(node->inner >> axis & 1))
+            return tx_var(pool, axis, node->axes.at[axis]);
+    }
+    return tx_int(pool, 0);
+}
+
+/* Whether the store's innermost axis is the node's vector axis, and no other depends on that. */
+static bool can_pack(tx_pool *pool, const tx_node *node, const tx_store *store)
+{
+    const tx_expr *vector = vector_variable(pool, node);
+    const tx_layout *layout = &store->value->layout;
+    uint32_t rank = store->index.rank;
+    if (vector->op != TX_OP_VAR || rank == 0 || store->index.at[layout->order[rank - 1]] != vector)
+        return false;
+    for (uint32_t place = 0; place + 1 < rank; place++)
+        if (store->index.at[layout->order[place]]->slots & vector->slots)
+            return false;
+    return true;
+}
+
+/* Neighbouring texels should be neighbouring pixels, so the packed axis moves out by one place. The rows then
+ * take as many of the outer axes as the limits need. */
+static bool try_image(tx_pool *pool, const tx_target *target, tx_value *value)
+{
+    uint32_t rank = value->shape.rank;
+    tx_layout image = value->layout;
+    image.is_image = true;
+    image.lanes = TEXEL_LANES;
+    image.packed_axis = image.order[rank - 1];
+    bool is_picture = rank >= 4;
+    if (is_picture) {
+        image.order[rank - 1] = image.order[rank - 2];
+        image.order[rank - 2] = image.packed_axis;
+    }
+    uint32_t preferred = rank - 1 - is_picture;
+    for (uint32_t attempt = 0; attempt <= rank; attempt++) {
+        image.split = (uint8_t)((preferred + attempt) % (rank + 1));
+        tx_dims size = tx_layout_size(pool, &image, &value->shape);
+        const tx_expr *fits =
+            tx_and(pool, tx_less(pool, size.at[0], tx_int(pool, target->max_image_width + 1LL)),
+                   tx_less(pool, size.at[1], tx_int(pool, target->max_image_height + 1LL)));
+        if (tx_holds(pool, fits)) {
+            value->layout = image;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool wants_image(const tx_pass_options *options, const tx_value *value)
+{
+    bool is_preferred = options->storage == TX_STORAGE_IMAGE ||
+                        (options->storage == TX_STORAGE_AUTO && options->target->vendor == TX_VENDOR_ADRENO);
+    return is_preferred && options->target->images &&
+           (value->stored == TX_FLOAT32 || value->stored == TX_FLOAT16);
+}
+
+static void lay_out_store(tx_pool *pool, const tx_pass_options *options, const tx_node *node,
+                          const tx_store *store)
+{
+    tx_value *value = store->value;
+    double keys[TX_MAX_AXES];
+    for (uint32_t axis = 0; axis < store->index.rank;
+         axis++) { /* by the slowest of the node's axes that it uses */
+        uint32_t place = 0;
+        while (place < node->axes.rank && !(store->index.at[axis]->slots >> node->order[place] & 1))
+            place++;
+        keys[axis] = place == node->axes.rank ? INFINITY : -(double)place;
+    }
+    sort_axes(value->layout.order, keys, store->index.rank);
+    if (!can_pack(pool, node, store) ||
+        (wants_image(options, value) && try_image(pool, options->target, value)))
+        return;
+    /* Padding lets every row start a vector. */
+    uint8_t innermost = value->layout.order[store->index.rank - 1];
+    const tx_expr *extent = value->shape.at[innermost];
+    int64_t lanes = VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored);
+    if (tx_dtype_is_float(value->stored) && extent->multiple % lanes != 0 && extent->hi > lanes / 2) {
+        value->layout.packed_axis = innermost;
+        value->layout.lanes = (uint8_t)lanes;
+    }
+}
+
+void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        tx_node *node = graph->nodes.at[i];
+        order_node(graph, node);
+        for (uint32_t k = 0; k < node->store_count; k++)
+            if (node->stores[k].value->port < 0 &&
+                tx_hint(graph->pool, tx_dims_product(graph->pool, &node->stores[k].value->shape)) > 0)
+                lay_out_store(graph->pool, options, node, &node->stores[k]);
+    }
+}

@@ -1,0 +1,35 @@
+/* Turns an imported graph into one with a node for each launch, and with the storage of every tensor chosen.
+ */
+#ifndef TX_PASSES_PASSES_H
+#define TX_PASSES_PASSES_H
+
+#include "graph/graph.h"
+#include "target/target.h"
+
+typedef struct {
+    const tx_target *target;
+    tx_precision precision;
+    tx_storage storage;
+} tx_pass_options;
+
+tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error *err);
+
+/* The passes themselves. Each may leave NULL entries among the nodes, and stores that nothing reads. */
+
+/* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
+ * element. */
+void tx_fuse_tails(tx_graph *graph);
+
+/* Moves each remaining map into its only reader, unless that would repeat too much work. */
+void tx_inline_maps(tx_graph *graph);
+
+/* Folds a constant scale and shift after a product, such as a batch norm, into its weights and bias. */
+void tx_fold_scales(tx_graph *graph);
+
+/* Joins products of the same data with different weights, such as queries, keys and values. */
+void tx_merge_products(tx_graph *graph);
+
+void tx_choose_precision(tx_graph *graph, const tx_pass_options *options);
+void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options);
+
+#endif

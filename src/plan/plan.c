@@ -1,0 +1,284 @@
+/* Makes a plan: imports the model for the given shapes, runs the passes, and generates a launch for each
+ * node. */
+#include "plan/plan.h"
+
+#include "base/dtype.h"
+#include "codegen/print.h"
+#include "kernels/kernels.h"
+#include "onnx/import.h"
+#include "passes/passes.h"
+
+#include <stdlib.h>
+
+extern const char tx_cl_tensor_core[];
+
+/* A symbol's range is one of [2, 64], [65, 512], [513, 4096] and so on. That bounds indices, and lets kernels
+ * be chosen again when a size has changed a great deal. Sizes 0 and 1 stay constants, since they change what
+ * operators mean. */
+enum { SMALLEST_SYMBOL = 2, FIRST_RANGE = 64, RANGE_GROWTH = 8, LARGEST_SYMBOL = 1 << 30 };
+
+typedef struct {
+    const tx_expr *at[TX_MAX_SYMBOLS];
+    uint32_t count;
+} symbol_table;
+
+/* Equal sizes share a symbol: they usually are the same thing, and the plan is refused for inputs where they
+ * differ. */
+static const tx_expr *dimension(tx_plan *plan, symbol_table *symbols, int64_t size, bool varies)
+{
+    tx_pool *pool = plan->graph->pool;
+    if (!varies || size < SMALLEST_SYMBOL || size > LARGEST_SYMBOL)
+        return tx_int(pool, size);
+    for (uint32_t i = 0; i < symbols->count; i++)
+        if (plan->hints[i] == size)
+            return symbols->at[i];
+    if (symbols->count == TX_MAX_SYMBOLS)
+        return tx_int(pool, size);
+    int64_t lo = SMALLEST_SYMBOL, hi = FIRST_RANGE;
+    for (; hi < size; hi *= RANGE_GROWTH)
+        lo = hi + 1;
+    plan->hints[symbols->count] = size;
+    return symbols->at[symbols->count++] = tx_symbol(pool, size, lo, hi);
+}
+
+static tx_status add_inputs(tx_plan *plan, const tx_plan_request *request, tx_error *err)
+{
+    symbol_table symbols = { 0 };
+    for (size_t i = 0; i < tx_model_input_count(request->model); i++) {
+        const tx_shape *shape = &request->inputs[i];
+        TX_TRY(tx_model_check_input(request->model, i, shape, err));
+        tx_dims dims = { .rank = shape->rank };
+        for (uint32_t axis = 0; axis < shape->rank; axis++)
+            dims.at[axis] = dimension(plan, &symbols, shape->dims[axis],
+                                      request->varying && request->varying[i] >> axis & 1);
+        tx_graph_input(plan->graph, tx_model_input(request->model, i)->name, shape->type, &dims);
+    }
+    return tx_graph_status(plan->graph, err);
+}
+
+static tx_block describe_block(tx_pool *pool, const tx_value *value)
+{
+    tx_dims size = tx_layout_size(pool, &value->layout, &value->shape);
+    int64_t element_bytes =
+        (int64_t)tx_dtype_size(value->stored) * (value->layout.is_image ? value->layout.lanes : 1);
+    tx_block block = { .value = value,
+                       .bytes = tx_mul(pool, tx_dims_product(pool, &size), tx_int(pool, element_bytes)),
+                       .first = SIZE_MAX };
+    if (value->kind == TX_VALUE_COMPUTED)
+        block.kind = value->port >= 0 ? TX_BLOCK_OUTPUT : TX_BLOCK_ACTIVATION;
+    else
+        block.kind = value->kind == TX_VALUE_INPUT ? TX_BLOCK_INPUT : TX_BLOCK_CONSTANT;
+    if (value->layout.is_image) {
+        block.width = size.at[0];
+        block.height = size.at[1];
+    }
+    return block;
+}
+
+static uint32_t add_block(tx_plan *plan, tx_block block)
+{
+    return TX_APPEND(&plan->arena, &plan->blocks, block) ? (uint32_t)plan->blocks.count - 1 : 0;
+}
+
+static uint32_t tensor_block(tx_plan *plan, const tx_value *value)
+{
+    while (plan->block_of.count <= value->id)
+        if (!TX_APPEND(&plan->arena, &plan->block_of, UINT32_MAX))
+            return 0;
+    if (plan->block_of.at[value->id] == UINT32_MAX)
+        plan->block_of.at[value->id] = add_block(plan, describe_block(plan->graph->pool, value));
+    return plan->block_of.at[value->id];
+}
+
+static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_launch *launch, tx_error *err)
+{
+    tx_binding *bindings = TX_NEW(&plan->arena, tx_binding, code->parameters.count);
+    for (size_t i = 0; bindings && i < code->parameters.count; i++) {
+        const tx_parameter *parameter = &code->parameters.at[i];
+        tx_block_kind kind =
+            parameter->kind == TX_PARAMETER_WORKSPACE ? TX_BLOCK_WORKSPACE : TX_BLOCK_COUNTERS;
+        bindings[i].is_written = parameter->is_written;
+        bindings[i].block =
+            parameter->value
+                ? tensor_block(plan, parameter->value)
+                : add_block(plan, (tx_block){ .kind = kind, .bytes = parameter->bytes, .first = position });
+        if (plan->arena.failed)
+            break;
+        tx_block *block = &plan->blocks.at[bindings[i].block];
+        block->first = position < block->first ? position : block->first;
+        block->last = position > block->last ? position : block->last;
+        if (parameter->value)
+            launch->bytes += (double)tx_hint(plan->graph->pool, block->bytes);
+    }
+    launch->bindings = bindings;
+    launch->binding_count = (uint32_t)code->parameters.count;
+    return tx_graph_status(plan->graph, err);
+}
+
+static void find_double(void *context, const tx_expr *e)
+{
+    *(bool *)context |= e->type == TX_FLOAT64;
+}
+
+static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error *err)
+{
+    bool has_double = false;
+    for (size_t i = 0; i < TX_MAX_OPERANDS + node->store_count && !plan->target.fp64; i++) {
+        const tx_expr *e = i < TX_MAX_OPERANDS ? node->operands[i] : node->stores[i - TX_MAX_OPERANDS].expr;
+        if (e)
+            tx_visit(plan->graph->pool, e, find_double, &has_double);
+    }
+    return has_double ? tx_fail(err, TX_UNSUPPORTED, "it needs float64, which this device lacks") : TX_OK;
+}
+
+/* Picks the candidate named `wanted` if there is one, else that of rank `launch->candidate`. */
+static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const char *wanted,
+                          tx_launch *launch, tx_error *err)
+{
+    tx_candidates candidates = { arena, plan->graph, &plan->target, plan->precision, launch->node, { 0 } };
+    TX_TRY(check_types(plan, launch->node, err));
+    tx_rank_candidates(&candidates);
+    if (arena->failed)
+        return tx_fail_memory(err);
+    for (uint32_t i = 0; wanted && i < candidates.list.count; i++)
+        if (strcmp(candidates.list.at[i].name, wanted) == 0)
+            launch->candidate = i;
+    if (launch->candidate >= candidates.list.count)
+        return tx_fail(err, TX_UNSUPPORTED, "no kernel for it fits this device");
+
+    const tx_candidate *candidate = &candidates.list.at[launch->candidate];
+    tx_code code = { .arena = arena,
+                     .graph = plan->graph,
+                     .pool = plan->graph->pool,
+                     .target = &plan->target,
+                     .precision = plan->precision };
+    candidate->generate(&code, launch->node, candidate->schedule);
+    TX_TRY(tx_graph_status(plan->graph, err));
+    tx_printed printed;
+    TX_TRY(tx_print_kernel(&code, &printed, err));
+    launch->kernel = (tx_kernel){ printed.name, printed.source, printed.hash, code.needs_wgmma };
+    launch->symbols = printed.symbols;
+    launch->tiles = code.tiles;
+    launch->group_size = code.group_size;
+    launch->schedule = tx_arena_format(&plan->arena, "%s", candidate->name);
+    launch->candidate_count = (uint32_t)candidates.list.count;
+    launch->operations = tx_node_operations(plan->graph, launch->node);
+    return bind(plan, &code, position, launch, err);
+}
+
+static tx_status make_launch(tx_plan *plan, size_t position, const char *wanted, tx_launch *launch,
+                             tx_error *err)
+{
+    tx_arena arena = { 0 };
+    tx_status status = generate(plan, &arena, position, wanted, launch, err);
+    tx_arena_release(&arena);
+    if (status != TX_OK && launch->node->origins.count > 0)
+        tx_error_prefix(err, "node '%s'", launch->node->origins.at[0]);
+    return status;
+}
+
+tx_status tx_plan_variant(tx_plan *plan, size_t launch, uint32_t candidate, tx_launch *out, tx_error *err)
+{
+    const tx_launch *original = &plan->launches.at[launch];
+    tx_launch variant = { .node = original->node, .problem = original->problem, .candidate = candidate };
+    TX_TRY(make_launch(plan, launch, NULL, &variant, err));
+    *out = variant;
+    return TX_OK;
+}
+
+static tx_status add_launches(tx_plan *plan, const tx_plan_request *request, tx_error *err)
+{
+    tx_graph *graph = plan->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        tensor_block(plan, graph->inputs.at[i]);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        tensor_block(plan, graph->outputs.at[i]);
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const tx_node *node = graph->nodes.at[i];
+        if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
+            continue;
+        tx_launch launch = { .node = node, .problem = tx_problem_key(graph, node) ^ plan->precision };
+        const char *wanted =
+            request->choice ? request->choice(request->choice_context, launch.problem) : NULL;
+        TX_TRY(make_launch(plan, plan->launches.count, wanted, &launch, err));
+        if (!TX_APPEND(&plan->arena, &plan->launches, launch))
+            return tx_fail_memory(err);
+    }
+    return tx_graph_status(graph, err);
+}
+
+static tx_status write_prelude(tx_plan *plan, tx_error *err)
+{
+    tx_text text = { 0 };
+    tx_print_prelude(&text, &plan->target, plan->precision);
+    if (plan->target.ptx && plan->precision == TX_PRECISION_F16)
+        tx_text_add(&text, "%s", tx_cl_tensor_core);
+    plan->prelude = text.failed ? NULL : tx_arena_copy(&plan->arena, text.data, text.length);
+    tx_text_release(&text);
+    return plan->prelude ? TX_OK : tx_fail_memory(err);
+}
+
+static tx_status compile(tx_plan *plan, const tx_plan_request *request, tx_error *err)
+{
+    plan->graph = tx_graph_create(&plan->arena);
+    if (!plan->graph)
+        return tx_fail_memory(err);
+    TX_TRY(add_inputs(plan, request, err));
+    TX_TRY(tx_model_import(request->model, plan->graph, err));
+    TX_TRY(tx_optimize(plan->graph, &(tx_pass_options){ &plan->target, plan->precision, request->storage },
+                       err));
+    TX_TRY(add_launches(plan, request, err));
+    TX_TRY(write_prelude(plan, err));
+    return tx_plan_verify(plan, err);
+}
+
+tx_status tx_plan_create(const tx_plan_request *request, tx_plan **out, tx_error *err)
+{
+    *out = NULL;
+    tx_plan *plan = calloc(1, sizeof *plan);
+    if (!plan)
+        return tx_fail_memory(err);
+    plan->target = request->target;
+    plan->precision = request->precision;
+    tx_status status = compile(plan, request, err);
+    if (status == TX_OK)
+        *out = plan;
+    else
+        tx_plan_destroy(plan);
+    return status;
+}
+
+void tx_plan_destroy(tx_plan *plan)
+{
+    if (plan)
+        tx_arena_release(&plan->arena);
+    free(plan);
+}
+
+bool tx_plan_accepts(const tx_plan *plan, const tx_shape *inputs, int64_t symbols[TX_MAX_SYMBOLS])
+{
+    memset(symbols, 0, TX_MAX_SYMBOLS * sizeof *symbols);
+    for (size_t i = 0; i < plan->graph->inputs.count; i++) {
+        const tx_value *input = plan->graph->inputs.at[i];
+        if (inputs[i].type != input->type || inputs[i].rank != input->shape.rank)
+            return false;
+        for (uint32_t axis = 0; axis < inputs[i].rank; axis++) {
+            const tx_expr *dim = input->shape.at[axis];
+            if (dim->op == TX_OP_SYMBOL && symbols[dim->value.i] == 0)
+                symbols[dim->value.i] = inputs[i].dims[axis];
+            int64_t size = tx_evaluate(dim, symbols).i;
+            if (size != inputs[i].dims[axis] || size < dim->lo)
+                return false;
+        }
+    }
+    return tx_guards_hold(plan->graph->pool, symbols);
+}
+
+tx_shape tx_plan_output_shape(const tx_plan *plan, size_t output, const int64_t *symbols)
+{
+    const tx_value *value = plan->graph->outputs.at[output];
+    tx_shape shape = { .type = value->type, .rank = value->shape.rank };
+    for (uint32_t axis = 0; axis < shape.rank && axis < TX_MAX_RANK; axis++)
+        shape.dims[axis] = tx_evaluate(value->shape.at[axis], symbols).i;
+    return shape;
+}
