@@ -1,4 +1,4 @@
-/* Places blocks by lifetime: the largest first, each in the tightest gap that is free for as long as it
+/* Places blocks by lifetime: one by one, each in the tightest gap that is free for as long as it
  * lives. */
 #include "plan/memory.h"
 
@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { MAX_ATTEMPTS = 16 };
 
 /* The spots placed so far: buffers by offset, images in any order. */
 typedef struct {
@@ -146,30 +148,79 @@ static int largest_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+typedef struct {
+    tx_spot **order, **best_order;
+    size_t count;
+    placed_list buffers, images;
+    bool *busy;
+} placer;
+
+/* Places everything afresh. Gives the bytes that it takes, or UINT64_MAX if there is no host memory. */
+static uint64_t place_in_order(tx_memory_plan *memory, const tx_plan *plan, placer *p, tx_spot *const *order)
+{
+    memory->heaps.count = memory->images.count = p->buffers.count = p->images.count = 0;
+    uint64_t limit = plan->target.max_alloc_bytes, total = 0;
+    for (size_t i = 0; i < p->count; i++) {
+        const tx_block *block = &plan->blocks.at[order[i] - memory->spots];
+        if (block->width ? !place_image(memory, &p->images, p->busy, order[i], block->value->stored, limit)
+                         : !place_buffer(memory, &p->buffers, order[i], limit))
+            return UINT64_MAX;
+    }
+    for (size_t i = 0; i < memory->heaps.count; i++)
+        total += memory->heaps.at[i];
+    for (size_t i = 0; i < memory->images.count; i++)
+        total += slot_bytes(memory->images.at[i]);
+    return total;
+}
+
+/* Moves the buffer that reaches highest to the front of the order. False if that changes nothing. */
+static bool promote_highest(placer *p)
+{
+    size_t highest = 0;
+    uint64_t top = 0;
+    for (size_t i = 0; i < p->count; i++) {
+        if (p->order[i]->offset && p->order[i]->offset + p->order[i]->bytes > top) {
+            top = p->order[i]->offset + p->order[i]->bytes;
+            highest = i;
+        }
+    }
+    if (highest == 0)
+        return false;
+    tx_spot *spot = p->order[highest];
+    memmove((void *)(p->order + 1), (void *)p->order, highest * sizeof(tx_spot *));
+    p->order[0] = spot;
+    return true;
+}
+
+/* Largest first is usually tight. Where it is not, the blocks that stick out get to choose first. */
 static bool place_all(tx_memory_plan *memory, const tx_plan *plan)
 {
-    size_t blocks = plan->blocks.count, count = 0;
-    tx_spot **order = TX_NEW(&memory->arena, tx_spot *, blocks);
-    placed_list buffers = { .at = TX_NEW(&memory->arena, const tx_spot *, blocks) };
-    placed_list images = { .at = TX_NEW(&memory->arena, const tx_spot *, blocks) };
-    bool *busy = TX_NEW(&memory->arena, bool, blocks);
-    if (!order || !buffers.at || !images.at || !busy)
+    size_t blocks = plan->blocks.count;
+    placer p = { .order = TX_NEW(&memory->arena, tx_spot *, blocks),
+                 .best_order = TX_NEW(&memory->arena, tx_spot *, blocks),
+                 .buffers.at = TX_NEW(&memory->arena, const tx_spot *, blocks),
+                 .images.at = TX_NEW(&memory->arena, const tx_spot *, blocks),
+                 .busy = TX_NEW(&memory->arena, bool, blocks) };
+    if (!p.order || !p.best_order || !p.buffers.at || !p.images.at || !p.busy)
         return false;
     for (size_t i = 0; i < blocks; i++) {
         tx_block_kind kind = plan->blocks.at[i].kind;
         if (memory->spots[i].is_bound && (kind == TX_BLOCK_ACTIVATION || kind == TX_BLOCK_WORKSPACE))
-            order[count++] = &memory->spots[i];
+            p.order[p.count++] = &memory->spots[i];
     }
-    qsort((void *)order, count, sizeof(tx_spot *), largest_first);
+    qsort((void *)p.order, p.count, sizeof(tx_spot *), largest_first);
 
-    uint64_t limit = plan->target.max_alloc_bytes;
-    for (size_t i = 0; i < count; i++) {
-        const tx_block *block = &plan->blocks.at[order[i] - memory->spots];
-        if (block->width ? !place_image(memory, &images, busy, order[i], block->value->stored, limit)
-                         : !place_buffer(memory, &buffers, order[i], limit))
-            return false;
+    uint64_t least = UINT64_MAX, tight = memory->peak_live_bytes + memory->peak_live_bytes / 8;
+    for (int attempt = 0; attempt < MAX_ATTEMPTS && (attempt == 0 || promote_highest(&p)); attempt++) {
+        uint64_t total = place_in_order(memory, plan, &p, p.order);
+        if (total <= tight || total == UINT64_MAX)
+            return total <= tight;
+        if (total < least) {
+            least = total;
+            memcpy((void *)p.best_order, (void *)p.order, p.count * sizeof(tx_spot *));
+        }
     }
-    return true;
+    return place_in_order(memory, plan, &p, p.best_order) != UINT64_MAX;
 }
 
 /* Sums the weights and the live bytes, and lines up the counters. */
@@ -213,7 +264,7 @@ tx_status tx_memory_place(tx_memory_plan *memory, const tx_plan *plan, const int
     for (size_t i = 0; i < plan->blocks.count; i++)
         if (memory->spots[i].is_bound)
             TX_TRY(measure(&memory->spots[i], &plan->blocks.at[i], &plan->target, symbols, err));
-    return place_all(memory, plan) && add_up(memory, plan) ? TX_OK : tx_fail_memory(err);
+    return add_up(memory, plan) && place_all(memory, plan) ? TX_OK : tx_fail_memory(err);
 }
 
 void tx_memory_release(tx_memory_plan *memory)

@@ -41,7 +41,7 @@ static tx_status build_and_pack(tx_session *session, tx_plan *plan, tx_error *er
     pthread_t thread;
     bool threaded = start_packing(&thread, &job);
     tx_status status = tx_programs_build(&session->programs, plan, plan->launches.at, plan->launches.count,
-                                         true, &session->progress, err);
+                                         TX_BUILD_TO_KEEP, &session->progress, err);
     atomic_store(&job.stop, status != TX_OK);
     if (threaded)
         pthread_join(thread, NULL);

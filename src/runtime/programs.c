@@ -12,7 +12,8 @@ typedef struct {
     tx_programs *programs;
     const tx_plan *plan;
     const tx_progress *progress;
-    bool probing, prelude_builds;
+    tx_build_purpose purpose;
+    bool prelude_builds;
     size_t done, total;
 } builder;
 
@@ -32,6 +33,7 @@ tx_program *tx_programs_find(const tx_programs *programs, const tx_kernel *kerne
 
 static tx_status compile(builder *b, const tx_kernel *kernels, size_t count, cl_program *out, tx_error *err)
 {
+    static const tx_cache no_cache;
     tx_text source = { 0 };
     tx_text_add(&source, "%s", b->plan->prelude);
     for (size_t i = 0; i < count; i++)
@@ -41,8 +43,9 @@ static tx_status compile(builder *b, const tx_kernel *kernels, size_t count, cl_
     bool was_cached = false;
     tx_status status = source.failed
                            ? tx_fail_memory(err)
-                           : tx_cl_program_create(&device->context, &device->cache, tx_text_string(&source),
-                                                  marker, out, &was_cached, err);
+                           : tx_cl_program_create(&device->context,
+                                                  b->purpose == TX_BUILD_TO_KEEP ? &device->cache : &no_cache,
+                                                  tx_text_string(&source), marker, out, &was_cached, err);
     b->programs->built += status == TX_OK && !was_cached;
     tx_text_release(&source);
     return status;
@@ -91,7 +94,8 @@ static tx_status build_program(builder *b, const tx_kernel *kernels, size_t coun
         return tx_fail(err, status, "%s", failure.text);
     if (status == TX_DEVICE)
         TX_TRY(check_prelude(b, err));
-    if (status == TX_OK || count == 1 || (b->probing && tx_kernel_hides_ptx(b->plan, kernels)))
+    if (status == TX_OK || count == 1 ||
+        (b->purpose == TX_BUILD_TO_KEEP && tx_kernel_hides_ptx(b->plan, kernels)))
         return keep(b, kernels, count, handle, &failure, err);
     TX_TRY(build_program(b, kernels, count / 2, err));
     return build_program(b, kernels + count / 2, count - count / 2, err);
@@ -121,9 +125,10 @@ static void list_missing(builder *b, const tx_launch *launches, size_t count, bo
 }
 
 tx_status tx_programs_build(tx_programs *programs, const tx_plan *plan, const tx_launch *launches,
-                            size_t count, bool probing, const tx_progress *progress, tx_error *err)
+                            size_t count, tx_build_purpose purpose, const tx_progress *progress,
+                            tx_error *err)
 {
-    builder b = { .programs = programs, .plan = plan, .progress = progress, .probing = probing };
+    builder b = { .programs = programs, .plan = plan, .progress = progress, .purpose = purpose };
     tx_kernel *missing = calloc(count + 1, sizeof *missing);
     if (!missing)
         return tx_fail_memory(err);

@@ -24,11 +24,17 @@ typedef struct {
 /* Whether the kernel's program has to be rebuilt from its uncovered PTX. */
 bool tx_kernel_hides_ptx(const tx_plan *plan, const tx_kernel *kernel);
 
+typedef enum {
+    TX_BUILD_TO_KEEP, /* cached on disk; a refused program that hides PTX is not searched for the kernel at
+                         fault */
+    TX_BUILD_TO_TRY   /* not cached: fetching a binary makes PoCL compile every kernel a second time */
+} tx_build_purpose;
+
 /* Builds those kernels of `launches` that are missing. A kernel that the compiler refuses is no error: it
- * gets a program without a handle. With `probing`, one such kernel that hides PTX stands for all built with
- * it. Of the plan, only the prelude and the target are read. */
+ * gets a program without a handle. Of the plan, only the prelude and the target are read. */
 tx_status tx_programs_build(tx_programs *programs, const tx_plan *plan, const tx_launch *launches,
-                            size_t count, bool probing, const tx_progress *progress, tx_error *err);
+                            size_t count, tx_build_purpose purpose, const tx_progress *progress,
+                            tx_error *err);
 
 /* NULL if the kernel is missing. */
 tx_program *tx_programs_find(const tx_programs *programs, const tx_kernel *kernel);

@@ -239,7 +239,8 @@ static tx_status run_batch(tuner *t, tx_error *err)
     const tx_plan *plan = t->executable->plan;
     const tx_progress silent = { 0 };
     TX_TRY(report(t, "tuning", err));
-    TX_TRY(tx_programs_build(&session->programs, plan, t->launches, t->launch_count, false, &silent, err));
+    TX_TRY(tx_programs_build(&session->programs, plan, t->launches, t->launch_count, TX_BUILD_TO_TRY, &silent,
+                             err));
     for (size_t i = 0, left = t->contest_count; left > 0; i++) {
         for (size_t c = 0; c < t->contest_count; c++) {
             if (t->contests[c].problem->launch == i) {
