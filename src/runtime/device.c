@@ -62,16 +62,19 @@ static tx_status select_device(const char *select, const tx_cl_device **out, tx_
 {
     const tx_cl_devices *list;
     TX_TRY(tx_cl_system_devices(&list, err));
-    *out = NULL;
-    for (size_t i = 0; i < list->devices.count; i++) {
+    size_t count = list->devices.count, best = count;
+    for (size_t i = 0; i < count; i++) {
         const tx_cl_device *device = &list->devices.at[i];
-        if (is_selected(device, list->devices.count, select) && (!*out || is_better(device, *out)))
-            *out = device;
+        if (is_selected(device, count, select) &&
+            (best == count || is_better(device, &list->devices.at[best])))
+            best = i;
     }
-    if (*out)
+    if (best < count) {
+        *out = &list->devices.at[best];
         return TX_OK;
+    }
     tx_error_set(err, "no OpenCL device matches '%.100s'; the devices are", select);
-    for (size_t i = 0; err && i < list->devices.count; i++) {
+    for (size_t i = 0; err && i < count; i++) {
         tx_error so_far = *err;
         tx_error_set(err, "%s%s %zu: %s", so_far.text, i ? "," : "", i, list->devices.at[i].info.name);
     }

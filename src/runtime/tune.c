@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum {
@@ -323,6 +324,12 @@ tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)
     TX_TRY(tx_session_run(session, err));
     if (seconds == 0)
         return TX_OK;
+    /* Candidates are ranked, and may be specialised, for the sizes that their plan was made with. */
+    if (memcmp(session->current->symbols, session->current->plan->hints, sizeof session->current->symbols) !=
+        0) {
+        tx_session_drop_plans(session);
+        TX_TRY(tx_session_run(session, err));
+    }
     tuner t = { .session = session, .executable = session->current, .start = now(), .budget = seconds };
     tx_status status = list_problems(&t, err);
     t.start = now();
