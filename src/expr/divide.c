@@ -129,17 +129,17 @@ bool tx_split_digits(tx_pool *pool, const tx_expr *a, int64_t within, tx_digits 
 {
     tx_poly poly;
     tx_poly_read(pool, &poly, a);
-    for (int64_t base = within;;) { /* each round takes in the largest coefficient not yet divided */
+    for (int64_t base = within;
+         base != 1;) { /* each round takes in the largest coefficient not yet divided */
+        if (base && low_terms_fit(&poly, base) && split_at(pool, a, tx_int(pool, base), out))
+            return true;
         int64_t largest = 0;
         for (uint32_t i = 0; i < poly.count; i++)
             if (base == 0 || poly.at[i].coefficient % base)
                 largest = tx_max(largest, llabs(poly.at[i].coefficient));
-        base = tx_gcd(base, largest);
-        if (largest == 0 || base <= 1)
-            return false;
-        if (low_terms_fit(&poly, base) && split_at(pool, a, tx_int(pool, base), out))
-            return true;
+        base = largest ? tx_gcd(base, largest) : 1;
     }
+    return false;
 }
 
 static int64_t content(const tx_poly *poly)
