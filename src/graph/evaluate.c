@@ -4,6 +4,10 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 enum { MAX_THREADS = 4, ELEMENTS_PER_THREAD = 1 << 18 };
 
 /* ---- Maps ---- */
@@ -17,9 +21,29 @@ typedef struct {
     bool has_thread, done;
 } share;
 
+#ifdef __x86_64__
+/* Returns how many it stored. Every processor with AVX2 has F16C. */
+__attribute__((target("f16c"))) static int64_t store_halves_by_four(char *out, const float *lanes,
+                                                                    int64_t count)
+{
+    int64_t lane = 0;
+    for (; lane + 4 <= count; lane += 4) {
+        int64_t halves =
+            _mm_cvtsi128_si64(_mm_cvtps_ph(_mm_loadu_ps(lanes + lane), _MM_FROUND_TO_NEAREST_INT));
+        memcpy(out + lane * (int64_t)sizeof(uint16_t), &halves, sizeof halves);
+    }
+    return lane;
+}
+#endif
+
 static void store_halves(char *restrict out, const float *lanes, int64_t count)
 {
-    for (int64_t lane = 0; lane < count; lane++) {
+    int64_t lane = 0;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        lane = store_halves_by_four(out, lanes, count);
+#endif
+    for (; lane < count; lane++) {
         uint16_t half = tx_half_from_float(lanes[lane]);
         memcpy(out + lane * (int64_t)sizeof half, &half, sizeof half);
     }

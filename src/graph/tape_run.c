@@ -2,17 +2,24 @@
  * the rest go lane by lane through expr/scalar.h. */
 #include "graph/tape.h"
 
+/* A transpose reads the neighbours of its elements in the next few blocks, so it fetches those at once. */
+enum { PANEL_BLOCKS = 16, PANEL_STRIDE = 4, PANEL_PADDING = 16 };
+
 /* What one thread holds for a step. */
 typedef struct {
     tx_scalar scalar;
     void *buffer;
-    const void *lanes;   /* the buffer, or another step's */
+    const void *lanes;   /* the buffer, the panel, or another step's */
     bool filled;         /* the buffer holds `scalar` */
     int64_t least, most; /* of fixed offsets */
+    bool consecutive;
+    float *panel;                                 /* of a load */
+    uint64_t last_base, panel_base, panel_stride; /* the stride is 0 while the panel is empty */
 } cell;
 
 typedef struct {
     const tx_tape *tape;
+    tx_arena arena;
     cell *cells;
     int64_t point[TX_MAX_AXES];
     int64_t count; /* of lanes in this block */
@@ -161,53 +168,109 @@ typedef struct {
     const uint8_t *valid; /* NULL if all are */
 } gather;
 
-static inline float float_at(tx_dtype type, const char *data, uint64_t position)
+static inline int64_t position_of(const gather *g, int64_t lane)
 {
+    return (int64_t)(g->base + (uint64_t)g->offsets[lane].i);
+}
+
+static inline bool is_present(const gather *g, int64_t lane)
+{
+    return (uint64_t)position_of(g, lane) < g->size && (!g->valid || g->valid[lane]);
+}
+
+static inline float float_at(tx_dtype type, const gather *g, int64_t lane)
+{
+    size_t position = (size_t)position_of(g, lane);
     float single;
     uint16_t half;
     if (type == TX_FLOAT32) {
-        memcpy(&single, data + position * sizeof single, sizeof single);
+        memcpy(&single, g->data + position * sizeof single, sizeof single);
         return single;
     }
-    memcpy(&half, data + position * sizeof half, sizeof half);
+    memcpy(&half, g->data + position * sizeof half, sizeof half);
     return type == TX_FLOAT16 ? tx_half_to_float(half) : tx_bfloat_to_float(half);
 }
 
-static void gather_floats(tx_dtype type, float *restrict out, gather g, bool inside, int64_t count)
+static void gather_checked(tx_dtype type, void *restrict out, gather g, int64_t count)
 {
-    if (inside && !g.valid && type == TX_FLOAT32) {
-        EACH_LANE(out[l] = float_at(TX_FLOAT32, g.data, g.base + (uint64_t)g.offsets[l].i))
-        return;
-    }
+    float *floats = out;
+    if (type == TX_FLOAT32)
+        EACH_LANE(floats[l] = is_present(&g, l) ? float_at(TX_FLOAT32, &g, l) : 0)
+    else if (tx_dtype_computed(type) == TX_FLOAT32)
+        EACH_LANE(floats[l] = is_present(&g, l) ? float_at(type, &g, l) : 0)
+    else
+        EACH_LANE(
+            put(type, out, l,
+                is_present(&g, l) ? tx_scalar_read(type, g.data, position_of(&g, l)) : (tx_scalar){ 0 }))
+}
+
+/* Whether fixed offsets stay in the tensor, even `beyond` further on. */
+static bool stays_inside(const gather *g, const cell *offsets, uint64_t beyond)
+{
+    return g->base < g->size && offsets->least >= -(int64_t)g->base &&
+           offsets->most < (int64_t)(g->size - g->base) - (int64_t)beyond;
+}
+
+static void fill_panel(float *restrict panel, int64_t pitch, gather g, uint64_t stride, int64_t count)
+{
     for (int64_t lane = 0; lane < count; lane++) {
-        uint64_t position = g.base + (uint64_t)g.offsets[lane].i;
-        out[lane] = position < g.size && (!g.valid || g.valid[lane]) ? float_at(type, g.data, position) : 0;
+        gather ahead = g;
+        for (int64_t block = 0; block < PANEL_BLOCKS; block++, ahead.base += stride)
+            panel[block * pitch + lane] = float_at(TX_FLOAT32, &ahead, lane);
     }
 }
 
-static void load_lanes(const machine *m, const tx_step *step, void *out)
+/* This block's float32 lanes from the panel. NULL unless the base creeps forward from block to block. */
+static const float *read_panel(machine *m, cell *own, const gather *g, const cell *offsets)
+{
+    int64_t pitch = m->tape->width + PANEL_PADDING;
+    uint64_t stride = g->base - own->last_base, ahead = g->base - own->panel_base;
+    own->last_base = g->base;
+    if (ahead < own->panel_stride * PANEL_BLOCKS && ahead % own->panel_stride == 0)
+        return own->panel + (int64_t)(ahead / own->panel_stride) * pitch;
+    if (stride == 0 || stride > PANEL_STRIDE || offsets->most - offsets->least < PANEL_BLOCKS * pitch ||
+        !stays_inside(g, offsets, stride * PANEL_BLOCKS))
+        return NULL;
+    if (!own->panel && !(own->panel = TX_NEW(&m->arena, float, (size_t)(pitch * PANEL_BLOCKS))))
+        return NULL;
+    fill_panel(own->panel, pitch, *g, stride, m->tape->width);
+    own->panel_base = g->base;
+    own->panel_stride = stride;
+    return own->panel;
+}
+
+static const float *gather_inside(machine *m, cell *own, gather g, const cell *offsets)
+{
+    float *out = own->buffer;
+    int64_t count = m->count;
+    const float *lanes = read_panel(m, own, &g, offsets);
+    if (!lanes && offsets->consecutive)
+        memcpy(out, g.data + position_of(&g, 0) * (int64_t)sizeof(float), (size_t)count * sizeof(float));
+    else if (!lanes)
+        EACH_LANE(out[l] = float_at(TX_FLOAT32, &g, l))
+    lanes = lanes ? lanes : out;
+    if (!g.valid)
+        return lanes;
+    EACH_LANE(float value = lanes[l]; out[l] = g.valid[l] ? value : 0)
+    return out;
+}
+
+static const void *load_lanes(machine *m, const tx_step *step, cell *own)
 {
     const cell *valid = &m->cells[step->operands[0]], *offsets = &m->cells[step->operands[2]];
     bool all_alike = m->tape->steps[step->operands[0]].kind == TX_STEP_SCALAR;
-    tx_dtype type = step->expr->type;
-    if (all_alike && !valid->scalar.i) {
-        memset(out, 0, (size_t)m->count * lane_size(type));
-        return;
-    }
+    bool fixed = m->tape->steps[step->operands[2]].kind == TX_STEP_FIXED;
     gather g = { step->data, (uint64_t)m->cells[step->operands[1]].scalar.i,
                  (uint64_t)tx_dims_count(&step->source->shape), offsets->lanes,
                  all_alike ? NULL : valid->lanes };
-    if (type == TX_FLOAT32) {
-        bool inside = m->tape->steps[step->operands[2]].kind == TX_STEP_FIXED && g.base < g.size &&
-                      offsets->least >= -(int64_t)g.base && offsets->most < (int64_t)(g.size - g.base);
-        gather_floats(step->source->type, out, g, inside, m->count);
-        return;
-    }
-    for (int64_t lane = 0; lane < m->count; lane++) {
-        uint64_t position = g.base + (uint64_t)g.offsets[lane].i;
-        bool present = position < g.size && (!g.valid || g.valid[lane]);
-        put(type, out, lane, present ? tx_scalar_read(type, g.data, (int64_t)position) : (tx_scalar){ 0 });
-    }
+    if (all_alike ? !valid->scalar.i : !memchr(g.valid, 1, (size_t)m->count))
+        return memset(own->buffer, 0, (size_t)m->count * lane_size(step->expr->type));
+    if (g.valid && !memchr(g.valid, 0, (size_t)m->count))
+        g.valid = NULL;
+    if (step->source->type == TX_FLOAT32 && fixed && stays_inside(&g, offsets, 0))
+        return gather_inside(m, own, g, offsets);
+    gather_checked(step->source->type, own->buffer, g, m->count);
+    return own->buffer;
 }
 
 /* ---- Steps ---- */
@@ -251,40 +314,42 @@ static void count_lanes(tx_scalar *out, int64_t stride, int64_t extent, int64_t 
     }
 }
 
-static void run_lanes(const machine *m, const tx_step *step, cell *own)
+static void run_lanes(machine *m, const tx_step *step, cell *own)
 {
     const tx_expr *e = step->expr;
     if (e->op == TX_OP_VAR)
         count_lanes(own->buffer, m->tape->strides[e->value.i], m->tape->extents[e->value.i], m->count);
     else if (e->op == TX_OP_READ)
-        load_lanes(m, step, own->buffer);
+        own->lanes = load_lanes(m, step, own);
     else if (e->op == TX_OP_SELECT && m->tape->steps[step->operands[0]].kind == TX_STEP_SCALAR)
         own->lanes = m->cells[step->operands[m->cells[step->operands[0]].scalar.i ? 1 : 2]].lanes;
     else
         compute_lanes(m, step, own->buffer);
 }
 
-static void find_extremes(cell *own, int64_t count)
+static void survey_offsets(cell *own, int64_t count)
 {
     const tx_scalar *lanes = own->lanes;
     int64_t least = INT64_MAX, most = INT64_MIN;
     EACH_LANE(least = tx_min(least, lanes[l].i); most = tx_max(most, lanes[l].i))
+    own->consecutive = true;
+    EACH_LANE(own->consecutive &= (uint64_t)lanes[l].i - (uint64_t)least == (uint64_t)l)
     own->least = least;
     own->most = most;
 }
 
 /* Allocates the cells, and computes all that is the same in every block. */
-static bool start(machine *m, tx_arena *arena)
+static bool start(machine *m)
 {
     const tx_tape *tape = m->tape;
-    m->cells = TX_NEW(arena, cell, tape->count);
+    m->cells = TX_NEW(&m->arena, cell, tape->count);
     m->count = tape->width;
     for (uint32_t i = 0; m->cells && i < tape->count; i++) {
         const tx_step *step = &tape->steps[i];
         cell *own = &m->cells[i];
         bool has_lanes = step->kind != TX_STEP_SCALAR || step->spread;
         own->lanes = own->buffer =
-            tx_arena_array(arena, has_lanes ? (size_t)tape->width : 0, lane_size(step->expr->type));
+            tx_arena_array(&m->arena, has_lanes ? (size_t)tape->width : 0, lane_size(step->expr->type));
         if (!own->buffer)
             return false;
         if (!step->expr->slots)
@@ -292,7 +357,7 @@ static bool start(machine *m, tx_arena *arena)
         if (step->kind == TX_STEP_FIXED)
             run_lanes(m, step, own);
         if (step->kind == TX_STEP_FIXED && step->expr->type == TX_INT64)
-            find_extremes(own, tape->width);
+            survey_offsets(own, tape->width);
     }
     return m->cells != NULL;
 }
@@ -318,13 +383,12 @@ static tx_block run_block(machine *m, int64_t block)
 
 bool tx_tape_run(const tx_tape *tape, int64_t first, int64_t last, tx_sink_fn *sink, void *context)
 {
-    tx_arena arena = { 0 };
     machine m = { .tape = tape };
-    bool started = start(&m, &arena);
+    bool started = start(&m);
     for (int64_t at = first; started && at < last; at++) {
         tx_block block = run_block(&m, at);
         sink(context, &block);
     }
-    tx_arena_release(&arena);
+    tx_arena_release(&m.arena);
     return started;
 }

@@ -71,10 +71,8 @@ static void filters_are_packed(void **state)
     check_filters(250, 256, 256, 256); /* several threads */
 }
 
-static void three_matrices_are_joined_and_transposed(void **state)
+static void check_joined(int64_t depth, int64_t width)
 {
-    (void)state;
-    const int64_t depth = 70, width = 45;
     const tx_dims *shape = DIMS(N(3 * width), N(depth));
     tx_dims vars = tx_dims_vars(pool, shape, 0);
     const tx_expr *body = F(0);
@@ -88,6 +86,14 @@ static void three_matrices_are_joined_and_transposed(void **state)
     for (int64_t n = 0; n < 3 * width; n++)
         for (int64_t k = 0; k < depth; k++)
             assert_true(*got++ == sample(k * width + n % width, (int)(n / width)));
+}
+
+static void three_matrices_are_joined_and_transposed(void **state)
+{
+    (void)state;
+    check_joined(70, 45);
+    check_joined(700, 101); /* two rows to a block, fetched ahead */
+    check_joined(2100, 53); /* one */
 }
 
 static void a_select_may_be_the_same_for_a_block(void **state)
