@@ -25,6 +25,17 @@ static inline int64_t tx_round_up(int64_t a, int64_t multiple)
     return tx_ceil_div(a, multiple) * multiple;
 }
 
+static inline int64_t tx_gcd(int64_t a, int64_t b)
+{
+    uint64_t x = a < 0 ? 0 - (uint64_t)a : (uint64_t)a, y = b < 0 ? 0 - (uint64_t)b : (uint64_t)b;
+    while (y) {
+        uint64_t rest = x % y;
+        x = y;
+        y = rest;
+    }
+    return (int64_t)(x > INT64_MAX ? x / 2 : x);
+}
+
 /* The largest power of two that is at most `a`; 1 if there is none. */
 static inline int64_t tx_floor_pow2(int64_t a)
 {

@@ -100,7 +100,6 @@ bool tx_precedes(const tx_expr *a, const tx_expr *b);
 
 /* Sets `lo`, `hi`, `multiple` and `reach` from the operands. */
 void tx_measure(const tx_pool *pool, tx_entry *entry);
-int64_t tx_gcd(int64_t a, int64_t b);
 
 /* ---- polynomial.c ---- */
 

@@ -190,17 +190,6 @@ static double reach_of(const tx_entry *entry)
     }
 }
 
-int64_t tx_gcd(int64_t a, int64_t b)
-{
-    uint64_t x = a < 0 ? 0 - (uint64_t)a : (uint64_t)a, y = b < 0 ? 0 - (uint64_t)b : (uint64_t)b;
-    while (y) {
-        uint64_t rest = x % y;
-        x = y;
-        y = rest;
-    }
-    return (int64_t)(x > INT64_MAX ? x / 2 : x);
-}
-
 /* Supposing that nothing wraps. */
 static int64_t multiple_of(const tx_expr *e)
 {

@@ -14,10 +14,10 @@ enum { MAX_THREADS = 4, ELEMENTS_PER_THREAD = 1 << 18 };
 
 typedef struct {
     const tx_tape *tape;
-    tx_dtype type;
     char *out;
     int64_t first, last;
     pthread_t thread;
+    tx_dtype type;
     bool has_thread, done;
 } share;
 

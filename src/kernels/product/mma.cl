@@ -79,7 +79,7 @@ FUNCTION void NAME(finish_piece)(PARAMETERS, int id, int batch, int first_m, int
     const int m = first_m + block * 16 + (piece & 1) * 8 + (id >> 2 & 7);
     const int chunk = DIV(first_n + MOD(id >> 5, WARPS_N) * WARP_N, 8) + MOD(piece >> 1, WARP_N / 32) * 4 + (id & 3);
     NAME(finish)(ARGUMENTS, batch, EVEN_M ? m : min(m, ROWS - 1), EVEN_N ? chunk : min(chunk, COLUMN_CHUNKS - 1), sum,
-                 (EVEN_M || m < ROWS) && (EVEN_N || chunk < COLUMN_CHUNKS));
+                 (EVEN_M ? true : m < ROWS) & (EVEN_N ? true : chunk < COLUMN_CHUNKS));
 }
 
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)

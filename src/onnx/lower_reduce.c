@@ -1,0 +1,163 @@
+/* Reductions over whole axes, and running totals. */
+#include "onnx/statistic.h"
+
+#include <math.h>
+
+/* The loops of a reduction: `index` reads the input, `kept` reads a result that keeps its axes. */
+typedef struct {
+    tx_dims shape, inner, index, kept;
+} nest;
+
+static nest split_axes(tx_lowering *l, const tx_dims *from, uint32_t axes, bool keep)
+{
+    nest n = { .index = *from, .kept = *from };
+    for (uint32_t axis = 0; axis < from->rank; axis++) {
+        n.kept.at[axis] = tx_int(l->pool, 0);
+        if (!(axes >> axis & 1U))
+            n.index.at[axis] = n.kept.at[axis] = tx_add_axis(l, &n.shape, from->at[axis]);
+        else if (keep)
+            tx_push_axis(&n.shape, tx_int(l->pool, 1));
+    }
+    for (uint32_t axis = 0; axis < from->rank; axis++)
+        if (axes >> axis & 1U)
+            n.index.at[axis] = tx_add_inner_axis(l, &n.shape, &n.inner, from->at[axis]);
+    return n;
+}
+
+/* The largest element if it is finite, else 0: what to take from the exponents. */
+static const tx_expr *shift_at(tx_lowering *l, const tx_value *largest, const tx_dims *index, tx_dtype type)
+{
+    tx_pool *pool = l->pool;
+    const tx_expr *top = tx_cast(pool, type, tx_graph_load(l->graph, largest, index));
+    const tx_expr *finite = tx_less(pool, tx_unary(pool, TX_OP_ABS, top), tx_number(pool, type, INFINITY));
+    return tx_select(pool, finite, top, tx_number(pool, type, 0));
+}
+
+tx_status tx_put_statistic(tx_lowering *l, tx_statistic kind, const tx_value *x, uint32_t axes, bool keep,
+                           tx_value **out)
+{
+    tx_pool *pool = l->pool;
+    nest n = split_axes(l, &x->shape, axes, keep);
+    const tx_expr *e = tx_graph_load(l->graph, x, &n.index), *shift = NULL;
+    bool root = kind == TX_STATISTIC_L2,
+         log = kind == TX_STATISTIC_LOG_SUM || kind == TX_STATISTIC_LOG_SUM_EXP;
+    if ((root || log) && !tx_dtype_is_float(e->type))
+        e = tx_cast(pool, TX_FLOAT32, e);
+    else if (e->type == TX_BOOL)
+        e = tx_cast(pool, TX_UINT8, e);
+    if (kind == TX_STATISTIC_L1)
+        e = tx_unary(pool, TX_OP_ABS, e);
+    if (root || kind == TX_STATISTIC_SUM_SQUARE)
+        e = tx_mul(pool, e, e);
+    if (kind == TX_STATISTIC_LOG_SUM_EXP) {
+        tx_value *largest;
+        TX_TRY(tx_put_statistic(l, TX_STATISTIC_MAX, x, axes, true, &largest));
+        shift = shift_at(l, largest, &n.kept, e->type);
+        e = tx_unary(pool, TX_OP_EXP, tx_sub(pool, e, shift));
+    }
+    tx_reduce_kind combine = kind == TX_STATISTIC_PRODUCT ? TX_REDUCE_PRODUCT
+                             : kind == TX_STATISTIC_MIN   ? TX_REDUCE_MIN
+                             : kind == TX_STATISTIC_MAX   ? TX_REDUCE_MAX
+                                                          : TX_REDUCE_SUM;
+    TX_TRY(tx_put_reduce(l, e->type, &n.shape, &n.inner, combine, e, out));
+    if (!root && !log && kind != TX_STATISTIC_MEAN)
+        return tx_put_cast(l, *out, x->type, out);
+    e = tx_load_own(l, *out);
+    if (kind == TX_STATISTIC_MEAN)
+        e = tx_over(l, e, tx_cast(pool, e->type, tx_dims_product(pool, &n.inner)));
+    else
+        e = tx_unary(pool, root ? TX_OP_SQRT : TX_OP_LOG, e);
+    e = shift ? tx_add(pool, e, shift) : e;
+    return tx_put_map(l, x->type, &n.shape, tx_cast(pool, tx_dtype_computed(x->type), e), out);
+}
+
+tx_status tx_lower_reduce(tx_lowering *l)
+{
+    uint32_t rank = l->in[0]->shape.rank;
+    tx_axis_list axes;
+    TX_TRY(tx_host_axes(l, 1, rank, &axes));
+    if (axes.count == 0 && !tx_attribute_int(l, "noop_with_empty_axes", 0))
+        axes.mask = tx_axes_from_on(0, rank);
+    return tx_put_statistic(l, (tx_statistic)l->variant, l->in[0], axes.mask,
+                            tx_attribute_int(l, "keepdims", 1), l->out);
+}
+
+tx_status tx_lower_global_pool(tx_lowering *l)
+{
+    TX_TRY(tx_expect_rank(l, 0, 2, TX_MAX_RANK));
+    return tx_put_statistic(l, (tx_statistic)l->variant, l->in[0], tx_axes_from_on(2, l->in[0]->shape.rank),
+                            true, l->out);
+}
+
+static tx_status put_arg(tx_lowering *l, tx_reduce_kind kind, const tx_value *x, uint32_t axis, bool keep,
+                         tx_value **out)
+{
+    nest n = split_axes(l, &x->shape, 1U << axis, keep);
+    return tx_put_reduce(l, TX_INT64, &n.shape, &n.inner, kind, tx_graph_load(l->graph, x, &n.index), out);
+}
+
+tx_status tx_lower_arg(tx_lowering *l)
+{
+    uint32_t axis;
+    TX_TRY(tx_attribute_axis(l, 0, &axis));
+    tx_reduce_kind kind = (tx_reduce_kind)l->variant;
+    if (tx_attribute_int(l, "select_last_index", 0))
+        kind = kind == TX_REDUCE_ARG_MAX_FIRST ? TX_REDUCE_ARG_MAX_LAST : TX_REDUCE_ARG_MIN_LAST;
+    return put_arg(l, kind, l->in[0], axis, tx_attribute_int(l, "keepdims", 1), l->out);
+}
+
+tx_status tx_lower_hardmax(tx_lowering *l)
+{
+    uint32_t axis;
+    tx_value *x = l->in[0], *first;
+    TX_TRY(tx_attribute_axis(l, l->opset < 13 ? 1 : -1, &axis));
+    if (l->opset < 13) {
+        TX_TRY(tx_put_matrix(l, x, axis, &x));
+        axis = 1;
+    }
+    TX_TRY(put_arg(l, TX_REDUCE_ARG_MAX_FIRST, x, axis, true, &first));
+    const tx_expr *hot =
+        tx_equal(l->pool, tx_load_broadcast(l, first, &x->shape), tx_var(l->pool, axis, x->shape.at[axis]));
+    TX_TRY(tx_put_map(l, x->type, &x->shape, tx_cast(l->pool, x->type, hot), &x));
+    return tx_put_reshape(l, x, &l->in[0]->shape, l->out);
+}
+
+/* ---- Running totals ---- */
+
+/* Each pass combines this many elements, so an axis of n takes log(n) / log(RADIX) passes. */
+enum { RADIX = 32 };
+
+/* out[i] combines x[i - direction * stride * k] for k in [first, first + count). */
+static tx_status put_pass(tx_lowering *l, const tx_value *x, uint32_t axis, int64_t stride, int64_t first,
+                          int64_t count, tx_value **out)
+{
+    tx_pool *pool = l->pool;
+    tx_reduce_kind kind = (tx_reduce_kind)l->variant;
+    tx_dims inner = { 0 }, index = tx_dims_vars(pool, &x->shape, 0);
+    const tx_expr *back = tx_plus(l, tx_add_inner_axis(l, &x->shape, &inner, tx_int(pool, count)), first);
+    index.at[axis] = tx_mad(pool, back, tx_attribute_int(l, "reverse", 0) ? stride : -stride, index.at[axis]);
+    const tx_expr *valid = tx_within(pool, index.at[axis], x->shape.at[axis]);
+    const tx_expr *e = tx_graph_load_if(l->graph, x, &index, valid);
+    if (kind == TX_REDUCE_PRODUCT)
+        e = tx_select(pool, valid, e, tx_number_like(l, e, 1));
+    return tx_put_reduce(l, e->type, &x->shape, &inner, kind, e, out);
+}
+
+tx_status tx_lower_cumulative(tx_lowering *l)
+{
+    tx_value *x = l->in[0];
+    const tx_expr *given;
+    uint32_t axis;
+    TX_TRY(tx_host_scalar(l, 1, &given));
+    TX_TRY(tx_resolve_axis(l, tx_fix(l->pool, given).i, x->shape.rank, &axis));
+    const tx_expr *extent = x->shape.at[axis];
+    int64_t first = tx_attribute_int(l, "exclusive", 0) != 0, stride = 1;
+    do {
+        int64_t count =
+            extent->op == TX_OP_CONST ? tx_min(RADIX, tx_ceil_div(extent->value.i, stride)) : RADIX;
+        TX_TRY(put_pass(l, x, axis, stride, first, count, &x));
+        first = 0;
+        stride *= RADIX;
+    } while (!tx_size_below(l, extent, stride + 1));
+    return tx_put_cast(l, x, l->in[0]->type, l->out);
+}

@@ -1,0 +1,105 @@
+/* A loaded ONNX model, and the steps that load it. Everything here lives in the model's arena. */
+#ifndef TX_ONNX_MODEL_H
+#define TX_ONNX_MODEL_H
+
+#include "base/arena.h"
+#include "onnx/wire.h"
+
+enum { TX_MAX_GRAPH_DEPTH = 32 };
+
+typedef struct tx_onnx_graph tx_onnx_graph;
+typedef struct tx_onnx_node tx_onnx_node;
+
+typedef struct {
+    const char *name;
+    tx_shape shape;
+    const void *data;        /* may be unaligned */
+    const char *unsupported; /* why it cannot be used, or NULL; such a model still loads */
+} tx_onnx_tensor;
+
+/* A single number is kept as a list of one. */
+typedef struct {
+    const char *name;
+    TX_LIST(int64_t) ints;
+    TX_LIST(float) floats;
+    const char *text;
+    tx_onnx_tensor *tensor;
+    tx_onnx_graph *graph;
+} tx_onnx_attribute;
+
+/* What a name stands for: an input, an initializer or the output of a node. */
+typedef struct {
+    const char *name;
+    size_t id; /* unique in the model, below its definition_count */
+    const tx_onnx_tensor *initializer;
+    tx_onnx_node *producer;
+    bool needed; /* by an output of its graph */
+} tx_onnx_definition;
+
+typedef struct {
+    const char *name;
+    tx_onnx_definition *definition; /* NULL if the name is empty */
+} tx_onnx_use;
+typedef TX_LIST(tx_onnx_use) tx_onnx_uses;
+
+struct tx_onnx_node {
+    tx_node_info info;
+    const char *label;                /* its name, or "OpType#index" if it has none */
+    const struct tx_operator *lowers; /* NULL if the operator is unknown */
+    tx_onnx_uses inputs, outputs;
+    TX_LIST(tx_onnx_attribute) attributes;
+    TX_LIST(tx_onnx_definition *) reads; /* in its own graph, by it or by its subgraphs */
+    size_t reads_visited;                /* while sorting */
+    enum { TX_UNSORTED, TX_SORTING, TX_SORTED } mark;
+    bool needed;
+};
+
+typedef TX_LIST(tx_port_info) tx_onnx_ports;
+
+struct tx_onnx_graph {
+    TX_LIST(tx_onnx_node *) nodes; /* producers first, once linked */
+    TX_LIST(tx_onnx_tensor *) initializers;
+    tx_onnx_ports input_ports, output_ports; /* once linked, without inputs that have an initializer */
+    tx_onnx_uses inputs, outputs;            /* one for each port, once linked */
+};
+
+typedef struct {
+    const char *location;
+    tx_bytes bytes;
+} tx_onnx_data_file;
+
+struct tx_model {
+    tx_arena arena;
+    tx_bytes mapped; /* the model's own file, unless it was loaded from memory */
+    TX_LIST(tx_onnx_data_file) data_files;
+    int64_t opset;
+    tx_onnx_graph *graph;
+    TX_LIST(tx_onnx_node *) nodes; /* of all graphs, in the order of the file */
+    size_t definition_count;
+};
+
+typedef struct {
+    tx_wire wire;
+    tx_model *model;
+    const char *data_dir; /* NULL if external data is refused */
+} tx_onnx_loader;
+
+/* Turns a failed allocation into the loader's failure. Returns whether all is well so far. */
+bool tx_onnx_loader_ok(tx_onnx_loader *loader);
+
+/* A copy with a zero byte after it. Never NULL. */
+const char *tx_onnx_copy_text(tx_onnx_loader *loader, tx_bytes text);
+
+/* The element type with this number in ONNX; TX_UNDEFINED if it is not one of ours. */
+tx_dtype tx_onnx_dtype(int64_t number);
+
+/* Reads a TensorProto. NULL on failure. */
+tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message);
+
+/* Reads a ModelProto. */
+void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);
+
+/* Resolves names, sorts the nodes and marks those that are needed. */
+void tx_onnx_link(tx_onnx_loader *loader);
+
+#endif

@@ -1,0 +1,300 @@
+/* Reads a TensorProto, whose elements are raw bytes, typed fields or a part of another file. */
+#include "onnx/model.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Weights are used in place, which needs a little-endian host"
+#endif
+
+enum {
+    TENSOR_DIMS = 1,
+    TENSOR_TYPE = 2,
+    TENSOR_FLOATS = 4,
+    TENSOR_INT32S = 5,
+    TENSOR_INT64S = 7,
+    TENSOR_NAME = 8,
+    TENSOR_RAW = 9,
+    TENSOR_DOUBLES = 10,
+    TENSOR_UINT64S = 11,
+    TENSOR_EXTERNAL = 13,
+    TENSOR_LOCATION = 14
+};
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, LOCATION_EXTERNAL = 1 };
+
+typedef struct {
+    tx_bytes message, name, raw;
+    tx_bytes location, offset, length; /* of external data, as text */
+    bool has_raw, is_external;
+    int64_t type_number;
+    uint64_t rank;
+    tx_shape shape;
+    size_t size; /* in bytes */
+} tensor_header;
+
+tx_dtype tx_onnx_dtype(int64_t number)
+{
+    return number > 0 && number <= TX_BFLOAT16 && tx_dtype_size((tx_dtype)number) ? (tx_dtype)number
+                                                                                  : TX_UNDEFINED;
+}
+
+static bool spells(tx_bytes text, const char *word)
+{
+    return text.at && text.left == strlen(word) && memcmp(text.at, word, text.left) == 0;
+}
+
+static void read_external_entry(tx_wire *wire, tx_bytes entry, tensor_header *header)
+{
+    tx_bytes key = { 0 }, value = { 0 };
+    for (tx_field field; tx_wire_next(wire, &entry, &field);) {
+        if (field.number == ENTRY_KEY)
+            key = tx_wire_bytes(wire, &field);
+        else if (field.number == ENTRY_VALUE)
+            value = tx_wire_bytes(wire, &field);
+    }
+    if (spells(key, "location"))
+        header->location = value;
+    else if (spells(key, "offset"))
+        header->offset = value;
+    else if (spells(key, "length"))
+        header->length = value;
+}
+
+static tensor_header read_header(tx_wire *wire, tx_bytes message)
+{
+    tensor_header header = { .message = message };
+    for (tx_field field; tx_wire_next(wire, &message, &field);) {
+        switch (field.number) {
+        case TENSOR_DIMS:
+            for (uint64_t dim; tx_wire_next_number(wire, &field, TX_WIRE_VARINT, &dim); header.rank++)
+                if (header.rank < TX_MAX_RANK)
+                    header.shape.dims[header.shape.rank++] = (int64_t)dim;
+            break;
+        case TENSOR_TYPE:
+            header.type_number = tx_wire_int(wire, &field);
+            break;
+        case TENSOR_NAME:
+            header.name = tx_wire_bytes(wire, &field);
+            break;
+        case TENSOR_RAW:
+            header.raw = tx_wire_bytes(wire, &field);
+            header.has_raw = true;
+            break;
+        case TENSOR_EXTERNAL:
+            read_external_entry(wire, tx_wire_bytes(wire, &field), &header);
+            break;
+        case TENSOR_LOCATION:
+            header.is_external = tx_wire_int(wire, &field) == LOCATION_EXTERNAL;
+            break;
+        default:
+            break;
+        }
+    }
+    header.shape.type = tx_onnx_dtype(header.type_number);
+    return header;
+}
+
+static tx_status measure(tensor_header *header, tx_error *err)
+{
+    if (header->type_number <= 0)
+        return tx_fail(err, TX_MALFORMED, "it has no element type");
+    if (header->shape.type == TX_UNDEFINED)
+        return tx_fail(err, TX_UNSUPPORTED, "element type %" PRId64 " is not supported", header->type_number);
+    if (header->rank > TX_MAX_RANK)
+        return tx_fail(err, TX_UNSUPPORTED, "rank %" PRIu64 " is over the limit of %d", header->rank,
+                       TX_MAX_RANK);
+    return tx_shape_bytes(&header->shape, &header->size, err) == TX_OK ? TX_OK : TX_MALFORMED;
+}
+
+/* ---- Elements inside the message ---- */
+
+static tx_field typed_field(tx_dtype type)
+{
+    switch (type) {
+    case TX_FLOAT32:
+        return (tx_field){ .number = TENSOR_FLOATS, .type = TX_WIRE_FIXED32 };
+    case TX_FLOAT64:
+        return (tx_field){ .number = TENSOR_DOUBLES, .type = TX_WIRE_FIXED64 };
+    case TX_INT64:
+        return (tx_field){ .number = TENSOR_INT64S, .type = TX_WIRE_VARINT };
+    case TX_UINT32:
+    case TX_UINT64:
+        return (tx_field){ .number = TENSOR_UINT64S, .type = TX_WIRE_VARINT };
+    default:
+        return (tx_field){ .number = TENSOR_INT32S, .type = TX_WIRE_VARINT };
+    }
+}
+
+/* Returns how many bytes the typed fields hold, and writes them to `out` unless that is NULL. */
+static uint64_t decode_typed(tx_wire *wire, const tensor_header *header, uint8_t *out)
+{
+    tx_field wanted = typed_field(header->shape.type);
+    tx_bytes message = header->message;
+    size_t element = tx_dtype_size(header->shape.type);
+    uint64_t size = 0, number;
+    for (tx_field field; tx_wire_next(wire, &message, &field);) {
+        while (field.number == wanted.number && tx_wire_next_number(wire, &field, wanted.type, &number)) {
+            if (header->shape.type == TX_BOOL)
+                number = number != 0;
+            if (out && size < header->size)
+                memcpy(out + size, &number, element);
+            size += element;
+        }
+    }
+    return size;
+}
+
+static void check_inline_size(tx_wire *wire, const tensor_header *header)
+{
+    uint64_t size = header->has_raw ? header->raw.left : decode_typed(wire, header, NULL);
+    if (size != header->size)
+        tx_wire_fail(wire, TX_MALFORMED, "it holds %" PRIu64 " bytes, but its shape needs %zu", size,
+                     header->size);
+}
+
+static const void *inline_data(tx_onnx_loader *loader, const tensor_header *header)
+{
+    check_inline_size(&loader->wire, header);
+    if (header->has_raw || loader->wire.status != TX_OK)
+        return header->raw.at;
+    uint8_t *data = TX_NEW(&loader->model->arena, uint8_t, header->size);
+    if (data)
+        decode_typed(&loader->wire, header, data);
+    return data;
+}
+
+/* ---- External data ---- */
+
+static bool stays_in_folder(const char *location)
+{
+    if (location[0] == '\0' || location[0] == '/')
+        return false;
+    for (const char *part = location; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && part[0] == '.' && part[1] == '.')
+            return false;
+        part += length;
+    }
+    return true;
+}
+
+static tx_status map_data_file(tx_onnx_loader *loader, const char *location, tx_bytes *out)
+{
+    tx_model *model = loader->model;
+    tx_error *err = loader->wire.err;
+    for (size_t i = model->data_files.count; i-- > 0;) {
+        if (strcmp(model->data_files.at[i].location, location) == 0) {
+            *out = model->data_files.at[i].bytes;
+            return TX_OK;
+        }
+    }
+    if (!stays_in_folder(location))
+        return tx_fail(err, TX_MALFORMED,
+                       "external data '%s' must be a relative path inside the model's folder", location);
+    if (!loader->data_dir)
+        return tx_fail(err, TX_MISUSE, "external data '%s' needs a folder to look in, and none was given",
+                       location);
+    const char *path = tx_arena_format(&model->arena, "%s/%s", loader->data_dir, location);
+    tx_onnx_data_file file = { .location = location };
+    if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_files, file))
+        return tx_fail_memory(err);
+    if (tx_file_map(path, out, err) != TX_OK)
+        return tx_fail_within(err, TX_IO, "external data");
+    model->data_files.at[model->data_files.count - 1].bytes = *out;
+    return TX_OK;
+}
+
+/* Leaves `number` alone if the text is empty. */
+static bool parse_decimal(tx_bytes text, uint64_t *number)
+{
+    if (text.left)
+        *number = 0;
+    for (size_t i = 0; i < text.left; i++) {
+        unsigned digit = (unsigned)text.at[i] - '0';
+        if (digit > 9 || *number > (UINT64_MAX - digit) / 10)
+            return false;
+        *number = *number * 10 + digit;
+    }
+    return true;
+}
+
+static tx_status external_data(tx_onnx_loader *loader, const tensor_header *header, const void **out)
+{
+    tx_error *err = loader->wire.err;
+    const char *location = tx_onnx_copy_text(loader, header->location);
+    if (!tx_onnx_loader_ok(loader))
+        return loader->wire.status;
+    uint64_t offset = 0, length = header->size;
+    if (!parse_decimal(header->offset, &offset) || !parse_decimal(header->length, &length))
+        return tx_fail(err, TX_MALFORMED, "the offset and length of external data must be whole numbers");
+    if (length != header->size && length != 0) /* some writers put 0 for "not given" */
+        return tx_fail(err, TX_MALFORMED, "its external data has length %" PRIu64 ", but its shape needs %zu",
+                       length, header->size);
+    tx_bytes file, skipped, data;
+    TX_TRY(map_data_file(loader, location, &file));
+    size_t file_size = file.left;
+    if (!tx_bytes_take(&file, offset, &skipped) || !tx_bytes_take(&file, header->size, &data))
+        return tx_fail(
+            err, TX_MALFORMED,
+            "external data '%s' is too short: it has %zu bytes, but %zu are needed at offset %" PRIu64,
+            location, file_size, header->size, offset);
+    *out = data.at ? (const void *)data.at : "";
+    return TX_OK;
+}
+
+/* ---- Entry points ---- */
+
+tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message)
+{
+    tx_wire *wire = &loader->wire;
+    tensor_header header = read_header(wire, message);
+    const char *name = tx_onnx_copy_text(loader, header.name);
+    tx_onnx_tensor *tensor = TX_NEW(&loader->model->arena, tx_onnx_tensor, 1);
+    if (!tx_onnx_loader_ok(loader) || !tensor)
+        return NULL;
+    *tensor = (tx_onnx_tensor){ .name = name, .shape = header.shape };
+
+    tx_error reason;
+    tx_status status = measure(&header, &reason);
+    if (status == TX_UNSUPPORTED)
+        tensor->unsupported = tx_arena_format(&loader->model->arena, "%s", reason.text);
+    else if (status != TX_OK)
+        tx_wire_fail(wire, status, "%s", reason.text);
+    else if (header.is_external)
+        wire->status = external_data(loader, &header, &tensor->data);
+    else
+        tensor->data = inline_data(loader, &header);
+
+    if (tx_onnx_loader_ok(loader))
+        return tensor;
+    tx_error_prefix(wire->err, "tensor '%s'", name);
+    return NULL;
+}
+
+tx_status tx_decode_tensor_proto(const void *bytes, size_t size, tx_shape *shape, void *data,
+                                 size_t data_size, tx_error *err)
+{
+    if (!bytes || !shape)
+        return tx_fail(err, TX_MISUSE, "tx_decode_tensor_proto: an argument is NULL");
+    tx_wire wire = { .err = err };
+    tensor_header header = read_header(&wire, (tx_bytes){ bytes, size });
+    if (wire.status == TX_OK)
+        wire.status = measure(&header, err);
+    if (header.is_external)
+        tx_wire_fail(&wire, TX_UNSUPPORTED, "its data is in another file");
+    check_inline_size(&wire, &header);
+    if (wire.status != TX_OK)
+        return tx_fail_within(err, wire.status, "ONNX tensor");
+    *shape = header.shape;
+    if (!data)
+        return TX_OK;
+    if (data_size != header.size)
+        return tx_fail(err, TX_MISUSE, "the tensor has %zu bytes, but the buffer has %zu", header.size,
+                       data_size);
+    if (header.has_raw)
+        memcpy(data, header.raw.at, header.size);
+    else
+        decode_typed(&wire, &header, data);
+    return TX_OK;
+}

@@ -1,0 +1,79 @@
+"""Every kernel family, on each kind of storage and for each kind of device, against ONNX Runtime."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import nets
+from harness import command_line, environment, input_options, model_file, succeed, texelrt
+
+NETS = {
+    "convolutions": nets.CONVOLUTIONS,
+    "products": nets.PRODUCTS,
+    "windows": nets.WINDOWS,
+    "rows": nets.ROWS,
+    "attention": nets.attention(37, 150, 20, 24),
+}
+SETTINGS = {
+    "default": ("f32",),
+    "default-f16": ("f16",),
+    "local-memory": ("f32", "--target", "amd"),
+    "images": ("f32", "--target", "adreno", "--storage", "image"),
+    "half-images": ("f16", "--target", "intel", "--storage", "image"),
+    "minimal": ("f32", "--target", "minimal"),
+}
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("name", NETS)
+def test_family(name, setting):
+    NETS[name].check(*SETTINGS[setting])
+
+
+@pytest.mark.parametrize("instruction", ["mma", "wgmma"])
+@pytest.mark.parametrize("name", ["convolutions", "products", "attention"])
+def test_tensor_core_skeletons_through_their_twins(name, instruction, tmp_path):
+    options = "--target", f"emulated-{instruction}"
+    plan = succeed("emit", model_file(NETS[name].build()[0], tmp_path), "--stage", "plan", "--precision", "f16", *options)
+    assert "mma " in plan
+    NETS[name].check("f16", *options)
+
+
+# One problem each, so that trying all candidates stays quick.
+SINGLES = {
+    "product": nets.Net("n = Neg(x) y = MatMul(n, w) again = Abs(n)", {"x": (70, 264)}, {"w": (264, 44)}),
+    "attention": nets.attention(20, 70, 16, 8),
+    "norm": nets.Net("y = Softmax(x)", {"x": (5, 333)}),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "precision", "target"),
+    [
+        ("product", "f32", "nvidia"),
+        ("product", "f16", "emulated-wgmma"),
+        ("attention", "f16", "emulated-mma"),
+        ("norm", "f32", "amd"),
+    ],
+)
+def test_every_candidate_agrees_with_the_plain_kernel(name, precision, target, tmp_path):
+    model, feeds = SINGLES[name].build()
+    options = "--precision", precision, "--target", target, "--cache", "off", "--seconds", 500, "--verbose"
+    result = texelrt("tune", model_file(model, tmp_path), *input_options(feeds, tmp_path), *options)
+    assert result.returncode == 0, result.stderr
+    assert not re.findall("rejected.*", result.stderr)
+    assert len(set(re.findall(r"timed \S+ \| ([^|]+)", result.stderr))) >= 5
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
+@pytest.mark.parametrize("setting", ["local-memory", "half-images"])
+@pytest.mark.parametrize("name", NETS)
+def test_no_access_is_out_of_bounds_or_racing(name, setting, tmp_path):
+    model, feeds = NETS[name].build()
+    log = tmp_path / "log"
+    options = "--device", "oclgrind", "--cache", "off", "--precision", *SETTINGS[setting]
+    command = command_line("run", model_file(model, tmp_path), *input_options(feeds, tmp_path), *options)
+    subprocess.run(["oclgrind", "--data-races", "--log", log, *command], env=environment(), check=True, timeout=300)
+    assert log.read_text()[:2000] == ""

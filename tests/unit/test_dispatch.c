@@ -1,0 +1,128 @@
+/* The dispatcher and the layouts, against plain counting. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "base/integer.h"
+#include "dispatch/dispatch.h"
+#include "layout/layout.h"
+
+static int64_t draw(uint64_t *state, int64_t lo, int64_t hi)
+{
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return lo + (int64_t)(*state >> 33) % (hi - lo + 1);
+}
+
+/* Symbols 0 and 1 stand for the tile and the local id, so that tx_evaluate can play each work-item. */
+static void check_coverage(uint64_t *seed, const tx_target *target)
+{
+    tx_arena arena = { 0 };
+    tx_pool *pool = tx_pool_create(&arena);
+    const tx_expr *tile = tx_symbol(pool, 0, 0, 1 << 20), *id = tx_symbol(pool, 0, 0, 1023);
+    int64_t symbols[TX_MAX_SYMBOLS] = { 0 }, counts[4], items = 1;
+    tx_dimensions dimensions = { .count = (uint32_t)draw(seed, 0, 4) };
+    for (uint32_t i = 0; i < dimensions.count; i++) {
+        int64_t extent = symbols[2 + i] = draw(seed, 2, 9), block = draw(seed, 1, 4);
+        const tx_expr *symbol = tx_symbol(pool, extent, 2, 64);
+        dimensions.at[i] =
+            (tx_dimension){ draw(seed, 0, 1) ? symbol : tx_int(pool, extent), (uint32_t)block };
+        items *= counts[i] = tx_ceil_div(extent, block);
+    }
+    uint32_t team = 1U << draw(seed, 0, 6);
+    tx_dispatch dispatch = tx_dispatch_create(pool, target, &dimensions, team, draw(seed, 0, 1));
+    assert_in_range(dispatch.group_size, team, target->max_group_size);
+    tx_work work =
+        tx_dispatch_work(pool, &dispatch, tile, tx_mod(pool, id, tx_int(pool, dispatch.group_size)));
+    tx_dims start = tx_dimensions_start(pool, &dimensions, work.item);
+    assert_int_equal(tx_pool_status(pool, NULL), TX_OK);
+
+    int *visits = test_calloc((size_t)items * team, sizeof *visits);
+    for (symbols[0] = 0; symbols[0] < tx_evaluate(dispatch.tiles, symbols).i; symbols[0]++)
+        for (symbols[1] = 0; symbols[1] < dispatch.group_size; symbols[1]++) {
+            int64_t position = 0;
+            for (uint32_t i = 0; i < dimensions.count; i++) { /* in range even when not active */
+                int64_t first = tx_evaluate(start.at[i], symbols).i;
+                assert_int_equal(first % dimensions.at[i].block, 0);
+                assert_in_range(first, 0, symbols[2 + i] - 1);
+                position = position * counts[i] + first / dimensions.at[i].block;
+            }
+            visits[position * team + tx_evaluate(work.member, symbols).i] +=
+                (int)tx_evaluate(work.active, symbols).i;
+        }
+    for (int64_t i = 0; i < items * team; i++)
+        assert_int_equal(visits[i], 1);
+    test_free(visits);
+    tx_arena_release(&arena);
+}
+
+static void each_block_meets_each_member_once(void **state)
+{
+    (void)state;
+    static const char *const profiles[] = { "nvidia", "adreno", "minimal" };
+    uint64_t seed = 1;
+    for (int round = 0; round < 150; round++) {
+        tx_target target;
+        assert_int_equal(tx_target_profile(profiles[round % 3], &target, NULL), TX_OK);
+        check_coverage(&seed, &target);
+    }
+}
+
+static void small_problems_get_small_groups(void **state)
+{
+    (void)state;
+    tx_arena arena = { 0 };
+    tx_pool *pool = tx_pool_create(&arena);
+    tx_target target;
+    assert_int_equal(tx_target_profile("nvidia", &target, NULL), TX_OK);
+    tx_dimensions small = { { { tx_int(pool, 4096), 1 } }, 1 },
+                  large = { { { tx_int(pool, 1 << 20), 1 } }, 1 };
+    assert_int_equal(tx_dispatch_create(pool, &target, &small, 1, false).group_size, 32);
+    assert_int_equal(tx_dispatch_create(pool, &target, &large, 1, false).group_size, 128);
+    tx_arena_release(&arena);
+}
+
+static void expect_address(tx_pool *pool, const tx_layout *layout, const int64_t *at, const int64_t *expected)
+{
+    tx_dims shape = { 4, { tx_int(pool, 2), tx_int(pool, 5), tx_int(pool, 3), tx_int(pool, 7) } },
+            index = { .rank = 4 };
+    for (int axis = 0; axis < 4; axis++)
+        index.at[axis] = tx_int(pool, at[axis]);
+    tx_dims address = tx_layout_address(pool, layout, &shape, &index),
+            size = tx_layout_size(pool, layout, &shape);
+    for (uint32_t i = 0; i < address.rank; i++)
+        assert_true(tx_is_int(address.at[i], expected[i]));
+    for (uint32_t i = 0; i < size.rank; i++)
+        assert_true(tx_is_int(size.at[i], expected[address.rank + i]));
+}
+
+/* Each case lists the address, then the size, of a [2, 5, 3, 7] tensor. */
+static void layouts_match_their_formulas(void **state)
+{
+    (void)state;
+    tx_arena arena = { 0 };
+    tx_pool *pool = tx_pool_create(&arena);
+    tx_layout plain = tx_layout_plain(), last = { .order = { 0, 2, 3, 1 }, .packed_axis = 1, .lanes = 8 };
+    tx_layout blocked = { .order = { 0, 1, 2, 3 }, .packed_axis = 1, .lanes = 4 };
+    tx_layout image = { .order = { 0, 2, 1, 3 }, .packed_axis = 1, .lanes = 4, .is_image = true, .split = 2 };
+    for (int64_t i = 0; i < 210; i++) {
+        int64_t n = i / 105, c = i / 21 % 5, h = i / 7 % 3, w = i % 7, at[] = { n, c, h, w };
+        expect_address(pool, &plain, at, (int64_t[]){ i, 210 });
+        expect_address(pool, &last, at, (int64_t[]){ ((n * 3 + h) * 7 + w) * 8 + c, 336 });
+        expect_address(pool, &blocked, at,
+                       (int64_t[]){ (((n * 2 + c / 4) * 3 + h) * 7 + w) * 4 + c % 4, 336 });
+        expect_address(pool, &image, at, (int64_t[]){ c / 4 * 7 + w, n * 3 + h, c % 4, 14, 6 });
+    }
+    tx_arena_release(&arena);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = { cmocka_unit_test(each_block_meets_each_member_once),
+                                        cmocka_unit_test(small_problems_get_small_groups),
+                                        cmocka_unit_test(layouts_match_their_formulas) };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
