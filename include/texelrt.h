@@ -45,7 +45,8 @@ typedef struct {
     char text[512];
 } tx_error;
 
-/* Element types, numbered as in ONNX. A bool takes one byte. */
+/* Element types, numbered as in ONNX. In a caller's memory a bool takes one byte, and so does each element of
+ * the types under eight bits, in its low bits. */
 typedef enum {
     TX_UNDEFINED = 0,
     TX_FLOAT32 = 1,
@@ -60,7 +61,17 @@ typedef enum {
     TX_FLOAT64 = 11,
     TX_UINT32 = 12,
     TX_UINT64 = 13,
-    TX_BFLOAT16 = 16
+    TX_BFLOAT16 = 16,
+    TX_FLOAT8_E4M3FN = 17,
+    TX_FLOAT8_E4M3FNUZ = 18,
+    TX_FLOAT8_E5M2 = 19,
+    TX_FLOAT8_E5M2FNUZ = 20,
+    TX_UINT4 = 21,
+    TX_INT4 = 22,
+    TX_FLOAT4_E2M1 = 23,
+    TX_FLOAT8_E8M0 = 24,
+    TX_UINT2 = 25,
+    TX_INT2 = 26
 } tx_dtype;
 
 /* The type and size of a dense, row-major tensor. */
