@@ -37,7 +37,11 @@ CASES = {
         ["map"],
     ),
     "pixel shuffle": (
-        Net('c = Conv(x, w) y = DepthToSpace<blocksize=3, mode="CRD">(c)', {"x": (1, 4, 6, 5)}, {"w": (18, 4, 2, 2)}),
+        Net(
+            'c = Conv(x, w) y = DepthToSpace<blocksize=3, mode="CRD">(c)',
+            {"x": (1, 4, 6, 5)},
+            {"w": (18, 4, 2, 2)},
+        ),
         ["conv"],
     ),
     "reshape and transpose on both sides": (
@@ -77,7 +81,11 @@ CASES = {
         ["reduce", "matmul"],
     ),
     "padding applies after the producer": (
-        Net("a = Add(x, one) y = Conv<pads=[1,1,1,1]>(a, w)", {"x": (1, 4, 6, 5)}, {"one": 1.0, "w": (4, 4, 3, 3)}),
+        Net(
+            "a = Add(x, one) y = Conv<pads=[1,1,1,1]>(a, w)",
+            {"x": (1, 4, 6, 5)},
+            {"one": 1.0, "w": (4, 4, 3, 3)},
+        ),
         ["map", "conv"],
     ),
     "masked attention": (nets.attention(9, 11, 8, 8), ["attention"]),

@@ -36,7 +36,9 @@ def test_family(name, setting):
 @pytest.mark.parametrize("name", ["convolutions", "products", "attention"])
 def test_tensor_core_skeletons_through_their_twins(name, instruction, tmp_path):
     options = "--target", f"emulated-{instruction}"
-    plan = succeed("emit", model_file(NETS[name].build()[0], tmp_path), "--stage", "plan", "--precision", "f16", *options)
+    plan = succeed(
+        "emit", model_file(NETS[name].build()[0], tmp_path), "--stage", "plan", "--precision", "f16", *options
+    )
     assert "mma " in plan
     NETS[name].check("f16", *options)
 
@@ -75,5 +77,7 @@ def test_no_access_is_out_of_bounds_or_racing(name, setting, tmp_path):
     log = tmp_path / "log"
     options = "--device", "oclgrind", "--cache", "off", "--precision", *SETTINGS[setting]
     command = command_line("run", model_file(model, tmp_path), *input_options(feeds, tmp_path), *options)
-    subprocess.run(["oclgrind", "--data-races", "--log", log, *command], env=environment(), check=True, timeout=300)
+    subprocess.run(
+        ["oclgrind", "--data-races", "--log", log, *command], env=environment(), check=True, timeout=300
+    )
     assert log.read_text()[:2000] == ""
