@@ -3,8 +3,6 @@
 
 #include "onnx/lowering.h"
 
-#include <ctype.h>
-
 /* Room for the optional inputs and outputs of any operator. */
 enum { FEWEST_SLOTS = 8 };
 
@@ -29,51 +27,6 @@ static tx_status find_value(struct tx_importer *importer, const tx_onnx_definiti
         (*value)->name = tensor->name;
     }
     *out = *value;
-    return TX_OK;
-}
-
-/* What `type` should have been to fit a letter of the operator table, or NULL if it fits. */
-static const char *misfit(char letter, tx_dtype type)
-{
-    switch (tolower(letter)) {
-    case 'n':
-        return type != TX_BOOL ? NULL : "a number";
-    case 'f':
-        return tx_dtype_is_float(type) ? NULL : "a float";
-    case 'z':
-        return type != TX_BOOL && !tx_dtype_is_float(type) ? NULL : "an integer";
-    case 'b':
-        return type == TX_BOOL ? NULL : "bool";
-    default:
-        return NULL;
-    }
-}
-
-static tx_status check_inputs(tx_lowering *l, const char *letters)
-{
-    bool optional = false;
-    tx_dtype shared = TX_UNDEFINED;
-    for (size_t i = 0; i < l->input_count || (*letters && *letters != '+'); i++) {
-        if (*letters == '|') {
-            optional = true;
-            letters++;
-        }
-        if (*letters == '\0')
-            return tx_refuse(l, "it has %zu inputs, but takes at most %zu", l->input_count, i);
-        char letter = *(*letters == '+' ? letters - 1 : letters++);
-        if (!l->in[i] && optional)
-            continue;
-        TX_TRY(tx_require_input(l, i));
-        tx_dtype type = l->in[i]->type;
-        const char *wanted = misfit(letter, type);
-        if (islower(letter) && shared == TX_UNDEFINED)
-            shared = type;
-        if (!wanted && islower(letter) && type != shared)
-            wanted = tx_dtype_name(shared);
-        if (wanted)
-            return tx_refuse(l, "input '%s' must be %s, not %s", tx_input_name(l, i), wanted,
-                             tx_dtype_name(type));
-    }
     return TX_OK;
 }
 
@@ -116,7 +69,7 @@ static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *no
     for (size_t i = 0; i < l.input_count; i++)
         if (node->inputs.at[i].definition)
             TX_TRY(find_value(importer, node->inputs.at[i].definition, &l.in[i]));
-    TX_TRY(check_inputs(&l, entry->inputs));
+    TX_TRY(tx_check_inputs(&l, entry->inputs));
     if (entry->most_outputs && l.output_count > (size_t)entry->most_outputs)
         return tx_refuse(&l, "it has %zu outputs, but gives at most %d", l.output_count, entry->most_outputs);
 

@@ -1,20 +1,63 @@
-/* Looks operators up in their table. */
+/* Looks operators up in their tables, and checks inputs against them. */
 #include "onnx/operators.h"
 
 #include "onnx/statistic.h"
 
-#include <stdlib.h>
+#include <ctype.h>
 
 #define AS_ROW(name, since, inputs, outputs, lower, variant)                                                 \
     { #name, inputs, tx_lower_##lower, since, outputs, variant },
-static const tx_operator operators[] = { TX_OPERATORS(AS_ROW) };
-
-static int compare_names(const void *name, const void *row)
-{
-    return strcmp(name, ((const tx_operator *)row)->name);
-}
+static const tx_operator operators[] = { TX_OPERATORS(AS_ROW) TX_FLOW_OPERATORS(AS_ROW) };
 
 const tx_operator *tx_operator_find(const char *name)
 {
-    return bsearch(name, operators, TX_COUNT(operators), sizeof operators[0], compare_names);
+    for (size_t i = 0; i < TX_COUNT(operators); i++)
+        if (operators[i].name[0] == name[0] && strcmp(operators[i].name, name) == 0)
+            return &operators[i];
+    return NULL;
+}
+
+/* What `type` should have been to fit a letter of the operator table, or NULL if it fits. */
+static const char *misfit(char letter, tx_dtype type)
+{
+    switch (tolower(letter)) {
+    case 'n':
+        return type != TX_BOOL ? NULL : "a number";
+    case 'f':
+        return tx_dtype_is_float(type) ? NULL : "a float";
+    case 'z':
+        return type != TX_BOOL && !tx_dtype_is_float(type) ? NULL : "an integer";
+    case 'b':
+        return type == TX_BOOL ? NULL : "bool";
+    default:
+        return NULL;
+    }
+}
+
+tx_status tx_check_inputs(tx_lowering *l, const char *letters)
+{
+    bool optional = false;
+    tx_dtype shared = TX_UNDEFINED;
+    for (size_t i = 0; i < l->input_count || (*letters && *letters != '+'); i++) {
+        if (*letters == '|') {
+            optional = true;
+            letters++;
+        }
+        if (*letters == '\0')
+            return tx_refuse(l, "it has %zu inputs, but takes at most %zu", l->input_count, i);
+        char letter = *(*letters == '+' ? letters - 1 : letters++);
+        if (!l->in[i] && optional)
+            continue;
+        TX_TRY(tx_require_input(l, i));
+        tx_dtype type = l->in[i]->type;
+        const char *wanted = misfit(letter, type);
+        if (islower(letter) && shared == TX_UNDEFINED)
+            shared = type;
+        if (!wanted && islower(letter) && type != shared)
+            wanted = tx_dtype_name(shared);
+        if (wanted)
+            return tx_refuse(l, "input '%s' must be %s, not %s", tx_input_name(l, i), wanted,
+                             tx_dtype_name(type));
+    }
+    return TX_OK;
 }

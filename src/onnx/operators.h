@@ -3,9 +3,10 @@
 #define TX_ONNX_OPERATORS_H
 
 #include "base/error.h"
+#include "onnx/flow_operators.h"
 
 /* Name, first opset, inputs, most outputs (0: any number), lowering tx_lower_NAME, and a variant for
- * lowerings that serve several operators. Sorted by name, in ASCII order.
+ * lowerings that serve several operators.
  *
  * The inputs have a letter each: a any type, n a number, f a float, z an integer, b bool. All inputs with a
  * small letter have one type; those with a capital are on their own. Inputs after '|' are optional, and '+'
@@ -74,7 +75,6 @@
     X(HardSwish,                 14, "f",        1, hard_swish,         0) \
     X(Hardmax,                    7, "f",        1, hardmax,            0) \
     X(Identity,                   7, "a",        1, identity,           0) \
-    X(If,                         7, "b",        0, if,                 0) \
     X(InstanceNormalization,      7, "fff",      1, instance_norm,      0) \
     X(IsInf,                     10, "f",        1, is_inf,             0) \
     X(IsNaN,                      9, "f",        1, unary,              TX_OP_IS_NAN) \
@@ -158,6 +158,7 @@ typedef tx_status tx_lower_fn(tx_lowering *l);
 
 #define TX_AS_LOWERING(name, since, inputs, outputs, lower, variant) tx_lower_fn tx_lower_##lower;
 TX_OPERATORS(TX_AS_LOWERING)
+TX_FLOW_OPERATORS(TX_AS_LOWERING)
 
 typedef struct tx_operator {
     const char *name, *inputs;
@@ -167,5 +168,8 @@ typedef struct tx_operator {
 
 /* NULL if there is none. */
 const tx_operator *tx_operator_find(const char *name);
+
+/* Checks the number and the types of a node's inputs against the letters of its row. */
+tx_status tx_check_inputs(tx_lowering *l, const char *letters);
 
 #endif
