@@ -7,16 +7,34 @@ typedef struct {
     const char *name;
     uint8_t size;
     bool is_float, is_signed;
+    uint8_t narrow_bits;
 } dtype_info;
 
 static const dtype_info dtypes[] = {
-    [TX_UNDEFINED] = { "undefined", 0, false, false }, [TX_FLOAT32] = { "float32", 4, true, false },
-    [TX_UINT8] = { "uint8", 1, false, false },         [TX_INT8] = { "int8", 1, false, true },
-    [TX_UINT16] = { "uint16", 2, false, false },       [TX_INT16] = { "int16", 2, false, true },
-    [TX_INT32] = { "int32", 4, false, true },          [TX_INT64] = { "int64", 8, false, true },
-    [TX_BOOL] = { "bool", 1, false, false },           [TX_FLOAT16] = { "float16", 2, true, false },
-    [TX_FLOAT64] = { "float64", 8, true, false },      [TX_UINT32] = { "uint32", 4, false, false },
-    [TX_UINT64] = { "uint64", 8, false, false },       [TX_BFLOAT16] = { "bfloat16", 2, true, false },
+    [TX_UNDEFINED] = { "undefined", 0, false, false, 0 },
+    [TX_FLOAT32] = { "float32", 4, true, false, 0 },
+    [TX_UINT8] = { "uint8", 1, false, false, 0 },
+    [TX_INT8] = { "int8", 1, false, true, 0 },
+    [TX_UINT16] = { "uint16", 2, false, false, 0 },
+    [TX_INT16] = { "int16", 2, false, true, 0 },
+    [TX_INT32] = { "int32", 4, false, true, 0 },
+    [TX_INT64] = { "int64", 8, false, true, 0 },
+    [TX_BOOL] = { "bool", 1, false, false, 0 },
+    [TX_FLOAT16] = { "float16", 2, true, false, 0 },
+    [TX_FLOAT64] = { "float64", 8, true, false, 0 },
+    [TX_UINT32] = { "uint32", 4, false, false, 0 },
+    [TX_UINT64] = { "uint64", 8, false, false, 0 },
+    [TX_BFLOAT16] = { "bfloat16", 2, true, false, 0 },
+    [TX_FLOAT8_E4M3FN] = { "float8_e4m3fn", 1, false, false, 8 },
+    [TX_FLOAT8_E4M3FNUZ] = { "float8_e4m3fnuz", 1, false, false, 8 },
+    [TX_FLOAT8_E5M2] = { "float8_e5m2", 1, false, false, 8 },
+    [TX_FLOAT8_E5M2FNUZ] = { "float8_e5m2fnuz", 1, false, false, 8 },
+    [TX_UINT4] = { "uint4", 1, false, false, 4 },
+    [TX_INT4] = { "int4", 1, false, false, 4 },
+    [TX_FLOAT4_E2M1] = { "float4_e2m1", 1, false, false, 4 },
+    [TX_FLOAT8_E8M0] = { "float8_e8m0", 1, false, false, 8 },
+    [TX_UINT2] = { "uint2", 1, false, false, 2 },
+    [TX_INT2] = { "int2", 1, false, false, 2 },
 };
 
 static const dtype_info *info(tx_dtype type)
@@ -44,8 +62,20 @@ bool tx_dtype_is_signed(tx_dtype type)
     return info(type)->is_signed;
 }
 
+bool tx_dtype_is_narrow(tx_dtype type)
+{
+    return info(type)->narrow_bits != 0;
+}
+
+unsigned tx_dtype_bits(tx_dtype type)
+{
+    return tx_dtype_is_narrow(type) ? info(type)->narrow_bits : 8U * info(type)->size;
+}
+
 tx_dtype tx_dtype_computed(tx_dtype type)
 {
+    if (tx_dtype_is_narrow(type))
+        return TX_UINT8;
     return type == TX_FLOAT16 || type == TX_BFLOAT16 ? TX_FLOAT32 : type;
 }
 

@@ -9,7 +9,15 @@
 bool tx_dtype_is_float(tx_dtype type);
 bool tx_dtype_is_signed(tx_dtype type); /* a signed integer */
 
-/* The type in which values are computed: float32 for the 16-bit floats, else the type itself. */
+/* The floats of eight bits or fewer and the integers of under eight. They are neither float nor signed here:
+ * an element is a code in a byte, and only onnx/narrow.c knows its meaning. */
+bool tx_dtype_is_narrow(tx_dtype type);
+
+/* The bits of an element in an ONNX file. */
+unsigned tx_dtype_bits(tx_dtype type);
+
+/* The type in which values are computed: float32 for the 16-bit floats, uint8 for the narrow types, else the
+ * type itself. */
 tx_dtype tx_dtype_computed(tx_dtype type);
 
 static inline uint32_t tx_float_bits(float value)

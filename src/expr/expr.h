@@ -47,7 +47,9 @@
     X(LESS_EQUAL, "less_equal", 2)                                                                           \
     X(NEG, "neg", 1)                                                                                         \
     X(ABS, "abs", 1)                                                                                         \
-    X(IS_NAN, "isnan", 1) /* floats only from here on; this one gives bool */                                \
+    X(FROM_BITS, "from_bits", 1) /* uint32 to float32, uint64 to float64 */                                  \
+    X(IS_NAN, "isnan", 1)        /* floats only from here on; this one gives bool */                         \
+    X(TO_BITS, "to_bits", 1)     /* the inverse of FROM_BITS */                                              \
     X(FLOOR, "floor", 1)                                                                                     \
     X(CEIL, "ceil", 1)                                                                                       \
     X(ROUND, "rint", 1) /* ties to even */                                                                   \
@@ -146,7 +148,7 @@ const tx_expr *tx_unary(tx_pool *pool, tx_op op, const tx_expr *a);
 const tx_expr *tx_binary(tx_pool *pool, tx_op op, const tx_expr *a, const tx_expr *b);
 const tx_expr *tx_select(tx_pool *pool, const tx_expr *condition, const tx_expr *a, const tx_expr *b);
 
-/* To a 16-bit float type this gives a float32, rounded. */
+/* To a 16-bit float type this gives a float32, rounded. To a narrow type it gives a uint8, not encoded. */
 const tx_expr *tx_cast(tx_pool *pool, tx_dtype type, const tx_expr *a);
 
 /* A LOAD or a READ; the constant 0 if `valid` is false and `lanes` is 1. */

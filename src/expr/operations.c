@@ -26,6 +26,8 @@ static bool accepts(tx_op op, tx_dtype type)
 {
     if (op == TX_OP_ROUND_HALF || op == TX_OP_ROUND_BFLOAT)
         return type == TX_FLOAT32;
+    if (op == TX_OP_FROM_BITS)
+        return type == TX_UINT32 || type == TX_UINT64;
     if (op == TX_OP_FLOOR_DIV || op == TX_OP_MOD || (op >= TX_OP_AND && op <= TX_OP_SHIFT_RIGHT))
         return !tx_dtype_is_float(type);
     return op < TX_OP_IS_NAN || tx_dtype_is_float(type);
@@ -33,9 +35,18 @@ static bool accepts(tx_op op, tx_dtype type)
 
 /* ---- One operand ---- */
 
+static tx_dtype unary_type(tx_op op, tx_dtype operand)
+{
+    if (op == TX_OP_TO_BITS)
+        return operand == TX_FLOAT32 ? TX_UINT32 : TX_UINT64;
+    if (op == TX_OP_FROM_BITS)
+        return operand == TX_UINT32 ? TX_FLOAT32 : TX_FLOAT64;
+    return op == TX_OP_IS_NAN ? TX_BOOL : operand;
+}
+
 const tx_expr *tx_unary(tx_pool *pool, tx_op op, const tx_expr *a)
 {
-    tx_dtype type = op == TX_OP_IS_NAN ? TX_BOOL : a->type;
+    tx_dtype type = unary_type(op, a->type);
     if (operand_count(op) != 1 || !accepts(op, a->type))
         return tx_pool_fail(pool, type, TX_MALFORMED, "%s does not take %s", tx_op_name(op),
                             tx_dtype_name(a->type));
@@ -73,6 +84,7 @@ const tx_expr *tx_cast(tx_pool *pool, tx_dtype type, const tx_expr *a)
                         tx_cast(pool, TX_FLOAT32, a));
     if (tx_dtype_size(type) == 0)
         return tx_pool_fail(pool, a->type, TX_UNSUPPORTED, "cannot cast to element type %d", (int)type);
+    type = tx_dtype_computed(type);
     if (a->type == type)
         return a;
     if (tx_is_const(a))

@@ -22,7 +22,7 @@ static unsigned bits_of(tx_dtype type)
 
 tx_scalar tx_scalar_narrow(tx_dtype type, tx_scalar value)
 {
-    switch (type) {
+    switch (tx_dtype_is_narrow(type) ? TX_UINT8 : type) {
     case TX_FLOAT32:
         return real((float)value.f);
     case TX_FLOAT16:
@@ -251,9 +251,13 @@ static double real_apply(tx_op op, double a, double b)
 
 tx_scalar tx_scalar_apply(tx_op op, tx_dtype type, tx_scalar a, tx_scalar b)
 {
+    if (op == TX_OP_FROM_BITS)
+        return type == TX_UINT32 ? real(tx_float_from_bits((uint32_t)a.i)) : a;
     if (!tx_dtype_is_float(type))
         return tx_scalar_narrow(type, integer(integer_apply(op, type, a.i, b.i)));
     switch (op) {
+    case TX_OP_TO_BITS:
+        return type == TX_FLOAT32 ? integer(tx_float_bits((float)a.f)) : a;
     case TX_OP_EQUAL:
         return integer(a.f == b.f);
     case TX_OP_LESS:

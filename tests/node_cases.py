@@ -1,0 +1,92 @@
+"""Runs ONNX's node tests with their own tolerances, feeding every input at run time.
+
+Left out are the tests with a sequence, an optional or a string among their inputs or outputs, and those whose
+result is random. The status is 1 unless the failures are exactly those in node_failures.txt.
+"""
+
+import fnmatch
+import functools
+import random
+import re
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.backend.test.case.node import collect_testcases
+
+import batch
+import library
+
+RANDOM = re.compile(r"test_bernoulli.*|test_randomuniformlike.*|test_training_dropout(_default)?(_mask)?")
+
+
+def is_plain(port: onnx.ValueInfoProto) -> bool:
+    return port.type.HasField("tensor_type") and port.type.tensor_type.elem_type != onnx.TensorProto.STRING
+
+
+@functools.cache
+def cases() -> dict:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = collect_testcases(None)
+    return {
+        case.name: case
+        for case in found
+        if all(map(is_plain, [*case.model.graph.input, *case.model.graph.output]))
+        and not RANDOM.fullmatch(case.name)
+    }
+
+
+def is_known_failure(name: str) -> bool:
+    lines = Path(__file__).with_name("node_failures.txt").read_text().splitlines()
+    return any(fnmatch.fnmatchcase(name, line) for line in lines if not line.startswith("#"))
+
+
+def as_array(value: object) -> np.ndarray:
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+
+
+def compare(got: np.ndarray, want: np.ndarray, rtol: float, atol: float) -> None:
+    assert (got.dtype, got.shape) == (want.dtype, want.shape), (
+        f"{got.dtype} {got.shape}, expected {want.dtype} {want.shape}"
+    )
+    if "float" not in want.dtype.name:
+        assert got.tobytes() == want.tobytes(), f"{got.ravel()}, expected {want.ravel()}"
+        return
+    rtol = max(rtol, 2**-6) if want.dtype.name == "bfloat16" else rtol  # as in ONNX's own runner
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), rtol, atol)
+
+
+def check(name: str, **options) -> None:
+    case = cases()[name]
+    with library.Session(case.model, **options) as session:
+        for inputs, outputs in case.data_sets:
+            names = [port.name for port in case.model.graph.input]
+            results = session.run(dict(zip(names, map(as_array, inputs), strict=False)))
+            for port, want in zip(case.model.graph.output, outputs, strict=True):
+                compare(results[port.name], as_array(want), case.rtol, case.atol)
+
+
+def main() -> int:
+    parser = batch.make_parser(__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the names")
+    parser.add_argument("--sample", type=int, help="run only so many, always the same")
+    args = parser.parse_args()
+    names = sorted(name for name in cases() if re.search(args.pattern, name))
+    if args.sample:
+        names = random.Random(0).sample(names, args.sample)
+    passed = surprises = 0
+    for name, fault in batch.check_all(check, names, args):
+        passed += not fault
+        if bool(fault) != is_known_failure(name):
+            surprises += 1
+            print(f"{name}: {fault or 'passes, but is listed as a failure'}", flush=True)
+    print(f"onnx {onnx.__version__}: {passed} of {len(names)} pass; {surprises} unexpected")
+    return 1 if surprises or not names else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
