@@ -71,7 +71,9 @@ typedef enum {
     TX_FLOAT4_E2M1 = 23,
     TX_FLOAT8_E8M0 = 24,
     TX_UINT2 = 25,
-    TX_INT2 = 26
+    TX_INT2 = 26,
+    TX_FLOAT6_E2M3 = 27,
+    TX_FLOAT6_E3M2 = 28
 } tx_dtype;
 
 /* The type and size of a dense, row-major tensor. */

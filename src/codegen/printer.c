@@ -97,7 +97,7 @@ const char *tx_c_element_type(tx_dtype type)
         [TX_FLOAT16] = "half",    [TX_FLOAT64] = "double", [TX_UINT32] = "uint", [TX_UINT64] = "ulong",
         [TX_BFLOAT16] = "ushort",
     };
-    return names[type];
+    return names[type > TX_BFLOAT16 ? TX_UINT8 : type]; /* the narrow types are stored as byte codes */
 }
 
 static bool is_narrow(const tx_expr *e)
@@ -307,6 +307,9 @@ static phrase print_operation(tx_printer *printer, const tx_expr *e)
         return print_lane(printer, e);
     case TX_OP_CAST:
         return print_cast(printer, e);
+    case TX_OP_TO_BITS:
+    case TX_OP_FROM_BITS:
+        return call(printer, e, type, FORMAT("as_%s", tx_c_type(e)));
     case TX_OP_SELECT: {
         const char *condition = tx_printer_operand(printer, e->args[0]);
         const char *then = bound(printer, print_as(printer, e->args[1], tx_c_type(e)), SUM);
