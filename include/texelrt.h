@@ -1,4 +1,5 @@
-/* texelrt compiles an ONNX model into OpenCL kernels and runs it. This header is the reference.
+/* texelrt compiles an ONNX model into OpenCL kernels and runs it. This header is the reference;
+ * texelrt_opencl.h adds to it for programs that use OpenCL themselves.
  *
  * Errors.    A function that can fail returns a tx_status and, if `err` is not NULL, writes the reason there.
  *            A bad argument gives TX_MISUSE. On failure an `out` handle is NULL.
@@ -108,6 +109,17 @@ typedef struct {
     uint64_t memory_bytes, local_bytes;
 } tx_device_info;
 
+typedef enum {
+    TX_PRIORITY_DEFAULT = 0,
+    TX_PRIORITY_LOW = 1,
+    TX_PRIORITY_MEDIUM = 2,
+    TX_PRIORITY_HIGH = 3
+} tx_priority;
+
+/* Sees the OpenCL C of each program before it is built or looked for in the cache, on the thread that called
+ * the library. Returns NULL to keep it, or a replacement from malloc, which the library frees. */
+typedef char *tx_source_fn(void *context, const char *source);
+
 typedef struct {
     uint32_t size;
     const char *select;    /* an index, or part of a name in any case; NULL: the best GPU, else a CPU */
@@ -116,6 +128,15 @@ typedef struct {
     const char *cache_dir; /* programs and tuning; NULL: $XDG_CACHE_HOME/texelrt, else ~/.cache/texelrt */
     bool no_cache;         /* read and write no cache on disk */
     bool portable;         /* use nothing but standard OpenCL */
+    bool anonymous;        /* give kernels names and comments that say nothing of the model's structure */
+
+    /* These leave a GPU that also draws the screen free to do so, at some cost in speed. */
+    tx_priority priority;    /* a hint, for drivers with cl_khr_priority_hints or cl_qcom_priority_hint */
+    uint32_t flush_interval; /* hand launches to the GPU this many at a time; 0: as the driver likes */
+    uint32_t max_in_flight;  /* wait rather than have more launches unfinished in a queue; 0: no limit */
+
+    tx_source_fn *rewrite_source;
+    void *rewrite_context;
 } tx_device_options;
 
 /* Counts the OpenCL devices. With none it fails, and the message says what to install. */
@@ -144,6 +165,7 @@ typedef struct {
     const char *name;    /* may be empty */
     const char *op_type; /* with its domain, if that is not ONNX's own: "com.microsoft.Gelu" */
     bool supported;      /* the operator is known; its attributes and types are checked when compiling */
+    bool on_host;        /* the host steers it, or reads the size of its result back from the device */
 } tx_node_info;
 
 /* Maps the file, and any external data in its folder. The files must not change while the model lives. */
@@ -215,20 +237,22 @@ TX_API tx_status tx_session_set_input(tx_session *session, const char *name, con
 
 /* Makes later runs read an input from, or write an output to, a tensor of the session's device. The tensor
  * must live until it is replaced, unbound by passing NULL, or the session is destroyed. A bound output must
- * have the shape that the run gives it, and must not also be bound elsewhere in the session. */
+ * have the shape that the run gives it, and must not overlap anything else bound in the session. */
 TX_API tx_status tx_session_bind_input(tx_session *session, const char *name, const tx_tensor *tensor,
                                        tx_error *err);
 TX_API tx_status tx_session_bind_output(tx_session *session, const char *name, tx_tensor *tensor,
                                         tx_error *err);
 
 /* Compiles and allocates for the inputs now set. Optional: a run does it when needed. A dimension that is
- * seen to vary becomes a kernel argument, so that new sizes soon stop causing builds. */
+ * seen to vary becomes a kernel argument, so that new sizes soon stop causing builds. Of a model with several
+ * segments it prepares the first. */
 TX_API tx_status tx_session_prepare(tx_session *session, tx_error *err);
 
 /* Runs the model and waits for it. The outputs stay on the device. */
 TX_API tx_status tx_session_run(tx_session *session, tx_error *err);
 
-/* An output's shape, known after a prepare or a run. */
+/* An output's shape, known after a run; also after a prepare, if the model is one segment (docs/shapes.md).
+ */
 TX_API tx_status tx_session_output_shape(const tx_session *session, const char *name, tx_shape *shape,
                                          tx_error *err);
 
@@ -236,12 +260,17 @@ TX_API tx_status tx_session_output_shape(const tx_session *session, const char *
 TX_API tx_status tx_session_get_output(tx_session *session, const char *name, void *data, size_t size,
                                        tx_error *err);
 
+/* Makes an output of the last run the input of later runs, without leaving the device. Call it after each
+ * step of decoding, for each tensor of a key/value cache. The output must not be bound. */
+TX_API tx_status tx_session_feed_back(tx_session *session, const char *output, const char *input,
+                                      tx_error *err);
+
 /* Times other kernels for the inputs now set, for about `seconds`, and keeps those that are right and faster.
  * The winners are remembered in the device's cache, for any model that meets the same problems. */
 TX_API tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err);
 
 typedef struct {
-    size_t launches;          /* in one run of the current plan */
+    size_t launches;          /* in the last run, or in the plan just prepared */
     size_t plans_made;        /* since the session was created */
     size_t programs_built;    /* from source since the session was created; cache hits do not count */
     size_t problems_tuned;    /* by tx_session_tune, since the session was created */
@@ -255,7 +284,7 @@ typedef struct {
 TX_API const tx_session_stats *tx_session_get_stats(tx_session *session);
 
 typedef struct {
-    const char *kernel;       /* its name in the generated source */
+    const char *kernel;       /* its name in the generated source; "host" for a step on the host */
     const char *schedule;     /* the family and its tile sizes */
     const char *const *nodes; /* the ONNX nodes that it computes */
     size_t node_count;
@@ -279,9 +308,10 @@ typedef struct {
     tx_stage stage;
     tx_precision precision;
     tx_storage storage;
-    const tx_device *device; /* compile as for this device; if NULL, as for the next two fields */
+    const tx_device *device; /* compile as for this device; if NULL, as for the fields that follow */
     const char *target;
     bool portable;
+    bool anonymous;
 } tx_emit_options;
 
 /* Compiles without running, and writes one stage as text, whose form may change between releases.

@@ -35,6 +35,7 @@
     X(EnqueueReadBuffer)                                                                                     \
     X(EnqueueWriteBuffer)                                                                                    \
     X(EnqueueFillBuffer)                                                                                     \
+    X(EnqueueCopyBufferRect)                                                                                 \
     X(EnqueueReadImage)                                                                                      \
     X(EnqueueWriteImage)                                                                                     \
     X(EnqueueMapBuffer)                                                                                      \

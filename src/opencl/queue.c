@@ -102,6 +102,19 @@ tx_status tx_cl_fill(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t of
     return tx_cl_check(code, "fill device memory", err);
 }
 
+tx_status tx_cl_copy_rows(tx_cl_queue *queue, tx_cl_rows to, tx_cl_rows from, size_t size, size_t count,
+                          tx_error *err)
+{
+    if (size == 0 || count == 0)
+        return TX_OK;
+    const size_t source[3] = { (size_t)from.offset }, target[3] = { (size_t)to.offset },
+                 region[3] = { size, count, 1 };
+    cl_int code = queue->context->api->EnqueueCopyBufferRect(
+        queue->handle, from.buffer->handle, to.buffer->handle, source, target, region, (size_t)from.pitch, 0,
+        (size_t)to.pitch, 0, 0, NULL, NULL);
+    return tx_cl_check(code, "copy on the device", err);
+}
+
 tx_status tx_cl_write_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t width, size_t height,
                             const void *data, tx_error *err)
 {

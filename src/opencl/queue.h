@@ -37,6 +37,16 @@ tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t of
 tx_status tx_cl_fill(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, uint8_t byte,
                      size_t size, tx_error *err);
 
+/* Rows of a buffer, each `pitch` bytes after the one before. */
+typedef struct {
+    const tx_cl_memory *buffer;
+    uint64_t offset, pitch;
+} tx_cl_rows;
+
+/* Queues a copy of `count` rows of `size` bytes between two buffers; each offset is less than its pitch. */
+tx_status tx_cl_copy_rows(tx_cl_queue *queue, tx_cl_rows to, tx_cl_rows from, size_t size, size_t count,
+                          tx_error *err);
+
 /* Blocking copies of an image's first `width` texels of its first `height` rows. */
 tx_status tx_cl_write_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t width, size_t height,
                             const void *data, tx_error *err);
