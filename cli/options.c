@@ -80,7 +80,7 @@ static int find_choice(const char *word, const char *choices)
 #define STAGES "source|graph|plan"
 
 #define TARGETS "adreno|mali|intel|amd|nvidia|minimal"
-#define TEST_TARGETS "nvidia-mma|emulated-mma|emulated-wgmma"
+#define TEST_TARGETS "nvidia-mma|nvidia-unchained|emulated-mma|emulated-wgmma|emulated-chains"
 
 /* Each of these stores a value, and returns false if it has the wrong form. */
 typedef bool option_setter(options *opts, const char *value);

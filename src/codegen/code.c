@@ -2,6 +2,9 @@
 #include "codegen/code.h"
 
 #include <assert.h>
+#include <string.h>
+
+enum { MOST_EARLY_LANES = 112 };
 
 uint32_t tx_code_tensor(tx_code *code, const tx_value *value, bool is_written)
 {
@@ -126,6 +129,66 @@ void tx_code_end(tx_code *code)
 void tx_code_barrier(tx_code *code)
 {
     tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_BARRIER });
+}
+
+tx_code_mark tx_code_here(tx_code *code)
+{
+    const tx_function *function = current(code);
+    return function ? (tx_code_mark){ function->statements.count, function->next_slot } : (tx_code_mark){ 0 };
+}
+
+typedef struct {
+    tx_code *code;
+    uint32_t slots, lanes, count;
+    const tx_expr *reads[MOST_EARLY_LANES];
+} early_reads;
+
+static void note_early_read(void *context, const tx_expr *e)
+{
+    early_reads *found = context;
+    bool is_early = e->op == TX_OP_READ && !(e->has & TX_HAS_REGISTER) && e->slots >> found->slots == 0 &&
+                    found->code->parameters.at[e->value.i].value->kind == TX_VALUE_CONSTANT &&
+                    found->lanes + e->lanes <= MOST_EARLY_LANES;
+    for (uint32_t i = 0; is_early && i < e->count; i++)
+        is_early = !(e->args[i]->has & TX_HAS_READ);
+    for (uint32_t i = 0; is_early && i < found->count; i++)
+        is_early = found->reads[i] != e;
+    if (is_early) {
+        found->reads[found->count++] = e;
+        found->lanes += e->lanes;
+    }
+}
+
+static void insert(tx_code *code, size_t position, const tx_statement *statement)
+{
+    tx_code_add(code, statement);
+    tx_function *function = current(code);
+    if (!function)
+        return;
+    tx_statement *at = function->statements.at + position;
+    memmove(at + 1, at, (function->statements.count - 1 - position) * sizeof *at);
+    *at = *statement;
+}
+
+void tx_code_await_at(tx_code *code, tx_code_mark mark)
+{
+    const tx_function *function = current(code);
+    if (!function || !code->is_link)
+        return;
+    early_reads found = { .code = code, .slots = mark.slots };
+    for (size_t i = mark.statement; i < function->statements.count; i++) {
+        const tx_statement *statement = &function->statements.at[i];
+        for (size_t k = 0; k < TX_COUNT(statement->args) + statement->lanes; k++) {
+            const tx_expr *e =
+                k < statement->lanes ? statement->values[k] : statement->args[k - statement->lanes];
+            if (e)
+                tx_visit(code->pool, e, note_early_read, &found);
+        }
+    }
+    for (uint32_t i = 0; i < found.count; i++)
+        insert(code, mark.statement + i,
+               &(tx_statement){ .kind = TX_STATEMENT_EVALUATE, .args = { found.reads[i] } });
+    insert(code, mark.statement + found.count, &(tx_statement){ .kind = TX_STATEMENT_AWAIT });
 }
 
 void tx_code_input_lanes(tx_code *code, const char *name, uint32_t lanes, const tx_expr **out)

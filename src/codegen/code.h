@@ -38,7 +38,9 @@ typedef enum {
     TX_STATEMENT_SHUFFLE, /* declares `target` as args[1] of the work-item whose id differs by the bits
                              args[0] */
     TX_STATEMENT_BARRIER,
-    TX_STATEMENT_RESULT /* passes the vector of `values` to `text`: "return" or the start of a call */
+    TX_STATEMENT_EVALUATE, /* computes args[0] here, for later statements */
+    TX_STATEMENT_AWAIT,    /* in a link, waits for the earlier stages; only constants may be touched before */
+    TX_STATEMENT_RESULT    /* passes the vector of `values` to `text`: "return" or the start of a call */
 } tx_statement_kind;
 
 typedef struct {
@@ -66,6 +68,7 @@ typedef struct {
     tx_pool *pool;
     const tx_target *target;
     tx_precision precision;
+    bool is_link; /* a stage of a chain, which has the chain's group size and no wrapper of its own */
 
     TX_LIST(tx_parameter) parameters;
     TX_LIST(tx_definition) definitions;
@@ -110,6 +113,16 @@ const tx_expr *tx_code_for(tx_code *code, const char *name, const tx_expr *from,
 void tx_code_if(tx_code *code, const tx_expr *condition);
 void tx_code_end(tx_code *code);
 void tx_code_barrier(tx_code *code);
+
+/* A place in the current function, outside all loops and conditions. */
+typedef struct {
+    size_t statement;
+    uint32_t slots;
+} tx_code_mark;
+tx_code_mark tx_code_here(tx_code *code);
+
+/* In a link, inserts the wait at a mark, and moves before it the reads of constants that can go there. */
+void tx_code_await_at(tx_code *code, tx_code_mark mark);
 
 /* Registers for the lanes of `name`, a float vector in the signature. */
 void tx_code_input_lanes(tx_code *code, const char *name, uint32_t lanes, const tx_expr **out);

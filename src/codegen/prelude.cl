@@ -1,6 +1,7 @@
 /* Scalar helpers for generated code. */
 
 #define FUNCTION static inline __attribute__((always_inline))
+#define LOCAL_ID get_local_id(0)
 
 /* For operands known not to be negative, which divide faster. */
 #define DIV(a, b) (int)((uint)(a) / (uint)(b))
@@ -9,23 +10,23 @@
 #define SHR(a, b) ((a) >> (b))
 
 /* Division that cannot trap: by zero it gives 0, and by -1 it wraps. */
-#define SIGNED_DIVISION(T) \
-    FUNCTION T div_##T(T a, T b) \
-    { \
-        T quotient = a / (b == 0 || b == -1 ? 1 : b); \
-        return b == 0 ? 0 : b == -1 ? (T)(0 - (u##T)a) : quotient; \
-    } \
-    FUNCTION T rem_##T(T a, T b) \
-    { \
-        return a % (b == 0 || b == -1 ? 1 : b); \
-    } \
-    FUNCTION T floor_div_##T(T a, T b) \
-    { \
-        return div_##T(a, b) - (rem_##T(a, b) != 0 && (a ^ b) < 0); \
-    } \
-    FUNCTION T mod_##T(T a, T b) \
-    { \
-        return rem_##T(a, b) + (rem_##T(a, b) != 0 && (a ^ b) < 0 ? b : 0); \
+#define SIGNED_DIVISION(T)                                                                                   \
+    FUNCTION T div_##T(T a, T b)                                                                             \
+    {                                                                                                        \
+        T quotient = a / (b == 0 || b == -1 ? 1 : b);                                                        \
+        return b == 0 ? 0 : b == -1 ? (T)(0 - (u##T)a) : quotient;                                           \
+    }                                                                                                        \
+    FUNCTION T rem_##T(T a, T b)                                                                             \
+    {                                                                                                        \
+        return a % (b == 0 || b == -1 ? 1 : b);                                                              \
+    }                                                                                                        \
+    FUNCTION T floor_div_##T(T a, T b)                                                                       \
+    {                                                                                                        \
+        return div_##T(a, b) - (rem_##T(a, b) != 0 && (a ^ b) < 0);                                          \
+    }                                                                                                        \
+    FUNCTION T mod_##T(T a, T b)                                                                             \
+    {                                                                                                        \
+        return rem_##T(a, b) + (rem_##T(a, b) != 0 && (a ^ b) < 0 ? b : 0);                                  \
     }
 SIGNED_DIVISION(int)
 SIGNED_DIVISION(long)
@@ -50,32 +51,32 @@ FUNCTION long pow_long(long base, long exponent)
     return power;
 }
 
-#define EXTREMES(T) \
-    FUNCTION T min_##T(T a, T b) \
-    { \
-        return a < b || a != a ? a : b; \
-    } \
-    FUNCTION T max_##T(T a, T b) \
-    { \
-        return a > b || a != a ? a : b; \
+#define EXTREMES(T)                                                                                          \
+    FUNCTION T min_##T(T a, T b)                                                                             \
+    {                                                                                                        \
+        return a < b || a != a ? a : b;                                                                      \
+    }                                                                                                        \
+    FUNCTION T max_##T(T a, T b)                                                                             \
+    {                                                                                                        \
+        return a > b || a != a ? a : b;                                                                      \
     }
 
-#define ACTIVATIONS(T, LITERAL) \
-    FUNCTION T exp_##T(T x) \
-    { \
-        return exp(x); \
-    } \
-    FUNCTION T sigmoid_##T(T x) \
-    { \
-        return 1 / (1 + exp(-x)); \
-    } \
-    FUNCTION T gelu_##T(T x) \
-    { \
-        return x / 2 * (1 + erf(x * LITERAL(0.70710678118654752))); \
-    } \
-    FUNCTION T gelu_tanh_##T(T x) \
-    { \
-        return x * sigmoid_##T(x * (LITERAL(1.5957691216057308) + LITERAL(0.071354816272600252) * x * x)); \
+#define ACTIVATIONS(T, LITERAL)                                                                              \
+    FUNCTION T exp_##T(T x)                                                                                  \
+    {                                                                                                        \
+        return exp(x);                                                                                       \
+    }                                                                                                        \
+    FUNCTION T sigmoid_##T(T x)                                                                              \
+    {                                                                                                        \
+        return 1 / (1 + exp(-x));                                                                            \
+    }                                                                                                        \
+    FUNCTION T gelu_##T(T x)                                                                                 \
+    {                                                                                                        \
+        return x / 2 * (1 + erf(x * LITERAL(0.70710678118654752)));                                          \
+    }                                                                                                        \
+    FUNCTION T gelu_tanh_##T(T x)                                                                            \
+    {                                                                                                        \
+        return x * sigmoid_##T(x * (LITERAL(1.5957691216057308) + LITERAL(0.071354816272600252) * x * x));   \
     }
 #define FLOAT_LITERAL(digits) digits##f
 #define DOUBLE_LITERAL(digits) digits
@@ -150,6 +151,7 @@ FUNCTION float round_half(float x)
 }
 
 #define load_half1(from) vload_half(0, from)
+#define load_half1_if(valid, from) (valid ? load_half1(from) : 0)
 #define store_half1(to, value) vstore_half_rte(value, 0, to)
 
 #if HAS_PTX
@@ -187,23 +189,29 @@ FUNCTION uint pack_halves(float2 x)
     return pair;
 }
 
-/* Whole words, so that each of these is one access. */
-FUNCTION float2 load_half2(global const half *from)
+/* Whole words, so that each of these is one access. A guard covers the load alone, so that it needs no
+ * branch. */
+FUNCTION float2 load_half2_if(bool valid, global const half *from)
 {
-    return unpack_halves(*(global const uint *)from);
+    return unpack_halves(valid ? *(global const uint *)from : 0);
 }
 
-FUNCTION float4 load_half4(global const half *from)
+FUNCTION float4 load_half4_if(bool valid, global const half *from)
 {
-    uint2 pairs = *(global const uint2 *)from;
+    uint2 pairs = valid ? *(global const uint2 *)from : (uint2)0;
     return (float4)(unpack_halves(pairs.x), unpack_halves(pairs.y));
 }
 
-FUNCTION float8 load_half8(global const half *from)
+FUNCTION float8 load_half8_if(bool valid, global const half *from)
 {
-    uint4 pairs = *(global const uint4 *)from;
-    return (float8)(unpack_halves(pairs.x), unpack_halves(pairs.y), unpack_halves(pairs.z), unpack_halves(pairs.w));
+    uint4 pairs = valid ? *(global const uint4 *)from : (uint4)0;
+    return (float8)(unpack_halves(pairs.x), unpack_halves(pairs.y), unpack_halves(pairs.z),
+                    unpack_halves(pairs.w));
 }
+
+#define load_half2(from) load_half2_if(true, from)
+#define load_half4(from) load_half4_if(true, from)
+#define load_half8(from) load_half8_if(true, from)
 
 FUNCTION void store_half2(global half *to, float2 x)
 {
@@ -217,13 +225,17 @@ FUNCTION void store_half4(global half *to, float4 x)
 
 FUNCTION void store_half8(global half *to, float8 x)
 {
-    *(global uint4 *)to = (uint4)(pack_halves(x.s01), pack_halves(x.s23), pack_halves(x.s45), pack_halves(x.s67));
+    *(global uint4 *)to =
+        (uint4)(pack_halves(x.s01), pack_halves(x.s23), pack_halves(x.s45), pack_halves(x.s67));
 }
 #else
 EXTREMES(float)
 #define load_half2(from) vloada_half2(0, from)
 #define load_half4(from) vloada_half4(0, from)
 #define load_half8(from) vloada_half8(0, from)
+#define load_half2_if(valid, from) (valid ? load_half2(from) : (float2)0)
+#define load_half4_if(valid, from) (valid ? load_half4(from) : (float4)0)
+#define load_half8_if(valid, from) (valid ? load_half8(from) : (float8)0)
 #define store_half2(to, value) vstorea_half2_rte(value, 0, to)
 #define store_half4(to, value) vstorea_half4_rte(value, 0, to)
 #define store_half8(to, value) vstorea_half8_rte(value, 0, to)

@@ -115,6 +115,12 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
     case TX_STATEMENT_BARRIER:
         tx_printer_line(printer, "barrier(CLK_LOCAL_MEM_FENCE);");
         break;
+    case TX_STATEMENT_EVALUATE:
+        (void)tx_printer_value(printer, s->args[0]);
+        break;
+    case TX_STATEMENT_AWAIT:
+        tx_printer_line(printer, "AWAIT_INPUTS();");
+        break;
     case TX_STATEMENT_RESULT:
         first = print_vector(printer, s, "float");
         tx_printer_line(printer, "%s%s%s;", s->text, first, s->text[0] == 'r' ? "" : ")");
@@ -141,16 +147,24 @@ static uint32_t print_function(tx_text *text, const tx_code *code, const tx_func
     return printer.symbols;
 }
 
-/* The four lists in which parameters appear. */
-typedef enum { AS_PARAMETERS, AS_ARGUMENTS, AS_KERNEL_PARAMETERS, AS_KERNEL_ARGUMENTS } list_form;
+/* The lists in which parameters appear. */
+typedef enum {
+    AS_PARAMETERS,
+    AS_ARGUMENTS,
+    AS_KERNEL_PARAMETERS,
+    AS_KERNEL_ARGUMENTS,
+    AS_TABLE_WORDS
+} list_form;
 
-static void print_parameter(tx_text *text, const tx_parameter *parameter, size_t number, list_form form)
+static void print_parameter(tx_text *text, const tx_parameter *parameter, size_t number, list_form form,
+                            bool is_link)
 {
     const tx_value *value = parameter->value;
     bool is_workspace = parameter->kind == TX_PARAMETER_WORKSPACE;
     const char *type = value ? tx_c_element_type(value->stored) : is_workspace ? "float" : "uint";
     const char *access = parameter->is_written ? "" : "const ";
-    const char *alias = value ? "restrict " : ""; /* other groups write the workspace and the counters */
+    /* Other groups write the workspace, the counters and what a link reads. */
+    const char *alias = value && !is_link ? "restrict " : "";
     bool is_image = value && value->layout.is_image,
          declares = form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS;
     if (is_image && declares)
@@ -158,7 +172,9 @@ static void print_parameter(tx_text *text, const tx_parameter *parameter, size_t
     else if (form == AS_PARAMETERS)
         tx_text_add(text, "global %s%s *%s", access, type, alias);
 
-    if (!is_image && form == AS_KERNEL_PARAMETERS)
+    if (form == AS_TABLE_WORDS)
+        tx_text_add(text, "(global %s%s *)words[%zu]", access, type, number);
+    else if (!is_image && form == AS_KERNEL_PARAMETERS)
         tx_text_add(text, "global %suchar *%sheap%zu, ulong offset%zu", access, alias, number, number);
     else if (!is_image && form == AS_KERNEL_ARGUMENTS)
         tx_text_add(text, "(global %s%s *)(heap%zu + offset%zu)", access, type, number, number);
@@ -173,12 +189,30 @@ static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, lis
     const char *separator = form == AS_PARAMETERS || form == AS_ARGUMENTS ? ", " : ",\n        ";
     for (size_t i = 0; i < code->parameters.count; i++) {
         tx_text_add(text, "%s", i ? separator : "");
-        print_parameter(text, &code->parameters.at[i], i, form);
+        print_parameter(text, &code->parameters.at[i], i, form, code->is_link);
     }
-    for (int symbol = 0; symbol < TX_MAX_SYMBOLS; symbol++)
-        if (symbols >> symbol & 1)
+    size_t word = code->parameters.count;
+    for (int symbol = 0; symbol < TX_MAX_SYMBOLS; symbol++) {
+        if (!(symbols >> symbol & 1))
+            continue;
+        if (form == AS_TABLE_WORDS)
+            tx_text_add(text, ", (int)words[%zu]", word++);
+        else
             tx_text_add(text, ", %ss%d", form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS ? "int " : "",
                         symbol);
+    }
+    if (code->is_link)
+        tx_text_add(text, ", %sgate", form == AS_PARAMETERS ? "chain_gate *" : "");
+}
+
+static void print_link(tx_text *text, const tx_code *code, uint32_t symbols)
+{
+    tx_text_add(
+        text,
+        "\nFUNCTION void KERNEL(local const ulong *words, chain_gate *gate, int tile, local uchar *scratch)\n"
+        "{\n    NAME(tile)(");
+    print_list(text, code, symbols, AS_TABLE_WORDS);
+    tx_text_add(text, ", tile, scratch);\n}\n\n");
 }
 
 static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
@@ -190,7 +224,7 @@ static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
     tx_text_add(text, ")\n{\n");
     if (code->scratch_bytes)
         tx_text_add(text, "    local uint4 scratch[%" PRIu32 "];\n", (code->scratch_bytes + 15) / 16);
-    tx_text_add(text, "    NAME(tile)(");
+    tx_text_add(text, "%s    NAME(tile)(", code->needs_wgmma ? "    exit_while_hidden();\n" : "");
     print_list(text, code, symbols, AS_KERNEL_ARGUMENTS);
     tx_text_add(text, ",\n        get_group_id(0), %s);\n}\n\n",
                 code->scratch_bytes ? "(local uchar *)scratch" : "0");
@@ -208,7 +242,8 @@ static uint32_t print_body(tx_text *text, const tx_code *code)
     for (size_t i = 0; i < code->functions.count; i++)
         symbols |= print_function(&functions, code, &code->functions.at[i]);
 
-    tx_text_add(text, "#define PARAMETERS ");
+    tx_text_add(text, "#define AWAIT_INPUTS()%s\n#define PARAMETERS ",
+                code->is_link ? " pass_gate(gate)" : "");
     print_list(text, code, symbols, AS_PARAMETERS);
     tx_text_add(text, "\n#define ARGUMENTS ");
     print_list(text, code, symbols, AS_ARGUMENTS);
@@ -218,10 +253,11 @@ static uint32_t print_body(tx_text *text, const tx_code *code)
     text->failed |= functions.failed;
     tx_text_release(&functions);
 
-    print_wrapper(text, code, symbols);
+    (code->is_link ? print_link : print_wrapper)(text, code, symbols);
     for (size_t i = 0; i < code->definitions.count; i++)
         tx_text_add(text, "#undef %s\n", code->definitions.at[i].name);
-    tx_text_add(text, "#undef PARAMETERS\n#undef ARGUMENTS\n#undef NAME\n#undef KERNEL\n");
+    tx_text_add(text,
+                "#undef AWAIT_INPUTS\n#undef PARAMETERS\n#undef ARGUMENTS\n#undef NAME\n#undef KERNEL\n");
     return symbols;
 }
 

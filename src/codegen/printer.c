@@ -155,6 +155,10 @@ static phrase print_read(tx_printer *printer, const tx_expr *e, const char *type
     if (value->layout.is_image)
         read = FORMAT("read_imagef(a%d, nearest, (int2)((int)%s, (int)%s))", number, at,
                       tx_printer_operand(printer, e->args[2]));
+    else if (value->stored == TX_FLOAT16 && !tx_is_int(e->args[0], true))
+        return (phrase){ FORMAT("load_half%d_if(%s, a%d + %s)", e->lanes,
+                                tx_printer_operand(printer, e->args[0]), number, at),
+                         ATOM };
     else if (value->stored == TX_FLOAT16)
         read = FORMAT("load_half%d(a%d + %s)", e->lanes, number, at);
     else if (value->stored == TX_BFLOAT16)

@@ -33,14 +33,14 @@ static int64_t preferred_group_size(const tx_target *target)
 }
 
 tx_dispatch tx_dispatch_create(tx_pool *pool, const tx_target *target, const tx_dimensions *dimensions,
-                               uint32_t team, bool team_is_adjacent)
+                               uint32_t team, bool team_is_adjacent, uint32_t group_size)
 {
     const tx_expr *items = tx_dimensions_items(pool, dimensions);
     int64_t work_items = tx_hint(pool, items) * team, group = preferred_group_size(target);
     while (group > SMALLEST_GROUP && work_items < group * target->compute_units)
         group /= 2; /* a small problem still reaches every compute unit */
     group = tx_max(group, team_is_adjacent ? team : (int64_t)team * COALESCED_ITEMS);
-    group = tx_min(group, tx_floor_pow2(target->max_group_size));
+    group = group_size ? group_size : tx_min(group, tx_floor_pow2(target->max_group_size));
     uint32_t per_group = (uint32_t)group / team;
     return (tx_dispatch){ .group_size = (uint32_t)group,
                           .team = team,

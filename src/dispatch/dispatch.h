@@ -36,9 +36,9 @@ const tx_expr *tx_dimensions_items(tx_pool *pool, const tx_dimensions *dimension
 tx_dims tx_dimensions_start(tx_pool *pool, const tx_dimensions *dimensions, const tx_expr *item);
 
 /* `team` is at most the target's group size. Members are neighbours if `team_is_adjacent`, which suits a
- * reduction along memory; otherwise items are. */
+ * reduction along memory; otherwise items are. `group_size` is a power of two, or 0 to have one chosen. */
 tx_dispatch tx_dispatch_create(tx_pool *pool, const tx_target *target, const tx_dimensions *dimensions,
-                               uint32_t team, bool team_is_adjacent);
+                               uint32_t team, bool team_is_adjacent, uint32_t group_size);
 
 tx_work tx_dispatch_work(tx_pool *pool, const tx_dispatch *dispatch, const tx_expr *tile,
                          const tx_expr *local_id);

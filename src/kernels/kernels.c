@@ -2,11 +2,23 @@
 #include "kernels/kernels.h"
 
 #include "base/hash.h"
+#include "codegen/chain.h"
 #include "kernels/attention/attention.h"
 #include "kernels/nest/nest.h"
 #include "kernels/product/product.h"
 
 #include <string.h>
+
+bool tx_candidate_fits(const tx_candidates *candidates, uint32_t group_size, uint32_t scratch_bytes,
+                       bool uses_ptx)
+{
+    const tx_target *target = candidates->target;
+    if (candidates->is_link)
+        return group_size == target->chain.items &&
+               scratch_bytes + TX_CHAIN_LOCAL_BYTES <= target->ptx_local_bytes;
+    return group_size <= target->max_group_size &&
+           scratch_bytes <= (uses_ptx ? target->ptx_local_bytes : target->local_bytes);
+}
 
 void tx_add_candidate(tx_candidates *candidates, tx_candidate candidate, size_t schedule_size)
 {

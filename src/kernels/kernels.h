@@ -17,8 +17,13 @@ typedef struct {
     const tx_target *target;
     tx_precision precision;
     const tx_node *node;
+    bool is_link;
     TX_LIST(tx_candidate) list;
 } tx_candidates;
+
+/* For families: whether a kernel may have this group size and this much local memory. */
+bool tx_candidate_fits(const tx_candidates *candidates, uint32_t group_size, uint32_t scratch_bytes,
+                       bool uses_ptx);
 
 /* Fills `list`, best first. The last is the plain kernel, which the others are checked against. */
 void tx_rank_candidates(tx_candidates *candidates);

@@ -1,7 +1,7 @@
 /* The generated functions through which a skeleton reads its operands and hands over its results. */
 #include "kernels/operands.h"
 
-enum { MOST_EXTRA_ROWS = 256 };
+enum { MOST_EXTRA_ROWS = 256, MOST_TAIL_READS = 3 };
 
 static const tx_expr *count_rows(tx_pool *pool, const tx_node *node, const tx_operand *operand)
 {
@@ -119,18 +119,73 @@ bool tx_is_copyable(tx_graph *graph, const tx_node *node, const tx_operand *oper
     return is_copyable;
 }
 
+typedef struct {
+    uint32_t count;
+    const tx_expr *at[MOST_TAIL_READS];
+} tail_loads;
+
+static void note_tail_load(void *context, const tx_expr *e)
+{
+    tail_loads *loads = context;
+    bool is_wanted = e->op == TX_OP_LOAD && e->type == TX_FLOAT32 && !(e->has & TX_HAS_REGISTER) &&
+                     loads->count < MOST_TAIL_READS;
+    for (uint32_t i = 0; is_wanted && i < e->count; i++)
+        is_wanted = !(e->args[i]->has & TX_HAS_LOAD);
+    for (uint32_t i = 0; is_wanted && i < loads->count; i++)
+        is_wanted = loads->at[i] != e;
+    if (is_wanted)
+        loads->at[loads->count++] = e;
+}
+
+static tx_patch start_result(tx_code *code, const tx_node *node, const tx_operand *result)
+{
+    tx_patch patch = start_patch(code, node, result);
+    const tx_expr *chunks = tx_axes_steps(code->pool, node, &result->columns, result->lanes);
+    tx_axes_place(&patch, &result->columns, tx_code_variable(code, "chunk", chunks), result->lanes);
+    return patch;
+}
+
+/* `ahead` is NULL if the function has no such argument. */
+static void emit_finish(tx_code *code, const tx_node *node, const tx_operand *result, const tail_loads *ahead)
+{
+    tx_pool *pool = code->pool;
+    tx_code_function(code, "void", "finish",
+                     tx_arena_format(code->arena,
+                                     "int batch, int row, int chunk, float%u result, bool valid%s",
+                                     result->lanes, ahead ? ", const float8 *ahead" : ""));
+    tx_node rest = *node;
+    tx_patch patch = start_result(code, &rest, result);
+    const tx_expr *lanes[TX_MAX_LANES];
+    for (uint32_t i = 0; ahead && i < ahead->count; i++) {
+        tx_code_input_lanes(code, tx_arena_format(code->arena, "ahead[%u]", i), result->lanes, lanes);
+        const tx_expr *lane = patch.lane[tx_axes_last(&result->columns)], *chosen = lanes[0];
+        for (uint32_t k = 1; k < result->lanes; k++)
+            chosen = tx_select(pool, tx_equal(pool, lane, tx_int(pool, k)), lanes[k], chosen);
+        for (uint32_t k = 0; k < rest.store_count; k++)
+            rest.stores[k].expr = tx_replace(pool, rest.stores[k].expr, ahead->at[i], chosen);
+    }
+    tx_code_input_lanes(code, "result", result->lanes, lanes);
+    tx_patch_store(&patch, result->columns.mask, lanes,
+                   tx_code_input(code, tx_code_register(code, TX_BOOL), "valid"));
+}
+
 void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result)
 {
-    tx_code_function(code, "void", "finish",
-                     tx_arena_format(code->arena, "int batch, int row, int chunk, float%u result, bool valid",
-                                     result->lanes));
-    tx_patch patch = start_patch(code, node, result);
-    const tx_expr *chunks = tx_axes_steps(code->pool, node, &result->columns, result->lanes),
-                  *sums[TX_MAX_LANES];
-    tx_axes_place(&patch, &result->columns, tx_code_variable(code, "chunk", chunks), result->lanes);
-    tx_code_input_lanes(code, "result", result->lanes, sums);
-    tx_patch_store(&patch, result->columns.mask, sums,
-                   tx_code_input(code, tx_code_register(code, TX_BOOL), "valid"));
+    emit_finish(code, node, result, NULL);
+}
+
+void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result)
+{
+    tail_loads loads = { 0 };
+    for (uint32_t i = 0; i < node->store_count; i++)
+        tx_visit(code->pool, node->stores[i].expr, note_tail_load, &loads);
+    tx_code_function(code, "void", "read_tail", "float8 *ahead, int batch, int row, int chunk");
+    tx_patch patch = start_result(code, node, result);
+    for (uint32_t i = 0; i < loads.count; i++)
+        emit_result(&patch, result, tx_patch_lower(&patch, loads.at[i]),
+                    tx_arena_format(code->arena, "ahead[%u] = (", i));
+    tx_code_define_int(code, "TAIL_READS", loads.count ? loads.count : 1);
+    emit_finish(code, node, result, &loads);
 }
 
 typedef struct {

@@ -35,6 +35,11 @@ bool tx_is_copyable(tx_graph *graph, const tx_node *node, const tx_operand *oper
  * Only the axes and `lanes` of `result` are used. */
 void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result);
 
+/* The same, with the tail's reads split off, so that they can be in flight early:
+ *     void NAME(read_tail)(PARAMETERS, float8 ahead[TAIL_READS], int batch, int row, int chunk)
+ * and NAME(finish) takes `ahead` as its last argument. */
+void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result);
+
 /* Whether half precision would lose the operand's range. */
 bool tx_needs_float(tx_graph *graph, const tx_expr *operand);
 

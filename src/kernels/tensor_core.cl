@@ -1,7 +1,7 @@
 
-/* NVIDIA's asynchronous copies and matrix instructions. Each has a twin in plain OpenCL C, so that the skeletons'
- * indexing can be tested on any device. The twins swap values through `exchange`, 32 bytes for each work-item, and
- * must be reached by the whole group. */
+/* NVIDIA's asynchronous copies and matrix instructions. Each has a twin in plain OpenCL C, so that the
+ * skeletons' indexing can be tested on any device. The twins swap values through `exchange`, 32 bytes for
+ * each work-item, and must be reached by the whole group. */
 #if HAS_PTX
 #define UNROLL _Pragma("unroll")
 #define SHARED_ADDRESS(pointer) ((uint)(size_t)(pointer))
@@ -19,7 +19,8 @@ FUNCTION void copy_chunk_cached(local uchar *to, global const half *from, bool v
 }
 
 #define commit_copies() __asm__ volatile("cp.async.commit_group;")
-#define await_copies(still_pending) __asm__ volatile("cp.async.wait_group %0;" ::"n"(still_pending) : "memory")
+#define await_copies(still_pending)                                                                          \
+    __asm__ volatile("cp.async.wait_group %0;" ::"n"(still_pending) : "memory")
 
 /* Four 8x8 matrices of halves. Work-items 8i to 8i+7 point at the rows of the i-th. */
 FUNCTION uint4 load_matrices(local const uchar *row, local uint *exchange)
@@ -58,15 +59,19 @@ FUNCTION void multiply_add(float *sums, uint4 a, uint2 b, local uint *exchange)
 FUNCTION float4 load_shared_result(global const float4 *from)
 {
     float a, b, c, d;
-    __asm__ volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(a), "=f"(b), "=f"(c), "=f"(d) : "l"(from));
+    __asm__ volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+                     : "=f"(a), "=f"(b), "=f"(c), "=f"(d)
+                     : "l"(from));
     return (float4)(a, b, c, d);
 }
 
-/* wgmma is hidden in comments until the program has been retargeted. */
+/* wgmma is hidden in comments until the program has been retargeted. Until then a kernel exits at once, which
+ * spares the assembler its work; uncovering turns that exit into a comment. */
+#define exit_while_hidden() __asm__ volatile("//@/*\nexit; //*/\n")
 #define publish_to_warpgroups() __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory")
 #define begin_warpgroup_products() __asm__ volatile("//@wgmma.fence.sync.aligned;\n" ::: "memory")
 #define commit_warpgroup_products() __asm__ volatile("//@wgmma.commit_group.sync.aligned;\n" ::: "memory")
-#define await_warpgroup_products(still_pending) \
+#define await_warpgroup_products(still_pending)                                                              \
     __asm__ volatile("//@wgmma.wait_group.sync.aligned %0;\n" ::"n"(still_pending) : "memory")
 #define keep_in_order(sum) __asm__ volatile("" : "+f"(sum)::"memory")
 
@@ -86,12 +91,13 @@ FUNCTION ulong describe_tile(local const uchar *tile)
 #define FIRST_90 FIRST_60 TEN(6) TEN(7) TEN(8)
 
 /* sums[64 x N] += a[64x16] b[N x 16], over four warps. `k` says which 16 of the tiles' 64 columns. */
-#define WARPGROUP_PRODUCT(N, operands, outputs) \
-    FUNCTION void warpgroup_product_##N(float *sums, local const uchar *a, local const uchar *b, int k) \
-    { \
-        __asm__ volatile("//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands ",1,1,1,0,0;\n" \
-                         : outputs \
-                         : "l"(describe_tile(a) + 2 * k), "l"(describe_tile(b) + 2 * k)); \
+#define WARPGROUP_PRODUCT(N, operands, outputs)                                                              \
+    FUNCTION void warpgroup_product_##N(float *sums, local const uchar *a, local const uchar *b, int k)      \
+    {                                                                                                        \
+        __asm__ volatile("//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands               \
+                         ",1,1,1,0,0;\n"                                                                     \
+                         : outputs                                                                           \
+                         : "l"(describe_tile(a) + 2 * k), "l"(describe_tile(b) + 2 * k));                    \
     }
 #define OUTPUTS_96 SUMS_32(sums, 0), SUMS_16(sums, 32)
 #define OUTPUTS_192 SUMS_64(sums, 0), SUMS_32(sums, 64)
@@ -101,7 +107,8 @@ WARPGROUP_PRODUCT(64, "{" FIRST_30 "%30,%31},%32,%33", SUMS_32(sums, 0))
 WARPGROUP_PRODUCT(96, "{" FIRST_30 TEN(3) "%40,%41,%42,%43,%44,%45,%46,%47},%48,%49", OUTPUTS_96)
 WARPGROUP_PRODUCT(128, "{" FIRST_60 "%60,%61,%62,%63},%64,%65", SUMS_64(sums, 0))
 WARPGROUP_PRODUCT(192, "{" FIRST_90 "%90,%91,%92,%93,%94,%95},%96,%97", OUTPUTS_192)
-WARPGROUP_PRODUCT(256, "{" FIRST_90 TEN(9) TEN(10) TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},%128,%129",
+WARPGROUP_PRODUCT(256,
+                  "{" FIRST_90 TEN(9) TEN(10) TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},%128,%129",
                   OUTPUTS_256)
 #define PASTE(a, b) a##b
 #define warpgroup_product(N, sums, a, b, k) PASTE(warpgroup_product_, N)(sums, a, b, k)
@@ -200,5 +207,6 @@ FUNCTION void warpgroup_product(int columns, float *sums, local const uchar *a, 
 
 FUNCTION void store_chunk(local uchar *to, float8 x)
 {
-    *(local uint4 *)to = (uint4)(pack_halves(x.s01), pack_halves(x.s23), pack_halves(x.s45), pack_halves(x.s67));
+    *(local uint4 *)to =
+        (uint4)(pack_halves(x.s01), pack_halves(x.s23), pack_halves(x.s45), pack_halves(x.s67));
 }

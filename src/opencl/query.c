@@ -96,8 +96,10 @@ static void query_ptx(const tx_cl_device *device, tx_target *target)
     uint64_t minor = device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, sizeof(cl_uint));
     target->ptx = major >= 8;
     target->wgmma = major == 9 && minor == 0;
-    if (target->wgmma)
+    if (target->wgmma) {
         target->ptx_local_bytes = HOPPER_LOCAL_BYTES;
+        target->chain = tx_hopper_chains(target->compute_units);
+    }
 }
 
 static tx_target query_target(const tx_cl_device *device, const char *extensions)

@@ -7,6 +7,7 @@
 #include "kernels/kernels.h"
 #include "onnx/import.h"
 #include "passes/passes.h"
+#include "plan/chains.h"
 
 #include <stdlib.h>
 
@@ -135,9 +136,14 @@ static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error 
 static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const char *wanted,
                           tx_launch *launch, tx_error *err)
 {
-    tx_candidates candidates = { arena, plan->graph, &plan->target, plan->precision, launch->node, { 0 } };
+    tx_candidates candidates = { arena,        plan->graph,     &plan->target, plan->precision,
+                                 launch->node, launch->is_link, { 0 } };
     TX_TRY(check_types(plan, launch->node, err));
     tx_rank_candidates(&candidates);
+    if (candidates.list.count == 0 && launch->is_link) {
+        launch->is_link = candidates.is_link = false;
+        tx_rank_candidates(&candidates);
+    }
     if (arena->failed)
         return tx_fail_memory(err);
     for (uint32_t i = 0; wanted && i < candidates.list.count; i++)
@@ -151,12 +157,15 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
                      .graph = plan->graph,
                      .pool = plan->graph->pool,
                      .target = &plan->target,
-                     .precision = plan->precision };
+                     .precision = plan->precision,
+                     .is_link = launch->is_link };
     candidate->generate(&code, launch->node, candidate->schedule);
     TX_TRY(tx_graph_status(plan->graph, err));
     tx_printed printed;
     TX_TRY(tx_print_kernel(&code, &printed, err));
-    launch->kernel = (tx_kernel){ printed.name, printed.source, printed.hash, code.needs_wgmma };
+    launch->kernel = launch->body =
+        (tx_kernel){ printed.name, printed.source, printed.hash, code.needs_wgmma, false };
+    launch->scratch_bytes = code.scratch_bytes;
     launch->symbols = printed.symbols;
     launch->tiles = code.tiles;
     launch->group_size = code.group_size;
@@ -180,8 +189,12 @@ static tx_status make_launch(tx_plan *plan, size_t position, const char *wanted,
 tx_status tx_plan_variant(tx_plan *plan, size_t launch, uint32_t candidate, tx_launch *out, tx_error *err)
 {
     const tx_launch *original = &plan->launches.at[launch];
-    tx_launch variant = { .node = original->node, .problem = original->problem, .candidate = candidate };
+    tx_launch variant = { .node = original->node,
+                          .problem = original->problem,
+                          .candidate = candidate,
+                          .is_link = original->is_link };
     TX_TRY(make_launch(plan, launch, NULL, &variant, err));
+    TX_TRY(tx_join_links(plan, &variant, 1, err));
     *out = variant;
     return TX_OK;
 }
@@ -197,13 +210,15 @@ static tx_status add_launches(tx_plan *plan, const tx_plan_request *request, tx_
         const tx_node *node = graph->nodes.at[i];
         if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
             continue;
-        tx_launch launch = { .node = node, .problem = tx_problem_key(graph, node) ^ plan->precision };
+        tx_launch launch = { .node = node, .is_link = tx_is_link(plan, i) };
+        launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_link << 8;
         const char *wanted =
             request->choice ? request->choice(request->choice_context, launch.problem) : NULL;
         TX_TRY(make_launch(plan, plan->launches.count, wanted, &launch, err));
         if (!TX_APPEND(&plan->arena, &plan->launches, launch))
             return tx_fail_memory(err);
     }
+    TX_TRY(tx_join_links(plan, plan->launches.at, plan->launches.count, err));
     return tx_graph_status(graph, err);
 }
 

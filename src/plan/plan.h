@@ -39,6 +39,7 @@ typedef struct {
     const char *name, *source;
     uint64_t hash;
     bool needs_wgmma; /* holds instructions hidden behind TX_HIDDEN_PTX */
+    bool is_chain;    /* see codegen/chain.h */
 } tx_kernel;
 
 /* NVIDIA's compiler refuses sm_90a instructions in source. They are written as PTX comments that start so,
@@ -55,6 +56,11 @@ typedef struct {
     const tx_binding *bindings;
     uint32_t binding_count;
     uint32_t symbols; /* a bit for each */
+
+    /* A link is a stage of `kernel`, which is a chain. Neighbours with one kernel can share a launch. */
+    bool is_link;
+    tx_kernel body;
+    uint32_t body_number, scratch_bytes;
 
     const tx_node *node;
     uint64_t problem;                    /* equal for launches that pose the same problem, in any model */

@@ -25,7 +25,8 @@ static void print_block(tx_text *text, const tx_block *block, size_t number)
 
 static void print_launch(tx_text *text, const tx_launch *launch, size_t number)
 {
-    tx_text_add(text, "launch %zu: %s (%s), axes ", number, launch->kernel.name, launch->schedule);
+    tx_text_add(text, "%s %zu: %s (%s), axes ", launch->is_link ? "link" : "launch", number,
+                launch->body.name, launch->schedule);
     tx_dims_print(text, &launch->node->axes);
     tx_text_add(text, ", ");
     tx_expr_print(text, launch->tiles);

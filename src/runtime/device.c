@@ -158,6 +158,8 @@ tx_target tx_device_target(const tx_device *device)
 {
     tx_target target = device->target;
     target.wgmma &= !atomic_load(&device->wgmma_failed);
+    if (atomic_load(&device->chains_failed))
+        target.chain = (tx_chain_rules){ 0 };
     return target;
 }
 

@@ -17,7 +17,7 @@ struct tx_device {
     tx_cl_context context;
     tx_device_info info;
     tx_target target; /* as the options narrowed it; read it through tx_device_target */
-    atomic_bool wgmma_failed;
+    atomic_bool wgmma_failed, chains_failed;
     tx_cache cache;
 
     pthread_mutex_t lock; /* guards all that follows */

@@ -103,9 +103,10 @@ static tx_status create_steps(tx_session *session, tx_executable *executable, bo
             continue;
         if (status != TX_DEVICE)
             return tx_fail(err, status, "%s", cause.text);
-        if (tx_kernel_hides_ptx(plan, &launch->kernel) &&
+        bool hides_ptx = tx_kernel_hides_ptx(plan, &launch->kernel);
+        if ((hides_ptx || launch->is_link) &&
             !tx_programs_find(&session->programs, &launch->kernel)->handle) {
-            atomic_store(&session->device->wgmma_failed, true);
+            atomic_store(hides_ptx ? &session->device->wgmma_failed : &session->device->chains_failed, true);
             TX_TRY(report_rejected(session, plan, i, &cause, err));
             return tx_fail(err, TX_DEVICE, "kernel %s: %s", launch->kernel.name, cause.text);
         }
@@ -170,15 +171,17 @@ static tx_status create_for(tx_session *session, const tx_target *target, tx_exe
     return status;
 }
 
-/* Building the plan's own kernels is the probe for wgmma. */
+/* Building the plan's own kernels is the probe for wgmma and chains: a failure takes one from the target. */
 tx_status tx_executable_create(tx_session *session, tx_executable **out, tx_error *err)
 {
     *out = NULL;
-    tx_target first = tx_device_target(session->device);
-    tx_status status = create_for(session, &first, out, err);
-    tx_target second = tx_device_target(session->device);
-    return status == TX_DEVICE && first.wgmma != second.wgmma ? create_for(session, &second, out, err)
-                                                              : status;
+    for (;;) {
+        tx_target tried = tx_device_target(session->device);
+        tx_status status = create_for(session, &tried, out, err);
+        tx_target left = tx_device_target(session->device);
+        if (status != TX_DEVICE || tx_target_hash(&tried) == tx_target_hash(&left))
+            return status;
+    }
 }
 
 void tx_executable_destroy(tx_session *session, tx_executable *executable)
@@ -206,6 +209,32 @@ static tx_place place_of(const tx_port *port)
     return (tx_place){ port->bound ? port->bound->memory : port->own, 0 };
 }
 
+tx_binder tx_executable_binder(tx_session *session, const tx_executable *executable)
+{
+    return (tx_binder){ &session->queue, executable->plan, executable->places, executable->symbols,
+                        session->chain_mode };
+}
+
+static tx_status bind_steps(tx_session *session, tx_executable *executable, tx_error *err)
+{
+    const tx_plan *plan = executable->plan;
+    tx_binder binder = tx_executable_binder(session, executable);
+    session->stats.launches = 0;
+    for (size_t i = 0, covered = 0; i < plan->launches.count; i++) {
+        const tx_launch *launch = &plan->launches.at[i];
+        tx_step *step = &executable->steps[i];
+        step->range.global = step->span = 0;
+        tx_status status =
+            i < covered ? TX_OK : tx_bind_launches(&binder, step, launch, plan->launches.count - i, err);
+        if (status != TX_OK)
+            return tx_fail_within(err, status, "node '%s', kernel %s", origin_of(launch),
+                                  launch->kernel.name);
+        covered += step->span;
+        session->stats.launches += step->span > 0;
+    }
+    return TX_OK;
+}
+
 tx_status tx_executable_bind(tx_session *session, tx_executable *executable, const int64_t *symbols,
                              tx_error *err)
 {
@@ -226,13 +255,23 @@ tx_status tx_executable_bind(tx_session *session, tx_executable *executable, con
         else if (block->kind == TX_BLOCK_OUTPUT)
             executable->places[i] = place_of(&session->outputs[block->value->port]);
     }
-    for (size_t i = 0; i < plan->launches.count; i++) {
-        const tx_launch *launch = &plan->launches.at[i];
-        tx_status status = tx_step_bind(&executable->steps[i], &session->device->context, launch,
-                                        executable->places, symbols, err);
-        if (status != TX_OK)
-            return tx_fail_within(err, status, "node '%s', kernel %s", origin_of(launch),
-                                  launch->kernel.name);
-    }
-    return TX_OK;
+    return bind_steps(session, executable, err);
+}
+
+tx_status tx_executable_check_chains(tx_session *session, tx_executable *executable, double seconds,
+                                     bool *repeat, tx_error *err)
+{
+    /* No device polls faster, so a shorter run need not be asked. */
+    const double poll_seconds = 0.5e-9;
+    const tx_plan *plan = executable->plan;
+    *repeat = false;
+    for (size_t i = 0;
+         seconds >= plan->target.chain.spins * poll_seconds && i < plan->launches.count && !*repeat; i++)
+        TX_TRY(tx_chain_expired(&session->queue, &executable->steps[i], repeat, err));
+    if (!*repeat)
+        return TX_OK;
+    session->chain_mode = TX_CHAINS_APART;
+    const tx_cl_memory *counters = &session->heaps.counters;
+    TX_TRY(tx_cl_fill(&session->queue, counters, 0, 0, (size_t)counters->bytes, err));
+    return bind_steps(session, executable, err);
 }

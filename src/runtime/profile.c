@@ -2,6 +2,7 @@
 #include "runtime/profile.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { MAX_REPEATS = 32, BATCHES = 3 };
 static const double batch_seconds = 1e-3, long_launch_seconds = 20e-3;
@@ -22,7 +23,7 @@ tx_status tx_session_time(tx_session *session, const tx_step *step, double of_in
     for (int i = 0; i < BATCHES; i++) {
         double each;
         TX_TRY(tx_cl_time(queue, &step->range, repeats, &each, err));
-        *seconds = fmin(*seconds, each);
+        *seconds = fmin(*seconds, each / step->repeats);
         if (*seconds > long_launch_seconds || *seconds > 1.5 * of_interest)
             break;
     }
@@ -37,7 +38,7 @@ static bool record(tx_session *session, const tx_launch *launch, double seconds)
     const char **nodes = TX_NEW(arena, const char *, count);
     for (size_t i = 0; nodes && i < count; i++)
         nodes[i] = tx_arena_format(arena, "%s", launch->node->origins.at[i]);
-    tx_launch_info info = { .kernel = tx_arena_format(arena, "%s", launch->kernel.name),
+    tx_launch_info info = { .kernel = tx_arena_format(arena, "%s", launch->body.name),
                             .schedule = tx_arena_format(arena, "%s", launch->schedule),
                             .nodes = nodes,
                             .node_count = count,
@@ -47,16 +48,25 @@ static bool record(tx_session *session, const tx_launch *launch, double seconds)
     return !arena->failed && TX_APPEND(arena, &session->profile, info);
 }
 
+static tx_status time_step(tx_session *session, const tx_step *step, const tx_launch *launches, tx_error *err)
+{
+    double seconds, *shares = calloc(step->span + 1, sizeof *shares);
+    tx_status status = shares ? tx_session_time(session, step, INFINITY, &seconds, err) : tx_fail_memory(err);
+    if (status == TX_OK)
+        status = tx_chain_share_time(&session->queue, step, seconds, shares, err);
+    for (uint32_t i = 0; status == TX_OK && i < step->span; i++)
+        status = record(session, &launches[i], shares[i]) ? TX_OK : tx_fail_memory(err);
+    free(shares);
+    return status;
+}
+
 static tx_status time_each_launch(tx_session *session, tx_error *err)
 {
     const tx_executable *executable = session->current;
     size_t count = executable->plan->launches.count;
-    for (size_t i = 0; i < count; i++) {
-        double seconds;
+    for (size_t i = 0; i < count; i += executable->steps[i].span) {
         TX_TRY(tx_report(&session->progress, "profiling", i, count, err));
-        TX_TRY(tx_session_time(session, &executable->steps[i], INFINITY, &seconds, err));
-        if (!record(session, &executable->plan->launches.at[i], seconds))
-            return tx_fail_memory(err);
+        TX_TRY(time_step(session, &executable->steps[i], &executable->plan->launches.at[i], err));
     }
     return tx_report(&session->progress, "profiling", count, count, err);
 }
@@ -69,6 +79,8 @@ tx_status tx_session_profile(tx_session *session, tx_error *err)
     session->profile.at = NULL;
     session->profile.count = session->profile.capacity = 0;
     tx_status status = time_each_launch(session, err);
+    if (status == TX_OK) /* a chain that is repeated alone may have overwritten its own inputs */
+        status = tx_session_run(session, err);
     if (status != TX_OK)
         session->profile.count = 0;
     return status;

@@ -103,6 +103,11 @@ static tx_status build_program(builder *b, const tx_kernel *kernels, size_t coun
 
 static tx_status build_evenly(builder *b, const tx_kernel *kernels, size_t count, tx_error *err)
 {
+    if (count && kernels->is_chain) {
+        for (size_t i = 0; i < count; i++)
+            TX_TRY(build_program(b, kernels + i, 1, err));
+        return TX_OK;
+    }
     size_t parts = (count + KERNELS_PER_PROGRAM - 1) / KERNELS_PER_PROGRAM;
     for (size_t part = 0; part < parts; part++) {
         size_t from = count * part / parts, to = count * (part + 1) / parts;
@@ -111,12 +116,20 @@ static tx_status build_evenly(builder *b, const tx_kernel *kernels, size_t count
     return TX_OK;
 }
 
+/* Kernels of different kinds share no program. */
+enum { KINDS = 3 };
+
+static int kind_of(const tx_plan *plan, const tx_kernel *kernel)
+{
+    return kernel->is_chain ? 0 : tx_kernel_hides_ptx(plan, kernel) ? 1 : 2;
+}
+
 /* Appends the distinct missing kernels of one kind to `missing`, whose length is `b->total`. */
-static void list_missing(builder *b, const tx_launch *launches, size_t count, bool hiding, tx_kernel *missing)
+static void list_missing(builder *b, const tx_launch *launches, size_t count, int kind, tx_kernel *missing)
 {
     for (size_t i = 0; i < count; i++) {
         const tx_kernel *kernel = &launches[i].kernel;
-        bool skip = tx_kernel_hides_ptx(b->plan, kernel) != hiding || tx_programs_find(b->programs, kernel);
+        bool skip = kind_of(b->plan, kernel) != kind || tx_programs_find(b->programs, kernel);
         for (size_t k = 0; k < b->total && !skip; k++)
             skip = missing[k].hash == kernel->hash;
         if (!skip)
@@ -132,13 +145,14 @@ tx_status tx_programs_build(tx_programs *programs, const tx_plan *plan, const tx
     tx_kernel *missing = calloc(count + 1, sizeof *missing);
     if (!missing)
         return tx_fail_memory(err);
-    list_missing(&b, launches, count, true, missing);
-    size_t hiding = b.total;
-    list_missing(&b, launches, count, false, missing);
-
-    tx_status status = build_evenly(&b, missing, hiding, err);
-    if (status == TX_OK)
-        status = build_evenly(&b, missing + hiding, b.total - hiding, err);
+    size_t starts[KINDS + 1] = { 0 };
+    for (int kind = 0; kind < KINDS; kind++) {
+        list_missing(&b, launches, count, kind, missing);
+        starts[kind + 1] = b.total;
+    }
+    tx_status status = TX_OK;
+    for (int kind = 0; kind < KINDS && status == TX_OK; kind++)
+        status = build_evenly(&b, missing + starts[kind], starts[kind + 1] - starts[kind], err);
     if (status == TX_OK && b.total)
         status = tx_report(progress, "building", b.total, b.total, err);
     free(missing);

@@ -1,6 +1,8 @@
 /* Finds or makes the plan for the inputs now set, and runs it. */
 #include "runtime/session.h"
 
+#include "base/clock.h"
+
 #include <inttypes.h>
 
 void tx_session_collect_constants(tx_session *session)
@@ -154,7 +156,6 @@ tx_status tx_session_prepare(tx_session *session, tx_error *err)
     executable->last_used = ++session->clock;
     TX_TRY(size_outputs(session, executable->plan, symbols, err));
     TX_TRY(tx_executable_bind(session, executable, symbols, err));
-    session->stats.launches = executable->plan->launches.count;
     session->stats.weight_bytes = executable->memory.weight_bytes;
     session->stats.peak_live_bytes = executable->memory.peak_live_bytes;
     session->current = executable;
@@ -179,8 +180,10 @@ static tx_status recover(tx_session *session, size_t launch, tx_status status, c
 tx_status tx_session_run(tx_session *session, tx_error *err)
 {
     tx_status status;
+    double start;
     do {
         TX_TRY(tx_session_prepare(session, err));
+        start = tx_seconds();
         const tx_step *steps = session->current->steps;
         size_t count = session->current->plan->launches.count, next = 0;
         for (size_t i = 0; i < session->output_count; i++)
@@ -193,7 +196,12 @@ tx_status tx_session_run(tx_session *session, tx_error *err)
             TX_TRY(recover(session, next, status, &cause, err));
     } while (status != TX_OK);
 
+    bool repeat = false;
     status = tx_cl_finish(&session->queue, err);
+    if (status == TX_OK)
+        status = tx_executable_check_chains(session, session->current, tx_seconds() - start, &repeat, err);
+    if (status == TX_OK && repeat)
+        return tx_session_run(session, err);
     if (status != TX_OK) /* a kernel that was cut short may have left its counters set */
         tx_session_drop_plans(session);
     for (size_t i = 0; i < session->output_count; i++)

@@ -2,6 +2,7 @@
 #ifndef TX_RUNTIME_SESSION_H
 #define TX_RUNTIME_SESSION_H
 
+#include "runtime/chain.h"
 #include "runtime/constants.h"
 #include "runtime/heaps.h"
 
@@ -42,6 +43,7 @@ struct tx_session {
     tx_shape *shapes; /* of the inputs at the last prepare */
     uint8_t *varying; /* for each input, the axes seen with more than one size */
 
+    tx_chain_mode chain_mode;
     tx_programs programs;
     tx_constants constants;
     tx_heaps heaps;
@@ -72,6 +74,14 @@ void tx_executable_destroy(tx_session *session, tx_executable *executable);
 /* Places memory for these symbols, and points the kernels at it and at the session's ports. */
 tx_status tx_executable_bind(tx_session *session, tx_executable *executable, const int64_t *symbols,
                              tx_error *err);
+
+/* What binds the executable's launches, as they are now placed. */
+tx_binder tx_executable_binder(tx_session *session, const tx_executable *executable);
+
+/* After a run that took this long: whether it must be repeated, because a chain's wait ran out. The session
+ * then keeps its chains apart. */
+tx_status tx_executable_check_chains(tx_session *session, tx_executable *executable, double seconds,
+                                     bool *repeat, tx_error *err);
 
 /* Gives a launch that failed for `cause` to its next candidate. The executable must then be bound again;
  * after a failure it can only be destroyed. */

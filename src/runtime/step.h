@@ -14,6 +14,9 @@ typedef struct {
 typedef struct {
     tx_cl_range range;
     uint64_t *arguments; /* what each was last set to */
+    tx_cl_memory chain;  /* the state and the table, if it runs a chain */
+    uint32_t span;       /* launches that it covers; 0 if an earlier step covers its own */
+    uint32_t repeats;    /* how often it runs them */
 } tx_step;
 
 /* The kernel must have been through tx_programs_build. TX_DEVICE means that it cannot be used. */

@@ -1,12 +1,12 @@
 /* The tuner. It tries the candidates of all problems rank by rank, the costliest problem first, in batches
  * that share a program. Each batch steps through the plan once, so that every trial has its real inputs. */
+#include "base/clock.h"
 #include "runtime/profile.h"
 #include "runtime/snapshot.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     PROBLEMS_PER_BATCH = 6,
@@ -49,23 +49,16 @@ typedef struct {
     tx_place *places;
 } trial;
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 static bool has_time(const tuner *t)
 {
-    return now() - t->start < t->budget;
+    return tx_seconds() - t->start < t->budget;
 }
 
 /* Progress is counted in thousandths of the budget. */
 static tx_status report(const tuner *t, const char *stage, tx_error *err)
 {
-    return tx_report(&t->session->progress, stage, (size_t)fmin((now() - t->start) / t->budget * 1000, 999),
-                     1000, err);
+    return tx_report(&t->session->progress, stage,
+                     (size_t)fmin((tx_seconds() - t->start) / t->budget * 1000, 999), 1000, err);
 }
 
 static int costliest_first(const void *left, const void *right)
@@ -127,8 +120,9 @@ static tx_status open_trial(tuner *t, const tx_launch *launch, trial *out, tx_er
             out->places[index] = t->executable->places[index];
         }
     }
-    return tx_step_bind(&out->step, &session->device->context, launch, out->places, t->executable->symbols,
-                        err);
+    tx_binder binder = tx_executable_binder(session, t->executable);
+    binder.places = out->places;
+    return tx_bind_launches(&binder, &out->step, launch, 1, err);
 }
 
 static void close_trial(tuner *t, const tx_launch *launch, trial *done)
@@ -158,7 +152,7 @@ static tx_status report_time(const tuner *t, const problem *p, const tx_launch *
 {
     /* Named after the launch in the plan, so that the lines of one problem go together. */
     tx_error stage;
-    tx_error_set(&stage, "timed %s | %s | %.1f us", t->executable->plan->launches.at[p->launch].kernel.name,
+    tx_error_set(&stage, "timed %s | %s | %.1f us", t->executable->plan->launches.at[p->launch].body.name,
                  launch->schedule, seconds * 1e6);
     return report(t, stage.text, err);
 }
@@ -330,11 +324,18 @@ tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)
         tx_session_drop_plans(session);
         TX_TRY(tx_session_run(session, err));
     }
-    tuner t = { .session = session, .executable = session->current, .start = now(), .budget = seconds };
-    tx_status status = list_problems(&t, err);
-    t.start = now();
+    tuner t = {
+        .session = session, .executable = session->current, .start = tx_seconds(), .budget = seconds
+    };
+    tx_chain_mode mode = session->chain_mode;
+    session->chain_mode = TX_CHAINS_REPEATED;
+    tx_status status = tx_executable_bind(session, t.executable, t.executable->plan->hints, err);
+    if (status == TX_OK)
+        status = list_problems(&t, err);
+    t.start = tx_seconds();
     if (status == TX_OK)
         status = run_rounds(&t, err);
+    session->chain_mode = mode;
     bool improved = false;
     if (status == TX_OK || status == TX_CANCELLED) {
         tx_status kept = remember_winners(&t, &improved, err);

@@ -15,6 +15,16 @@
     .vendor = TX_VENDOR_NVIDIA, .compute_units = 132, .max_group_size = 1024, .local_bytes = 48 * KIB,       \
     .max_alloc_bytes = 16384 * MIB, IMAGES(32768), .fp64 = true, .ptx = true, .ptx_local_bytes = 224000
 
+#define CHAINS(count)                                                                                        \
+    {                                                                                                        \
+        .items = 256, .groups = (count), .spins = 1U << 22, .longest_us = 8                                  \
+    }
+
+tx_chain_rules tx_hopper_chains(uint32_t compute_units)
+{
+    return (tx_chain_rules)CHAINS(compute_units);
+}
+
 /* Except for nvidia, each holds what the lesser devices of its family offer. */
 static const struct {
     const char *name;
@@ -53,10 +63,12 @@ static const struct {
         IMAGES(16384),
         .fp16 = true,
         .fp64 = true } },
-    { "nvidia", { H100, .wgmma = true } },
+    { "nvidia", { H100, .wgmma = true, .chain = CHAINS(132) } },
     { "minimal",
       { .compute_units = 1, .max_group_size = 64, LOCAL(32 * KIB), .max_alloc_bytes = 128 * MIB } },
-    { "nvidia-mma", { H100 } },
+    { "nvidia-mma", { H100, .chain = CHAINS(132) } },
+    { "nvidia-unchained", { H100, .wgmma = true } },
+    { "emulated-chains", { H100, .wgmma = true, .emulate_ptx = true, .chain = CHAINS(5) } },
     { "emulated-mma", { H100, .emulate_ptx = true } },
     { "emulated-wgmma", { H100, .wgmma = true, .emulate_ptx = true } },
 };
@@ -97,6 +109,8 @@ void tx_target_restrict(tx_target *target, const tx_target *profile)
     target->wgmma = profile->wgmma && (target->wgmma || profile->emulate_ptx);
     target->ptx_local_bytes =
         target->ptx ? lesser(target->ptx_local_bytes, profile->ptx_local_bytes) : target->local_bytes;
+    if (profile->emulate_ptx || !profile->chain.items)
+        target->chain = profile->chain;
     if (profile->emulate_ptx) /* the number of units steers the choice of tiles */
         target->compute_units = profile->compute_units;
 }
@@ -104,6 +118,7 @@ void tx_target_restrict(tx_target *target, const tx_target *profile)
 void tx_target_make_portable(tx_target *target)
 {
     target->ptx = target->wgmma = target->emulate_ptx = false;
+    target->chain = (tx_chain_rules){ 0 };
     target->ptx_local_bytes = target->local_bytes;
 }
 
@@ -123,6 +138,8 @@ uint64_t tx_target_hash(const tx_target *t)
                                 t->ptx,
                                 t->wgmma,
                                 t->emulate_ptx,
-                                t->ptx_local_bytes };
+                                t->ptx_local_bytes,
+                                t->chain.items,
+                                t->chain.longest_us };
     return tx_hash_bytes(0, fields, sizeof fields);
 }

@@ -13,6 +13,16 @@ typedef enum {
     TX_VENDOR_NVIDIA
 } tx_vendor;
 
+/* Chains need groups that keep running while others spin, which OpenCL does not promise. */
+typedef struct {
+    uint32_t items;      /* in each group; 0: no chains */
+    uint32_t groups;     /* to launch */
+    uint32_t spins;      /* after which a wait is given up */
+    uint32_t longest_us; /* a longer layer gets a launch of its own */
+} tx_chain_rules;
+
+tx_chain_rules tx_hopper_chains(uint32_t compute_units);
+
 typedef struct {
     tx_vendor vendor; /* whose rules choose the kernels */
     bool is_cpu;
@@ -27,10 +37,12 @@ typedef struct {
     bool wgmma;               /* the warpgroup products of sm_90a */
     bool emulate_ptx;         /* the PTX helpers of the tensor-core skeletons run as their OpenCL C twins */
     uint32_t ptx_local_bytes; /* a static local array may be this large, whatever the driver reports */
+    tx_chain_rules chain;
 } tx_target;
 
 /* adreno, mali, intel, amd, nvidia or minimal. For tests there are also nvidia-mma (nvidia without wgmma),
- * and emulated-mma and emulated-wgmma, which choose as nvidia does and set `emulate_ptx`. */
+ * nvidia-unchained, and emulated-mma, emulated-wgmma and emulated-chains, which choose as nvidia does and set
+ * `emulate_ptx`. */
 tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err);
 
 /* Makes a real device behave as a profile: it takes the profile's vendor rules and kind (`is_cpu`), the

@@ -33,7 +33,7 @@ static void check_coverage(uint64_t *seed, const tx_target *target)
         items *= counts[i] = tx_ceil_div(extent, block);
     }
     uint32_t team = 1U << draw(seed, 0, 6);
-    tx_dispatch dispatch = tx_dispatch_create(pool, target, &dimensions, team, draw(seed, 0, 1));
+    tx_dispatch dispatch = tx_dispatch_create(pool, target, &dimensions, team, draw(seed, 0, 1), 0);
     assert_in_range(dispatch.group_size, team, target->max_group_size);
     tx_work work =
         tx_dispatch_work(pool, &dispatch, tile, tx_mod(pool, id, tx_int(pool, dispatch.group_size)));
@@ -80,8 +80,8 @@ static void small_problems_get_small_groups(void **state)
     assert_int_equal(tx_target_profile("nvidia", &target, NULL), TX_OK);
     tx_dimensions small = { { { tx_int(pool, 4096), 1 } }, 1 },
                   large = { { { tx_int(pool, 1 << 20), 1 } }, 1 };
-    assert_int_equal(tx_dispatch_create(pool, &target, &small, 1, false).group_size, 32);
-    assert_int_equal(tx_dispatch_create(pool, &target, &large, 1, false).group_size, 128);
+    assert_int_equal(tx_dispatch_create(pool, &target, &small, 1, false, 0).group_size, 32);
+    assert_int_equal(tx_dispatch_create(pool, &target, &large, 1, false, 0).group_size, 128);
     tx_arena_release(&arena);
 }
 

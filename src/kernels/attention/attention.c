@@ -8,11 +8,11 @@
 
 extern const char tx_cl_attention_tiled[], tx_cl_attention_mma[];
 
-enum { CHUNK_BYTES = 16, EXCHANGE_BYTES = 32, TILED_ROW_ITEMS = 8, MMA_KEYS = 64 };
+enum { CHUNK_BYTES = 16, EXCHANGE_BYTES = 32, TILED_ROW_ITEMS = 8, MOST_KEYS = 256, MOST_SCHEDULES = 12 };
 
 typedef struct {
     uint32_t lanes; /* 8 on tensor cores, else 4 */
-    uint32_t queries, keys, buffers;
+    uint32_t queries, keys, buffers, slices;
 } schedule;
 
 typedef struct {
@@ -42,7 +42,7 @@ static uint32_t count_chunks(const tx_node *node, uint32_t axis, const schedule 
 
 static uint32_t group_size(const schedule *s)
 {
-    return on_tensor_cores(s) ? 2 * s->queries : s->queries / 2 * TILED_ROW_ITEMS;
+    return on_tensor_cores(s) ? 2 * s->queries * s->slices : s->queries / 2 * TILED_ROW_ITEMS;
 }
 
 /* Rows have an odd number of chunks, so that neighbours start in different banks. */
@@ -54,7 +54,7 @@ static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
         return (s->queries * (depth + (s->keys / 4 | 1)) + s->keys * (uint32_t)tx_max(depth, columns)) *
                CHUNK_BYTES;
     uint32_t tiles = s->queries * depth + s->buffers * s->keys * (depth + columns);
-    return (uint32_t)tx_max(tiles, (int64_t)s->queries * 2 * columns) * CHUNK_BYTES;
+    return (uint32_t)tx_max(tiles, (int64_t)s->slices * s->queries * 2 * columns) * CHUNK_BYTES;
 }
 
 /* floatLANES NAME(score)(PARAMETERS, int batch, int query, int chunk, floatLANES product), for a chunk of
@@ -129,6 +129,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define_int(code, "TILE_KEYS", s->keys);
     tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
     tx_code_define_int(code, "COLUMN_CHUNKS", count_chunks(node, node->attention.column, s));
+    tx_code_define_int(code, "SLICES", s->slices);
     tx_code_define_int(code, "BUFFERS", s->buffers);
     tx_code_define_int(code, "ZERO_MASKED_ROWS", node->attention.zero_masked_rows);
     tx_code_define_int(code, "EXCHANGE_AT", scratch_bytes(node, s));
@@ -142,13 +143,11 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
 
 static void add(tx_candidates *candidates, const schedule *s, double cost)
 {
-    const tx_target *target = candidates->target;
-    if (group_size(s) > target->max_group_size ||
-        scratch_bytes(candidates->node, s) >
-            (on_tensor_cores(s) ? target->ptx_local_bytes : target->local_bytes))
+    if (!tx_candidate_fits(candidates, group_size(s), scratch_bytes(candidates->node, s), on_tensor_cores(s)))
         return;
-    const char *name = tx_arena_format(candidates->arena, "%s %ux%u buffers %u",
-                                       on_tensor_cores(s) ? "mma" : "tiled", s->queries, s->keys, s->buffers);
+    const char *name =
+        tx_arena_format(candidates->arena, "%s %ux%u buffers %u slices %u",
+                        on_tensor_cores(s) ? "mma" : "tiled", s->queries, s->keys, s->buffers, s->slices);
     tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s }, sizeof *s);
 }
 
@@ -165,19 +164,52 @@ static double cost_of_tile(const tx_candidates *candidates, uint32_t queries, ui
     return fabs(log2((double)queries / (double)tx_min(best, tx_ceil_pow2(count))));
 }
 
+/* In cycles of an H100's multiprocessor. */
+static double estimate(const tx_candidates *candidates, const schedule *s)
+{
+    tx_pool *pool = candidates->graph->pool;
+    const tx_node *node = candidates->node;
+    roles r = roles_of(node);
+    double tiles = (double)(tx_hint(pool, tx_axes_steps(pool, node, &r.batch, 1)) *
+                            tx_ceil_div(tx_hint(pool, node->axes.at[node->attention.query]), s->queries));
+    double turns = (double)tx_ceil_div(tx_hint(pool, node->axes.at[node->attention.key]), s->keys);
+    double chunks =
+        count_chunks(node, node->attention.depth, s) + count_chunks(node, node->attention.column, s);
+    double warps = group_size(s) / 32.0, per_unit = ceil(tiles / candidates->target->compute_units);
+    double resident = candidates->is_link
+                          ? 1
+                          : fmax(1, floor(fmin(228000.0 / (scratch_bytes(node, s) + 1024), 16 / warps)));
+    double warp_turn = 60 + (double)s->keys / s->slices * (6 + 0.6 * chunks),
+           copies = s->keys * chunks * CHUNK_BYTES / 48;
+    double joining = s->queries * s->slices * chunks / 4;
+    double throughput = per_unit * (turns * fmax(warp_turn * warps / 4, copies) + joining);
+    double alone = copies + 150 + warp_turn * fmax(2, warps / 4) + (s->buffers == 1 && turns > 1 ? 600 : 0);
+    return hypot(throughput, ceil(per_unit / resident) * (1500 + turns * alone + joining));
+}
+
+static void add_buffers(tx_candidates *candidates, schedule s)
+{
+    int64_t key_tiles = tx_ceil_div(candidates->node->axes.at[candidates->node->attention.key]->hi, s.keys);
+    for (int64_t buffers = 2; buffers <= 4; buffers += 2) {
+        s.buffers = (uint32_t)tx_min(buffers, key_tiles);
+        add(candidates, &s,
+            estimate(candidates, &s) * (buffers == 4 && key_tiles <= 4 ? 1 : 1 + 0.01 * (double)buffers));
+    }
+}
+
 void tx_add_attention_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
     bool use_tensor_cores = candidates->target->ptx && candidates->precision == TX_PRECISION_F16;
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
         use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
-    int64_t key_tiles = tx_ceil_div(node->axes.at[node->attention.key]->hi, MMA_KEYS);
     for (uint32_t queries = 16; use_tensor_cores && queries <= 128; queries *= 2)
-        for (uint32_t buffers = 2; buffers <= 4; buffers += 2)
-            add(candidates,
-                &(schedule){ TX_MAX_LANES, queries, MMA_KEYS, (uint32_t)tx_min(buffers, key_tiles) },
-                cost_of_tile(candidates, queries, 64) + (buffers == 4 && key_tiles <= 4 ? 0 : 0.1 * buffers));
+        for (uint32_t slices = 1; queries * slices <= 256; slices *= 2)
+            for (uint32_t keys = 16 * slices; keys <= tx_min(64LL * slices, MOST_KEYS); keys *= 2)
+                add_buffers(candidates, (schedule){ TX_MAX_LANES, queries, keys, 1, slices });
+    tx_keep_cheapest(candidates, 0, MOST_SCHEDULES);
+    size_t first = candidates->list.count;
     for (uint32_t queries = 8; queries <= 64; queries *= 2)
-        add(candidates, &(schedule){ 4, queries, 32, 1 }, 100 + cost_of_tile(candidates, queries, 32));
-    tx_keep_cheapest(candidates, 0, candidates->list.count);
+        add(candidates, &(schedule){ 4, queries, 32, 1, 1 }, cost_of_tile(candidates, queries, 32));
+    tx_keep_cheapest(candidates, first, candidates->list.count);
 }

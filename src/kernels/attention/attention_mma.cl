@@ -1,13 +1,15 @@
-/* Attention on tensor cores. Each warp takes 16 queries through all tiles of keys, which are copied ahead into a ring
- * of BUFFERS. The scores stay in registers, where they are laid out as the second product needs them. */
-#define ITEMS (TILE_QUERIES * 2)
+/* Attention on tensor cores. Each warp takes 16 queries through all tiles of keys, which are copied ahead
+ * into a ring of BUFFERS and shared out among SLICES. The scores stay in registers, where they are laid out
+ * as the second product needs them. */
+#define ITEMS (TILE_QUERIES * 2 * SLICES)
+#define WARP_KEYS (TILE_KEYS / SLICES)
 #define DEPTH_PITCH ((DEPTH_CHUNKS | 1) * 16)
 #define COLUMN_PITCH ((COLUMN_CHUNKS | 1) * 16)
 #define STAGE_BYTES (TILE_KEYS * (DEPTH_PITCH + COLUMN_PITCH))
 
 FUNCTION void NAME(fetch)(PARAMETERS, local uchar *stage, int batch, int key_tile)
 {
-    const int id = get_local_id(0), first_key = key_tile * TILE_KEYS;
+    const int id = LOCAL_ID, first_key = key_tile * TILE_KEYS;
     for (int i = id; i < TILE_KEYS * DEPTH_CHUNKS; i += ITEMS) {
         const int key = DIV(i, DEPTH_CHUNKS), chunk = MOD(i, DEPTH_CHUNKS);
         NAME(fetch_k)(ARGUMENTS, stage + key * DEPTH_PITCH + chunk * 16, batch, first_key + key, 0, chunk);
@@ -19,17 +21,16 @@ FUNCTION void NAME(fetch)(PARAMETERS, local uchar *stage, int batch, int key_til
     }
 }
 
-/* Turns one row's products into weights, and scales what was summed before to the row's new maximum. A work-item has
- * rows r = 0 and 1, eight apart, and two keys out of every eight. */
-FUNCTION void NAME(weigh)(PARAMETERS, float *scores, float *sums, float *highest, float *total, int r, int batch,
-                          int query, int key_tile, local uint *exchange)
+/* Turns one row's products into weights, and scales what was summed before to the row's new maximum. A
+ * work-item has rows r = 0 and 1, eight apart, and two keys out of every eight. */
+FUNCTION void NAME(weigh)(PARAMETERS, float *scores, float *sums, float *highest, float *total, int r,
+                          int batch, int query, int first_chunk, local uint *exchange)
 {
     float top = *highest;
     UNROLL
-    for (int j = 0; j < TILE_KEYS / 8; j++) {
+    for (int j = 0; j < WARP_KEYS / 8; j++) {
         float *s = scores + 4 * j + 2 * r;
-        const int chunk = key_tile * (TILE_KEYS / 2) + 4 * j + (get_local_id(0) & 3);
-        const float2 pair = NAME(score)(ARGUMENTS, batch, query, chunk, (float2)(s[0], s[1]));
+        const float2 pair = NAME(score)(ARGUMENTS, batch, query, first_chunk + 4 * j, (float2)(s[0], s[1]));
         s[0] = pair.x;
         s[1] = pair.y;
         top = fmax(top, fmax(pair.x, pair.y));
@@ -41,7 +42,7 @@ FUNCTION void NAME(weigh)(PARAMETERS, float *scores, float *sums, float *highest
     *highest = top;
     *total *= decay;
     UNROLL
-    for (int j = 0; j < TILE_KEYS / 4; j++) {
+    for (int j = 0; j < WARP_KEYS / 4; j++) {
         float *s = scores + j / 2 * 4 + 2 * r + j % 2;
         *s = exp_float(*s - shift);
         *total += *s;
@@ -51,16 +52,41 @@ FUNCTION void NAME(weigh)(PARAMETERS, float *scores, float *sums, float *highest
         sums[c / 2 * 4 + 2 * r + c % 2] *= decay;
 }
 
+FUNCTION float8 NAME(join)(local const uchar *first_row, int chunk)
+{
+    float2 statistics[SLICES];
+    float top = -INFINITY, total = 0;
+    float8 sum = 0;
+    UNROLL
+    for (int s = 0; s < SLICES; s++) {
+        statistics[s] =
+            ((local const float2 *)(first_row + s * TILE_QUERIES * 2 * COLUMN_PITCH))[4 * COLUMN_CHUNKS];
+        top = fmax(top, statistics[s].x);
+    }
+    UNROLL
+    for (int s = 0; s < SLICES; s++) {
+        local const float4 *part =
+            (local const float4 *)(first_row + s * TILE_QUERIES * 2 * COLUMN_PITCH) + 2 * chunk;
+        const float weight = SLICES > 1 ? exp_float(statistics[s].x - (top == -INFINITY ? 0 : top)) : 1;
+        total += statistics[s].y * weight;
+        sum += (float8)(part[0], part[1]) * weight;
+    }
+    return ZERO_MASKED_ROWS && !(total > 0) ? (float8)0 : sum * (1 / total);
+}
+
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
-    const int id = get_local_id(0), warp_row = (id >> 5) * 16, own_row = warp_row + (id >> 2 & 7);
+    const int id = LOCAL_ID, slice = DIV(id, TILE_QUERIES * 2);
+    const int warp_row = MOD(id >> 5, TILE_QUERIES / 16) * 16, own_row = warp_row + (id >> 2 & 7);
     const int batch = DIV(tile, QUERY_TILES), first_query = MOD(tile, QUERY_TILES) * TILE_QUERIES;
     local uchar *ring = scratch + TILE_QUERIES * DEPTH_PITCH;
     local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
 
+    AWAIT_INPUTS();
     for (int i = id; i < TILE_QUERIES * DEPTH_CHUNKS; i += ITEMS) {
         const int row = DIV(i, DEPTH_CHUNKS), chunk = MOD(i, DEPTH_CHUNKS);
-        NAME(fetch_q)(ARGUMENTS, scratch + row * DEPTH_PITCH + chunk * 16, batch, first_query + row, 0, chunk);
+        NAME(fetch_q)
+        (ARGUMENTS, scratch + row * DEPTH_PITCH + chunk * 16, batch, first_query + row, 0, chunk);
     }
     /* Every turn commits a group of copies, so the wait can be a constant. */
 #pragma unroll 1
@@ -75,15 +101,16 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     for (int key_tile = 0; key_tile < KEY_TILES; key_tile++) {
         await_copies(BUFFERS - 1);
         barrier(CLK_LOCAL_MEM_FENCE);
-        local uchar *keys = ring + MOD(key_tile, BUFFERS) * STAGE_BYTES, *values = keys + TILE_KEYS * DEPTH_PITCH;
-        float scores[TILE_KEYS / 2] = { 0 };
+        local uchar *keys = ring + MOD(key_tile, BUFFERS) * STAGE_BYTES,
+                    *values = keys + TILE_KEYS * DEPTH_PITCH;
+        float scores[WARP_KEYS / 2] = { 0 };
         UNROLL
         for (int k = 0; k < DEPTH_CHUNKS; k += 2) {
-            const uint4 q =
-                load_matrices(scratch + (warp_row + (id & 15)) * DEPTH_PITCH + (k + (id >> 4 & 1)) * 16, exchange);
+            const uint4 q = load_matrices(
+                scratch + (warp_row + (id & 15)) * DEPTH_PITCH + (k + (id >> 4 & 1)) * 16, exchange);
             UNROLL
-            for (int j = 0; j < TILE_KEYS / 16; j++) {
-                const int key = j * 16 + (id & 7) + (id >> 1 & 8);
+            for (int j = 0; j < WARP_KEYS / 16; j++) {
+                const int key = slice * WARP_KEYS + j * 16 + (id & 7) + (id >> 1 & 8);
                 const uint4 b = load_matrices(keys + key * DEPTH_PITCH + (k + (id >> 3 & 1)) * 16, exchange);
                 multiply_add(scores + 8 * j, q, b.lo, exchange);
                 multiply_add(scores + 8 * j + 4, q, b.hi, exchange);
@@ -91,17 +118,22 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         }
         UNROLL
         for (int r = 0; r < 2; r++)
-            NAME(weigh)(ARGUMENTS, scores, sums, &highest[r], &total[r], r, batch,
-                        min(first_query + own_row + 8 * r, QUERIES - 1), key_tile, exchange);
+            NAME(weigh)
+        (ARGUMENTS, scores, sums, &highest[r], &total[r], r, batch,
+         min(first_query + own_row + 8 * r, QUERIES - 1),
+         (key_tile * SLICES + slice) * (WARP_KEYS / 2) + (id & 3), exchange);
         UNROLL
-        for (int j = 0; j < TILE_KEYS / 16; j++) {
+        for (int j = 0; j < WARP_KEYS / 16; j++) {
             const float *s = scores + 8 * j;
-            const uint4 weights = (uint4)(pack_halves((float2)(s[0], s[1])), pack_halves((float2)(s[2], s[3])),
-                                          pack_halves((float2)(s[4], s[5])), pack_halves((float2)(s[6], s[7])));
+            const uint4 weights =
+                (uint4)(pack_halves((float2)(s[0], s[1])), pack_halves((float2)(s[2], s[3])),
+                        pack_halves((float2)(s[4], s[5])), pack_halves((float2)(s[6], s[7])));
             UNROLL
             for (int c = 0; c < COLUMN_CHUNKS; c += 2) {
                 const uint4 b = load_matrices_transposed(
-                    values + (j * 16 + (id & 15)) * COLUMN_PITCH + (c + (id >> 4 & 1)) * 16, exchange);
+                    values + (slice * WARP_KEYS + j * 16 + (id & 15)) * COLUMN_PITCH +
+                        (c + (id >> 4 & 1)) * 16,
+                    exchange);
                 multiply_add(sums + 4 * c, weights, b.lo, exchange);
                 multiply_add(sums + 4 * c + 4, weights, b.hi, exchange);
             }
@@ -112,27 +144,31 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         commit_copies();
     }
 
-    /* The results pass through local memory, to reach the tail as vectors. */
+    /* The slices' results meet in local memory, and reach the tail as vectors. A row ends with its
+     * statistics. */
     UNROLL
     for (int r = 0; r < 2; r++) {
         total[r] += swap_lanes(total[r], 1, exchange);
         total[r] += swap_lanes(total[r], 2, exchange);
-        const bool is_masked = ZERO_MASKED_ROWS && !(total[r] > 0);
-        const float scale = 1 / total[r];
-        local float2 *row = (local float2 *)(scratch + (own_row + 8 * r) * 2 * COLUMN_PITCH) + (id & 3);
+        local float2 *row =
+            (local float2 *)(scratch + (slice * TILE_QUERIES + own_row + 8 * r) * 2 * COLUMN_PITCH) +
+            (id & 3);
         UNROLL
         for (int c = 0; c < COLUMN_CHUNKS; c++)
-            row[4 * c] = is_masked ? (float2)0 : (float2)(sums[4 * c + 2 * r], sums[4 * c + 2 * r + 1]) * scale;
+            row[4 * c] = (float2)(sums[4 * c + 2 * r], sums[4 * c + 2 * r + 1]);
+        row[4 * COLUMN_CHUNKS] = (float2)(highest[r], total[r]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int i = id; i < TILE_QUERIES * RESULT_CHUNKS; i += ITEMS) {
         const int row = DIV(i, RESULT_CHUNKS), chunk = MOD(i, RESULT_CHUNKS), query = first_query + row;
-        local const float4 *result = (local const float4 *)(scratch + row * 2 * COLUMN_PITCH) + 2 * chunk;
-        NAME(finish)(ARGUMENTS, batch, min(query, QUERIES - 1), chunk, (float8)(result[0], result[1]), query < QUERIES);
+        NAME(finish)
+        (ARGUMENTS, batch, min(query, QUERIES - 1), chunk,
+         NAME(join)(scratch + row * 2 * COLUMN_PITCH, chunk), query < QUERIES);
     }
 }
 
 #undef ITEMS
+#undef WARP_KEYS
 #undef DEPTH_PITCH
 #undef COLUMN_PITCH
 #undef STAGE_BYTES

@@ -1,5 +1,5 @@
-/* Attention in OpenCL 1.2. Eight work-items share two queries. For each tile of 32 keys, each of them scores four
- * keys, and then adds every eighth chunk of the result. */
+/* Attention in OpenCL 1.2. Eight work-items share two queries. For each tile of 32 keys, each of them scores
+ * four keys, and then adds every eighth chunk of the result. */
 #define ITEMS (TILE_QUERIES * 4)
 #define DEPTH_PITCH (DEPTH_CHUNKS | 1)
 #define COLUMN_PITCH (COLUMN_CHUNKS | 1)
@@ -8,11 +8,12 @@
 
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
-    const int id = get_local_id(0), pair = (id >> 3) * 2, member = id & 7;
+    const int id = LOCAL_ID, pair = (id >> 3) * 2, member = id & 7;
     const int batch = DIV(tile, QUERY_TILES), first_query = MOD(tile, QUERY_TILES) * TILE_QUERIES;
     local float4 *queries = (local float4 *)scratch, *scores = queries + TILE_QUERIES * DEPTH_PITCH;
     local float4 *rows = scores + TILE_QUERIES * SCORE_PITCH; /* keys, then values */
 
+    AWAIT_INPUTS();
     for (int i = id; i < TILE_QUERIES * DEPTH_CHUNKS; i += ITEMS) {
         const int row = DIV(i, DEPTH_CHUNKS), chunk = MOD(i, DEPTH_CHUNKS);
         queries[row * DEPTH_PITCH + chunk] = NAME(load_q)(ARGUMENTS, batch, first_query + row, 0, chunk);
@@ -35,7 +36,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #pragma unroll 4
         for (int chunk = 0; chunk < DEPTH_CHUNKS; chunk++) {
             local const float4 *k = rows + member * DEPTH_PITCH + chunk;
-            const float4 k0 = k[0], k1 = k[8 * DEPTH_PITCH], k2 = k[16 * DEPTH_PITCH], k3 = k[24 * DEPTH_PITCH];
+            const float4 k0 = k[0], k1 = k[8 * DEPTH_PITCH], k2 = k[16 * DEPTH_PITCH],
+                         k3 = k[24 * DEPTH_PITCH];
 #pragma unroll
             for (int r = 0; r < 2; r++) {
                 const float4 q = queries[(pair + r) * DEPTH_PITCH + chunk];
@@ -45,8 +47,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         float4 own[2];
 #pragma unroll
         for (int r = 0; r < 2; r++) {
-            own[r] = NAME(score)(ARGUMENTS, batch, min(first_query + pair + r, QUERIES - 1), first_key / 4 + member,
-                                 products[r]);
+            own[r] = NAME(score)(ARGUMENTS, batch, min(first_query + pair + r, QUERIES - 1),
+                                 first_key / 4 + member, products[r]);
             scores[(pair + r) * SCORE_PITCH + member] = own[r];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -84,7 +86,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #pragma unroll
             for (int c = 0; c < OWNED; c++) {
                 local const float4 *v = rows + 4 * i * COLUMN_PITCH + min(c * 8 + member, COLUMN_CHUNKS - 1);
-                const float4 v0 = v[0], v1 = v[COLUMN_PITCH], v2 = v[2 * COLUMN_PITCH], v3 = v[3 * COLUMN_PITCH];
+                const float4 v0 = v[0], v1 = v[COLUMN_PITCH], v2 = v[2 * COLUMN_PITCH],
+                             v3 = v[3 * COLUMN_PITCH];
                 sums[0][c] = sums[0][c] + p0.x * v0 + p0.y * v1 + p0.z * v2 + p0.w * v3;
                 sums[1][c] = sums[1][c] + p1.x * v0 + p1.y * v1 + p1.z * v2 + p1.w * v3;
             }
@@ -96,8 +99,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     for (int i = 0; i < 2 * OWNED; i++) {
         const int r = i % 2, query = first_query + pair + r, chunk = i / 2 * 8 + member;
         const float4 result = ZERO_MASKED_ROWS && !(total[r] > 0) ? (float4)0 : sums[r][i / 2] / total[r];
-        NAME(finish)(ARGUMENTS, batch, min(query, QUERIES - 1), min(chunk, RESULT_CHUNKS - 1), result,
-                     query < QUERIES && chunk < RESULT_CHUNKS);
+        NAME(finish)
+        (ARGUMENTS, batch, min(query, QUERIES - 1), min(chunk, RESULT_CHUNKS - 1), result,
+         query < QUERIES && chunk < RESULT_CHUNKS);
     }
 }
 

@@ -210,8 +210,8 @@ static void start_tile(nest *n, const tx_dimensions *outer)
     code->group_size = n->dispatch.group_size;
     tx_code_function(code, "void", "tile", "int tile, local uchar *scratch");
     const tx_expr *tile = tx_code_variable(code, "tile", code->tiles);
-    n->local_id = tx_code_input(code, tx_code_variable(code, "id", tx_int(n->pool, code->group_size)),
-                                "get_local_id(0)");
+    n->local_id =
+        tx_code_input(code, tx_code_variable(code, "id", tx_int(n->pool, code->group_size)), "LOCAL_ID");
     tx_work work = tx_dispatch_work(n->pool, &n->dispatch, tile, n->local_id);
     n->active = work.active;
     n->member = tx_code_let_index(code, "member", tx_int(n->pool, n->dispatch.team), work.member);
@@ -230,12 +230,15 @@ void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule)
                .patch = tx_patch_create(code, node) };
     tx_dimensions outer = dimensions_of(&n, &n.outer);
     n.inner_dimensions = dimensions_of(&n, &n.inner);
-    n.dispatch = tx_dispatch_create(n.pool, code->target, &outer, n.schedule->team, n.schedule->along_inner);
+    n.dispatch = tx_dispatch_create(n.pool, code->target, &outer, n.schedule->team, n.schedule->along_inner,
+                                    code->is_link ? code->target->chain.items : 0);
     start_tile(&n, &outer);
+    tx_code_mark start = tx_code_here(code);
     if (node->kind == TX_NODE_MAP)
         tx_patch_store(&n.patch, n.outer.mask, NULL, n.active);
     else if (node->kind == TX_NODE_NORM)
         walk_inner(&n, normalise_trip, normalised(&n));
     else
         emit_reduce(&n);
+    tx_code_await_at(code, start);
 }

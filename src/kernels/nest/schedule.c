@@ -9,6 +9,7 @@ enum {
     LARGEST_TEAM = 256,
     LONGEST_WINDOW = 11, /* an inner axis up to this long is unrolled whole */
     MOST_TAPS = 11,
+    MOST_UNROLLED_POINTS = 800,
     MOST_SCHEDULES = 8
 };
 
@@ -124,25 +125,38 @@ static void add_along_inner(const problem *p)
 }
 
 /* Unrolls the last short inner axes: a window's rows, and its columns if they are few. */
-static void unroll_window(const problem *p, tx_nest_schedule *s)
+static void unroll_window(const problem *p, tx_nest_schedule *s, int64_t most_taps)
 {
     int64_t taps = 1;
     for (uint32_t i = p->inner.count; i-- > 0;) {
         const tx_expr *length = p->node->axes.at[p->inner.at[i]];
-        if (length->op != TX_OP_CONST || length->value.i < 1 || taps * length->value.i > MOST_TAPS)
+        if (length->op != TX_OP_CONST || length->value.i < 1 || taps * length->value.i > most_taps)
             return;
         s->block[p->inner.at[i]] = (uint32_t)length->value.i;
         taps *= length->value.i;
     }
 }
 
+/* A loop over a large window's rows waits for each in turn. A team can share them, or all can be unrolled. */
+static void add_windows(const problem *p, tx_nest_schedule s, double cost)
+{
+    add(p, "nest", &s, cost);
+    int64_t rows = count_blocks(p, &p->inner, &s);
+    if (rows == 1 || !p->candidates->is_link)
+        return;
+    s.team = (uint32_t)tx_min(tx_ceil_pow2(rows), largest_team(p, &s));
+    add(p, "nest", &s, cost + 0.5);
+    s.team = 1;
+    unroll_window(p, &s, MOST_UNROLLED_POINTS / count_points(&p->outer, &s));
+    add(p, "nest", &s, cost - 0.5);
+}
+
 /* Maps, pools, depthwise convolutions and direct products: a vector of results, times a few neighbours that
  * share loads with it. The default is the largest block that leaves enough work-items. */
 static void add_along_outer(const problem *p, bool is_window)
 {
-    static const uint32_t shapes[][2] = {
-        { 1, 4 }, { 2, 4 }, { 1, 2 }, { 2, 2 }, { 1, 1 }, { 2, 1 }, { 4, 1 }
-    };
+    static const uint32_t shapes[][2] = { { 1, 4 }, { 2, 4 }, { 1, 2 }, { 2, 2 },
+                                          { 1, 1 }, { 2, 1 }, { 4, 2 }, { 4, 1 } };
     bool shares_loads = (p->node->kind == TX_NODE_CONTRACT || is_window) && p->outer.count > 1;
     for (size_t i = 0; i < TX_COUNT(shapes); i++) {
         if (shapes[i][1] > 1 && !shares_loads)
@@ -153,13 +167,13 @@ static void add_along_outer(const problem *p, bool is_window)
         if (shares_loads)
             widen(p, &s, p->outer.at[p->outer.count - 2], shapes[i][1]);
         if (is_window)
-            unroll_window(p, &s);
+            unroll_window(p, &s, MOST_TAPS);
         else if (p->node->kind == TX_NODE_CONTRACT && p->inner.count > 0)
             widen(p, &s, tx_axes_last(&p->inner), TEXEL_LANES);
         int64_t items = count_blocks(p, &p->outer, &s) * (is_window ? 1 : choose_team(p, &s));
         double cost = 2 * items >= p->enough ? (double)i : 2.0 * TX_COUNT(shapes) - (double)i;
         if (is_window)
-            add(p, "nest", &s, cost);
+            add_windows(p, s, cost);
         else
             add_with_teams(p, s, cost);
     }

@@ -70,7 +70,13 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define_int(code, "EVEN_N",
                        tx_axes_steps(pool, node, &product.n, LANES)->multiple % (tiling->tile_n / LANES) ==
                            0);
+    tx_code_define_int(code, "WEIGHTS_FIRST",
+                       code->is_link && tx_graph_is_constant(code->graph, node->operands[1]));
+    /* The registers that it takes matter where several groups could share a compute unit. */
+    tx_code_define_int(code, "EARLY_TAIL",
+                       tx_hint(pool, code->tiles) <= 2LL * code->target->compute_units || code->is_link);
     tx_code_define_int(code, "WARPS_M", s->shape.warps_m);
+    tx_code_define_int(code, "WARP_N", s->shape.tile_n / s->shape.warps_n);
     tx_code_define_int(code, "WARPS_N", s->shape.warps_n);
     tx_code_define_int(code, "WARPGROUPS", s->shape.warpgroups);
     tx_code_define_int(code, "BUFFERS", s->buffers);
@@ -98,7 +104,10 @@ static double estimate(const problem *p, const schedule *s, tx_tiling_counts cou
     const tx_tiling *t = &s->tiling;
     double units = p->candidates->target->compute_units, items = group_size(s), warps = items / 32;
     double registers = fmin(255, 48 + 1.5 * t->tile_m * t->tile_n * t->slices / items);
-    double resident = fmax(1, floor(fmin(228000.0 / (scratch_bytes(s) + 1024), 65536 / (registers * items))));
+    double resident =
+        p->candidates->is_link
+            ? 1
+            : fmax(1, floor(fmin(228000.0 / (scratch_bytes(s) + 1024), 65536 / (registers * items))));
     double groups = counts.tiles * t->parts, per_unit = ceil(groups / units);
 
     double fill = p->depth / 64, bytes = stage_bytes(s) * fill;
@@ -137,7 +146,7 @@ static void add_depths(const problem *p, schedule s)
             continue;
         s.buffers = (uint32_t)tx_min(rings[i][0], most_iterations);
         s.ahead = s.buffers == most_iterations ? s.buffers : rings[i][1];
-        if (scratch_bytes(&s) > candidates->target->ptx_local_bytes)
+        if (!tx_candidate_fits(candidates, group_size(&s), scratch_bytes(&s), true))
             continue;
         double cost = estimate(p, &s, counts) * (s.shape.warpgroups && s.buffers == s.ahead + 1 ? 1.03 : 1);
         const char *name = tx_arena_format(
@@ -152,15 +161,14 @@ static void add_splits(const problem *p, tile_shape shape, int64_t steps)
 {
     static const uint32_t parts[] = { 1, 2, 3, 4, 6, 8 };
     const tx_target *target = p->candidates->target;
-    for (uint32_t slices = 1; slices <= 4; slices *= 2)
+    for (uint32_t slices = 1; slices <= 8; slices *= 2)
         for (size_t i = 0; i < TX_COUNT(parts); i++) {
             schedule s = { .tiling = { LANES, STEP_CHUNKS, shape.tile_m, shape.tile_n, slices, parts[i] },
                            .shape = shape };
             double groups =
                 tx_count_tiling(p->candidates->graph->pool, p->product, &s.tiling).tiles * parts[i];
             bool is_split = slices * parts[i] > 1;
-            if (group_size(&s) > tx_min(LARGEST_GROUP, target->max_group_size) ||
-                (slices > 1 && shape.tile_m * shape.tile_n > 64 * 128) ||
+            if (group_size(&s) > LARGEST_GROUP || (slices > 1 && shape.tile_m * shape.tile_n > 64 * 128) ||
                 (is_split && ((int64_t)slices * parts[i] > steps || groups > 2.0 * target->compute_units)))
                 continue;
             add_depths(p, s);
@@ -178,6 +186,9 @@ void tx_add_tensor_core_candidates(tx_candidates *candidates, const tx_product *
         { 128, 128, 2, 2, false }, { 128, 64, 2, 2, false }, { 64, 128, 2, 2, false },
         { 64, 64, 2, 2, false },   { 128, 32, 4, 1, false }, { 64, 32, 4, 1, false },
         { 32, 64, 2, 2, false },   { 32, 32, 2, 1, false },  { 16, 64, 1, 2, false },
+        { 64, 256, 4, 2, true },   { 64, 192, 4, 2, true },  { 64, 128, 4, 2, true },
+        { 64, 64, 4, 2, true },    { 128, 32, 8, 1, true },  { 64, 64, 4, 2, false },
+        { 32, 128, 2, 4, false },  { 16, 128, 1, 4, false }, { 16, 32, 1, 1, false },
     };
     tx_pool *pool = candidates->graph->pool;
     tx_operand a = tx_product_data(pool, product, &(tx_tiling){ LANES, STEP_CHUNKS, 1, 1, 1, 1 });

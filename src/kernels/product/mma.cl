@@ -1,51 +1,59 @@
 /* A product on tensor cores, by mma.sync or, with WARPGROUPS, by wgmma.
  *
- * A step is 64 along k: a row of 128 bytes, whose chunks are swizzled against bank conflicts. Steps are copied AHEAD
- * of their use into a ring of BUFFERS. The group's SLICES take turns at the steps, and PARTS groups share a tile.
- * Both are added in a fixed order, so that a result does not depend on timing. */
+ * A step is 64 along k: a row of 128 bytes, whose chunks are swizzled against bank conflicts. Steps are
+ * copied AHEAD of their use into a ring of BUFFERS. The group's SLICES take turns at the steps, and PARTS
+ * groups share a tile. Both are added in a fixed order, so that a result does not depend on timing. */
 #define ITEMS (32 * WARPS_M * WARPS_N)
 #define ROWS_AT_ONCE (ITEMS / 8)
 #define STAGE_BYTES ((TILE_M + TILE_N) * 128)
 #define CHUNK_AT(row, chunk) ((row)*128 + ((chunk) ^ ((row)&7)) * 16)
-#define WARP_N (TILE_N / WARPS_N)
 #define BLOCKS_M (TILE_M / WARPS_M / 16) /* a warp's blocks of 16 rows lie WARPS_M blocks apart */
 #define PIECES (BLOCKS_M * WARP_N / 16)  /* a piece is eight columns of one row */
 
-FUNCTION void NAME(fetch)(PARAMETERS, local uchar *stage, int id, int batch, int first_m, int first_n, int step)
+#define WARP_ROW(id) MOD((id) >> 5, WARPS_M)
+#define WARP_COLUMN(id) DIV((id) >> 5, WARPS_M)
+
+FUNCTION void NAME(fetch_rows)(PARAMETERS, local uchar *stage, int id, int batch, int first_m, int step)
 {
-    const int chunk = id & 7;
-    stage += CHUNK_AT(id >> 3, chunk);
     UNROLL
     for (int i = 0; i < TILE_M / ROWS_AT_ONCE; i++) {
         const int m = first_m + i * ROWS_AT_ONCE + (id >> 3);
-        NAME(fetch_a)(ARGUMENTS, stage + i * ROWS_AT_ONCE * 128, batch, min(m, ROWS - 1), step, chunk);
+        NAME(fetch_a)
+        (ARGUMENTS, stage + CHUNK_AT(i * ROWS_AT_ONCE + (id >> 3), id & 7), batch,
+         EVEN_M ? m : min(m, ROWS - 1), step, id & 7);
     }
+}
+
+FUNCTION void NAME(fetch_columns)(PARAMETERS, local uchar *stage, int id, int batch, int first_n, int step)
+{
     UNROLL
     for (int i = 0; i < TILE_N / ROWS_AT_ONCE; i++) {
-        /* The instructions give a work-item two columns out of every eight. Shuffling each 32 rows of b makes those
-         * into eight neighbours, which the tail takes as one vector straight from registers. */
+        /* The instructions give a work-item two columns out of every eight. Shuffling each 32 rows of b makes
+         * those into eight neighbours, which the tail takes as one vector straight from registers. */
         const int row = i * ROWS_AT_ONCE + (id >> 3);
         const int n = first_n + (row & ~31) + (row & 6) * 4 + (row >> 2 & 6) + (row & 1);
-        NAME(fetch_b)(ARGUMENTS, stage + (TILE_M + i * ROWS_AT_ONCE) * 128, batch, min(n, COLUMN_CHUNKS * 8 - 1),
-                      step, chunk);
+        NAME(fetch_b)
+        (ARGUMENTS, stage + TILE_M * 128 + CHUNK_AT(row, id & 7), batch,
+         EVEN_N ? n : min(n, COLUMN_CHUNKS * 8 - 1), step, id & 7);
     }
 }
 
 FUNCTION void NAME(multiply)(float sums[BLOCKS_M][WARP_N / 2], local const uchar *stage, int id,
                              local uint *exchange)
 {
-    local const uchar *b_rows = stage + (TILE_M + MOD(id >> 5, WARPS_N) * WARP_N) * 128;
+    local const uchar *b_rows = stage + (TILE_M + WARP_COLUMN(id) * WARP_N) * 128;
 #if WARPGROUPS
     begin_warpgroup_products();
     UNROLL
     for (int k = 0; k < STEP_DEPTH / 16; k++) {
         UNROLL
         for (int i = 0; i < BLOCKS_M; i++)
-            warpgroup_product(TILE_N, sums[i], stage + (i * WARPS_M * 16 + (id >> 7) * 64) * 128, b_rows, k);
+            warpgroup_product(WARP_N, sums[i], stage + (i * WARPS_M * 16 + (WARP_ROW(id) >> 2) * 64) * 128,
+                              b_rows, k);
     }
     commit_warpgroup_products();
 #else
-    local const uchar *a_rows = stage + DIV(id >> 5, WARPS_N) * 16 * 128;
+    local const uchar *a_rows = stage + WARP_ROW(id) * 16 * 128;
     UNROLL
     for (int k = 0; k < STEP_DEPTH / 16; k++) {
         uint4 a[BLOCKS_M], b[WARP_N / 16];
@@ -55,8 +63,8 @@ FUNCTION void NAME(multiply)(float sums[BLOCKS_M][WARP_N / 2], local const uchar
                                  exchange);
         UNROLL
         for (int j = 0; j < WARP_N / 16; j++)
-            b[j] = load_matrices(b_rows + j * 16 * 128 + CHUNK_AT((id & 7) + (id >> 1 & 8), 2 * k + (id >> 3 & 1)),
-                                 exchange);
+            b[j] = load_matrices(
+                b_rows + j * 16 * 128 + CHUNK_AT((id & 7) + (id >> 1 & 8), 2 * k + (id >> 3 & 1)), exchange);
         UNROLL
         for (int i = 0; i < BLOCKS_M; i++) {
             UNROLL
@@ -73,34 +81,66 @@ FUNCTION float8 NAME(piece)(float sums[BLOCKS_M][WARP_N / 2], int piece)
     return (float8)(s[0], s[1], s[4], s[5], s[8], s[9], s[12], s[13]);
 }
 
-FUNCTION void NAME(finish_piece)(PARAMETERS, int id, int batch, int first_m, int first_n, int piece, float8 sum)
+/* A piece's row and chunk, within range, and whether it has any. */
+FUNCTION int3 NAME(locate)(PARAMETERS, int id, int first_m, int first_n, int piece)
 {
-    const int block = DIV(piece, WARP_N / 16) * WARPS_M + DIV(id >> 5, WARPS_N);
-    const int m = first_m + block * 16 + (piece & 1) * 8 + (id >> 2 & 7);
-    const int chunk = DIV(first_n + MOD(id >> 5, WARPS_N) * WARP_N, 8) + MOD(piece >> 1, WARP_N / 32) * 4 + (id & 3);
-    NAME(finish)(ARGUMENTS, batch, EVEN_M ? m : min(m, ROWS - 1), EVEN_N ? chunk : min(chunk, COLUMN_CHUNKS - 1), sum,
-                 (EVEN_M ? true : m < ROWS) & (EVEN_N ? true : chunk < COLUMN_CHUNKS));
+    const int m =
+        first_m + (DIV(piece, WARP_N / 16) * WARPS_M + WARP_ROW(id)) * 16 + (piece & 1) * 8 + (id >> 2 & 7);
+    const int chunk =
+        DIV(first_n + WARP_COLUMN(id) * WARP_N, 8) + MOD(piece >> 1, WARP_N / 32) * 4 + (id & 3);
+    return (int3)(EVEN_M ? m : min(m, ROWS - 1), EVEN_N ? chunk : min(chunk, COLUMN_CHUNKS - 1),
+                  (EVEN_M ? true : m < ROWS) & (EVEN_N ? true : chunk < COLUMN_CHUNKS));
 }
+
+/* Once the slices are added, each owns every SLICES-th piece. The tail takes them in batches, reads first. */
+#define OWNED ((PIECES + SLICES - 1) / SLICES)
+#define TAIL_BATCH (OWNED < 4 ? OWNED : 4)
+#define FOR_SOME(i, piece, from, count)                                                                      \
+    UNROLL for (int i = from, piece = (from)*SLICES + slice; i < (from) + (count) && i < OWNED;              \
+                i++, piece += SLICES) if (PIECES % SLICES == 0 || piece < PIECES)
+#define FOR_OWNED(i, piece) FOR_SOME(i, piece, 0, OWNED)
+#define READ_TAILS(from)                                                                                     \
+    FOR_SOME(i, piece, from, TAIL_BATCH)                                                                     \
+    {                                                                                                        \
+        const int3 at = NAME(locate)(ARGUMENTS, id, first_m, first_n, piece);                                \
+        NAME(read_tail)(ARGUMENTS, ahead[i % TAIL_BATCH], batch, at.x, at.y);                                \
+    }
 
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
-    const int slice = SLICES > 1 ? DIV(get_local_id(0), ITEMS) : 0, id = MOD(get_local_id(0), ITEMS);
+    const int slice = SLICES > 1 ? DIV(LOCAL_ID, ITEMS) : 0, id = MOD(LOCAL_ID, ITEMS);
     const int part = MOD(tile, PARTS), place = DIV(tile, PARTS), batch = DIV(place, TILES_N * TILES_M);
     const int first_n = MOD(place, TILES_N) * TILE_N, first_m = MOD(DIV(place, TILES_N), TILES_M) * TILE_M;
     const int first_step = part * ITERATIONS * SLICES + slice;
     local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
     local uchar *ring = (WARPGROUPS ? align_tiles(scratch) : scratch) + slice * BUFFERS * STAGE_BYTES;
 
-    UNROLL
+    /* In a chain, weights are fetched while the inputs are still being computed. */
+#pragma unroll 1
+    for (int i = 0; WEIGHTS_FIRST && i < min(AHEAD, ITERATIONS); i++)
+        NAME(fetch_columns)(ARGUMENTS, ring + i * STAGE_BYTES, id, batch, first_n, first_step + i * SLICES);
+    AWAIT_INPUTS();
+#pragma unroll 1
     for (int i = 0; i < AHEAD; i++) {
-        if (i < ITERATIONS)
-            NAME(fetch)(ARGUMENTS, ring + i * STAGE_BYTES, id, batch, first_m, first_n, first_step + i * SLICES);
+        if (i < ITERATIONS) {
+            NAME(fetch_rows)(ARGUMENTS, ring + i * STAGE_BYTES, id, batch, first_m, first_step + i * SLICES);
+            if (!WEIGHTS_FIRST)
+                NAME(fetch_columns)
+            (ARGUMENTS, ring + i * STAGE_BYTES, id, batch, first_n, first_step + i * SLICES);
+        }
         commit_copies();
     }
+    /* In a chain, a register that some path leaves unset would stay live through every other stage. */
+    float8 ahead[TAIL_BATCH][TAIL_READS] = { { (float8)0 } };
+    const bool tail_is_early = EARLY_TAIL && OWNED == TAIL_BATCH;
+    if (tail_is_early)
+        READ_TAILS(0)
     float sums[BLOCKS_M][WARP_N / 2];
     UNROLL
-    for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++)
+    for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++) {
         sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = 0;
+        keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
+    }
 
 #pragma unroll 1
     for (int i = 0, reading = 0, filling = AHEAD % BUFFERS; i < ITERATIONS; i++) {
@@ -112,9 +152,11 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #if WARPGROUPS
         NAME(multiply)(sums, ring + reading * STAGE_BYTES, id, exchange);
 #endif
-        if (ITERATIONS > AHEAD && i + AHEAD < ITERATIONS)
-            NAME(fetch)(ARGUMENTS, ring + filling * STAGE_BYTES, id, batch, first_m, first_n,
-                        first_step + (i + AHEAD) * SLICES);
+        if (ITERATIONS > AHEAD && i + AHEAD < ITERATIONS) {
+            const int step = first_step + (i + AHEAD) * SLICES;
+            NAME(fetch_rows)(ARGUMENTS, ring + filling * STAGE_BYTES, id, batch, first_m, step);
+            NAME(fetch_columns)(ARGUMENTS, ring + filling * STAGE_BYTES, id, batch, first_n, step);
+        }
         commit_copies();
 #if WARPGROUPS
         await_warpgroup_products(OVERLAP);
@@ -131,11 +173,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
 #endif
 
-    /* From here each slice owns every SLICES-th piece. */
-#define OWNED ((PIECES + SLICES - 1) / SLICES)
-#define FOR_OWNED(i, piece) \
-    UNROLL for (int i = 0, piece = slice; i < OWNED; i++, piece += SLICES) if (PIECES % SLICES == 0 || piece < PIECES)
-    float8 owned[OWNED];
+    float8 owned[OWNED] = { (float8)0 };
 #if SLICES > 1
     local float4 *pieces = (local float4 *)scratch + id;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -145,26 +183,29 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         pieces[(slice * PIECES + piece) * 2 * ITEMS + ITEMS] = NAME(piece)(sums, piece).hi;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    FOR_OWNED(i, piece) {
+    FOR_OWNED(i, piece)
+    {
         owned[i] = 0;
         UNROLL
         for (int s = 0; s < SLICES; s++)
-            owned[i] += (float8)(pieces[(s * PIECES + piece) * 2 * ITEMS], pieces[((s * PIECES + piece) * 2 + 1) * ITEMS]);
+            owned[i] += (float8)(pieces[(s * PIECES + piece) * 2 * ITEMS],
+                                 pieces[((s * PIECES + piece) * 2 + 1) * ITEMS]);
     }
 #else
     FOR_OWNED(i, piece)
-        owned[i] = NAME(piece)(sums, piece);
+    owned[i] = NAME(piece)(sums, piece);
 #endif
 
 #if PARTS > 1
     /* Every part posts its sums. The last to arrive adds them all, and nobody waits. */
     global float4 *posted = (global float4 *)workspace + (size_t)place * PARTS * PIECES * 2 * ITEMS + id;
-    FOR_OWNED(i, piece) {
+    FOR_OWNED(i, piece)
+    {
         posted[(part * PIECES + piece) * 2 * ITEMS] = owned[i].lo;
         posted[(part * PIECES + piece) * 2 * ITEMS + ITEMS] = owned[i].hi;
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    if (get_local_id(0) == 0) {
+    if (LOCAL_ID == 0) {
         fence_device();
         const uint earlier = atomic_inc(counters + place);
         fence_device();
@@ -175,7 +216,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     if (*(local uint *)scratch != PARTS - 1)
         return;
-    FOR_OWNED(i, piece) {
+    FOR_OWNED(i, piece)
+    {
         owned[i] = 0;
         UNROLL
         for (int p = 0; p < PARTS; p++)
@@ -183,16 +225,28 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
                                  load_shared_result(posted + ((p * PIECES + piece) * 2 + 1) * ITEMS));
     }
 #endif
-    FOR_OWNED(i, piece)
-        NAME(finish_piece)(ARGUMENTS, id, batch, first_m, first_n, piece, owned[i]);
+    UNROLL
+    for (int from = 0; from < OWNED; from += TAIL_BATCH) {
+        if (!tail_is_early)
+            READ_TAILS(from)
+        FOR_SOME(i, piece, from, TAIL_BATCH)
+        {
+            const int3 at = NAME(locate)(ARGUMENTS, id, first_m, first_n, piece);
+            NAME(finish)(ARGUMENTS, batch, at.x, at.y, owned[i], at.z, ahead[i % TAIL_BATCH]);
+        }
+    }
 }
 
 #undef ITEMS
 #undef ROWS_AT_ONCE
 #undef STAGE_BYTES
 #undef CHUNK_AT
-#undef WARP_N
 #undef BLOCKS_M
 #undef PIECES
+#undef WARP_ROW
+#undef WARP_COLUMN
+#undef TAIL_BATCH
+#undef FOR_SOME
+#undef READ_TAILS
 #undef OWNED
 #undef FOR_OWNED

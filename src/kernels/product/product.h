@@ -38,8 +38,9 @@ tx_operand tx_product_data(tx_pool *pool, const tx_product *product, const tx_ti
 tx_operand tx_product_weights(tx_code *code, const tx_product *product, const tx_tiling *tiling,
                               tx_dtype type);
 
-/* Emits NAME(finish), sets the label and the tiles, and defines ROWS, COLUMN_CHUNKS, ITERATIONS, TILE_M,
- * TILE_N, TILES_M, TILES_N, SLICES and PARTS. Tiles count parts first, then columns, rows and batches. */
+/* Emits NAME(finish), split if there are eight lanes, sets the label and the tiles, and defines ROWS,
+ * COLUMN_CHUNKS, ITERATIONS, TILE_M, TILE_N, TILES_M, TILES_N, SLICES and PARTS. Tiles count parts first,
+ * then columns, rows and batches. */
 void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *tiling);
 
 void tx_add_tiled_candidates(tx_candidates *candidates, const tx_product *product);

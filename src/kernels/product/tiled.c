@@ -71,8 +71,8 @@ void tx_add_tiled_candidates(tx_candidates *candidates, const tx_product *produc
             schedule s = { { LANES, STEP_CHUNKS, shapes[i][0], shapes[i][1], slices, 1 },
                            shapes[i][2],
                            shapes[i][3] };
-            if (group_size(&s) > tx_min(LARGEST_GROUP, target->max_group_size) ||
-                scratch_bytes(&s) > target->local_bytes)
+            if (group_size(&s) > LARGEST_GROUP ||
+                !tx_candidate_fits(candidates, group_size(&s), scratch_bytes(&s), false))
                 continue;
             const char *name = tx_arena_format(candidates->arena, "tiled %ux%u by %ux%u slices %u",
                                                shapes[i][0], shapes[i][1], s.own_m, s.own_n, slices);

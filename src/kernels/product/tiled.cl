@@ -1,5 +1,5 @@
-/* A tiled product in OpenCL 1.2. A work-item sums OWN_M rows by OWN_N columns. The group's SLICES take turns at the
- * steps along k, each with tiles of its own, and are added in order at the end. */
+/* A tiled product in OpenCL 1.2. A work-item sums OWN_M rows by OWN_N columns. The group's SLICES take turns
+ * at the steps along k, each with tiles of its own, and are added in order at the end. */
 #define ITEMS_M (TILE_M / OWN_M)
 #define ITEMS_N (TILE_N / OWN_N)
 #define ITEMS (ITEMS_M * ITEMS_N)
@@ -10,7 +10,7 @@
 
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
-    const int slice = DIV(get_local_id(0), ITEMS), id = MOD(get_local_id(0), ITEMS);
+    const int slice = DIV(LOCAL_ID, ITEMS), id = MOD(LOCAL_ID, ITEMS);
     const int item_m = DIV(id, ITEMS_N), item_n = MOD(id, ITEMS_N);
     const int load_row = DIV(id, STEP_CHUNKS), load_chunk = MOD(id, STEP_CHUNKS);
     const int first_n = MOD(tile, TILES_N) * TILE_N, first_m = MOD(DIV(tile, TILES_N), TILES_M) * TILE_M;
@@ -19,7 +19,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     local float4 *tile_b = tile_a + TILE_M * PITCH;
 
     float sums[OWN_M][OWN_N] = { { 0 } };
-    float4 next_a[LOADS_A], next_b[LOADS_B];
+    float4 next_a[LOADS_A] = { (float4)0 }, next_b[LOADS_B] = { (float4)0 };
+    AWAIT_INPUTS();
     for (int iteration = 0;; iteration++) {
         /* These loads are in flight while the step before them is summed. */
         if (iteration < ITERATIONS) {
@@ -31,7 +32,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
             }
 #pragma unroll
             for (int i = 0; i < LOADS_B; i++) {
-                /* Rows are shuffled, so that neighbours read neighbouring rows yet each owns runs of four columns. */
+                /* Rows are shuffled, so that neighbours read neighbouring rows yet each owns runs of four
+                 * columns. */
                 const int row = i * ROWS_AT_ONCE + load_row, own = DIV(row, ITEMS_N);
                 const int n = first_n + (DIV(own, 4) * ITEMS_N + MOD(row, ITEMS_N)) * 4 + MOD(own, 4);
                 next_b[i] = NAME(load_b)(ARGUMENTS, batch, min(n, COLUMN_CHUNKS * 4 - 1), step, load_chunk);
@@ -91,8 +93,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #endif
         const int m = first_m + DIV(p, OWN_N / 4) * ITEMS_M + item_m;
         const int chunk = first_n / 4 + MOD(p, OWN_N / 4) * ITEMS_N + item_n;
-        NAME(finish)(ARGUMENTS, batch, min(m, ROWS - 1), min(chunk, COLUMN_CHUNKS - 1), piece,
-                     m < ROWS && chunk < COLUMN_CHUNKS);
+        NAME(finish)
+        (ARGUMENTS, batch, min(m, ROWS - 1), min(chunk, COLUMN_CHUNKS - 1), piece,
+         m < ROWS && chunk < COLUMN_CHUNKS);
     }
 }
 

@@ -1,0 +1,109 @@
+/* Decides which launches are links of a chain, and gives those their common kernel. */
+#include "plan/chains.h"
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "codegen/chain.h"
+#include "kernels/kernels.h"
+
+#include <math.h>
+
+/* The time to build a kernel grows faster than its length. */
+enum { MOST_BODIES = 64 };
+
+/* A chain has one group on each compute unit, which suits a long layer less than a launch of its own does. */
+static const double tensor_operations_per_second = 4e14, operations_per_second = 2e13,
+                    bytes_per_second = 2e12;
+
+typedef struct {
+    const tx_graph *graph;
+    const tx_value *tensors[TX_CHAIN_BUFFERS];
+    size_t count;
+    double bytes;
+    bool fits;
+} census;
+
+static void count_tensor(census *c, const tx_value *value)
+{
+    tx_pool *pool = c->graph->pool;
+    for (size_t i = 0; i < c->count; i++)
+        if (c->tensors[i] == value)
+            return;
+    /* A kernel may add a workspace and counters. */
+    c->fits &= !value->layout.is_image && c->count + 2 < TX_CHAIN_BUFFERS;
+    if (c->fits)
+        c->tensors[c->count++] = value;
+    if (value->kind != TX_VALUE_CONSTANT)
+        c->bytes += (double)tx_hint(pool, tx_dims_product(pool, &value->shape)) *
+                    (double)tx_dtype_size(value->stored);
+}
+
+static void count_load(void *context, const tx_expr *load)
+{
+    census *c = context;
+    count_tensor(c, tx_graph_source(c->graph, load));
+}
+
+static bool is_short(const tx_plan *plan, size_t position)
+{
+    const tx_graph *graph = plan->graph;
+    if (position >= graph->nodes.count)
+        return false;
+    const tx_node *node = graph->nodes.at[position];
+    census c = { .graph = graph, .fits = node->kind <= TX_NODE_ATTENTION };
+    tx_node_visit_loads(graph, node, count_load, &c);
+    for (uint32_t i = 0; i < node->store_count; i++)
+        count_tensor(&c, node->stores[i].value);
+    bool is_product = node->kind == TX_NODE_CONTRACT || node->kind == TX_NODE_ATTENTION;
+    double rate = is_product && plan->precision == TX_PRECISION_F16 ? tensor_operations_per_second
+                                                                    : operations_per_second;
+    return c.fits && fmax(tx_node_operations(graph, node) / rate, c.bytes / bytes_per_second) * 1e6 <
+                         plan->target.chain.longest_us;
+}
+
+bool tx_is_link(const tx_plan *plan, size_t position)
+{
+    return plan->target.chain.items && is_short(plan, position) &&
+           (is_short(plan, position + 1) || is_short(plan, position - 1));
+}
+
+/* Makes one kernel for the links from `*next` on, until it is full. */
+static tx_status join_some(tx_plan *plan, tx_launch *launches, size_t count, size_t *next, tx_error *err)
+{
+    tx_printed bodies[MOST_BODIES], chain;
+    size_t first = *next;
+    uint32_t body_count = 0, scratch_bytes = 0;
+    bool needs_wgmma = false;
+    for (; *next < count; ++*next) {
+        tx_launch *launch = &launches[*next];
+        if (!launch->is_link)
+            continue;
+        for (launch->body_number = 0;
+             launch->body_number < body_count && bodies[launch->body_number].hash != launch->body.hash;)
+            launch->body_number++;
+        if (launch->body_number == MOST_BODIES)
+            break;
+        if (launch->body_number == body_count)
+            bodies[body_count++] = (tx_printed){ .name = launch->body.name,
+                                                 .source = launch->body.source,
+                                                 .hash = launch->body.hash };
+        scratch_bytes = (uint32_t)tx_max(scratch_bytes, launch->scratch_bytes);
+        needs_wgmma |= launch->body.needs_wgmma;
+    }
+    if (body_count == 0)
+        return TX_OK;
+    TX_TRY(tx_print_chain(&plan->arena, &plan->target, bodies, body_count, scratch_bytes, needs_wgmma, &chain,
+                          err));
+    for (size_t i = first; i < *next; i++)
+        if (launches[i].is_link)
+            launches[i].kernel =
+                (tx_kernel){ chain.name, chain.source, chain.hash, needs_wgmma, .is_chain = true };
+    return TX_OK;
+}
+
+tx_status tx_join_links(tx_plan *plan, tx_launch *launches, size_t count, tx_error *err)
+{
+    for (size_t next = 0; next < count;)
+        TX_TRY(join_some(plan, launches, count, &next, err));
+    return TX_OK;
+}

@@ -1,0 +1,13 @@
+/* Decides which launches are links of a chain, and gives those their common kernel. */
+#ifndef TX_PLAN_CHAINS_H
+#define TX_PLAN_CHAINS_H
+
+#include "plan/plan.h"
+
+/* Whether the graph's node at `position` is short enough for a chain, and has a neighbour that is. */
+bool tx_is_link(const tx_plan *plan, size_t position);
+
+/* Sets the kernel and the body's number of each link among `launches`. */
+tx_status tx_join_links(tx_plan *plan, tx_launch *launches, size_t count, tx_error *err);
+
+#endif

@@ -1,0 +1,150 @@
+/* Steps that run a chain: their tables, their times, and whether their waits held. */
+#include "runtime/chain.h"
+
+#include "base/integer.h"
+#include "codegen/chain.h"
+#include "opencl/program.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    REPEATS = 32,
+    MOST_STAGES = TX_CHAIN_STATE_TABLE - TX_CHAIN_STATE_STAMPS - 1,
+    WARM_AHEAD = 2, /* stages */
+    MOST_WARM_BYTES = 8 << 20
+};
+
+typedef struct {
+    uint32_t state[TX_CHAIN_STATE_TABLE];
+    uint64_t table[TX_CHAIN_TABLE_WORDS];
+} contents;
+
+typedef struct {
+    const tx_binder *binder;
+    contents *contents;
+    cl_mem buffers[TX_CHAIN_BUFFERS];
+    uint32_t words, stages;
+    uint32_t starts[MOST_STAGES]; /* in the table */
+} builder;
+
+/* 0 if the chain has no room for another buffer. */
+static uint64_t address_word(builder *b, const tx_place *place)
+{
+    for (uint64_t i = 0; i < TX_CHAIN_BUFFERS; i++)
+        if (!b->buffers[i] || b->buffers[i] == place->memory.handle) {
+            b->buffers[i] = place->memory.handle;
+            return (i + 1) << TX_CHAIN_WORD_BITS | place->offset;
+        }
+    return 0;
+}
+
+/* Has an earlier stage fetch the constants of the one just written. They are mostly neighbours in memory. */
+static void warm(builder *b, const tx_launch *launch, const uint64_t *addresses)
+{
+    uint64_t low = 0, high = 0;
+    for (uint32_t i = 0; i < launch->binding_count && b->stages >= WARM_AHEAD; i++) {
+        const tx_block *block = &b->binder->plan->blocks.at[launch->bindings[i].block];
+        uint64_t from = addresses[i], to = from + (uint64_t)tx_evaluate(block->bytes, b->binder->symbols).i;
+        if (block->kind != TX_BLOCK_CONSTANT || to - from > MOST_WARM_BYTES)
+            continue;
+        if (from >= high && from - high < TX_BLOCK_ALIGNMENT)
+            high = to;
+        else if (to - from > high - low)
+            low = from, high = to;
+    }
+    if (high > low) {
+        uint64_t *earlier = &b->contents->table[b->starts[b->stages - WARM_AHEAD]];
+        earlier[TX_CHAIN_STAGE_WARM] = low;
+        earlier[TX_CHAIN_STAGE_WARM_LINES] =
+            (uint64_t)tx_ceil_div((int64_t)(high - low), TX_CHAIN_LINE_BYTES);
+    }
+}
+
+/* False if it does not fit. An empty chain has room for any link. */
+static bool add_stage(builder *b, const tx_launch *launch)
+{
+    const tx_binder *binder = b->binder;
+    uint64_t *table = b->contents->table, *stage = &table[b->words];
+    uint32_t length =
+        TX_CHAIN_STAGE_ARGUMENTS + launch->binding_count + (uint32_t)__builtin_popcount(launch->symbols);
+    if (b->stages == MOST_STAGES || b->words + length > TX_CHAIN_TABLE_WORDS)
+        return false;
+    uint64_t *argument = stage + TX_CHAIN_STAGE_ARGUMENTS;
+    for (uint32_t i = 0; i < launch->binding_count; i++) {
+        *argument = address_word(b, &binder->places[launch->bindings[i].block]);
+        if (*argument++ == 0)
+            return false;
+    }
+    for (uint32_t i = 0; i < TX_MAX_SYMBOLS; i++)
+        if (launch->symbols >> i & 1U)
+            *argument++ = (uint32_t)binder->symbols[i];
+    int64_t tiles = tx_evaluate(launch->tiles, binder->symbols).i;
+    int64_t tickets = tx_min(tiles, binder->plan->target.compute_units);
+    table[0] += (uint64_t)tickets;
+    stage[TX_CHAIN_STAGE_END] = (uint64_t)length << 32 | table[0];
+    stage[TX_CHAIN_STAGE_TILES] = (uint64_t)launch->body_number << 32 | (uint64_t)tiles;
+    warm(b, launch, stage + TX_CHAIN_STAGE_ARGUMENTS);
+    b->starts[b->stages++] = b->words;
+    b->words += length;
+    return true;
+}
+
+static tx_status set_arguments(const builder *b, tx_step *step, tx_error *err)
+{
+    const tx_cl_context *context = b->binder->queue->context;
+    cl_kernel kernel = step->range.kernel;
+    if (!step->chain.handle)
+        TX_TRY(tx_cl_buffer_create(context, sizeof(contents), &step->chain, err));
+    TX_TRY(tx_cl_write(b->binder->queue, &step->chain, 0, b->contents,
+                       offsetof(contents, table) + b->words * sizeof(uint64_t), err));
+    TX_TRY(tx_cl_kernel_set(context, kernel, 0, (const void *)&step->chain.handle, sizeof(cl_mem), err));
+    TX_TRY(tx_cl_kernel_set(context, kernel, 1, &b->words, sizeof b->words, err));
+    for (uint32_t i = 0; i < TX_CHAIN_BUFFERS; i++)
+        TX_TRY(tx_cl_kernel_set(context, kernel, 2 + i, (const void *)&b->buffers[i], sizeof(cl_mem), err));
+    return TX_OK;
+}
+
+tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_launch *launches, size_t count,
+                           tx_error *err)
+{
+    step->span = step->repeats = 1;
+    if (!launches->is_link)
+        return tx_step_bind(step, binder->queue->context, launches, binder->places, binder->symbols, err);
+    contents made = { 0 };
+    builder b = { .binder = binder, .contents = &made, .words = 1 };
+    (void)add_stage(&b, launches);
+    while (binder->mode == TX_CHAINS_REPEATED && step->repeats < REPEATS && add_stage(&b, launches))
+        step->repeats++;
+    while (binder->mode == TX_CHAINS_WHOLE && step->span < count &&
+           launches[step->span].kernel.hash == launches->kernel.hash && add_stage(&b, &launches[step->span]))
+        step->span++;
+    step->range.global =
+        (size_t)tx_min((int64_t)made.table[0], binder->plan->target.chain.groups) * launches->group_size;
+    return set_arguments(&b, step, err);
+}
+
+tx_status tx_chain_expired(tx_cl_queue *queue, const tx_step *step, bool *expired, tx_error *err)
+{
+    uint32_t flag = 0;
+    if (step->span > 1)
+        TX_TRY(
+            tx_cl_read(queue, &step->chain, TX_CHAIN_STATE_EXPIRED * sizeof flag, &flag, sizeof flag, err));
+    *expired = flag != 0;
+    return TX_OK;
+}
+
+tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, double seconds, double *shares,
+                              tx_error *err)
+{
+    uint32_t stamps[MOST_STAGES + 1];
+    shares[0] = seconds;
+    if (step->span > 1)
+        TX_TRY(tx_cl_read(queue, &step->chain, TX_CHAIN_STATE_STAMPS * sizeof *stamps, stamps,
+                          (step->span + 1) * sizeof *stamps, err));
+    for (uint32_t i = 1; i < step->span; i++) {
+        shares[i] = fmax(0, (int32_t)(stamps[i + 1] - stamps[i]) * 1e-9);
+        shares[0] = fmax(0, shares[0] - shares[i]);
+    }
+    return TX_OK;
+}

@@ -1,0 +1,33 @@
+/* Steps that run a chain: their tables, their times, and whether their waits held. */
+#ifndef TX_RUNTIME_CHAIN_H
+#define TX_RUNTIME_CHAIN_H
+
+#include "runtime/step.h"
+
+typedef enum {
+    TX_CHAINS_WHOLE,
+    TX_CHAINS_APART,   /* a launch for each link, so that nothing waits */
+    TX_CHAINS_REPEATED /* likewise, but each runs its link many times over, to time it as part of a chain */
+} tx_chain_mode;
+
+typedef struct {
+    tx_cl_queue *queue;
+    const tx_plan *plan;
+    const tx_place *places;
+    const int64_t *symbols;
+    tx_chain_mode mode;
+} tx_binder;
+
+/* Binds the step of launches[0]. If that is a link, the step also takes as many of the next launches as it
+ * can, and `step->span` counts them all. */
+tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_launch *launches, size_t count,
+                           tx_error *err);
+
+/* After the step has finished: whether a wait ran out, which leaves garbage in all that the step writes. */
+tx_status tx_chain_expired(tx_cl_queue *queue, const tx_step *step, bool *expired, tx_error *err);
+
+/* Shares the time of the step's last run among its `span` launches. The first bears the cost of launching. */
+tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, double seconds, double *shares,
+                              tx_error *err);
+
+#endif
