@@ -33,6 +33,8 @@ static const dtype_info dtypes[] = {
     [TX_INT4] = { "int4", 1, false, false, 4 },
     [TX_FLOAT4_E2M1] = { "float4_e2m1", 1, false, false, 4 },
     [TX_FLOAT8_E8M0] = { "float8_e8m0", 1, false, false, 8 },
+    [TX_FLOAT6_E2M3] = { "float6_e2m3", 1, false, false, 6 },
+    [TX_FLOAT6_E3M2] = { "float6_e3m2", 1, false, false, 6 },
     [TX_UINT2] = { "uint2", 1, false, false, 2 },
     [TX_INT2] = { "int2", 1, false, false, 2 },
 };

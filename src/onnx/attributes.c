@@ -141,15 +141,34 @@ tx_status tx_host_scalar(tx_lowering *l, size_t input, const tx_expr **out)
     return host_element(l, input, 0, out);
 }
 
-tx_status tx_host_shape(tx_lowering *l, size_t input, tx_dims *out)
+tx_status tx_host_size(tx_lowering *l, size_t input, const tx_expr **out)
+{
+    TX_TRY(tx_host_scalar(l, input, out));
+    *out = tx_cast(l->pool, TX_INT64, *out);
+    return tx_check_shape(l, &(tx_dims){ 1, { *out } });
+}
+
+static tx_status read_shape(tx_lowering *l, size_t input, const char *attribute, tx_dims *out)
 {
     tx_numbers sizes;
-    TX_TRY(tx_host_ints(l, input, NULL, &sizes));
+    TX_TRY(tx_host_ints(l, input, attribute, &sizes));
     TX_TRY(tx_check_rank(l, sizes.count));
     *out = (tx_dims){ 0 };
     for (size_t i = 0; i < sizes.count; i++)
         tx_push_axis(out, sizes.at[i]);
     return TX_OK;
+}
+
+tx_status tx_host_shape(tx_lowering *l, size_t input, tx_dims *out)
+{
+    return read_shape(l, input, NULL, out);
+}
+
+tx_status tx_attribute_shape(tx_lowering *l, const char *name, tx_dims *out)
+{
+    TX_TRY(tx_require_attribute(l, name));
+    TX_TRY(read_shape(l, l->input_count, name, out));
+    return tx_check_shape(l, out);
 }
 
 /* ---- Axes ---- */

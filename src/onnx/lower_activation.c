@@ -21,7 +21,7 @@ static const tx_expr *relu(tx_lowering *l, const tx_expr *x)
     return tx_binary(l->pool, TX_OP_MAX, x, tx_number_like(l, x, 0));
 }
 
-static const tx_expr *hard_sigmoid(tx_lowering *l, const tx_expr *x, double alpha, double beta)
+const tx_expr *tx_hard_sigmoid(tx_lowering *l, const tx_expr *x, double alpha, double beta)
 {
     const tx_expr *line =
         tx_add(l->pool, tx_mul(l->pool, x, tx_number_like(l, x, alpha)), tx_number_like(l, x, beta));
@@ -94,25 +94,45 @@ tx_status tx_lower_selu(tx_lowering *l)
 tx_status tx_lower_hard_sigmoid(tx_lowering *l)
 {
     double alpha = tx_attribute_float(l, "alpha", 0.2F), beta = tx_attribute_float(l, "beta", 0.5);
-    return tx_put_like_input(l, hard_sigmoid(l, input(l), alpha, beta));
+    return tx_put_like_input(l, tx_hard_sigmoid(l, input(l), alpha, beta));
 }
 
 tx_status tx_lower_hard_swish(tx_lowering *l)
 {
-    return tx_put_like_input(l, tx_mul(l->pool, input(l), hard_sigmoid(l, input(l), 1.0 / 6, 0.5)));
+    return tx_put_like_input(l, tx_mul(l->pool, input(l), tx_hard_sigmoid(l, input(l), 1.0 / 6, 0.5)));
+}
+
+static const tx_expr *swish(tx_lowering *l, double alpha)
+{
+    const tx_expr *x = input(l), *scaled = tx_mul(l->pool, x, parameter(l, "alpha", alpha));
+    return tx_mul(l->pool, x, tx_unary(l->pool, TX_OP_SIGMOID, scaled));
+}
+
+/* The first output: the activation, times the second input if there is one. */
+static tx_status put_gated(tx_lowering *l, const tx_expr *activation)
+{
+    if (!l->in[1])
+        return tx_put_like_input(l, activation);
+    TX_TRY(tx_expect_shape(l, 1, &l->in[0]->shape));
+    return tx_put_like_input(l,
+                             tx_mul(l->pool, activation, tx_load_broadcast(l, l->in[1], &l->in[0]->shape)));
 }
 
 tx_status tx_lower_swish(tx_lowering *l)
 {
-    const tx_expr *x = input(l), *scaled = tx_mul(l->pool, x, parameter(l, "alpha", 1));
-    return tx_put_like_input(l, tx_mul(l->pool, x, tx_unary(l->pool, TX_OP_SIGMOID, scaled)));
+    return put_gated(l, swish(l, 1));
+}
+
+tx_status tx_lower_quick_gelu(tx_lowering *l)
+{
+    return tx_put_like_input(l, swish(l, 1.702F));
 }
 
 tx_status tx_lower_gelu(tx_lowering *l)
 {
     static const char *const forms[] = { "none", "tanh", NULL };
     tx_op op = tx_attribute_choice(l, "approximate", forms) ? TX_OP_GELU_TANH : TX_OP_GELU;
-    return tx_put_like_input(l, tx_unary(l->pool, op, input(l)));
+    return put_gated(l, tx_unary(l->pool, op, input(l)));
 }
 
 tx_status tx_lower_softplus(tx_lowering *l)

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-static const uint32_t swap_heads[] = { 0, 2, 1, 3 };
-
 tx_status tx_split_heads(tx_lowering *l, const tx_value *x, int64_t heads, tx_value **out)
 {
     tx_dims shape = { 4, { x->shape.at[0], x->shape.at[1], tx_int(l->pool, heads) } };
@@ -12,14 +10,14 @@ tx_status tx_split_heads(tx_lowering *l, const tx_value *x, int64_t heads, tx_va
         return tx_refuse(l, "shape %s does not split into %" PRId64 " heads", tx_shape_text(l, &x->shape),
                          heads);
     TX_TRY(tx_put_reshape(l, x, &shape, out));
-    return tx_put_transpose(l, *out, swap_heads, out);
+    return tx_put_moved_axis(l, *out, 2, 1, out);
 }
 
 tx_status tx_join_heads(tx_lowering *l, const tx_value *x, tx_value **out)
 {
     tx_dims shape = { 3,
                       { x->shape.at[0], x->shape.at[2], tx_mul(l->pool, x->shape.at[1], x->shape.at[3]) } };
-    TX_TRY(tx_put_transpose(l, x, swap_heads, out));
+    TX_TRY(tx_put_moved_axis(l, x, 1, 2, out));
     return tx_put_reshape(l, *out, &shape, out);
 }
 

@@ -1,4 +1,4 @@
-/* Conv and ConvTranspose. */
+/* Conv, ConvTranspose and Col2Im. */
 #include "onnx/window.h"
 
 /* The loops over batch, group and output channel. A group of several input channels has an axis of its own,
@@ -39,6 +39,7 @@ static tx_status refuse_channels(tx_lowering *l, int64_t groups)
                      tx_shape_text(l, &l->in[1]->shape), groups, tx_shape_text(l, &l->in[0]->shape));
 }
 
+/* The variant, unless it is 0, is the type of a result without a bias. */
 tx_status tx_lower_conv(tx_lowering *l)
 {
     const tx_value *x = l->in[0], *weights = l->in[1];
@@ -58,7 +59,8 @@ tx_status tx_lower_conv(tx_lowering *l)
                   *weight = tx_graph_load(l->graph, weights, &taps);
     tx_dims shape = { 2, { x->shape.at[0], weights->shape.at[0] } };
     tx_push_axes(&shape, &w.output);
-    TX_TRY(tx_put_contract(l, l->in[2] ? data->type : x->type, &n.shape, &n.inner, data, weight, l->out));
+    tx_dtype type = l->variant ? (tx_dtype)l->variant : x->type;
+    TX_TRY(tx_put_contract(l, l->in[2] ? data->type : type, &n.shape, &n.inner, data, weight, l->out));
     if (l->in[2]) {
         TX_TRY(tx_expect_vector(l, 2, shape.at[1]));
         const tx_expr *biased =
@@ -165,4 +167,49 @@ tx_status tx_lower_conv_transpose(tx_lowering *l)
         body = tx_add(pool, body, tx_load_at(l, l->in[2], point.at[1]));
     }
     return tx_put_map(l, x->type, &shape, body, l->out);
+}
+
+/* ---- Col2Im: each place sums the taps that fall on it ---- */
+
+tx_status tx_lower_columns_to_image(tx_lowering *l)
+{
+    tx_pool *pool = l->pool;
+    const tx_value *x = l->in[0];
+    tx_dims image, kernel, places = { 0 }, inner = { 0 }, taps = { 0 }, place = { 0 };
+    tx_window w;
+    TX_TRY(tx_expect_rank(l, 0, 3, 3));
+    TX_TRY(tx_host_shape(l, 1, &image));
+    TX_TRY(tx_expect_vector(l, 2, tx_int(pool, image.rank)));
+    TX_TRY(tx_host_shape(l, 2, &kernel));
+    TX_TRY(tx_check_rank(l, image.rank + 2));
+    TX_TRY(tx_check_shape(l, &image));
+    TX_TRY(tx_check_shape(l, &kernel));
+    TX_TRY(tx_window_read_steps(l, image.rank, &w));
+    const tx_expr *tap_count = tx_dims_product(pool, &kernel), *inside = tx_bool(pool, true);
+    tx_dims shape = { 2, { x->shape.at[0], tx_floor_div(pool, x->shape.at[1], tap_count) } };
+    tx_push_axes(&shape, &image);
+    tx_dims at = tx_dims_vars(pool, &shape, 0);
+    for (uint32_t axis = 0; axis < image.rank; axis++) {
+        const tx_expr *stride = tx_int(pool, w.stride[axis]);
+        const tx_expr *padded = tx_add(pool, image.at[axis], tx_add(pool, w.before[axis], w.after[axis]));
+        const tx_expr *starts = tx_mad(pool, tx_plus(l, kernel.at[axis], -1), -w.dilation[axis], padded);
+        tx_push_axis(&places, tx_blocks(pool, starts, w.stride[axis]));
+        tx_push_axis(&taps, tx_add_inner_axis(l, &shape, &inner, kernel.at[axis]));
+        const tx_expr *start =
+            tx_mad(pool, taps.at[axis], -w.dilation[axis], tx_add(pool, at.at[axis + 2], w.before[axis]));
+        tx_push_axis(&place, tx_floor_div(pool, start, stride));
+        inside = tx_and(pool, inside, tx_equal(pool, tx_mod(pool, start, stride), tx_int(pool, 0)));
+        inside = tx_and(pool, inside, tx_within(pool, start, starts));
+    }
+    TX_TRY(tx_check_shape(l, &places));
+    TX_TRY(tx_expect_shape(
+        l, 0,
+        &(tx_dims){ 3,
+                    { shape.at[0], tx_mul(pool, shape.at[1], tap_count), tx_dims_product(pool, &places) } }));
+    tx_dims index = { 3,
+                      { at.at[0],
+                        tx_add(pool, tx_mul(pool, at.at[1], tap_count), tx_flatten(pool, &taps, &kernel)),
+                        tx_flatten(pool, &place, &places) } };
+    return tx_put_reduce(l, x->type, &shape, &inner, TX_REDUCE_SUM,
+                         tx_graph_load_if(l->graph, x, &index, inside), l->out);
 }

@@ -1,5 +1,6 @@
 /* Arithmetic, logic, comparisons and casts. */
 #include "onnx/lowering.h"
+#include "onnx/narrow.h"
 
 #include <math.h>
 
@@ -34,7 +35,8 @@ static tx_status put_combined(tx_lowering *l, tx_op op)
 
 tx_status tx_lower_unary(tx_lowering *l)
 {
-    return put_result(l, &l->in[0]->shape, tx_unary(l->pool, (tx_op)l->variant, tx_load_own(l, l->in[0])));
+    const tx_expr *x = tx_decode(l->pool, l->in[0]->type, tx_load_own(l, l->in[0]));
+    return put_result(l, &l->in[0]->shape, tx_unary(l->pool, (tx_op)l->variant, x));
 }
 
 tx_status tx_lower_binary(tx_lowering *l)
@@ -128,7 +130,8 @@ tx_status tx_lower_sign(tx_lowering *l)
 tx_status tx_lower_is_inf(tx_lowering *l)
 {
     tx_pool *pool = l->pool;
-    const tx_expr *x = tx_load_own(l, l->in[0]), *found = tx_bool(pool, false);
+    const tx_expr *x = tx_decode(pool, l->in[0]->type, tx_load_own(l, l->in[0])),
+                  *found = tx_bool(pool, false);
     if (tx_attribute_int(l, "detect_positive", 1))
         found = tx_equal(pool, x, tx_number_like(l, x, INFINITY));
     if (tx_attribute_int(l, "detect_negative", 1))
@@ -146,11 +149,26 @@ tx_status tx_lower_where(tx_lowering *l)
     return tx_put_map(l, l->in[1]->type, &shape, body, l->out);
 }
 
-tx_status tx_put_cast(tx_lowering *l, tx_value *x, tx_dtype type, tx_value **out)
+tx_status tx_put_sum(tx_lowering *l, tx_value *x, const tx_value *term, tx_value **out)
 {
     *out = x;
-    return x->type == type ? TX_OK
-                           : tx_put_map(l, type, &x->shape, tx_cast(l->pool, type, tx_load_own(l, x)), out);
+    if (!term)
+        return TX_OK;
+    TX_TRY(tx_expect_broadcast(l, &term->shape, &x->shape));
+    return tx_put_map(l, x->type, &x->shape,
+                      tx_add(l->pool, tx_load_own(l, x), tx_load_broadcast(l, term, &x->shape)), out);
+}
+
+tx_status tx_put_cast(tx_lowering *l, tx_value *x, tx_dtype type, tx_value **out)
+{
+    static const char *const roundings[] = { "up", "down", "nearest", NULL };
+    *out = x;
+    if (x->type == type)
+        return TX_OK;
+    tx_encoding how = { tx_attribute_int(l, "saturate", 1),
+                        (tx_power_rounding)tx_attribute_choice(l, "round_mode", roundings) };
+    const tx_expr *number = tx_decode(l->pool, x->type, tx_load_own(l, x));
+    return tx_put_map(l, type, &x->shape, tx_encode(l->pool, type, number, how), out);
 }
 
 tx_status tx_lower_cast(tx_lowering *l)

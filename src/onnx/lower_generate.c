@@ -1,5 +1,6 @@
 /* Operators that make a tensor from attributes and sizes. */
 #include "onnx/lowering.h"
+#include "onnx/narrow.h"
 
 /* The tensor in the attribute "value"; NULL if there is none. */
 static tx_status value_attribute(tx_lowering *l, tx_value **out)
@@ -12,7 +13,7 @@ static tx_status value_attribute(tx_lowering *l, tx_value **out)
         return tx_refuse(l, "attribute value must be a tensor");
     if (attribute->tensor->unsupported)
         return tx_decline(l, "%s", attribute->tensor->unsupported);
-    *out = tx_graph_constant(l->graph, &attribute->tensor->shape, attribute->tensor->data);
+    *out = tx_onnx_constant(l->graph, attribute->tensor);
     return tx_lowering_status(l);
 }
 

@@ -1,4 +1,4 @@
-/* Matrix products: MatMul, Gemm and Einsum. */
+/* Matrix products: MatMul, Gemm, GroupedMatMul and Einsum; and the determinant. */
 #include "onnx/lowering.h"
 
 #include <ctype.h>
@@ -50,14 +50,11 @@ static const tx_expr *scaled(tx_lowering *l, const tx_expr *e, const char *attri
 tx_status tx_lower_gemm(tx_lowering *l)
 {
     static const char *const flags[] = { "transA", "transB" };
-    static const uint32_t swapped[] = { 1, 0 };
     tx_value *matrices[2], *product;
-    for (size_t i = 0; i < 2; i++) {
-        TX_TRY(tx_expect_rank(l, i, 2, 2));
-        matrices[i] = l->in[i];
-        if (tx_attribute_int(l, flags[i], 0))
-            TX_TRY(tx_put_transpose(l, l->in[i], swapped, &matrices[i]));
-    }
+    TX_TRY(tx_expect_rank(l, 0, l->opset < 29 ? 2 : 1, l->opset < 29 ? 2 : TX_MAX_RANK));
+    TX_TRY(tx_expect_rank(l, 1, 2, 2));
+    for (size_t i = 0; i < 2; i++)
+        TX_TRY(tx_put_matrix_transpose(l, flags[i], l->in[i], &matrices[i]));
     TX_TRY(tx_put_matmul(l, matrices[0], matrices[1], tx_dtype_computed(l->in[0]->type), &product));
     const tx_expr *body = scaled(l, tx_load_own(l, product), "alpha");
     if (l->in[2] && tx_attribute_float(l, "beta", 1) != 0) {
@@ -65,6 +62,87 @@ tx_status tx_lower_gemm(tx_lowering *l)
         body = tx_add(l->pool, body, scaled(l, tx_load_broadcast(l, l->in[2], &product->shape), "beta"));
     }
     return tx_put_map(l, l->in[0]->type, &product->shape, body, l->out);
+}
+
+tx_status tx_lower_grouped_matmul(tx_lowering *l)
+{
+    tx_pool *pool = l->pool;
+    tx_value *weights, *sums;
+    TX_TRY(tx_expect_rank(l, 1, 3, 3));
+    TX_TRY(tx_expect_rank(l, 2, 2, 2));
+    TX_TRY(tx_put_matrix_transpose(l, "transB", l->in[1], &weights));
+    const tx_expr *const *sizes = weights->shape.at;
+    tx_dims shape = l->in[2]->shape, inner = { 0 };
+    TX_TRY(tx_expect_shape(l, 0, &(tx_dims){ 2, { shape.at[0], sizes[1] } }));
+    const tx_expr *group = tx_clamped_index(l, tx_cast(pool, TX_INT64, tx_load_own(l, l->in[2])), sizes[0]);
+    const tx_expr *n = tx_add_axis(l, &shape, sizes[2]), *k = tx_add_inner_axis(l, &shape, &inner, sizes[1]);
+    const tx_expr *x =
+        tx_graph_load(l->graph, l->in[0], &(tx_dims){ 2, { tx_var(pool, 0, shape.at[0]), k } });
+    TX_TRY(tx_put_contract(l, x->type, &shape, &inner, x,
+                           tx_graph_load(l->graph, weights, &(tx_dims){ 3, { group, k, n } }), &sums));
+    const tx_expr *e = tx_load_own(l, sums);
+    if (l->in[3]) {
+        TX_TRY(tx_expect_shape(l, 3, &(tx_dims){ 2, { sizes[0], sizes[2] } }));
+        e = tx_add(pool, e, tx_graph_load(l->graph, l->in[3], &(tx_dims){ 2, { group, n } }));
+    }
+    return tx_put_map(l, l->in[0]->type, &shape, e, l->out);
+}
+
+/* ---- Det: Gaussian elimination with partial pivoting, a column at a time ---- */
+
+enum { LARGEST_DETERMINANT = 256 };
+
+static const tx_expr *load_entry(tx_lowering *l, const tx_value *matrices, const tx_expr *row,
+                                 const tx_expr *column)
+{
+    tx_dims index = tx_dims_vars(l->pool, &matrices->shape, 0);
+    index.at[index.rank - 2] = row;
+    index.at[index.rank - 1] = column;
+    return tx_graph_load(l->graph, matrices, &index);
+}
+
+/* Takes the first row and column off `matrices`, and multiplies `product` by the signed pivot. */
+static tx_status eliminate(tx_lowering *l, int64_t size, tx_value **matrices, tx_value **product)
+{
+    tx_pool *pool = l->pool;
+    const tx_value *a = *matrices;
+    const tx_expr *first = tx_int(pool, 0);
+    tx_dims shape = (*product)->shape, inner = { 0 };
+    const tx_expr *candidate =
+        load_entry(l, a, tx_add_inner_axis(l, &shape, &inner, tx_int(pool, size)), first);
+    tx_value *best;
+    TX_TRY(tx_put_reduce(l, TX_INT64, &shape, &inner, TX_REDUCE_ARG_MAX_FIRST,
+                         tx_unary(pool, TX_OP_ABS, candidate), &best));
+    const tx_expr *chosen = tx_clamped_index(l, tx_load_own(l, best), inner.at[0]);
+    const tx_expr *pivot = load_entry(l, a, chosen, first), *zero = tx_number_like(l, pivot, 0);
+    const tx_expr *factor =
+        tx_select(pool, tx_equal(pool, chosen, first), pivot, tx_unary(pool, TX_OP_NEG, pivot));
+    TX_TRY(tx_put_map(l, pivot->type, &shape, tx_mul(pool, tx_load_own(l, *product), factor), product));
+
+    const tx_expr *row = tx_plus(l, tx_add_axis(l, &shape, tx_int(pool, size - 1)), 1);
+    const tx_expr *column = tx_plus(l, tx_add_axis(l, &shape, tx_int(pool, size - 1)), 1);
+    row = tx_select(pool, tx_equal(pool, row, chosen), first, row);
+    factor =
+        tx_select(pool, tx_equal(pool, pivot, zero), zero, tx_over(l, load_entry(l, a, row, first), pivot));
+    const tx_expr *rest =
+        tx_sub(pool, load_entry(l, a, row, column), tx_mul(pool, factor, load_entry(l, a, chosen, column)));
+    return tx_put_map(l, pivot->type, &shape, rest, matrices);
+}
+
+tx_status tx_lower_determinant(tx_lowering *l)
+{
+    tx_value *matrices = l->in[0], *product;
+    TX_TRY(tx_expect_rank(l, 0, 2, TX_MAX_RANK));
+    tx_dims batch = tx_axis_range(&matrices->shape, 0, matrices->shape.rank - 2);
+    int64_t size = tx_fix(l->pool, matrices->shape.at[batch.rank]).i;
+    if (!tx_size_is(l, matrices->shape.at[batch.rank + 1], size))
+        return tx_refuse(l, "shape %s is not square", tx_shape_text(l, &matrices->shape));
+    if (size > LARGEST_DETERMINANT)
+        return tx_decline(l, "matrices of over %d rows are not supported", LARGEST_DETERMINANT);
+    TX_TRY(tx_put_map(l, matrices->type, &batch, tx_number(l->pool, matrices->type, 1), &product));
+    for (; size > 0; size--)
+        TX_TRY(eliminate(l, size, &matrices, &product));
+    return tx_put_cast(l, product, l->in[0]->type, l->out);
 }
 
 /* ---- Einsum ---- */

@@ -205,8 +205,13 @@ tx_status tx_lower_mean_variance_norm(tx_lowering *l)
     TX_TRY(tx_host_axes(l, 1, x->shape.rank, &axes));
     if (!axes.given)
         TX_TRY(tx_expect_rank(l, 0, 4, TX_MAX_RANK));
-    TX_TRY(put_moments(l, x, axes.given ? axes.mask : 1U << 0 | 1U << 2 | 1U << 3, &mean, &variance));
+    uint32_t mask = axes.count   ? axes.mask
+                    : axes.given ? tx_axes_from_on(0, x->shape.rank)
+                                 : 1U << 0 | 1U << 2 | 1U << 3;
+    TX_TRY(put_moments(l, x, mask, &mean, &variance));
     const tx_expr *spread = tx_unary(pool, TX_OP_SQRT, tx_load_broadcast(l, variance, &x->shape));
     const tx_expr *offset = tx_sub(pool, tx_load_own(l, x), tx_load_broadcast(l, mean, &x->shape));
-    return tx_put_like_input(l, tx_over(l, offset, tx_add(pool, spread, tx_number_like(l, spread, 1e-9))));
+    return tx_put_like_input(
+        l, tx_over(l, offset,
+                   tx_add(pool, spread, tx_number_like(l, spread, tx_attribute_float(l, "epsilon", 1e-9F)))));
 }

@@ -25,12 +25,11 @@ static nest split_axes(tx_lowering *l, const tx_dims *from, uint32_t axes, bool 
 }
 
 /* The largest element if it is finite, else 0: what to take from the exponents. */
-static const tx_expr *shift_at(tx_lowering *l, const tx_value *largest, const tx_dims *index, tx_dtype type)
+static const tx_expr *shift_for(tx_lowering *l, const tx_expr *top)
 {
-    tx_pool *pool = l->pool;
-    const tx_expr *top = tx_cast(pool, type, tx_graph_load(l->graph, largest, index));
-    const tx_expr *finite = tx_less(pool, tx_unary(pool, TX_OP_ABS, top), tx_number(pool, type, INFINITY));
-    return tx_select(pool, finite, top, tx_number(pool, type, 0));
+    const tx_expr *finite =
+        tx_less(l->pool, tx_unary(l->pool, TX_OP_ABS, top), tx_number_like(l, top, INFINITY));
+    return tx_select(l->pool, finite, top, tx_number_like(l, top, 0));
 }
 
 tx_status tx_put_statistic(tx_lowering *l, tx_statistic kind, const tx_value *x, uint32_t axes, bool keep,
@@ -52,7 +51,7 @@ tx_status tx_put_statistic(tx_lowering *l, tx_statistic kind, const tx_value *x,
     if (kind == TX_STATISTIC_LOG_SUM_EXP) {
         tx_value *largest;
         TX_TRY(tx_put_statistic(l, TX_STATISTIC_MAX, x, axes, true, &largest));
-        shift = shift_at(l, largest, &n.kept, e->type);
+        shift = shift_for(l, tx_cast(pool, e->type, tx_graph_load(l->graph, largest, &n.kept)));
         e = tx_unary(pool, TX_OP_EXP, tx_sub(pool, e, shift));
     }
     tx_reduce_kind combine = kind == TX_STATISTIC_PRODUCT ? TX_REDUCE_PRODUCT
@@ -159,5 +158,31 @@ tx_status tx_lower_cumulative(tx_lowering *l)
         first = 0;
         stride *= RADIX;
     } while (!tx_size_below(l, extent, stride + 1));
+    return tx_put_cast(l, x, l->in[0]->type, l->out);
+}
+
+tx_status tx_lower_cumulative_log_sum_exp(tx_lowering *l)
+{
+    enum { TERMS = 4 };
+    tx_pool *pool = l->pool;
+    tx_value *x = l->in[0];
+    uint32_t axis;
+    TX_TRY(tx_attribute_axis(l, 0, &axis));
+    for (int64_t stride = 1; !tx_size_below(l, x->shape.at[axis], stride + 1); stride *= TERMS) {
+        tx_dims index = tx_dims_vars(pool, &x->shape, 0);
+        const tx_expr *terms[TERMS], *nothing = tx_number(pool, x->type, -INFINITY), *top = nothing,
+                                     *sum = NULL;
+        for (int i = 0; i < TERMS; i++, index.at[axis] = tx_plus(l, index.at[axis], -stride)) {
+            const tx_expr *valid = tx_within(pool, index.at[axis], x->shape.at[axis]);
+            terms[i] = tx_select(pool, valid, tx_graph_load_if(l->graph, x, &index, valid), nothing);
+            top = tx_binary(pool, TX_OP_MAX, top, terms[i]);
+        }
+        top = shift_for(l, top);
+        for (int i = 0; i < TERMS; i++) {
+            const tx_expr *power = tx_unary(pool, TX_OP_EXP, tx_sub(pool, terms[i], top));
+            sum = sum ? tx_add(pool, sum, power) : power;
+        }
+        TX_TRY(tx_put_map(l, top->type, &x->shape, tx_add(pool, tx_unary(pool, TX_OP_LOG, sum), top), &x));
+    }
     return tx_put_cast(l, x, l->in[0]->type, l->out);
 }

@@ -48,26 +48,28 @@ tx_status tx_put_transpose(tx_lowering *l, const tx_value *x, const uint32_t *or
     return tx_put_map(l, x->type, &shape, tx_graph_load(l->graph, x, &index), out);
 }
 
+tx_status tx_put_moved_axis(tx_lowering *l, const tx_value *x, uint32_t from, uint32_t to, tx_value **out)
+{
+    uint32_t order[TX_MAX_AXES];
+    for (uint32_t axis = 0; axis < TX_MAX_AXES; axis++) {
+        uint32_t among_rest = axis - (axis > to);
+        order[axis] = axis == to ? from : among_rest + (among_rest >= from);
+    }
+    return tx_put_transpose(l, x, order, out);
+}
+
+tx_status tx_put_matrix_transpose(tx_lowering *l, const char *flag, tx_value *x, tx_value **out)
+{
+    uint32_t rank = x->shape.rank;
+    *out = x;
+    return rank > 1 && tx_attribute_int(l, flag, 0) ? tx_put_moved_axis(l, x, rank - 1, rank - 2, out)
+                                                    : TX_OK;
+}
+
 tx_status tx_lower_identity(tx_lowering *l)
 {
     l->out[0] = l->in[0];
     return TX_OK;
-}
-
-tx_status tx_lower_dropout(tx_lowering *l)
-{
-    const tx_expr *training = tx_bool(l->pool, false), *ratio = tx_number(l->pool, TX_FLOAT32, 0.5);
-    if (l->in[2])
-        TX_TRY(tx_host_scalar(l, 2, &training));
-    if (tx_holds(l->pool, training)) {
-        if (l->in[1])
-            TX_TRY(tx_host_scalar(l, 1, &ratio));
-        if (tx_fix(l->pool, ratio).f != 0)
-            return tx_decline(l, "training mode is not supported");
-    }
-    l->out[0] = l->in[0];
-    tx_dtype mask = l->opset < 10 ? l->in[0]->type : TX_BOOL;
-    return tx_put_map(l, mask, &l->in[0]->shape, tx_number(l->pool, mask, 1), &l->out[1]);
 }
 
 tx_status tx_lower_reshape(tx_lowering *l)

@@ -1,5 +1,7 @@
-/* GridSample: reading a tensor at coordinates that are data. */
-#include "onnx/lowering.h"
+/* Reading a tensor at coordinates that are data: GridSample and its grid, DeformConv, and regions. */
+#include "onnx/window.h"
+
+#include <math.h>
 
 typedef enum { LINEAR, NEAREST, CUBIC } filter;
 typedef enum { ZEROS, BORDER, REFLECTION } padding;
@@ -8,6 +10,7 @@ typedef struct {
     filter filter;
     padding padding;
     bool corners;
+    bool takes_largest;                      /* of the weighted neighbours, instead of their sum */
     const tx_expr *coordinates[TX_MAX_RANK]; /* by axis of the input, in elements */
 } sampler;
 
@@ -51,7 +54,7 @@ static const tx_expr *sample(tx_lowering *l, const sampler *s, tx_dims index, co
         const tx_expr *weight = s->filter == CUBIC ? tx_cubic_weight(l, distance, -0.75)
                                                    : tx_sub(pool, tx_number_like(l, x, 1), distance);
         term = tx_mul(pool, term, tx_cast(pool, term->type, weight));
-        total = total ? tx_add(pool, total, term) : term;
+        total = total ? tx_binary(pool, s->takes_largest ? TX_OP_MAX : TX_OP_ADD, total, term) : term;
     }
     return total;
 }
@@ -87,4 +90,239 @@ tx_status tx_lower_grid_sample(tx_lowering *l)
             tx_mul(pool, tx_sub(pool, x, tx_number_like(l, x, !s.corners)), tx_number_like(l, x, 0.5));
     }
     return tx_put_map(l, l->in[0]->type, &shape, sample(l, &s, index, tx_bool(pool, true), 2), l->out);
+}
+
+tx_status tx_lower_affine_grid(tx_lowering *l)
+{
+    tx_pool *pool = l->pool;
+    const tx_value *theta = l->in[0];
+    tx_dims size;
+    TX_TRY(tx_host_shape(l, 1, &size));
+    if (size.rank != 4 && size.rank != 5)
+        return tx_refuse(l, "size must have 4 or 5 values");
+    uint32_t rank = size.rank - 2;
+    TX_TRY(
+        tx_expect_shape(l, 0, &(tx_dims){ 3, { size.at[0], tx_int(pool, rank), tx_int(pool, rank + 1) } }));
+    tx_dims shape = tx_axis_range(&size, 1, size.rank);
+    shape.at[0] = size.at[0];
+    const tx_expr *coordinate = tx_add_axis(l, &shape, tx_int(pool, rank));
+    tx_dims at = tx_dims_vars(pool, &shape, 0), entry = { 3, { at.at[0], coordinate, tx_int(pool, rank) } };
+    const tx_expr *shift = tx_graph_load(l->graph, theta, &entry), *sum = NULL;
+    bool corners = tx_attribute_int(l, "align_corners", 0);
+    for (uint32_t axis = rank; axis > 0; axis--) {
+        const tx_expr *steps =
+            tx_binary(pool, TX_OP_MAX, tx_plus(l, shape.at[axis], -corners), tx_int(pool, 1));
+        const tx_expr *offset = tx_sub(pool, tx_mad(pool, at.at[axis], 2, tx_int(pool, !corners)), steps);
+        entry.at[2] = tx_int(pool, rank - axis);
+        const tx_expr *term =
+            tx_mul(pool, tx_graph_load(l->graph, theta, &entry),
+                   tx_over(l, tx_cast(pool, shift->type, offset), tx_cast(pool, shift->type, steps)));
+        sum = sum ? tx_add(pool, sum, term) : term;
+    }
+    return tx_put_map(l, theta->type, &shape, tx_add(pool, sum, shift), l->out);
+}
+
+/* ---- DeformConv: the samples are stored as [batch, channel, tap, places...], and multiplied ---- */
+
+enum { OFFSETS = 2, BIAS, MASK };
+
+static tx_status put_samples(tx_lowering *l, const tx_window *w, const tx_dims *kernel, tx_value **out)
+{
+    tx_pool *pool = l->pool;
+    const tx_dims *from = &l->in[0]->shape;
+    int64_t groups = tx_attribute_count(l, "offset_group", 1);
+    const tx_expr *each, *taps = tx_dims_product(pool, kernel);
+    if (!tx_size_divide(l, from->at[1], groups, &each))
+        return tx_refuse(l, "offset_group=%" PRId64 " does not divide the channels", groups);
+    tx_dims shape = { 3, { from->at[0], from->at[1], taps } },
+            given = { 2, { from->at[0], tx_times(l, taps, groups) } };
+    tx_push_axes(&shape, &w->output);
+    tx_push_axes(&given, &w->output);
+    if (l->in[MASK])
+        TX_TRY(tx_expect_shape(l, MASK, &given));
+    given.at[1] = tx_times(l, given.at[1], w->rank);
+    TX_TRY(tx_expect_shape(l, OFFSETS, &given));
+
+    tx_dims at = tx_dims_vars(pool, &shape, 0), tap = tx_unflatten(pool, at.at[2], kernel);
+    tx_dims place = tx_axis_range(&at, 1, at.rank), index = tx_axis_range(&at, 0, from->rank);
+    const tx_expr *entry = tx_add(pool, tx_mul(pool, tx_floor_div(pool, at.at[1], each), taps), at.at[2]);
+    place.at[0] = at.at[0];
+    sampler s = { .filter = LINEAR, .padding = ZEROS };
+    for (uint32_t axis = 0; axis < w->rank; axis++) {
+        place.at[1] = tx_mad(pool, entry, w->rank, tx_int(pool, axis));
+        const tx_expr *offset = tx_graph_load(l->graph, l->in[OFFSETS], &place);
+        const tx_expr *position = tx_window_position(l, w, axis, at.at[axis + 3], tap.at[axis]);
+        s.coordinates[axis + 2] = tx_add(pool, tx_cast(pool, offset->type, position), offset);
+    }
+    const tx_expr *e = sample(l, &s, index, tx_bool(pool, true), 2);
+    place.at[1] = entry;
+    return tx_put_map(l, e->type, &shape,
+                      l->in[MASK] ? tx_mul(pool, e, tx_graph_load(l->graph, l->in[MASK], &place)) : e, out);
+}
+
+tx_status tx_lower_deform_conv(tx_lowering *l)
+{
+    tx_pool *pool = l->pool;
+    const tx_dims *from = &l->in[0]->shape, *filters = &l->in[1]->shape;
+    tx_window w;
+    tx_value *samples, *weights, *sums, *bias = NULL;
+    TX_TRY(tx_expect_rank(l, 0, 3, 5));
+    TX_TRY(tx_window_read(l, l->in[1], &w));
+    TX_TRY(tx_window_slide(l, &w));
+    int64_t groups = tx_attribute_count(l, "group", 1);
+    const tx_expr *outputs;
+    if (!tx_size_divide(l, filters->at[0], groups, &outputs) ||
+        !tx_sizes_equal(l, from->at[1], tx_times(l, filters->at[1], groups)))
+        return tx_refuse(l, "weights of shape %s do not fit the groups and the channels",
+                         tx_shape_text(l, filters));
+    tx_dims kernel = tx_axis_range(filters, 2, filters->rank), shape = { 2, { from->at[0], filters->at[0] } };
+    const tx_expr *depth = tx_mul(pool, filters->at[1], tx_dims_product(pool, &kernel)),
+                  *count = tx_int(pool, groups);
+    tx_dims columns = { 4, { from->at[0], count, depth, tx_dims_product(pool, &w.output) } };
+    TX_TRY(put_samples(l, &w, &kernel, &samples));
+    TX_TRY(tx_put_reshape(l, samples, &columns, &samples));
+    TX_TRY(tx_put_reshape(l, l->in[1], &(tx_dims){ 3, { count, outputs, depth } }, &weights));
+    TX_TRY(tx_put_matmul(l, weights, samples, l->in[0]->type, &sums));
+    if (l->in[BIAS])
+        TX_TRY(tx_put_reshape(l, l->in[BIAS], &(tx_dims){ 3, { count, outputs, tx_int(pool, 1) } }, &bias));
+    TX_TRY(tx_put_sum(l, sums, bias, &sums));
+    tx_push_axes(&shape, &w.output);
+    return tx_put_reshape(l, sums, &shape, l->out);
+}
+
+/* ---- Regions. The result is [region, channel, row, column]. ---- */
+
+/* A region's edge, scaled to the picture. The second input has a row for each region. */
+static const tx_expr *region_edge(tx_lowering *l, int64_t column)
+{
+    const tx_value *regions = l->in[1];
+    tx_dims index = { 2, { tx_var(l->pool, 0, regions->shape.at[0]), tx_int(l->pool, column) } };
+    const tx_expr *e = tx_graph_load(l->graph, regions, &index);
+    return tx_mul(l->pool, e, tx_number_like(l, e, tx_attribute_float(l, "spatial_scale", 1)));
+}
+
+static tx_status open_regions(tx_lowering *l, int64_t columns, const int64_t bins[2], tx_dims *shape)
+{
+    TX_TRY(tx_expect_rank(l, 0, 4, 4));
+    TX_TRY(tx_expect_rank(l, 1, 2, 2));
+    *shape = (tx_dims){ 4,
+                        { l->in[1]->shape.at[0], l->in[0]->shape.at[1], tx_int(l->pool, bins[0]),
+                          tx_int(l->pool, bins[1]) } };
+    return tx_expect_shape(l, 1, &(tx_dims){ 2, { shape->at[0], tx_int(l->pool, columns) } });
+}
+
+typedef struct {
+    const tx_expr *coordinate, *count, *taken; /* the last says whether this step of the loop is a sample */
+} bin_samples;
+
+/* Adds the loop over a bin's samples along one axis. Where their count follows the region, the loop has room
+ * for regions of twice the picture's size, and larger ones are sampled more thinly. */
+static bin_samples sample_bin(tx_lowering *l, const tx_dims *shape, uint32_t axis, tx_dims *inner)
+{
+    static const char *const modes[] = { "half_pixel", "output_half_pixel", NULL };
+    tx_pool *pool = l->pool;
+    bool centred = l->opset >= 16 && tx_attribute_choice(l, "coordinate_transformation_mode", modes) == 0;
+    const tx_expr *start = region_edge(l, 3 - axis), *half = tx_number_like(l, start, 0.5);
+    const tx_expr *length = tx_sub(pool, region_edge(l, 5 - axis), start);
+    tx_dtype type = start->type;
+    if (centred)
+        start = tx_sub(pool, start, half);
+    else
+        length = tx_binary(pool, TX_OP_MAX, length, tx_number(pool, type, 1));
+    const tx_expr *bin = tx_over(l, length, tx_cast(pool, type, shape->at[axis]));
+    bool is_fixed = tx_attribute_int(l, "sampling_ratio", 0) > 0;
+    const tx_expr *most =
+        is_fixed
+            ? tx_int(pool, tx_attribute_count(l, "sampling_ratio", 0))
+            : tx_plus(l, tx_floor_div(pool, tx_times(l, l->in[0]->shape.at[axis], 2), shape->at[axis]), 1);
+    const tx_expr *step = tx_cast(pool, type, tx_add_inner_axis(l, shape, inner, most));
+    bin_samples samples = { .count = tx_cast(pool, type, most), .taken = tx_bool(pool, true) };
+    if (!is_fixed) {
+        samples.count =
+            tx_clamped(l, tx_unary(pool, TX_OP_CEIL, bin), tx_number(pool, type, 0), samples.count);
+        samples.taken = tx_less(pool, step, samples.count);
+    }
+    start = tx_add(pool, start, tx_mul(pool, tx_cast(pool, type, tx_var(pool, axis, shape->at[axis])), bin));
+    samples.coordinate =
+        tx_add(pool, start, tx_over(l, tx_mul(pool, tx_add(pool, step, half), bin), samples.count));
+    return samples;
+}
+
+tx_status tx_lower_roi_align(tx_lowering *l)
+{
+    static const char *const modes[] = { "avg", "max", NULL };
+    tx_pool *pool = l->pool;
+    const tx_value *x = l->in[0];
+    int64_t bins[2] = { tx_attribute_count(l, "output_height", 1), tx_attribute_count(l, "output_width", 1) };
+    tx_dims shape, inner = { 0 };
+    TX_TRY(open_regions(l, 4, bins, &shape));
+    TX_TRY(tx_expect_vector(l, 2, shape.at[0]));
+    tx_dims index = tx_dims_vars(pool, &shape, 0);
+    index.at[0] =
+        tx_clamped_index(l, tx_cast(pool, TX_INT64, tx_load_at(l, l->in[2], index.at[0])), x->shape.at[0]);
+    sampler s = { .filter = LINEAR,
+                  .padding = BORDER,
+                  .takes_largest = tx_attribute_choice(l, "mode", modes) };
+    const tx_expr *taken = tx_bool(pool, true), *near = taken, *one = tx_number(pool, x->type, 1),
+                  *count = one;
+    for (uint32_t axis = 2; axis < 4; axis++) {
+        bin_samples samples = sample_bin(l, &shape, axis, &inner);
+        const tx_expr *at = s.coordinates[axis] = samples.coordinate;
+        count = tx_mul(pool, count, samples.count);
+        taken = tx_and(pool, taken, samples.taken);
+        near = tx_and(pool, near, tx_binary(pool, TX_OP_LESS_EQUAL, tx_number_like(l, at, -1), at));
+        near = tx_and(pool, near,
+                      tx_binary(pool, TX_OP_LESS_EQUAL, at, tx_cast(pool, at->type, x->shape.at[axis])));
+    }
+    const tx_expr *valid = tx_and(pool, taken, near), *zero = tx_number_like(l, one, 0);
+    const tx_expr *e = tx_select(pool, valid, sample(l, &s, index, valid, 2), zero);
+    e = s.takes_largest ? tx_select(pool, taken, e, tx_number_like(l, e, -INFINITY)) : e;
+    tx_value *pooled;
+    TX_TRY(tx_put_reduce(l, e->type, &shape, &inner, s.takes_largest ? TX_REDUCE_MAX : TX_REDUCE_SUM, e,
+                         &pooled));
+    e = s.takes_largest ? tx_load_own(l, pooled) : tx_over(l, tx_load_own(l, pooled), count);
+    return tx_put_map(l, x->type, &shape, tx_select(pool, tx_less(pool, count, one), zero, e), l->out);
+}
+
+/* Halves go away from zero. */
+static const tx_expr *rounded_edge(tx_lowering *l, int64_t column)
+{
+    tx_pool *pool = l->pool;
+    const tx_expr *e = region_edge(l, column), *negative = tx_less(pool, e, tx_number_like(l, e, 0));
+    e = tx_add(pool, e, tx_select(pool, negative, tx_number_like(l, e, -0.5), tx_number_like(l, e, 0.5)));
+    return tx_cast(pool, e->type, tx_cast(pool, TX_INT32, e));
+}
+
+tx_status tx_lower_max_roi_pool(tx_lowering *l)
+{
+    tx_pool *pool = l->pool;
+    const tx_value *x = l->in[0];
+    int64_t bins[2] = { 1, 1 };
+    tx_dims shape, inner = { 0 };
+    TX_TRY(tx_require_attribute(l, "pooled_shape"));
+    TX_TRY(tx_window_list(l, "pooled_shape", 2, 1, bins));
+    TX_TRY(open_regions(l, 5, bins, &shape));
+    tx_dims index = tx_dims_vars(pool, &shape, 0);
+    const tx_expr *picture =
+        tx_graph_load(l->graph, l->in[1], &(tx_dims){ 2, { index.at[0], tx_int(pool, 0) } });
+    index.at[0] = tx_clamped_index(l, tx_cast(pool, TX_INT64, picture), x->shape.at[0]);
+    const tx_expr *inside = tx_bool(pool, true), *one = tx_number_like(l, picture, 1);
+    for (uint32_t axis = 2; axis < 4; axis++) {
+        const tx_expr *start = rounded_edge(l, 4 - axis), *bin = tx_cast(pool, one->type, index.at[axis]);
+        const tx_expr *length = tx_add(pool, tx_sub(pool, rounded_edge(l, 6 - axis), start), one);
+        const tx_expr *each =
+            tx_over(l, tx_binary(pool, TX_OP_MAX, length, one), tx_cast(pool, one->type, shape.at[axis]));
+        index.at[axis] = tx_add_inner_axis(l, &shape, &inner, x->shape.at[axis]);
+        const tx_expr *at = tx_sub(pool, tx_cast(pool, one->type, index.at[axis]), start);
+        inside = tx_and(pool, inside, tx_less(pool, tx_mul(pool, bin, each), tx_add(pool, at, one)));
+        inside = tx_and(pool, inside, tx_less(pool, at, tx_mul(pool, tx_add(pool, bin, one), each)));
+    }
+    const tx_expr *nothing = tx_number_like(l, one, -INFINITY);
+    tx_value *largest;
+    TX_TRY(tx_put_reduce(l, one->type, &shape, &inner, TX_REDUCE_MAX,
+                         tx_select(pool, inside, tx_graph_load_if(l->graph, x, &index, inside), nothing),
+                         &largest));
+    const tx_expr *e = tx_load_own(l, largest);
+    return tx_put_map(l, x->type, &shape,
+                      tx_select(pool, tx_equal(pool, e, nothing), tx_number_like(l, e, 0), e), l->out);
 }

@@ -148,7 +148,7 @@ tx_status tx_lower_concat(tx_lowering *l)
     return tx_put_concat(l, l->in, l->input_count, axis, l->out);
 }
 
-/* ---- Pad and Trilu ---- */
+/* ---- Pad, CenterCropPad and Trilu ---- */
 
 typedef enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP } pad_mode;
 
@@ -206,6 +206,27 @@ tx_status tx_lower_pad(tx_lowering *l)
     if (fill != tx_number(pool, x->type, 0))
         body = tx_select(pool, inside, body, fill);
     return tx_put_map(l, x->type, &shape, body, l->out);
+}
+
+tx_status tx_lower_center_crop_pad(tx_lowering *l)
+{
+    tx_pool *pool = l->pool;
+    const tx_value *x = l->in[0];
+    tx_dims sizes, shape = x->shape, index = tx_dims_vars(pool, &shape, 0);
+    tx_axis_list axes;
+    TX_TRY(tx_host_axes(l, l->input_count, shape.rank, &axes));
+    TX_TRY(tx_expect_vector(l, 1, tx_int(pool, axes.given ? axes.count : shape.rank)));
+    TX_TRY(tx_host_shape(l, 1, &sizes));
+    TX_TRY(tx_check_shape(l, &sizes));
+    const tx_expr *inside = tx_bool(pool, true);
+    for (uint32_t i = 0; i < sizes.rank; i++) {
+        uint32_t axis = axes.given ? axes.at[i] : i;
+        const tx_expr *start = tx_over(l, tx_sub(pool, shape.at[axis], sizes.at[i]), tx_int(pool, 2));
+        shape.at[axis] = sizes.at[i];
+        index.at[axis] = tx_add(pool, tx_var(pool, axis, sizes.at[i]), start);
+        inside = tx_and(pool, inside, tx_within(pool, index.at[axis], x->shape.at[axis]));
+    }
+    return tx_put_map(l, x->type, &shape, tx_graph_load_if(l->graph, x, &index, inside), l->out);
 }
 
 tx_status tx_lower_trilu(tx_lowering *l)

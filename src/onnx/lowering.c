@@ -56,10 +56,7 @@ tx_status tx_expect_rank(tx_lowering *l, size_t input, uint32_t lowest, uint32_t
 tx_status tx_expect_shape(tx_lowering *l, size_t input, const tx_dims *shape)
 {
     const tx_dims *found = &l->in[input]->shape;
-    bool same = found->rank == shape->rank;
-    for (uint32_t axis = 0; same && axis < shape->rank; axis++)
-        same = tx_sizes_equal(l, found->at[axis], shape->at[axis]);
-    if (same)
+    if (tx_shapes_equal(l, found, shape))
         return TX_OK;
     return tx_refuse(l, "input '%s' must have shape %s, not %s", tx_input_name(l, input),
                      tx_shape_text(l, shape), tx_shape_text(l, found));
@@ -75,6 +72,33 @@ bool tx_wants_output(const tx_lowering *l, size_t output)
     const tx_onnx_definition *definition =
         output < l->output_count ? l->node->outputs.at[output].definition : NULL;
     return definition && definition->needed;
+}
+
+tx_status tx_lower_as(tx_lowering *l, tx_lower_fn *lower, int variant, tx_value *const *inputs, size_t count,
+                      tx_value **out)
+{
+    enum { SPARE_SLOTS = 4 };
+    tx_value *results[SPARE_SLOTS] = { 0 };
+    tx_onnx_node node = *l->node;
+    node.inputs.at = TX_NEW(l->graph->arena, tx_onnx_use, count);
+    node.inputs.count = count;
+    tx_lowering other = *l;
+    other.in = TX_NEW(l->graph->arena, tx_value *, count + SPARE_SLOTS);
+    if (!other.in || !node.inputs.at)
+        return tx_fail_memory(l->err);
+    for (size_t i = 0; i < count; i++) {
+        other.in[i] = inputs[i];
+        node.inputs.at[i].name = inputs[i]->name ? inputs[i]->name : "";
+    }
+    other.node = &node;
+    other.variant = variant;
+    other.out = results;
+    other.input_count = count;
+    other.output_count = 1;
+    tx_status status = lower(&other);
+    l->status = other.status;
+    *out = results[0];
+    return status;
 }
 
 /* ---- Sizes ---- */
@@ -102,6 +126,14 @@ const tx_expr *tx_add_inner_axis(tx_lowering *l, const tx_dims *shape, tx_dims *
 bool tx_sizes_equal(tx_lowering *l, const tx_expr *a, const tx_expr *b)
 {
     return a == b || tx_holds(l->pool, tx_equal(l->pool, a, b));
+}
+
+bool tx_shapes_equal(tx_lowering *l, const tx_dims *a, const tx_dims *b)
+{
+    bool same = a->rank == b->rank;
+    for (uint32_t axis = 0; same && axis < a->rank; axis++)
+        same = tx_sizes_equal(l, a->at[axis], b->at[axis]);
+    return same;
 }
 
 bool tx_size_is(tx_lowering *l, const tx_expr *a, int64_t value)
@@ -303,6 +335,8 @@ tx_status tx_put_contract(tx_lowering *l, tx_dtype type, const tx_dims *shape, c
 {
     TX_TRY(tx_check_shape(l, shape));
     TX_TRY(tx_check_shape(l, inner));
+    if (type == TX_INT32 && a->type == TX_FLOAT32)
+        return tx_put_exact_contract(l, shape, inner, a, b, out);
     *out = tx_graph_contract(l->graph, type, shape, inner, a, b);
     return tx_lowering_status(l);
 }

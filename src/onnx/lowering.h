@@ -85,8 +85,14 @@ static inline tx_status tx_attribute_ints(tx_lowering *l, const char *name, tx_n
 /* The only element of an input, in its computed type. */
 tx_status tx_host_scalar(tx_lowering *l, size_t input, const tx_expr **out);
 
+/* The same as a size: an int64 that is neither negative nor huge. */
+tx_status tx_host_size(tx_lowering *l, size_t input, const tx_expr **out);
+
 /* An input that lists dimensions. They are not checked. */
 tx_status tx_host_shape(tx_lowering *l, size_t input, tx_dims *out);
+
+/* A required attribute that lists dimensions, checked. */
+tx_status tx_attribute_shape(tx_lowering *l, const char *name, tx_dims *out);
 
 /* Distinct axes, counted from the front. */
 typedef struct {
@@ -124,6 +130,10 @@ tx_status tx_expect_vector(tx_lowering *l, size_t input, const tx_expr *length);
 
 bool tx_wants_output(const tx_lowering *l, size_t output);
 
+/* The first output of another operator's lowering, run on these inputs with this node's attributes. */
+tx_status tx_lower_as(tx_lowering *l, tx_lower_fn *lower, int variant, tx_value *const *inputs, size_t count,
+                      tx_value **out);
+
 /* ---- Sizes ---- */
 
 static inline void tx_push_axis(tx_dims *dims, const tx_expr *e)
@@ -148,6 +158,7 @@ tx_status tx_check_shape(tx_lowering *l, const tx_dims *shape);
 tx_dims tx_axis_range(const tx_dims *dims, uint32_t first, uint32_t end);
 
 bool tx_sizes_equal(tx_lowering *l, const tx_expr *a, const tx_expr *b);
+bool tx_shapes_equal(tx_lowering *l, const tx_dims *a, const tx_dims *b);
 bool tx_size_is(tx_lowering *l, const tx_expr *a, int64_t value);
 bool tx_size_below(tx_lowering *l, const tx_expr *a, int64_t value);
 
@@ -202,6 +213,8 @@ tx_status tx_put_map(tx_lowering *l, tx_dtype type, const tx_dims *shape, const 
                      tx_value **out);
 tx_status tx_put_reduce(tx_lowering *l, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
                         tx_reduce_kind kind, const tx_expr *body, tx_value **out);
+
+/* An int32 result of float operands is as tx_put_exact_contract gives it. */
 tx_status tx_put_contract(tx_lowering *l, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
                           const tx_expr *a, const tx_expr *b, tx_value **out);
 tx_status tx_put_norm(tx_lowering *l, tx_norm_kind kind, const tx_value *x, uint32_t axes, double epsilon,
@@ -221,6 +234,26 @@ tx_status tx_put_matrix(tx_lowering *l, const tx_value *x, uint32_t axis, tx_val
 
 /* Axis k of the result is axis order[k] of `x` (lower_reshape.c). */
 tx_status tx_put_transpose(tx_lowering *l, const tx_value *x, const uint32_t *order, tx_value **out);
+
+/* Moves one axis to another place, and keeps the order of the rest (lower_reshape.c). */
+tx_status tx_put_moved_axis(tx_lowering *l, const tx_value *x, uint32_t from, uint32_t to, tx_value **out);
+
+/* Swaps the last two axes if there are two and the attribute `flag` is set (lower_reshape.c). */
+tx_status tx_put_matrix_transpose(tx_lowering *l, const char *flag, tx_value *x, tx_value **out);
+
+/* x + term, which must broadcast to `x`. `x` itself if `term` is NULL (lower_elementwise.c). */
+tx_status tx_put_sum(tx_lowering *l, tx_value *x, const tx_value *term, tx_value **out);
+
+/* The loops of a gather along `axis` of `from`, by the second input. The index is as given there, unchecked
+ * (lower_gather.c). */
+tx_status tx_gather_loops(tx_lowering *l, const tx_dims *from, uint32_t axis, tx_dims *shape, tx_dims *index);
+
+/* clamp(alpha x + beta, 0, 1) (lower_activation.c). */
+const tx_expr *tx_hard_sigmoid(tx_lowering *l, const tx_expr *x, double alpha, double beta);
+
+/* The exact int32 sums of products of floats that are whole and within +-255 (lower_quantized_product.c). */
+tx_status tx_put_exact_contract(tx_lowering *l, const tx_dims *shape, const tx_dims *inner, const tx_expr *a,
+                                const tx_expr *b, tx_value **out);
 
 /* `x` itself if it has that type (lower_elementwise.c). */
 tx_status tx_put_cast(tx_lowering *l, tx_value *x, tx_dtype type, tx_value **out);

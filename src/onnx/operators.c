@@ -1,13 +1,17 @@
 /* Looks operators up in their tables, and checks inputs against them. */
 #include "onnx/operators.h"
 
+#include "onnx/narrow.h"
 #include "onnx/statistic.h"
 
 #include <ctype.h>
 
 #define AS_ROW(name, since, inputs, outputs, lower, variant)                                                 \
     { #name, inputs, tx_lower_##lower, since, outputs, variant },
-static const tx_operator operators[] = { TX_OPERATORS(AS_ROW) TX_FLOW_OPERATORS(AS_ROW) };
+#define AS_MICROSOFT_ROW(name, since, inputs, outputs, lower, variant)                                       \
+    { "com.microsoft." #name, inputs, tx_lower_##lower, since, outputs, variant },
+static const tx_operator operators[] = { TX_OPERATORS(AS_ROW) TX_MICROSOFT_OPERATORS(AS_MICROSOFT_ROW)
+                                             TX_FLOW_OPERATORS(AS_ROW) };
 
 const tx_operator *tx_operator_find(const char *name)
 {
@@ -17,16 +21,38 @@ const tx_operator *tx_operator_find(const char *name)
     return NULL;
 }
 
+const char *tx_operator_refusal(const char *name)
+{
+    static const char strings[] = "operators on strings are not supported";
+    static const struct {
+        const char *prefix, *reason;
+    } families[] = {
+        { "String", strings },
+        { "RegexFullMatch", strings },
+        { "TfIdfVectorizer", "operators on text are not supported" },
+        { "ImageDecoder", "decoding pictures inside a model is not supported; pass the pixels" },
+        { "ai.onnx.preview.training.", "training operators are not supported" },
+        { "ai.onnx.ml.", "the operators of classical machine learning are not supported" },
+    };
+    for (size_t i = 0; i < TX_COUNT(families); i++)
+        if (strncmp(name, families[i].prefix, strlen(families[i].prefix)) == 0)
+            return families[i].reason;
+    return "the operator is not supported";
+}
+
 /* What `type` should have been to fit a letter of the operator table, or NULL if it fits. */
 static const char *misfit(char letter, tx_dtype type)
 {
+    bool is_number = type != TX_BOOL && !tx_dtype_is_narrow(type);
     switch (tolower(letter)) {
     case 'n':
-        return type != TX_BOOL ? NULL : "a number";
+        return is_number ? NULL : "a number";
+    case 'r':
+        return tx_holds_reals(type) ? NULL : "a float";
     case 'f':
         return tx_dtype_is_float(type) ? NULL : "a float";
     case 'z':
-        return type != TX_BOOL && !tx_dtype_is_float(type) ? NULL : "an integer";
+        return is_number && !tx_dtype_is_float(type) ? NULL : "an integer";
     case 'b':
         return type == TX_BOOL ? NULL : "bool";
     default:

@@ -1,4 +1,5 @@
 /* Reads a TensorProto, whose elements are raw bytes, typed fields or a part of another file. */
+#include "base/dtype.h"
 #include "onnx/model.h"
 
 #include <inttypes.h>
@@ -21,7 +22,7 @@ enum {
     TENSOR_EXTERNAL = 13,
     TENSOR_LOCATION = 14
 };
-enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, LOCATION_EXTERNAL = 1 };
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, LOCATION_EXTERNAL = 1, TYPE_STRING = 8 };
 
 typedef struct {
     tx_bytes message, name, raw;
@@ -30,13 +31,14 @@ typedef struct {
     int64_t type_number;
     uint64_t rank;
     tx_shape shape;
-    size_t size; /* in bytes */
+    size_t size;        /* in bytes, as the file holds it */
+    size_t memory_size; /* with a byte at least for each element */
 } tensor_header;
 
 tx_dtype tx_onnx_dtype(int64_t number)
 {
-    return number > 0 && number <= TX_BFLOAT16 && tx_dtype_size((tx_dtype)number) ? (tx_dtype)number
-                                                                                  : TX_UNDEFINED;
+    return number > 0 && number <= UINT8_MAX && tx_dtype_size((tx_dtype)number) ? (tx_dtype)number
+                                                                                : TX_UNDEFINED;
 }
 
 static bool spells(tx_bytes text, const char *word)
@@ -95,16 +97,30 @@ static tensor_header read_header(tx_wire *wire, tx_bytes message)
     return header;
 }
 
+/* The width of an element if several share a byte, else 0. Typed fields give a 6-bit element a number of its
+ * own. */
+static size_t packed_bits(const tensor_header *header)
+{
+    size_t bits = tx_dtype_bits(header->shape.type);
+    return bits < 8 && (bits != 6 || header->has_raw || header->is_external) ? bits : 0;
+}
+
 static tx_status measure(tensor_header *header, tx_error *err)
 {
     if (header->type_number <= 0)
         return tx_fail(err, TX_MALFORMED, "it has no element type");
+    if (header->type_number == TYPE_STRING)
+        return tx_fail(err, TX_UNSUPPORTED, "strings are not supported");
     if (header->shape.type == TX_UNDEFINED)
         return tx_fail(err, TX_UNSUPPORTED, "element type %" PRId64 " is not supported", header->type_number);
     if (header->rank > TX_MAX_RANK)
         return tx_fail(err, TX_UNSUPPORTED, "rank %" PRIu64 " is over the limit of %d", header->rank,
                        TX_MAX_RANK);
-    return tx_shape_bytes(&header->shape, &header->size, err) == TX_OK ? TX_OK : TX_MALFORMED;
+    if (tx_shape_bytes(&header->shape, &header->memory_size, err) != TX_OK)
+        return TX_MALFORMED;
+    size_t bits = packed_bits(header), count = header->memory_size;
+    header->size = bits ? count / 8 * bits + (count % 8 * bits + 7) / 8 : count;
+    return TX_OK;
 }
 
 /* ---- Elements inside the message ---- */
@@ -153,6 +169,18 @@ static void check_inline_size(tx_wire *wire, const tensor_header *header)
                      header->size);
 }
 
+/* Packs 6-bit elements, in place. */
+static void pack_sixes(uint8_t *data, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t byte = i - (i + 3) / 4, shift = i * 6 % 8;
+        unsigned pair = (data[i] & 63U) << shift | (data[byte] & ((1U << shift) - 1));
+        data[byte] = (uint8_t)pair;
+        if (shift > 2)
+            data[byte + 1] = (uint8_t)(pair >> 8);
+    }
+}
+
 static const void *inline_data(tx_onnx_loader *loader, const tensor_header *header)
 {
     check_inline_size(&loader->wire, header);
@@ -161,7 +189,19 @@ static const void *inline_data(tx_onnx_loader *loader, const tensor_header *head
     uint8_t *data = TX_NEW(&loader->model->arena, uint8_t, header->size);
     if (data)
         decode_typed(&loader->wire, header, data);
+    if (data && tx_dtype_bits(header->shape.type) == 6)
+        pack_sixes(data, header->size);
     return data;
+}
+
+/* Gives each packed element a byte, in place. */
+static void spread_bits(uint8_t *data, size_t count, size_t bits)
+{
+    for (size_t i = count; i-- > 0;) {
+        size_t byte = i / 8 * bits + i % 8 * bits / 8, shift = i % 8 * bits % 8;
+        unsigned pair = data[byte] | (shift + bits > 8 ? (unsigned)data[byte + 1] << 8 : 0);
+        data[i] = (uint8_t)(pair >> shift & ((1U << bits) - 1));
+    }
 }
 
 /* ---- External data ---- */
@@ -289,12 +329,14 @@ tx_status tx_decode_tensor_proto(const void *bytes, size_t size, tx_shape *shape
     *shape = header.shape;
     if (!data)
         return TX_OK;
-    if (data_size != header.size)
-        return tx_fail(err, TX_MISUSE, "the tensor has %zu bytes, but the buffer has %zu", header.size,
+    if (data_size != header.memory_size)
+        return tx_fail(err, TX_MISUSE, "the tensor has %zu bytes, but the buffer has %zu", header.memory_size,
                        data_size);
     if (header.has_raw)
         memcpy(data, header.raw.at, header.size);
     else
         decode_typed(&wire, &header, data);
+    if (packed_bits(&header))
+        spread_bits(data, data_size, packed_bits(&header));
     return TX_OK;
 }

@@ -16,31 +16,37 @@ tx_status tx_window_list(tx_lowering *l, const char *name, uint32_t count, int64
     return TX_OK;
 }
 
-tx_status tx_window_read(tx_lowering *l, const tx_value *weights, tx_window *out)
+tx_status tx_window_read_steps(tx_lowering *l, uint32_t rank, tx_window *out)
 {
     static const char *const modes[] = { "NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL };
+    *out = (tx_window){ .rank = rank, .auto_pad = (tx_auto_pad)tx_attribute_choice(l, "auto_pad", modes) };
+    int64_t pads[2 * TX_MAX_RANK] = { 0 };
+    if (out->auto_pad == TX_PAD_GIVEN)
+        TX_TRY(tx_window_list(l, "pads", 2 * rank, 0, pads));
+    for (uint32_t axis = 0; axis < rank; axis++) {
+        out->stride[axis] = out->dilation[axis] = 1;
+        out->before[axis] = tx_int(l->pool, pads[axis]);
+        out->after[axis] = tx_int(l->pool, pads[rank + axis]);
+    }
+    TX_TRY(tx_window_list(l, "strides", rank, 1, out->stride));
+    return tx_window_list(l, "dilations", rank, 1, out->dilation);
+}
+
+tx_status tx_window_read(tx_lowering *l, const tx_value *weights, tx_window *out)
+{
     TX_TRY(tx_expect_rank(l, 0, 3, TX_MAX_RANK));
     uint32_t rank = l->in[0]->shape.rank - 2;
-    *out = (tx_window){ .rank = rank, .auto_pad = (tx_auto_pad)tx_attribute_choice(l, "auto_pad", modes) };
     if (weights && weights->shape.rank != rank + 2)
         return tx_refuse(l, "weights of shape %s do not fit an input of shape %s",
                          tx_shape_text(l, &weights->shape), tx_shape_text(l, &l->in[0]->shape));
-    int64_t pads[2 * TX_MAX_RANK] = { 0 };
-    for (uint32_t axis = 0; axis < rank; axis++)
-        out->stride[axis] = out->dilation[axis] = 1;
+    TX_TRY(tx_window_read_steps(l, rank, out));
     TX_TRY(tx_window_list(l, "kernel_shape", rank, 1, out->kernel));
-    TX_TRY(tx_window_list(l, "strides", rank, 1, out->stride));
-    TX_TRY(tx_window_list(l, "dilations", rank, 1, out->dilation));
-    if (out->auto_pad == TX_PAD_GIVEN)
-        TX_TRY(tx_window_list(l, "pads", 2 * rank, 0, pads));
     for (uint32_t axis = 0; axis < rank; axis++) {
         int64_t size = weights ? tx_fix(l->pool, weights->shape.at[axis + 2]).i : out->kernel[axis];
         if (size < 1 || size > INT32_MAX || (out->kernel[axis] && out->kernel[axis] != size))
             return tx_refuse(l, weights ? "kernel_shape and the weights do not give one kernel"
                                         : "attribute kernel_shape is missing");
         out->kernel[axis] = size;
-        out->before[axis] = tx_int(l->pool, pads[axis]);
-        out->after[axis] = tx_int(l->pool, pads[rank + axis]);
     }
     return TX_OK;
 }

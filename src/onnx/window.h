@@ -14,6 +14,9 @@ typedef struct {
     tx_dims output;
 } tx_window;
 
+/* Reads the strides, the dilations and the padding alone. */
+tx_status tx_window_read_steps(tx_lowering *l, uint32_t rank, tx_window *out);
+
 /* Reads the attributes, leaving `output` empty. Without `weights`, kernel_shape is required. */
 tx_status tx_window_read(tx_lowering *l, const tx_value *weights, tx_window *out);
 
