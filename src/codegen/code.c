@@ -6,6 +6,12 @@
 
 enum { MOST_EARLY_LANES = 112 };
 
+const tx_expr *tx_code_work_items(const tx_code *code)
+{
+    return code->work_items ? code->work_items
+                            : tx_mul(code->pool, code->tiles, tx_int(code->pool, code->group_size));
+}
+
 uint32_t tx_code_tensor(tx_code *code, const tx_value *value, bool is_written)
 {
     uint32_t number = 0;

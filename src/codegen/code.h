@@ -77,9 +77,13 @@ typedef struct {
 
     const char *label; /* starts the kernel's name */
     const tx_expr *tiles;
+    const tx_expr *work_items; /* NULL, unless the last tile's group may be smaller */
     uint32_t group_size, scratch_bytes;
     bool needs_wgmma;
 } tx_code;
+
+/* The size of the kernel's range. */
+const tx_expr *tx_code_work_items(const tx_code *code);
 
 /* Builders do nothing once the arena has failed. */
 

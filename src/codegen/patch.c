@@ -4,7 +4,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 
-enum { VECTOR_BYTES = 16, TEXEL_LANES = 4, NO_AXIS = TX_MAX_AXES };
+enum { NO_AXIS = TX_MAX_AXES };
 
 tx_patch tx_patch_create(tx_code *code, const tx_node *node)
 {
@@ -92,8 +92,10 @@ typedef struct {
 static run find_run(const tx_patch *patch, const tx_value *value, const tx_expr *offset, uint32_t axes)
 {
     run best = { NO_AXIS, 1 };
-    int64_t limit = tx_min(TX_MAX_LANES, VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored));
-    for (uint32_t axis = 0; axis < patch->node->axes.rank && value->stored != TX_BFLOAT16; axis++) {
+    int64_t limit = tx_min(TX_MAX_LANES, TX_VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored));
+    if (value->stored == TX_BFLOAT16 || value->layout.is_unaligned)
+        return best;
+    for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++) {
         if (!((axes & lanes_of(offset)) >> axis & 1))
             continue;
         const tx_expr *base = tx_sub(patch->code->pool, offset, patch->lane[axis]);
@@ -120,7 +122,7 @@ static const tx_expr *lower_load(void *context, const tx_expr *load)
     if (value->layout.is_image) { /* the sampler makes any coordinate safe */
         const tx_expr *channel = address.at[--address.rank];
         return tx_binary(pool, TX_OP_LANE,
-                         tx_access(pool, TX_OP_READ, load->type, TEXEL_LANES, parameter, valid, &address),
+                         tx_access(pool, TX_OP_READ, load->type, TX_TEXEL_LANES, parameter, valid, &address),
                          channel);
     }
     /* A vector may overhang its own axis, since blocks are padded. Other overhanging lanes must not be read.
@@ -156,16 +158,33 @@ static uint32_t whole_axes(const tx_patch *patch, const tx_store *store)
     return packed && packed->op == TX_OP_VAR ? axes | 1U << packed->value.i : axes;
 }
 
-/* Layouts are chosen so that an image's packed axis is a blocked axis of its producer. */
+/* Layouts are chosen so that an image's packed axis is a blocked axis of its producer, or has one element. */
 static run store_run(const tx_patch *patch, const tx_store *store, const tx_dims *address)
 {
     const tx_layout *layout = &store->value->layout;
-    if (layout->is_image)
-        return (run){ (uint32_t)store->index.at[layout->packed_axis]->value.i, TEXEL_LANES };
+    if (layout->is_image) {
+        const tx_expr *packed = store->index.at[layout->packed_axis];
+        return packed->op == TX_OP_VAR ? (run){ (uint32_t)packed->value.i, TX_TEXEL_LANES }
+                                       : (run){ NO_AXIS, 1 };
+    }
     run vector = find_run(patch, store->value, address->at[0], whole_axes(patch, store));
     if (vector.width > 1 && !tx_is_int(patch->in_range[vector.axis], true))
         vector.width = (uint32_t)tx_min(vector.width, layout->lanes);
     return vector;
+}
+
+/* Makes a whole texel, with zeros past the end of its axis, for the caller's kernels to read. */
+static void pad_texel(const tx_patch *patch, run vector, tx_point point, tx_statement *write)
+{
+    tx_pool *pool = patch->code->pool;
+    const tx_expr *zero = tx_number(pool, TX_FLOAT32, 0);
+    for (uint32_t lane = 1; lane < vector.width; lane++) {
+        point.lane[vector.axis]++;
+        const tx_expr *inside = tx_patch_at(patch, patch->in_range[vector.axis], &point);
+        write->values[lane] = tx_select(pool, inside, write->values[lane], zero);
+    }
+    while (write->lanes < TX_TEXEL_LANES)
+        write->values[write->lanes++] = zero;
 }
 
 static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t axes,
@@ -202,6 +221,8 @@ static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t ax
                 write.values[lane] = tx_replace(pool, write.values[lane], patch->node->result,
                                                 results[tx_patch_number(patch, axes, &element)]);
         }
+        if (value->layout.is_image && value->port >= 0)
+            pad_texel(patch, vector, point, &write);
         tx_code_add(patch->code, &write);
     } while (tx_patch_next(patch, axes, &point));
 }

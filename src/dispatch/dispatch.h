@@ -43,4 +43,16 @@ tx_dispatch tx_dispatch_create(tx_pool *pool, const tx_target *target, const tx_
 tx_work tx_dispatch_work(tx_pool *pool, const tx_dispatch *dispatch, const tx_expr *tile,
                          const tx_expr *local_id);
 
+/* Many drivers count the work-items along one dimension of a range in 32 bits. */
+#define TX_LONGEST_ROW ((int64_t)1 << 31)
+
+typedef struct {
+    uint32_t rank;
+    size_t global[2], local[2];
+} tx_grid;
+
+/* The range for so many work-items. More than TX_LONGEST_ROW are cut into equal rows of whole groups. Tiles
+ * are then numbered along the rows, and the last few groups may have none. */
+tx_grid tx_dispatch_grid(size_t work_items, size_t group_size);
+
 #endif

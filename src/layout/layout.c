@@ -1,12 +1,19 @@
 /* Storage layouts as index maps and size rules. */
 #include "layout/layout.h"
 
+#include "base/hash.h"
+
 tx_layout tx_layout_plain(void)
 {
     tx_layout layout = { .lanes = 1 };
     for (int axis = 0; axis < TX_MAX_AXES; axis++)
         layout.order[axis] = (uint8_t)axis;
     return layout;
+}
+
+uint64_t tx_form_hash(uint64_t seed, const tx_form *form)
+{
+    return tx_hash_bytes(tx_hash_word(seed, form->stored), &form->layout, sizeof form->layout);
 }
 
 static bool is_packed(const tx_layout *layout, uint32_t axis)

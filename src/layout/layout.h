@@ -15,12 +15,24 @@
 
 #include "expr/expr.h"
 
+enum { TX_TEXEL_LANES = 4, TX_VECTOR_BYTES = 16 };
+
 typedef struct {
     uint8_t order[TX_MAX_AXES]; /* outermost first */
     uint8_t packed_axis, lanes; /* `lanes` is 1 if no axis is packed */
     bool is_image;
     uint8_t split;
+    bool is_unaligned; /* a caller's buffer that vectors would not fit, so elements are accessed singly */
 } tx_layout;
+
+/* How an input or an output lies in the memory that is bound to it. Zero stands for plain, in its own type.
+ */
+typedef struct {
+    tx_dtype stored;
+    tx_layout layout;
+} tx_form;
+
+uint64_t tx_form_hash(uint64_t seed, const tx_form *form);
 
 /* Row-major, for any rank. */
 tx_layout tx_layout_plain(void);

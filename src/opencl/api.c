@@ -1,6 +1,14 @@
 /* The names of OpenCL's error codes. */
 #include "opencl/api.h"
 
+#include <string.h>
+
+bool tx_cl_store_function(void *member, void *address)
+{
+    memcpy(member, (const void *)&address, sizeof address);
+    return address != NULL;
+}
+
 #define NAMED(code)                                                                                          \
     {                                                                                                        \
         code, #code                                                                                          \

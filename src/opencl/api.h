@@ -9,14 +9,22 @@
 
 #define TX_CL_FUNCTIONS(X)                                                                                   \
     X(GetPlatformInfo)                                                                                       \
+    X(GetExtensionFunctionAddressForPlatform)                                                                \
     X(GetDeviceIDs)                                                                                          \
     X(GetDeviceInfo)                                                                                         \
     X(CreateContext)                                                                                         \
+    X(RetainContext)                                                                                         \
     X(ReleaseContext)                                                                                        \
+    X(GetContextInfo)                                                                                        \
     X(CreateCommandQueue)                                                                                    \
+    X(RetainCommandQueue)                                                                                    \
+    X(GetCommandQueueInfo)                                                                                   \
     X(ReleaseCommandQueue)                                                                                   \
     X(CreateBuffer)                                                                                          \
     X(CreateImage)                                                                                           \
+    X(GetMemObjectInfo)                                                                                      \
+    X(GetImageInfo)                                                                                          \
+    X(RetainMemObject)                                                                                       \
     X(ReleaseMemObject)                                                                                      \
     X(CreateProgramWithSource)                                                                               \
     X(CreateProgramWithBinary)                                                                               \
@@ -31,6 +39,7 @@
     X(CreateUserEvent)                                                                                       \
     X(SetUserEventStatus)                                                                                    \
     X(GetEventProfilingInfo)                                                                                 \
+    X(WaitForEvents)                                                                                         \
     X(ReleaseEvent)                                                                                          \
     X(EnqueueReadBuffer)                                                                                     \
     X(EnqueueWriteBuffer)                                                                                    \
@@ -41,6 +50,8 @@
     X(EnqueueMapBuffer)                                                                                      \
     X(EnqueueUnmapMemObject)                                                                                 \
     X(EnqueueNDRangeKernel)                                                                                  \
+    X(EnqueueBarrierWithWaitList)                                                                            \
+    X(EnqueueMarkerWithWaitList)                                                                             \
     X(Flush)                                                                                                 \
     X(Finish)
 
@@ -48,6 +59,27 @@
 typedef struct {
     TX_CL_FUNCTIONS(TX_CL_AS_MEMBER)
 } tx_cl_api;
+
+/* Functions of Khronos extensions; NULL where a device lacks them. Their types are spelt out, since the
+ * headers of different years disagree. */
+typedef struct tx_cl_opaque_command_buffer *tx_cl_command_buffer;
+typedef struct {
+    cl_command_queue(CL_API_CALL *CreateCommandQueueWithProperties)(cl_context, cl_device_id,
+                                                                    const cl_ulong *, cl_int *);
+    tx_cl_command_buffer(CL_API_CALL *CreateCommandBuffer)(cl_uint, const cl_command_queue *,
+                                                           const cl_ulong *, cl_int *);
+    cl_int(CL_API_CALL *CommandNDRangeKernel)(tx_cl_command_buffer, cl_command_queue, const cl_ulong *,
+                                              cl_kernel, cl_uint, const size_t *, const size_t *,
+                                              const size_t *, cl_uint, const cl_uint *, cl_uint *, void *);
+    cl_int(CL_API_CALL *FinalizeCommandBuffer)(tx_cl_command_buffer);
+    cl_int(CL_API_CALL *EnqueueCommandBuffer)(cl_uint, cl_command_queue *, tx_cl_command_buffer, cl_uint,
+                                              const cl_event *, cl_event *);
+    cl_int(CL_API_CALL *ReleaseCommandBuffer)(tx_cl_command_buffer);
+} tx_cl_extensions;
+
+/* Stores a function's address in a member of either table, as ISO C has no cast for that. False if it is
+ * NULL. */
+bool tx_cl_store_function(void *member, void *address);
 
 /* "CL_OUT_OF_RESOURCES" and so on. */
 const char *tx_cl_error_name(cl_int code);

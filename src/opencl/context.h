@@ -4,13 +4,32 @@
 
 #include "opencl/query.h"
 
+/* How programs are built and queues are fed. Zero is the default; see tx_device_options. */
+typedef struct {
+    uint32_t language; /* as in tx_target */
+    tx_source_fn *rewrite_source;
+    void *rewrite_context;
+    tx_priority priority;
+    uint32_t flush_interval, max_in_flight;
+    bool command_buffers;
+} tx_cl_settings;
+
 typedef struct {
     const tx_cl_api *api;
     const tx_cl_device *device;
+    tx_cl_settings settings;
     cl_context handle;
+    cl_command_queue shared_queue; /* the caller's, or NULL */
 } tx_cl_context;
 
-tx_status tx_cl_context_open(tx_cl_context *context, const tx_cl_device *device, tx_error *err);
+/* `settings` may be NULL. */
+tx_status tx_cl_context_open(tx_cl_context *context, const tx_cl_device *device,
+                             const tx_cl_settings *settings, tx_error *err);
+
+/* Retains the caller's context, and its queue unless that is NULL. */
+tx_status tx_cl_context_wrap(tx_cl_context *context, const tx_cl_device *device,
+                             const tx_cl_settings *settings, cl_context handle, cl_command_queue queue,
+                             tx_error *err);
 void tx_cl_context_close(tx_cl_context *context);
 
 /* A buffer or an image. Zero is none. */
@@ -27,6 +46,10 @@ tx_status tx_cl_buffer_create(const tx_cl_context *context, uint64_t bytes, tx_c
 /* RGBA, of float32 or float16. */
 tx_status tx_cl_image_create(const tx_cl_context *context, tx_dtype type, uint32_t width, uint32_t height,
                              tx_cl_memory *out, tx_error *err);
+
+/* Retains the caller's buffer, or its image of the kind above. */
+tx_status tx_cl_memory_wrap(const tx_cl_context *context, cl_mem handle, bool is_image, tx_cl_memory *out,
+                            tx_error *err);
 void tx_cl_memory_release(const tx_cl_context *context, tx_cl_memory *memory);
 
 #endif

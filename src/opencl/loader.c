@@ -4,7 +4,6 @@
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 
 enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
 
@@ -32,17 +31,10 @@ static const char *const loader_names[] = {
     "libmali.so",
 };
 
-/* ISO C has no cast from an object pointer to a function pointer. */
-static bool store_function(void *member, void *address)
-{
-    memcpy(member, (const void *)&address, sizeof address);
-    return address != NULL;
-}
-
 static bool table_from_library(tx_cl_api *api, void *library)
 {
     bool complete = true;
-#define FROM_LIBRARY(name) complete &= store_function((void *)&api->name, dlsym(library, "cl" #name));
+#define FROM_LIBRARY(name) complete &= tx_cl_store_function((void *)&api->name, dlsym(library, "cl" #name));
     TX_CL_FUNCTIONS(FROM_LIBRARY)
     return complete;
 }
@@ -101,7 +93,7 @@ bool tx_cl_add_loader(tx_cl_devices *list, const char *library)
     void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
     list_platforms_fn *get_platforms = NULL;
     tx_cl_api api;
-    if (!handle || !store_function((void *)&get_platforms, dlsym(handle, "clGetPlatformIDs")) ||
+    if (!handle || !tx_cl_store_function((void *)&get_platforms, dlsym(handle, "clGetPlatformIDs")) ||
         !table_from_library(&api, handle))
         return false;
     list->has_loader = true;
@@ -117,8 +109,9 @@ void tx_cl_add_driver(tx_cl_devices *list, const char *library)
     void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
     find_extension_fn *find_extension = NULL;
     list_platforms_fn *get_platforms = NULL;
-    if (!handle || !store_function((void *)&find_extension, dlsym(handle, "clGetExtensionFunctionAddress")) ||
-        !store_function((void *)&get_platforms, find_extension("clIcdGetPlatformIDsKHR")))
+    if (!handle ||
+        !tx_cl_store_function((void *)&find_extension, dlsym(handle, "clGetExtensionFunctionAddress")) ||
+        !tx_cl_store_function((void *)&get_platforms, find_extension("clIcdGetPlatformIDsKHR")))
         return;
     cl_platform_id platforms[MAX_PLATFORMS];
     for (cl_uint i = 0, count = list_platforms(get_platforms, platforms); i < count; i++) {

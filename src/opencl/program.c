@@ -6,8 +6,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_PROGRAM_DEVICES = 64 };
+
 /* No fast or finite math: masks hold infinities. */
-static const char build_options[] = "-cl-std=CL1.2 -w";
+static const char *build_options(const tx_cl_context *context)
+{
+    switch (context->settings.language) {
+    case 110:
+        return "-cl-std=CL1.1 -w";
+    case 200:
+        return "-cl-std=CL2.0 -w";
+    case 300:
+        return "-cl-std=CL3.0 -w";
+    default:
+        return "-cl-std=CL1.2 -w";
+    }
+}
 
 void tx_cl_program_release(const tx_cl_context *context, cl_program program)
 {
@@ -60,7 +74,7 @@ static tx_status build_source(const tx_cl_context *context, const char *source, 
     cl_int code = CL_SUCCESS;
     cl_program program = context->api->CreateProgramWithSource(context->handle, 1, &source, NULL, &code);
     TX_TRY(tx_cl_check(code, "create a program", err));
-    return build(context, program, build_options, out, err);
+    return build(context, program, build_options(context), out, err);
 }
 
 static tx_status build_binary(const tx_cl_context *context, const void *binary, size_t size, cl_program *out,
@@ -74,18 +88,26 @@ static tx_status build_binary(const tx_cl_context *context, const void *binary, 
     return build(context, program, "", out, err);
 }
 
-/* From malloc, and followed by a zero byte. NULL if the driver gives none. */
+/* From malloc, and followed by a zero byte. NULL if the driver gives none. A program has a binary for each
+ * device of its context, and the caller's context may hold several. */
 static char *fetch_binary(const tx_cl_context *context, cl_program program, size_t *size)
 {
     const tx_cl_api *api = context->api;
-    if (api->GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *size, size, NULL) != CL_SUCCESS ||
-        !*size)
+    cl_device_id ids[MAX_PROGRAM_DEVICES] = { 0 };
+    size_t sizes[MAX_PROGRAM_DEVICES] = { 0 }, own = 0;
+    char *binaries[MAX_PROGRAM_DEVICES] = { 0 };
+    if (api->GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof ids, (void *)ids, NULL) != CL_SUCCESS ||
+        api->GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL) != CL_SUCCESS)
         return NULL;
-    char *binary = calloc(*size + 1, 1);
-    if (binary &&
-        api->GetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, (void *)&binary, NULL) == CL_SUCCESS)
-        return binary;
-    free(binary);
+    size_t count = 0;
+    for (; count < MAX_PROGRAM_DEVICES && ids[count]; count++)
+        own = ids[count] == context->device->id ? count : own;
+    *size = sizes[own];
+    binaries[own] = *size ? calloc(*size + 1, 1) : NULL;
+    if (binaries[own] && api->GetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof *binaries,
+                                             (void *)binaries, NULL) == CL_SUCCESS)
+        return binaries[own];
+    free(binaries[own]);
     return NULL;
 }
 
@@ -140,11 +162,10 @@ static tx_status build_uncovered(const tx_cl_context *context, const tx_cache *c
     return status;
 }
 
-tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cache, const char *source,
+static tx_status load_or_build(const tx_cl_context *context, const tx_cache *cache, const char *source,
                                const char *hidden_ptx, cl_program *out, bool *was_cached, tx_error *err)
 {
-    *out = NULL;
-    uint64_t key = tx_hash_string(context->device->identity, build_options);
+    uint64_t key = tx_hash_string(context->device->identity, build_options(context));
     key = tx_hash_string(tx_hash_string(key, hidden_ptx ? hidden_ptx : ""), source);
     size_t size = 0;
     void *binary = tx_cache_load(cache, key, &size);
@@ -161,6 +182,19 @@ tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cac
         tx_cache_store(cache, key, binary, size);
     free(binary);
     return TX_OK;
+}
+
+tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cache, const char *source,
+                               const char *hidden_ptx, cl_program *out, bool *was_cached, tx_error *err)
+{
+    *out = NULL;
+    const tx_cl_settings *settings = &context->settings;
+    char *rewritten =
+        settings->rewrite_source ? settings->rewrite_source(settings->rewrite_context, source) : NULL;
+    tx_status status =
+        load_or_build(context, cache, rewritten ? rewritten : source, hidden_ptx, out, was_cached, err);
+    free(rewritten);
+    return status;
 }
 
 static tx_status check_group_size(const tx_cl_context *context, cl_kernel kernel, size_t group_size,

@@ -4,11 +4,15 @@
 #include "base/hash.h"
 
 #include <CL/cl_ext.h>
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
 /* Of the 227 KiB that a group may have on compute capability 9.0. */
 enum { HOPPER_LOCAL_BYTES = 224000, MAX_WORK_DIMENSIONS = 16 };
+
+/* Queries of OpenCL 2.1 and 3.0. Older drivers do not answer them. */
+enum { DEVICE_MAX_NUM_SUB_GROUPS = 0x105C, DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT = 0x1065 };
 
 bool tx_cl_name_contains(const char *text, const char *part)
 {
@@ -102,6 +106,55 @@ static void query_ptx(const tx_cl_device *device, tx_target *target)
     }
 }
 
+/* 120 for "PREFIX1.2 and anything"; 0 for other text. */
+static uint32_t parse_version(const char *text, const char *prefix)
+{
+    if (strncmp(text, prefix, strlen(prefix)) != 0)
+        return 0;
+    text += strlen(prefix);
+    if (!isdigit((unsigned char)text[0]) || text[1] != '.' || !isdigit((unsigned char)text[2]))
+        return 0;
+    return 100U * (uint32_t)(text[0] - '0') + 10U * (uint32_t)(text[2] - '0');
+}
+
+/* Kernels keep to OpenCL C 1.2 unless a later version has something for them. A device of OpenCL 3 takes
+ * OpenCL C 3.0, whatever the older query says. */
+static void query_language(tx_cl_device *device, const char *extensions, tx_arena *arena)
+{
+    tx_target *target = &device->target;
+    uint32_t stated = parse_version(device_string(device, CL_DEVICE_OPENCL_C_VERSION, arena), "OpenCL C ");
+    uint32_t newest = parse_version(device->info.version, "OpenCL ") >= 300 ? 300 : stated;
+    target->subgroups =
+        newest >= 200 && (has_extension(extensions, "cl_khr_subgroups") ||
+                          device_number(device, DEVICE_MAX_NUM_SUB_GROUPS, sizeof(cl_uint)) > 0);
+    target->uneven_groups =
+        newest >= 300 ? device_number(device, DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, sizeof(cl_bool)) != 0
+                      : newest >= 200;
+    if (target->subgroups || target->uneven_groups)
+        target->language = newest >= 300 ? 300 : 200;
+    else
+        target->language = stated == 110 ? 110 : 120;
+}
+
+static bool find_function(const tx_cl_device *device, void *member, const char *name)
+{
+    return tx_cl_store_function(member,
+                                device->api->GetExtensionFunctionAddressForPlatform(device->platform, name));
+}
+
+#define FIND(name) find_function(device, (void *)&device->extensions.name, "cl" #name "KHR")
+
+static void query_queues(tx_cl_device *device, const char *extensions)
+{
+    device->has_context_priority = has_extension(extensions, "cl_qcom_priority_hint");
+    if (has_extension(extensions, "cl_khr_priority_hints")) /* priorities are all that it is wanted for */
+        (void)FIND(CreateCommandQueueWithProperties);
+    device->target.command_buffers = has_extension(extensions, "cl_khr_command_buffer") &&
+                                     FIND(CreateCommandBuffer) && FIND(CommandNDRangeKernel) &&
+                                     FIND(FinalizeCommandBuffer) && FIND(EnqueueCommandBuffer) &&
+                                     FIND(ReleaseCommandBuffer);
+}
+
 static tx_target query_target(const tx_cl_device *device, const char *extensions)
 {
     tx_target target = {
@@ -146,7 +199,10 @@ bool tx_cl_query(tx_cl_device *device, tx_arena *arena)
     info->driver = device_string(device, CL_DRIVER_VERSION, arena);
     info->is_gpu = (type & CL_DEVICE_TYPE_GPU) && !(type & CL_DEVICE_TYPE_CPU); /* simulators claim both */
     info->memory_bytes = device_number(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(cl_ulong));
-    device->target = query_target(device, device_string(device, CL_DEVICE_EXTENSIONS, arena));
+    const char *extensions = device_string(device, CL_DEVICE_EXTENSIONS, arena);
+    device->target = query_target(device, extensions);
+    query_language(device, extensions, arena);
+    query_queues(device, extensions);
     tx_cl_describe_target(info, &device->target);
     device->is_discrete =
         info->is_gpu && !device_number(device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));

@@ -12,8 +12,10 @@ typedef struct {
     cl_device_id id;
     tx_device_info info;
     tx_target target;
-    bool is_discrete;  /* a GPU with memory of its own */
-    uint64_t identity; /* a hash of the device's and the driver's names and versions */
+    tx_cl_extensions extensions;
+    bool has_context_priority; /* cl_qcom_priority_hint */
+    bool is_discrete;          /* a GPU with memory of its own */
+    uint64_t identity;         /* a hash of the device's and the driver's names and versions */
 } tx_cl_device;
 
 /* Fills in all that follows `id`; strings go to `arena`. False if the device cannot run our kernels. */

@@ -1,17 +1,36 @@
 /* An in-order command queue: copies, launches and their timing. */
 #include "opencl/queue.h"
 
+#include <CL/cl_ext.h>
 #include <string.h>
 
 /* A long write goes in pieces, so that the device copies one while the host fills the next. */
 enum { STAGING_BYTES = 8 << 20, PIECE_BYTES = 1 << 20, STAGING_ALIGNMENT = 256 };
 
+static cl_command_queue create_queue(const tx_cl_context *context, bool can_time, cl_int *code)
+{
+    static const cl_ulong hints[] = { [TX_PRIORITY_LOW] = CL_QUEUE_PRIORITY_LOW_KHR,
+                                      [TX_PRIORITY_MEDIUM] = CL_QUEUE_PRIORITY_MED_KHR,
+                                      [TX_PRIORITY_HIGH] = CL_QUEUE_PRIORITY_HIGH_KHR };
+    const tx_cl_device *device = context->device;
+    cl_command_queue_properties mode = can_time ? CL_QUEUE_PROFILING_ENABLE : 0;
+    if (!context->settings.priority || !device->extensions.CreateCommandQueueWithProperties)
+        return context->api->CreateCommandQueue(context->handle, device->id, mode, code);
+    const cl_ulong properties[] = { CL_QUEUE_PRIORITY_KHR, hints[context->settings.priority],
+                                    CL_QUEUE_PROPERTIES, mode, 0 };
+    return device->extensions.CreateCommandQueueWithProperties(context->handle, device->id, properties, code);
+}
+
 tx_status tx_cl_queue_open(tx_cl_queue *queue, const tx_cl_context *context, bool can_time, tx_error *err)
 {
     cl_int code = CL_SUCCESS;
     *queue = (tx_cl_queue){ .context = context, .wants_staging = context->device->is_discrete };
-    queue->handle = context->api->CreateCommandQueue(context->handle, context->device->id,
-                                                     can_time ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
+    if (context->shared_queue && !can_time) {
+        queue->handle = context->shared_queue;
+        code = context->api->RetainCommandQueue(queue->handle);
+    } else {
+        queue->handle = create_queue(context, can_time, &code);
+    }
     return tx_cl_check(code, "create a command queue", err);
 }
 
@@ -23,6 +42,9 @@ void tx_cl_queue_close(tx_cl_queue *queue)
     if (queue->staging)
         api->EnqueueUnmapMemObject(queue->handle, queue->staging_buffer, queue->staging, 0, NULL, NULL);
     api->Finish(queue->handle);
+    for (size_t i = 0; i < TX_COUNT(queue->fences); i++)
+        if (queue->fences[i])
+            api->ReleaseEvent(queue->fences[i]);
     if (queue->staging_buffer)
         api->ReleaseMemObject(queue->staging_buffer);
     api->ReleaseCommandQueue(queue->handle);
@@ -33,6 +55,11 @@ tx_status tx_cl_finish(tx_cl_queue *queue, tx_error *err)
 {
     queue->staging_used = 0;
     return tx_cl_check(queue->context->api->Finish(queue->handle), "finish the device's work", err);
+}
+
+tx_status tx_cl_flush(tx_cl_queue *queue, tx_error *err)
+{
+    return tx_cl_check(queue->context->api->Flush(queue->handle), "hand work to the device", err);
 }
 
 /* Without pinned memory copies are only slower, so failing to get it is no error. */
@@ -72,7 +99,7 @@ tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t o
         queue->staging_used += (piece + STAGING_ALIGNMENT - 1) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
         TX_TRY(enqueue_write(queue, buffer, CL_FALSE, offset + done, staged, piece, err));
         if (done + piece < size)
-            TX_TRY(tx_cl_check(queue->context->api->Flush(queue->handle), "copy to the device", err));
+            TX_TRY(tx_cl_flush(queue, err));
     }
     return TX_OK;
 }
@@ -136,14 +163,49 @@ tx_status tx_cl_read_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t
 static tx_status enqueue_range(tx_cl_queue *queue, const tx_cl_range *range, const cl_event *after,
                                cl_event *event, tx_error *err)
 {
+    tx_grid grid = tx_dispatch_grid(range->global, range->local);
     cl_int code = queue->context->api->EnqueueNDRangeKernel(
-        queue->handle, range->kernel, 1, NULL, &range->global, &range->local, after != NULL, after, event);
+        queue->handle, range->kernel, grid.rank, NULL, grid.global, grid.local, after != NULL, after, event);
     return tx_cl_check(code, "launch a kernel", err);
+}
+
+/* A failure of the work is left for tx_cl_finish to report. */
+static void pass_fence(const tx_cl_queue *queue, cl_event *fence)
+{
+    if (!*fence)
+        return;
+    queue->context->api->WaitForEvents(1, fence);
+    queue->context->api->ReleaseEvent(*fence);
+    *fence = NULL;
+}
+
+/* Launches go in batches of half the bound, so that the device has one to run while the next is queued. */
+static tx_status launch_bounded(tx_cl_queue *queue, const tx_cl_range *range, uint32_t bound, tx_error *err)
+{
+    uint32_t batch = bound > 1 ? bound / 2 : 1;
+    pass_fence(queue, &queue->fences[bound == 1]);
+    if ((queue->launches + 1) % batch != 0)
+        return enqueue_range(queue, range, NULL, NULL, err);
+    cl_event fence = NULL;
+    TX_TRY(enqueue_range(queue, range, NULL, &fence, err));
+    queue->fences[0] = queue->fences[1];
+    queue->fences[1] = fence;
+    return tx_cl_flush(queue, err);
 }
 
 tx_status tx_cl_launch(tx_cl_queue *queue, const tx_cl_range *range, tx_error *err)
 {
-    return range->global ? enqueue_range(queue, range, NULL, NULL, err) : TX_OK;
+    const tx_cl_settings *settings = &queue->context->settings;
+    if (range->global == 0)
+        return TX_OK;
+    if (settings->max_in_flight)
+        TX_TRY(launch_bounded(queue, range, settings->max_in_flight, err));
+    else
+        TX_TRY(enqueue_range(queue, range, NULL, NULL, err));
+    queue->launches++;
+    return settings->flush_interval && queue->launches % settings->flush_interval == 0
+               ? tx_cl_flush(queue, err)
+               : TX_OK;
 }
 
 static tx_status event_time(const tx_cl_api *api, cl_event event, cl_profiling_info which,

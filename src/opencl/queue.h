@@ -2,6 +2,7 @@
 #ifndef TX_OPENCL_QUEUE_H
 #define TX_OPENCL_QUEUE_H
 
+#include "dispatch/dispatch.h"
 #include "opencl/context.h"
 
 /* Zero is a closed queue. */
@@ -15,19 +16,26 @@ typedef struct {
     cl_mem staging_buffer;
     uint8_t *staging;
     size_t staging_used; /* by writes that may be in flight */
+
+    uint64_t launches;
+    cl_event fences[2]; /* the ends of the last two batches, older first, if the work in flight is bounded */
 } tx_cl_queue;
 
-/* A kernel with its arguments set, over a one-dimensional range. */
+/* A kernel with its arguments set, and how many work-items run it, in groups of `local`. */
 typedef struct {
     cl_kernel kernel;
     size_t global, local;
 } tx_cl_range;
 
+/* It is the caller's queue if the context has one, unless it must be able to time. */
 tx_status tx_cl_queue_open(tx_cl_queue *queue, const tx_cl_context *context, bool can_time, tx_error *err);
 
 /* Waits for what is queued. */
 void tx_cl_queue_close(tx_cl_queue *queue);
 tx_status tx_cl_finish(tx_cl_queue *queue, tx_error *err);
+
+/* Hands what is queued to the device, without waiting. */
+tx_status tx_cl_flush(tx_cl_queue *queue, tx_error *err);
 
 /* `data` is free again on return, though the copy may still be queued. */
 tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, const void *data,
@@ -53,7 +61,7 @@ tx_status tx_cl_write_image(tx_cl_queue *queue, const tx_cl_memory *image, size_
 tx_status tx_cl_read_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t width, size_t height,
                            void *data, tx_error *err);
 
-/* Queues a range, unless it is empty. */
+/* Queues a range, unless it is empty. Flushes and waits as the context's settings ask. */
 tx_status tx_cl_launch(tx_cl_queue *queue, const tx_cl_range *range, tx_error *err);
 
 /* The device's time for one launch, from `repeats` of them back to back. The queue must be able to time. */

@@ -3,11 +3,10 @@
  * A node follows the memory order of its largest tensor, except that a product has its columns innermost,
  * which makes a convolution's result channels-last. Its stores are laid out in that same order. */
 #include "base/dtype.h"
+#include "passes/insert.h"
 #include "passes/passes.h"
 
 #include <math.h>
-
-enum { TEXEL_LANES = 4, VECTOR_BYTES = 16 };
 
 typedef struct {
     tx_graph *graph;
@@ -136,18 +135,16 @@ static const tx_expr *vector_variable(tx_pool *pool, const tx_node *node)
     return tx_int(pool, 0);
 }
 
-/* Whether the store's innermost axis is the node's vector axis, and no other depends on that. */
-static bool can_pack(tx_pool *pool, const tx_node *node, const tx_store *store)
+/* The kernels of the later kinds store single elements in plain buffers. */
+static bool stores_vectors(const tx_node *node)
 {
-    const tx_expr *vector = vector_variable(pool, node);
-    const tx_layout *layout = &store->value->layout;
-    uint32_t rank = store->index.rank;
-    if (vector->op != TX_OP_VAR || rank == 0 || store->index.at[layout->order[rank - 1]] != vector)
-        return false;
-    for (uint32_t place = 0; place + 1 < rank; place++)
-        if (store->index.at[layout->order[place]]->slots & vector->slots)
-            return false;
-    return true;
+    return node->kind <= TX_NODE_ATTENTION;
+}
+
+/* Whether this index of the store runs along the node's vector axis. */
+static bool can_pack(tx_pool *pool, const tx_node *node, const tx_store *store, uint32_t index)
+{
+    return tx_store_axis(store, index) >= 0 && store->index.at[index] == vector_variable(pool, node);
 }
 
 /* Neighbouring texels should be neighbouring pixels, so the packed axis moves out by one place. The rows then
@@ -157,7 +154,7 @@ static bool try_image(tx_pool *pool, const tx_target *target, tx_value *value)
     uint32_t rank = value->shape.rank;
     tx_layout image = value->layout;
     image.is_image = true;
-    image.lanes = TEXEL_LANES;
+    image.lanes = TX_TEXEL_LANES;
     image.packed_axis = image.order[rank - 1];
     bool is_picture = rank >= 4;
     if (is_picture) {
@@ -200,27 +197,62 @@ static void lay_out_store(tx_pool *pool, const tx_pass_options *options, const t
         keys[axis] = place == node->axes.rank ? INFINITY : -(double)place;
     }
     sort_axes(value->layout.order, keys, store->index.rank);
-    if (!can_pack(pool, node, store) ||
+    if (store->index.rank == 0 || !can_pack(pool, node, store, value->layout.order[store->index.rank - 1]) ||
         (wants_image(options, value) && try_image(pool, options->target, value)))
         return;
     /* Padding lets every row start a vector. */
     uint8_t innermost = value->layout.order[store->index.rank - 1];
     const tx_expr *extent = value->shape.at[innermost];
-    int64_t lanes = VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored);
+    int64_t lanes = TX_VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored);
     if (tx_dtype_is_float(value->stored) && extent->multiple % lanes != 0 && extent->hi > lanes / 2) {
         value->layout.packed_axis = innermost;
         value->layout.lanes = (uint8_t)lanes;
     }
 }
 
+/* ---- Inputs and outputs in the caller's forms ---- */
+
+void tx_take_form(tx_value *port, const tx_form *form)
+{
+    if (form->stored) {
+        port->stored = form->stored;
+        port->layout = form->layout;
+    }
+}
+
+/* One work-item must own each texel. A map can block any of its axes, but other kernels only their vector
+ * axis. */
+static bool can_write_image(tx_pool *pool, const tx_node *node, const tx_store *store)
+{
+    uint32_t packed = store->value->layout.packed_axis;
+    if (node->kind != TX_NODE_MAP)
+        return stores_vectors(node) && can_pack(pool, node, store, packed);
+    return tx_store_axis(store, packed) >= 0 || tx_is_int(store->value->shape.at[packed], 1);
+}
+
+/* Makes the node store a new tensor instead, which a map after it copies. */
+static void store_through_copy(tx_graph *graph, size_t position, tx_store *store)
+{
+    tx_value *output = store->value;
+    tx_dims index = tx_dims_vars(graph->pool, &output->shape, 0);
+    store->value = tx_graph_add_value(graph, output->type, &output->shape);
+    store->value->producer = output->producer;
+    tx_insert_map(graph, position + 1, output, tx_graph_load(graph, store->value, &index), output->producer);
+}
+
 void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options)
 {
-    for (size_t i = 0; i < graph->nodes.count; i++) {
+    tx_pool *pool = graph->pool;
+    for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
         tx_node *node = graph->nodes.at[i];
         order_node(graph, node);
-        for (uint32_t k = 0; k < node->store_count; k++)
-            if (node->stores[k].value->port < 0 &&
-                tx_hint(graph->pool, tx_dims_product(graph->pool, &node->stores[k].value->shape)) > 0)
-                lay_out_store(graph->pool, options, node, &node->stores[k]);
+        for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
+            if (tx_hint(pool, tx_dims_product(pool, &store->value->shape)) == 0)
+                continue;
+            if (store->value->layout.is_image && !can_write_image(pool, node, store))
+                store_through_copy(graph, i, store);
+            if (store->value->port < 0 && stores_vectors(node))
+                lay_out_store(pool, options, node, store);
+        }
     }
 }

@@ -12,6 +12,9 @@ typedef struct {
     tx_storage storage;
 } tx_pass_options;
 
+/* Before the passes: says how an input or an output lies in the memory bound to it. */
+void tx_take_form(tx_value *port, const tx_form *form);
+
 tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error *err);
 
 /* The passes themselves. Each may leave NULL entries among the nodes, and stores that nothing reads. */

@@ -3,7 +3,9 @@
 
 #include "base/hash.h"
 #include "opencl/loader.h"
+#include "opencl/program.h"
 #include "runtime/options.h"
+#include "texelrt_opencl.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -94,35 +96,71 @@ static const char *cache_folder(tx_arena *arena, const tx_device_options *option
     return base && *base ? tx_arena_format(arena, "%s/.cache/texelrt", base) : NULL;
 }
 
-static tx_status set_up(tx_device *device, const tx_device_options *options, tx_error *err)
+/* The caller's own OpenCL objects. Zero is none. */
+typedef struct {
+    cl_context context;
+    cl_device_id id;
+    cl_command_queue queue;
+} borrowed;
+
+static tx_status find_by_id(cl_device_id id, const tx_cl_device **out, tx_error *err)
+{
+    const tx_cl_devices *list;
+    TX_TRY(tx_cl_system_devices(&list, err));
+    for (size_t i = 0; i < list->devices.count; i++) {
+        *out = &list->devices.at[i];
+        if ((*out)->id == id)
+            return TX_OK;
+    }
+    return tx_fail(err, TX_DEVICE, "the device is none of those that the system's OpenCL library lists");
+}
+
+static tx_status open_context(tx_device *device, const tx_cl_device *found, const tx_device_options *options,
+                              const borrowed *theirs, tx_error *err)
+{
+    const tx_cl_settings settings = { .language = device->target.language,
+                                      .rewrite_source = options->rewrite_source,
+                                      .rewrite_context = options->rewrite_context,
+                                      .priority = options->priority,
+                                      .flush_interval = options->flush_interval,
+                                      .max_in_flight = options->max_in_flight,
+                                      .command_buffers = device->target.command_buffers };
+    if (theirs->context)
+        return tx_cl_context_wrap(&device->context, found, &settings, theirs->context, theirs->queue, err);
+    return tx_cl_context_open(&device->context, found, &settings, err);
+}
+
+static tx_status set_up(tx_device *device, const tx_device_options *options, const borrowed *theirs,
+                        tx_error *err)
 {
     tx_target profile;
     if (options->target)
         TX_TRY(tx_target_profile(options->target, &profile, err));
     if (options->cache_dir && !*options->cache_dir)
         return tx_fail(err, TX_MISUSE, "the cache folder's name is empty");
+    if ((unsigned)options->priority > TX_PRIORITY_HIGH)
+        return tx_fail(err, TX_MISUSE, "priority %d is unknown", (int)options->priority);
     const tx_cl_device *found;
-    TX_TRY(select_device(options->select, &found, err));
+    TX_TRY(theirs->id ? find_by_id(theirs->id, &found, err) : select_device(options->select, &found, err));
 
     device->target = found->target;
     if (options->target)
         tx_target_restrict(&device->target, &profile);
     if (options->portable)
         tx_target_make_portable(&device->target);
+    device->target.anonymous = options->anonymous;
     device->info = found->info;
     tx_cl_describe_target(&device->info, &device->target);
     device->cache = (tx_cache){ cache_folder(&device->arena, options), CACHE_BYTES };
     if (device->arena.failed)
         return tx_fail_memory(err);
-    TX_TRY(tx_cl_context_open(&device->context, found, err));
+    TX_TRY(open_context(device, found, options, theirs, err));
     return tx_cl_queue_open(&device->queue, &device->context, false, err);
 }
 
-tx_status tx_device_open(const tx_device_options *options, tx_device **out, tx_error *err)
+static tx_status create(const tx_device_options *options, const borrowed *theirs, tx_device **out,
+                        tx_error *err)
 {
-    if (!out)
-        return tx_fail(err, TX_MISUSE, "tx_device_open: `out` is NULL");
-    *out = NULL;
     tx_device_options chosen;
     TX_TRY(tx_options_read(&chosen, sizeof chosen, options, err));
     tx_device *device = calloc(1, sizeof *device);
@@ -130,12 +168,30 @@ tx_status tx_device_open(const tx_device_options *options, tx_device **out, tx_e
         free(device);
         return tx_fail_memory(err);
     }
-    tx_status status = set_up(device, &chosen, err);
+    tx_status status = set_up(device, &chosen, theirs, err);
     if (status == TX_OK)
         *out = device;
     else
         tx_device_close(device);
     return status;
+}
+
+tx_status tx_device_open(const tx_device_options *options, tx_device **out, tx_error *err)
+{
+    if (!out)
+        return tx_fail(err, TX_MISUSE, "tx_device_open: `out` is NULL");
+    *out = NULL;
+    return create(options, &(borrowed){ 0 }, out, err);
+}
+
+tx_status tx_device_wrap(cl_context context, cl_device_id id, cl_command_queue queue,
+                         const tx_device_options *options, tx_device **out, tx_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!context || !id || !out)
+        return tx_fail(err, TX_MISUSE, "tx_device_wrap: the context, the device or `out` is NULL");
+    return create(options, &(borrowed){ context, id, queue }, out, err);
 }
 
 const tx_device_info *tx_device_get_info(const tx_device *device)
@@ -148,6 +204,8 @@ void tx_device_close(tx_device *device)
     if (!device)
         return;
     tx_cl_queue_close(&device->queue);
+    for (size_t i = 0; i < TX_KEPT_CONVERSIONS; i++)
+        tx_cl_kernel_release(&device->context, device->conversions[i].range.kernel);
     tx_cl_context_close(&device->context);
     tx_arena_release(&device->arena);
     pthread_mutex_destroy(&device->lock);

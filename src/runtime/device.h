@@ -2,6 +2,7 @@
 #ifndef TX_RUNTIME_DEVICE_H
 #define TX_RUNTIME_DEVICE_H
 
+#include "layout/layout.h"
 #include "opencl/cache.h"
 #include "opencl/queue.h"
 
@@ -12,6 +13,13 @@ typedef struct {
     uint64_t key;
     const char *schedule;
 } tx_choice;
+
+enum { TX_KEPT_CONVERSIONS = 32 };
+
+typedef struct {
+    uint64_t key;
+    tx_cl_range range;
+} tx_conversion;
 
 struct tx_device {
     tx_cl_context context;
@@ -24,6 +32,8 @@ struct tx_device {
     tx_cl_queue queue;    /* for the copies of tensors */
     tx_arena arena;
     TX_LIST(tx_choice) choices;
+    tx_conversion conversions[TX_KEPT_CONVERSIONS];
+    size_t conversions_made;
 };
 
 struct tx_tensor {
@@ -31,7 +41,13 @@ struct tx_tensor {
     tx_shape shape;
     size_t bytes;
     tx_cl_memory memory;
+    uint64_t offset; /* in bytes */
+    tx_form form;
 };
+
+/* Either may be NULL, which overlaps nothing. */
+bool tx_tensors_overlap(const tx_tensor *a, const tx_tensor *b);
+tx_dims tx_tensor_dims(tx_pool *pool, const tx_shape *shape);
 
 /* What to compile for now: without wgmma, once that has failed to build. */
 tx_target tx_device_target(const tx_device *device);

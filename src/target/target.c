@@ -11,9 +11,12 @@
 
 #define IMAGES(side) .images = true, .max_image_width = (side), .max_image_height = (side)
 #define LOCAL(bytes) .local_bytes = (bytes), .ptx_local_bytes = (bytes)
+#define MODERN(version)                                                                                      \
+    .fp16 = true, .language = (version), .subgroups = true, .uneven_groups = true, .command_buffers = true
 #define H100                                                                                                 \
     .vendor = TX_VENDOR_NVIDIA, .compute_units = 132, .max_group_size = 1024, .local_bytes = 48 * KIB,       \
-    .max_alloc_bytes = 16384 * MIB, IMAGES(32768), .fp64 = true, .ptx = true, .ptx_local_bytes = 224000
+    .max_alloc_bytes = 16384 * MIB, IMAGES(32768), .fp64 = true, .language = 120, .ptx = true,               \
+    .ptx_local_bytes = 224000
 
 #define CHAINS(count)                                                                                        \
     {                                                                                                        \
@@ -25,7 +28,8 @@ tx_chain_rules tx_hopper_chains(uint32_t compute_units)
     return (tx_chain_rules)CHAINS(compute_units);
 }
 
-/* Except for nvidia, each holds what the lesser devices of its family offer. */
+/* Except for nvidia, each holds the limits of the lesser devices of its family, and the features of its
+ * recent ones. */
 static const struct {
     const char *name;
     tx_target target;
@@ -37,7 +41,7 @@ static const struct {
         LOCAL(32 * KIB),
         .max_alloc_bytes = 256 * MIB,
         IMAGES(16384),
-        .fp16 = true } },
+        MODERN(200) } },
     { "mali",
       { .vendor = TX_VENDOR_MALI,
         .compute_units = 8,
@@ -45,7 +49,7 @@ static const struct {
         LOCAL(32 * KIB),
         .max_alloc_bytes = 256 * MIB,
         IMAGES(16384),
-        .fp16 = true } },
+        MODERN(200) } },
     { "intel",
       { .vendor = TX_VENDOR_INTEL,
         .compute_units = 24,
@@ -53,7 +57,7 @@ static const struct {
         LOCAL(64 * KIB),
         .max_alloc_bytes = 1024 * MIB,
         IMAGES(16384),
-        .fp16 = true } },
+        MODERN(300) } },
     { "amd",
       { .vendor = TX_VENDOR_AMD,
         .compute_units = 32,
@@ -61,11 +65,15 @@ static const struct {
         LOCAL(32 * KIB),
         .max_alloc_bytes = 2048 * MIB,
         IMAGES(16384),
-        .fp16 = true,
+        MODERN(200),
         .fp64 = true } },
     { "nvidia", { H100, .wgmma = true, .chain = CHAINS(132) } },
     { "minimal",
-      { .compute_units = 1, .max_group_size = 64, LOCAL(32 * KIB), .max_alloc_bytes = 128 * MIB } },
+      { .compute_units = 1,
+        .max_group_size = 64,
+        LOCAL(32 * KIB),
+        .max_alloc_bytes = 128 * MIB,
+        .language = 120 } },
     { "nvidia-mma", { H100, .chain = CHAINS(132) } },
     { "nvidia-unchained", { H100, .wgmma = true } },
     { "emulated-chains", { H100, .wgmma = true, .emulate_ptx = true, .chain = CHAINS(5) } },
@@ -103,6 +111,11 @@ void tx_target_restrict(tx_target *target, const tx_target *profile)
     target->max_image_height = lesser(target->max_image_height, profile->max_image_height);
     target->fp16 &= profile->fp16;
     target->fp64 &= profile->fp64;
+    if (profile->language < 200) /* a compiler of 3.0 need not take 2.0 */
+        target->language = lesser(target->language, profile->language);
+    target->subgroups &= profile->subgroups;
+    target->uneven_groups &= profile->uneven_groups;
+    target->command_buffers &= profile->command_buffers;
 
     target->emulate_ptx = profile->emulate_ptx;
     target->ptx = profile->ptx && (target->ptx || profile->emulate_ptx);
@@ -135,6 +148,11 @@ uint64_t tx_target_hash(const tx_target *t)
                                 t->max_image_height,
                                 t->fp16,
                                 t->fp64,
+                                t->language,
+                                t->subgroups,
+                                t->uneven_groups,
+                                t->command_buffers,
+                                t->anonymous,
                                 t->ptx,
                                 t->wgmma,
                                 t->emulate_ptx,

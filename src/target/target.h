@@ -30,7 +30,12 @@ typedef struct {
     uint64_t max_alloc_bytes;
     bool images; /* RGBA image2d in float and in half */
     uint32_t max_image_width, max_image_height;
-    bool fp16, fp64; /* arithmetic; half storage needs no feature */
+    bool fp16, fp64;      /* arithmetic; half storage needs no feature */
+    uint32_t language;    /* the version of OpenCL C that kernels are written in: 110, 120, 200 or 300 */
+    bool subgroups;       /* sub_group_reduce_add and its kin */
+    bool uneven_groups;   /* a range's last group may be smaller than the others */
+    bool command_buffers; /* cl_khr_command_buffer */
+    bool anonymous;       /* no property of the device: kernels get names that say nothing */
 
     /* Beyond standard OpenCL. */
     bool ptx;                 /* inline PTX of sm_80: shuffles, cp.async, ldmatrix, mma.sync */

@@ -24,7 +24,8 @@ static int open_driver(void **state)
 {
     (void)state;
     tx_cl_add_driver(&direct, pocl);
-    return direct.devices.count == 0 || tx_cl_context_open(&context, direct.devices.at, NULL) != TX_OK ||
+    return direct.devices.count == 0 ||
+           tx_cl_context_open(&context, direct.devices.at, NULL, NULL) != TX_OK ||
            tx_cl_queue_open(&queue, &context, true, NULL) != TX_OK;
 }
 
