@@ -41,7 +41,8 @@ static tx_value *add_computed(tx_graph *graph, const tx_node *draft, tx_dtype ty
     tx_value *value = add_produced(graph, TX_VALUE_COMPUTED, draft, type, shape);
     if (!value)
         return graph->state->harmless;
-    tx_record_of(graph, value)->from_sizes = tx_graph_is_from_sizes(graph, tx_node_body(graph, draft));
+    tx_provenance provenance = tx_graph_provenance(graph, tx_node_body(graph, draft));
+    tx_record_of(graph, value)->provenance = provenance > TX_FROM_SIZES ? provenance : TX_FROM_SIZES;
     return value;
 }
 
@@ -147,7 +148,7 @@ static tx_value *build_map(tx_graph *graph, const tx_node *draft, tx_dtype type,
     const tx_expr *body = draft->stores[0].expr;
     int64_t count = tx_dims_count(shape);
     tx_value *value = NULL;
-    if (count >= 0 && count <= TX_SMALL_ELEMENTS && tx_graph_is_from_sizes(graph, body))
+    if (count >= 0 && count <= TX_SMALL_ELEMENTS && tx_graph_provenance(graph, body) <= TX_FROM_SIZES)
         value = tx_graph_fold(graph, draft, type, shape);
     if (value)
         return value;
@@ -209,8 +210,18 @@ static tx_value *build_combination(tx_graph *graph, const tx_node *draft, tx_dty
     int64_t work = tx_dims_count(&draft->axes);
     if (work >= 0 && tx_graph_is_constant(graph, body))
         return (work <= MAX_FOLDED_WORK ? add_folded : add_computed)(graph, draft, type, shape);
-    tx_value *value = tx_graph_is_from_sizes(graph, body) ? tx_graph_fold(graph, draft, type, shape) : NULL;
+    tx_value *value =
+        tx_graph_provenance(graph, body) <= TX_FROM_SIZES ? tx_graph_fold(graph, draft, type, shape) : NULL;
     return value ? value : add_computed(graph, draft, type, shape);
+}
+
+static void set_axes(tx_node *draft, const tx_dims *shape, const tx_dims *inner)
+{
+    draft->axes = *shape;
+    for (uint32_t axis = 0; axis < inner->rank; axis++) {
+        draft->inner |= 1U << draft->axes.rank;
+        draft->axes.at[draft->axes.rank++] = inner->at[axis];
+    }
 }
 
 static tx_value *combine(tx_graph *graph, tx_node *draft, tx_dtype type, const tx_dims *shape,
@@ -221,11 +232,7 @@ static tx_value *combine(tx_graph *graph, tx_node *draft, tx_dtype type, const t
                              (unsigned)(shape->rank + inner->rank), TX_MAX_AXES);
     if (!tx_graph_admits(graph, type, inner))
         return graph->state->harmless;
-    draft->axes = *shape;
-    for (uint32_t axis = 0; axis < inner->rank; axis++) {
-        draft->inner |= 1U << draft->axes.rank;
-        draft->axes.at[draft->axes.rank++] = inner->at[axis];
-    }
+    set_axes(draft, shape, inner);
     tx_dtype result = draft->reduce > TX_REDUCE_MAX ? TX_INT64 : draft->operands[0]->type;
     draft->result = draft->stores[0].expr = tx_register(graph->pool, TX_RESULT_REGISTER, result);
     draft->store_count = 1;
@@ -265,4 +272,19 @@ tx_value *tx_graph_norm(tx_graph *graph, tx_norm_kind kind, const tx_value *x, u
                       .stores[0].expr = result,
                       .store_count = 1 };
     return build_once(graph, add_computed, &draft, x->type, &x->shape);
+}
+
+tx_value *tx_graph_serial(tx_graph *graph, tx_node_kind kind, const tx_dims *shape, const tx_dims *inner,
+                          const tx_expr *const *operands)
+{
+    tx_dtype type = kind == TX_NODE_RECUR ? TX_FLOAT32 : TX_BOOL;
+    if (tx_dims_empty(shape))
+        return tx_graph_map(graph, type, shape, tx_number(graph->pool, type, 0));
+    const tx_expr *result = tx_register(graph->pool, TX_RESULT_REGISTER, type);
+    tx_node draft = { .kind = kind, .result = result, .stores[0].expr = result, .store_count = 1 };
+    set_axes(&draft, shape, inner);
+    for (uint32_t i = 0; i < TX_SERIAL_OPERANDS; i++)
+        draft.operands[i] = operands[i];
+    tx_value *value = add_produced(graph, TX_VALUE_COMPUTED, &draft, type, shape);
+    return value ? value : graph->state->harmless;
 }

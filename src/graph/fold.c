@@ -7,40 +7,32 @@ enum { MAX_POINTS = 1 << 14, MAX_COMBINED = 1024, MAX_PRODUCERS = 64 };
 
 typedef struct {
     const tx_graph *graph;
-    bool constant, from_sizes;
+    tx_provenance worst;
 } dependence;
 
 static void note_dependence(void *context, const tx_expr *e)
 {
     dependence *d = context;
-    if (e->op == TX_OP_VAR && e->extent->op != TX_OP_CONST)
-        d->constant = false;
-    if (e->op != TX_OP_LOAD)
-        return;
-    const tx_value *source = tx_graph_source(d->graph, e);
-    if (source->kind != TX_VALUE_CONSTANT) {
-        d->constant = false;
-        d->from_sizes &= tx_record_of(d->graph, source)->from_sizes;
-    }
+    tx_provenance own = TX_FROM_CONSTANTS;
+    if (e->op == TX_OP_SYMBOL || (e->op == TX_OP_VAR && e->extent->op != TX_OP_CONST))
+        own = TX_FROM_SIZES;
+    if (e->op == TX_OP_LOAD)
+        own = tx_record_of(d->graph, tx_graph_source(d->graph, e))->provenance;
+    d->worst = own > d->worst ? own : d->worst;
 }
 
-static dependence dependence_of(tx_graph *graph, const tx_expr *e)
+tx_provenance tx_graph_provenance(tx_graph *graph, const tx_expr *e)
 {
-    bool opaque = e->has & (TX_HAS_REGISTER | TX_HAS_READ);
-    dependence d = { graph, !opaque && !(e->has & TX_HAS_SYMBOL), !opaque };
-    if (!opaque)
-        tx_visit(graph->pool, e, note_dependence, &d);
-    return d;
+    if (e->has & (TX_HAS_REGISTER | TX_HAS_READ))
+        return TX_FROM_DATA;
+    dependence d = { graph, TX_FROM_CONSTANTS };
+    tx_visit(graph->pool, e, note_dependence, &d);
+    return d.worst;
 }
 
 bool tx_graph_is_constant(tx_graph *graph, const tx_expr *e)
 {
-    return dependence_of(graph, e).constant;
-}
-
-bool tx_graph_is_from_sizes(tx_graph *graph, const tx_expr *e)
-{
-    return dependence_of(graph, e).from_sizes;
+    return tx_graph_provenance(graph, e) == TX_FROM_CONSTANTS;
 }
 
 /* ---- Elements. Functions give NULL where an element is out of reach. ---- */
@@ -64,6 +56,17 @@ static bool make_constant(folder *f, tx_dims *dims)
     return true;
 }
 
+/* Under a false guard the index may lie outside, and then the element does not matter. */
+static const tx_expr *input_at(folder *f, const tx_value *input, const tx_dims *index)
+{
+    tx_pool *pool = f->graph->pool;
+    for (uint32_t axis = 0; axis < index->rank; axis++)
+        if (!tx_holds(pool, tx_within(pool, index->at[axis], input->shape.at[axis])))
+            return tx_number(pool, input->type, 0);
+    return f->graph->ask(f->graph->ask_context, input,
+                         tx_fix(pool, tx_flatten(pool, index, &input->shape)).i);
+}
+
 static const tx_expr *fold_load(void *context, const tx_expr *e)
 {
     folder *f = context;
@@ -77,7 +80,9 @@ static const tx_expr *fold_load(void *context, const tx_expr *e)
     if (source->kind == TX_VALUE_CONSTANT)
         return tx_graph_load_if(f->graph, source, &index, e->args[0]);
     const tx_expr *element = NULL;
-    if (source->producer && tx_record_of(f->graph, source)->from_sizes && f->depth < MAX_PRODUCERS) {
+    if (source->kind == TX_VALUE_INPUT && f->may_guard && f->graph->ask)
+        element = input_at(f, source, &index);
+    if (source->producer && f->depth < MAX_PRODUCERS) {
         f->depth++;
         element = node_at(f, source->producer, source->type, index);
         f->depth--;
@@ -148,5 +153,8 @@ const tx_expr *tx_graph_element(tx_graph *graph, const tx_value *value, int64_t 
     if (tx_is_size(e))
         return e;
     folder f = { .graph = graph, .may_guard = true, .points_left = MAX_POINTS };
-    return tx_graph_is_from_sizes(graph, e) ? body_at(&f, e, &none) : NULL;
+    bool is_copy = e->op == TX_OP_LOAD && tx_graph_source(graph, e)->kind == TX_VALUE_INPUT;
+    for (uint32_t i = 0; is_copy && i < e->count; i++)
+        is_copy = tx_is_size(e->args[i]);
+    return is_copy || tx_graph_provenance(graph, e) <= TX_FROM_LISTS ? body_at(&f, e, &none) : NULL;
 }

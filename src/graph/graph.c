@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MAX_TENSOR_RANK = TX_MAX_RANK + 2, MAX_ELEMENTS_LOG2 = 40 };
+enum { MAX_TENSOR_RANK = TX_MAX_RANK + 2, MAX_ELEMENTS_LOG2 = 40, LONGEST_LIST = TX_MAX_RANK };
 
 tx_graph *tx_graph_create(tx_arena *arena)
 {
@@ -111,6 +111,7 @@ tx_value *tx_graph_new_value(tx_graph *graph, tx_value_kind kind, tx_dtype type,
     tx_record *record = TX_NEW(graph->arena, tx_record, 1);
     if (!record || !TX_APPEND(graph->arena, &graph->values, &record->value))
         return NULL;
+    record->provenance = kind == TX_VALUE_CONSTANT ? TX_FROM_CONSTANTS : TX_FROM_DATA;
     record->value = (tx_value){ .id = (uint32_t)graph->values.count - 1,
                                 .kind = kind,
                                 .type = type,
@@ -171,6 +172,9 @@ tx_value *tx_graph_input(tx_graph *graph, const char *name, tx_dtype type, const
         return graph->state->harmless;
     value->name = name;
     value->port = (int32_t)graph->inputs.count - 1;
+    int64_t count = tx_dims_count(shape);
+    if (!tx_dtype_is_float(type) && count >= 0 && count <= LONGEST_LIST)
+        tx_record_of(graph, value)->provenance = TX_FROM_LISTS;
     return value;
 }
 

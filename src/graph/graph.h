@@ -38,11 +38,13 @@ typedef struct {
 } tx_value;
 
 typedef enum {
-    TX_NODE_MAP,      /* stores only */
-    TX_NODE_REDUCE,   /* result = operands[0] combined over the inner axes */
-    TX_NODE_CONTRACT, /* result = the sum of operands[0] * operands[1] over the inner axes; float32 only */
-    TX_NODE_NORM,     /* result = operands[0] normalised over the inner axes, which the stores also span */
-    TX_NODE_ATTENTION /* see tx_attention */
+    TX_NODE_MAP,       /* stores only */
+    TX_NODE_REDUCE,    /* result = operands[0] combined over the inner axes */
+    TX_NODE_CONTRACT,  /* result = the sum of operands[0] * operands[1] over the inner axes; float32 only */
+    TX_NODE_NORM,      /* result = operands[0] normalised over the inner axes, which the stores also span */
+    TX_NODE_ATTENTION, /* see tx_attention */
+    TX_NODE_RECUR,     /* these two are serial: see tx_graph_serial */
+    TX_NODE_SUPPRESS
 } tx_node_kind;
 
 /* Over no elements these give 0, 1, the type's highest and its lowest (infinities for floats). MIN and MAX
@@ -57,6 +59,10 @@ typedef enum {
     TX_REDUCE_ARG_MAX_FIRST,
     TX_REDUCE_ARG_MAX_LAST
 } tx_reduce_kind;
+
+/* For the kinds before ARG: the operation, and the result over no elements. */
+tx_op tx_reduce_op(tx_reduce_kind kind);
+tx_scalar tx_reduce_identity(tx_reduce_kind kind, tx_dtype type);
 
 typedef enum {
     TX_NORM_SOFTMAX,
@@ -105,6 +111,9 @@ struct tx_node {
     uint8_t order[TX_MAX_AXES];
 };
 
+/* An element of an input, as an expression of constants and symbols; NULL if it cannot be had. */
+typedef const tx_expr *tx_ask_fn(void *context, const tx_value *input, int64_t position);
+
 typedef struct {
     tx_arena *arena;
     tx_pool *pool;
@@ -112,7 +121,10 @@ typedef struct {
     TX_LIST(tx_node *) nodes; /* those that run on the device, producers first */
     TX_LIST(tx_value *) inputs;
     TX_LIST(tx_value *) outputs;
-    const char *origin;           /* given to each node built; set by the importer */
+    const char *origin; /* given to each node built; set by the importer */
+    tx_ask_fn *ask;     /* may be NULL */
+    void *ask_context;
+    bool lacks_contents; /* a lowering has failed for want of a value that the device must compute first */
     struct tx_graph_state *state; /* private to graph/ */
 } tx_graph;
 
@@ -157,8 +169,9 @@ const tx_expr *tx_graph_expand(tx_graph *graph, const tx_expr *load, const tx_ex
 /* The tensor that a LOAD names. */
 tx_value *tx_graph_source(const tx_graph *graph, const tx_expr *load);
 
-/* The element at a row-major position, as an expression of constants and symbols alone. NULL if it depends on
- * the contents of an input. */
+/* The element at a row-major position, as an expression of constants and symbols alone. It may `ask` for
+ * an element that it copies from an input, or for those of short lists of integers that it is computed from.
+ * NULL if only the device can compute it. */
 const tx_expr *tx_graph_element(tx_graph *graph, const tx_value *value, int64_t position);
 
 /* Whether `e` loads only constants and holds no symbol or register, and its variables have constant extents.
@@ -183,6 +196,37 @@ tx_value *tx_graph_contract(tx_graph *graph, tx_dtype type, const tx_dims *shape
 
 /* `axes` has a bit for each axis of `x` to normalise over. Scale and bias are a map of the result. */
 tx_value *tx_graph_norm(tx_graph *graph, tx_norm_kind kind, const tx_value *x, uint32_t axes, double epsilon);
+
+/* A serial node works through steps that depend on each other. It stores its result alone, and takes no tail.
+ *
+ * A RECUR has the axes below, the last three being `inner`, and gives the float state after each step. The
+ * state of a unit has up to three parts, which start as INITIAL. In each phase of each step they become NEXT,
+ * whose registers hold the old parts and, for up to four gates, the sum over the depth of WEIGHT times the
+ * first part of unit `depth`.
+ *
+ * A SUPPRESS has the axes row, item and an inner later item, and gives a bool. Going through a row in order,
+ * it keeps each item that is a CANDIDATE and in CONFLICT with none kept before, up to LIMIT. The candidates
+ * come first. */
+enum {
+    TX_RECUR_DIRECTION,
+    TX_RECUR_BATCH,
+    TX_RECUR_STEP,
+    TX_RECUR_PART,
+    TX_RECUR_UNIT,
+    TX_RECUR_PHASE,
+    TX_RECUR_GATE,
+    TX_RECUR_DEPTH
+};
+enum { TX_OPERAND_WEIGHT, TX_OPERAND_INITIAL, TX_OPERAND_NEXT, TX_SERIAL_OPERANDS };
+enum { TX_OPERAND_CANDIDATE, TX_OPERAND_CONFLICT, TX_OPERAND_LIMIT };
+enum { TX_FIRST_SUM_REGISTER = 1, TX_FIRST_STATE_REGISTER = 5, TX_RECUR_REGISTERS = 8 };
+tx_value *tx_graph_serial(tx_graph *graph, tx_node_kind kind, const tx_dims *shape, const tx_dims *inner,
+                          const tx_expr *const *operands);
+
+static inline bool tx_node_is_serial(const tx_node *node)
+{
+    return node->kind == TX_NODE_RECUR || node->kind == TX_NODE_SUPPRESS;
+}
 
 /* ---- For passes ---- */
 

@@ -13,6 +13,14 @@ enum { TX_SMALL_ELEMENTS = 64, TX_KNOWN_BUCKETS = 1024 };
 /* The most that one folded constant may take on the host. */
 #define TX_MAX_FOLDED_BYTES ((int64_t)1 << 31)
 
+/* What a tensor is computed from, at worst. */
+typedef enum {
+    TX_FROM_CONSTANTS,
+    TX_FROM_SIZES,
+    TX_FROM_LISTS, /* inputs of a few integers, for which the host may be asked */
+    TX_FROM_DATA
+} tx_provenance;
+
 /* A value as the graph holds it. */
 typedef struct tx_record {
     tx_value value;
@@ -22,8 +30,8 @@ typedef struct tx_record {
     struct tx_record *wanted; /* by this constant, while it is being evaluated */
     const tx_expr *formula;   /* stands for the loads of a constant that is regular enough */
     bool inspected;           /* for a formula */
-    bool from_sizes;          /* computed on the device, but from no input's contents */
-    bool marked;              /* scratch for pruning and verifying */
+    tx_provenance provenance;
+    bool marked; /* scratch for pruning and verifying */
 } tx_record;
 
 struct tx_graph_state {
@@ -72,14 +80,9 @@ const tx_expr *tx_node_body(tx_graph *graph, const tx_node *node);
 /* The extents of the axes that such a node combines over. */
 tx_dims tx_node_inner_extents(const tx_node *node);
 
-/* For the kinds before ARG: the operation, and the result over no elements. */
-tx_op tx_reduce_op(tx_reduce_kind kind);
-tx_scalar tx_reduce_identity(tx_reduce_kind kind, tx_dtype type);
-
 /* ---- fold.c ---- */
 
-/* Whether `e` is free of the contents of inputs. */
-bool tx_graph_is_from_sizes(tx_graph *graph, const tx_expr *e);
+tx_provenance tx_graph_provenance(tx_graph *graph, const tx_expr *e);
 
 /* The value of a small node, computed element by element; NULL if that takes more than sizes. */
 tx_value *tx_graph_fold(tx_graph *graph, const tx_node *node, tx_dtype type, const tx_dims *shape);

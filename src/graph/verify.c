@@ -33,7 +33,8 @@ static void check_part(void *context, const tx_expr *e)
     if (e->op == TX_OP_VAR)
         require(c, e->value.i < axes->rank && axes->at[e->value.i] == e->extent, "a variable is not an axis");
     if (e->op == TX_OP_REGISTER)
-        require(c, c->result_allowed && e == c->node->result, "a register is out of place");
+        require(c, c->result_allowed && (e == c->node->result || c->node->kind == TX_NODE_RECUR),
+                "a register is out of place");
     require(c, e->op != TX_OP_READ, "it reads a kernel parameter");
 }
 
@@ -50,7 +51,9 @@ static void check_operands(checker *c)
                                        [TX_NODE_REDUCE] = 1,
                                        [TX_NODE_CONTRACT] = 2,
                                        [TX_NODE_NORM] = 1,
-                                       [TX_NODE_ATTENTION] = 4 };
+                                       [TX_NODE_ATTENTION] = 4,
+                                       [TX_NODE_RECUR] = TX_SERIAL_OPERANDS,
+                                       [TX_NODE_SUPPRESS] = TX_SERIAL_OPERANDS };
     const tx_node *node = c->node;
     uint64_t barred[TX_MAX_OPERANDS] = { 0 };
     if (node->kind == TX_NODE_ATTENTION) {
@@ -67,7 +70,9 @@ static void check_operands(checker *c)
         require(c, (node->operands[i] != NULL) == (i < counts[node->kind]),
                 "its operands do not suit its kind");
         if (node->operands[i])
-            check_expression(c, node->operands[i], i == TX_OPERAND_SCORE, barred[i]);
+            check_expression(c, node->operands[i],
+                             i == (node->kind == TX_NODE_RECUR ? TX_OPERAND_NEXT : TX_OPERAND_SCORE),
+                             barred[i]);
     }
 }
 

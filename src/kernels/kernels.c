@@ -6,6 +6,7 @@
 #include "kernels/attention/attention.h"
 #include "kernels/nest/nest.h"
 #include "kernels/product/product.h"
+#include "kernels/serial/serial.h"
 
 #include <string.h>
 
@@ -47,6 +48,10 @@ void tx_keep_cheapest(tx_candidates *candidates, size_t first, size_t count)
 
 void tx_rank_candidates(tx_candidates *candidates)
 {
+    if (tx_node_is_serial(candidates->node)) {
+        tx_add_serial_candidates(candidates);
+        return;
+    }
     if (candidates->node->kind == TX_NODE_ATTENTION) {
         tx_add_attention_candidates(candidates);
         return;

@@ -83,7 +83,8 @@ tx_dtype tx_attribute_type(tx_lowering *l, const char *name, tx_dtype absent)
 static tx_status host_element(tx_lowering *l, size_t input, size_t position, const tx_expr **out)
 {
     *out = tx_graph_element(l->graph, l->in[input], (int64_t)position);
-    return *out ? TX_OK : tx_decline(l, "input '%s' must not depend on input data", tx_input_name(l, input));
+    l->graph->lacks_contents |= !*out && tx_lowering_status(l) == TX_OK;
+    return *out ? TX_OK : tx_decline(l, "the host cannot compute input '%s'", tx_input_name(l, input));
 }
 
 static tx_status allocate_numbers(tx_lowering *l, uint64_t count, tx_numbers *out)

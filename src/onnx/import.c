@@ -1,32 +1,83 @@
-/* Walks a model's nodes, checks each against the operator table, and calls its lowering. */
+/* Walks the nodes of a segment, checks each against the operator table and calls its lowering; then lists
+ * what later segments need. */
 #include "onnx/import.h"
 
 #include "onnx/lowering.h"
+#include "onnx/narrow.h"
 
 /* Room for the optional inputs and outputs of any operator. */
-enum { FEWEST_SLOTS = 8 };
+enum { FEWEST_SLOTS = 16 };
+
+enum { MOST_HANDED_ELEMENTS = 16 };
 
 struct tx_importer {
     const tx_model *model;
+    tx_segment *segment;
     tx_graph *graph;
+    tx_admit_fn *admit;
+    void *context;
     tx_value **values; /* by definition */
+    bool has_stopped;  /* the failure being returned only means that the segment ends here */
     tx_error *err;
 };
 
+static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *node);
+
+static tx_status add_initializer(struct tx_importer *importer, const tx_onnx_tensor *tensor, tx_value **out)
+{
+    if (tensor->unsupported)
+        return tx_fail(importer->err, TX_UNSUPPORTED, "tensor '%s': %s", tensor->name, tensor->unsupported);
+    *out = tx_onnx_constant(importer->graph, tensor);
+    (*out)->name = tensor->name;
+    return TX_OK;
+}
+
+/* Gives NULL for a sequence or an empty optional. */
 static tx_status find_value(struct tx_importer *importer, const tx_onnx_definition *definition,
                             tx_value **out)
 {
     tx_value **value = &importer->values[definition->id];
-    const tx_onnx_tensor *tensor = definition->initializer;
-    if (!*value && tensor) {
-        if (tensor->unsupported)
-            return tx_fail(importer->err, TX_UNSUPPORTED, "tensor '%s': %s", tensor->name,
-                           tensor->unsupported);
-        *value = tx_graph_constant(importer->graph, &tensor->shape, tensor->data);
-        TX_TRY(tx_graph_status(importer->graph, importer->err));
-        (*value)->name = tensor->name;
-    }
+    if (!*value && definition->initializer)
+        TX_TRY(add_initializer(importer, definition->initializer, value));
+    else if (!*value && tx_onnx_is_constant(definition))
+        TX_TRY(lower_node(importer, definition->producer));
+    else if (!*value)
+        *value = importer->admit(importer->context, definition);
     *out = *value;
+    return tx_graph_status(importer->graph, importer->err);
+}
+
+/* ---- Nodes ---- */
+
+static tx_status stop_for_host(tx_lowering *l, tx_host_operation operation)
+{
+    l->importer->has_stopped = false;
+    TX_TRY(tx_describe_host_step(l, operation, &l->importer->segment->step));
+    l->importer->has_stopped = true;
+    return TX_UNSUPPORTED;
+}
+
+tx_status tx_lower_on_host(tx_lowering *l)
+{
+    return stop_for_host(l, (tx_host_operation)l->variant);
+}
+
+static tx_status find_inputs(tx_lowering *l)
+{
+    for (size_t i = 0; i < l->input_count; i++) {
+        const tx_onnx_definition *definition = l->node->inputs.at[i].definition;
+        if (!definition)
+            continue;
+        if (l->node->lowers->lower == tx_lower_on_host) { /* it needs to know only which are there */
+            l->in[i] = tx_graph_map(l->graph, TX_BOOL, &(tx_dims){ 0 }, tx_bool(l->pool, true));
+            continue;
+        }
+        TX_TRY(find_value(l->importer, definition, &l->in[i]));
+        if (!l->in[i] && l->node->lowers->lower == tx_lower_identity && l->output_count == 1)
+            return stop_for_host(l, TX_HOST_PASS);
+        if (!l->in[i])
+            return tx_refuse(l, "input '%s' must be a tensor", definition->name);
+    }
     return TX_OK;
 }
 
@@ -47,15 +98,35 @@ static tx_status keep_outputs(tx_lowering *l)
     return TX_OK;
 }
 
+static tx_status call_lowering(tx_lowering *l)
+{
+    const tx_operator *entry = l->node->lowers;
+    if (!l->in || !l->out)
+        return tx_fail_memory(l->err);
+    TX_TRY(find_inputs(l));
+    TX_TRY(tx_check_inputs(l, entry->inputs));
+    if (entry->most_outputs && l->output_count > (size_t)entry->most_outputs)
+        return tx_refuse(l, "it has %zu outputs, but gives at most %d", l->output_count, entry->most_outputs);
+
+    l->graph->origin = l->node->label;
+    tx_status status = entry->lower(l);
+    if (l->graph->lacks_contents && !l->node->constant_depth) {
+        l->importer->segment->step.operation = TX_HOST_NONE;
+        l->importer->has_stopped = true;
+    }
+    l->graph->lacks_contents = false;
+    TX_TRY(tx_lowering_status(l));
+    return status == TX_OK ? keep_outputs(l) : status;
+}
+
 static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *node)
 {
     tx_graph *graph = importer->graph;
-    const tx_operator *entry = node->lowers;
     tx_lowering l = {
         .graph = graph,
         .pool = graph->pool,
         .opset = importer->model->opset,
-        .variant = entry->variant,
+        .variant = node->lowers->variant,
         .in = TX_NEW(graph->arena, tx_value *, node->inputs.count + FEWEST_SLOTS),
         .out = TX_NEW(graph->arena, tx_value *, node->outputs.count + FEWEST_SLOTS),
         .input_count = node->inputs.count,
@@ -64,82 +135,159 @@ static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *no
         .importer = importer,
         .err = importer->err,
     };
-    if (!l.in || !l.out)
-        return tx_fail_memory(l.err);
-    for (size_t i = 0; i < l.input_count; i++)
-        if (node->inputs.at[i].definition)
-            TX_TRY(find_value(importer, node->inputs.at[i].definition, &l.in[i]));
-    TX_TRY(tx_check_inputs(&l, entry->inputs));
-    if (entry->most_outputs && l.output_count > (size_t)entry->most_outputs)
-        return tx_refuse(&l, "it has %zu outputs, but gives at most %d", l.output_count, entry->most_outputs);
-
-    graph->origin = node->label;
-    tx_status status = entry->lower(&l);
-    TX_TRY(tx_lowering_status(&l));
-    return status == TX_OK ? keep_outputs(&l) : status;
+    tx_status status = call_lowering(&l);
+    if (status != TX_OK)
+        tx_error_prefix(importer->err, "node '%s' (%s)", node->label, node->info.op_type);
+    return status;
 }
 
-static tx_status lower_nodes(struct tx_importer *importer, const tx_onnx_graph *source)
+/* Leaves `position` at the node that failed, or past the last. */
+static tx_status lower_nodes(struct tx_importer *importer, const tx_onnx_graph *source, size_t *position)
 {
-    for (size_t i = 0; i < source->nodes.count; i++) {
-        const tx_onnx_node *node = source->nodes.at[i];
-        tx_status status = node->needed ? lower_node(importer, node) : TX_OK;
-        if (status != TX_OK)
-            return tx_fail_within(importer->err, status, "node '%s' (%s)", node->label, node->info.op_type);
-    }
+    for (; *position < source->nodes.count; ++*position)
+        if (source->nodes.at[*position]->needed)
+            TX_TRY(lower_node(importer, source->nodes.at[*position]));
     return TX_OK;
 }
 
-/* Only the branch taken is lowered, under a guard if the condition depends on a size. */
+/* Only the branch taken is lowered, under a guard. If that branch is more than one segment, the host takes
+ * over. */
 tx_status tx_lower_if(tx_lowering *l)
 {
+    tx_host_step step;
     const tx_expr *condition;
+    TX_TRY(tx_describe_host_step(l, TX_HOST_IF, &step));
     TX_TRY(tx_host_scalar(l, 0, &condition));
-    const char *name = tx_holds(l->pool, condition) ? "then_branch" : "else_branch";
-    const tx_onnx_attribute *branch = tx_attribute(l, name);
-    if (!branch || !branch->graph)
-        return tx_refuse(l, "attribute %s must be a graph", name);
-    if (branch->graph->inputs.count > 0 || branch->graph->outputs.count != l->output_count)
-        return tx_refuse(l, "%s must have no inputs and %zu outputs", name, l->output_count);
-    TX_TRY(lower_nodes(l->importer, branch->graph));
-    for (size_t i = 0; i < l->output_count; i++)
-        TX_TRY(find_value(l->importer, branch->graph->outputs.at[i].definition, &l->out[i]));
-    return TX_OK;
+    const tx_onnx_graph *branch = tx_holds(l->pool, condition) ? step.body : step.otherwise;
+    size_t position = 0;
+    tx_status status = lower_nodes(l->importer, branch, &position);
+    bool needs_host = l->importer->has_stopped;
+    for (size_t i = 0; i < l->output_count && status == TX_OK; i++) {
+        status = find_value(l->importer, branch->outputs.at[i].definition, &l->out[i]);
+        needs_host |= status == TX_OK && !l->out[i];
+    }
+    return needs_host ? stop_for_host(l, TX_HOST_IF) : status;
 }
 
-static tx_status add_output(struct tx_importer *importer, const tx_onnx_use *output, tx_dtype declared)
+/* ---- Results ---- */
+
+static void add_output(struct tx_importer *importer, const tx_onnx_definition *definition, tx_value *value,
+                       size_t slot)
 {
+    importer->graph->origin = definition->producer ? definition->producer->label : definition->name;
+    tx_graph_output(importer->graph, definition->name, value);
+    (void)TX_APPEND(importer->graph->arena, &importer->segment->outputs, slot);
+}
+
+static tx_status add_model_output(struct tx_importer *importer, size_t index)
+{
+    const tx_model *model = importer->model;
+    const tx_onnx_definition *definition = model->graph->outputs.at[index].definition;
+    tx_dtype declared = model->graph->output_ports.at[index].shape.type;
     tx_value *value;
-    TX_TRY(find_value(importer, output->definition, &value));
+    TX_TRY(find_value(importer, definition, &value));
+    if (!value)
+        return tx_fail(importer->err, TX_UNSUPPORTED,
+                       "a model can give only tensors, not sequences or optionals");
     if (declared != TX_UNDEFINED && declared != value->type)
         return tx_fail(importer->err, TX_MALFORMED, "it is declared as %s, but computed as %s",
                        tx_dtype_name(declared), tx_dtype_name(value->type));
-    const tx_onnx_node *producer = output->definition->producer;
-    importer->graph->origin = producer ? producer->label : output->name;
-    tx_graph_output(importer->graph, output->name, value);
+    add_output(importer, definition, value, model->definition_count + index);
     return tx_graph_status(importer->graph, importer->err);
 }
 
-tx_status tx_model_import(const tx_model *model, tx_graph *graph, tx_error *err)
+static tx_status add_model_outputs(struct tx_importer *importer)
 {
-    const tx_onnx_graph *source = model->graph;
-    TX_TRY(tx_graph_status(graph, err));
-    TX_TRY(tx_model_check_operators(model, err));
-    if (graph->inputs.count != source->inputs.count)
-        return tx_fail(err, TX_MISUSE, "the model has %zu inputs, not %zu", source->inputs.count,
-                       graph->inputs.count);
-    struct tx_importer importer = { model, graph, TX_NEW(graph->arena, tx_value *, model->definition_count),
-                                    err };
-    if (!importer.values)
-        return tx_fail_memory(err);
-    for (size_t i = 0; i < source->inputs.count; i++)
-        importer.values[source->inputs.at[i].definition->id] = graph->inputs.at[i];
-    TX_TRY(lower_nodes(&importer, source));
-    for (size_t i = 0; i < source->outputs.count; i++) {
-        tx_status status =
-            add_output(&importer, &source->outputs.at[i], source->output_ports.at[i].shape.type);
+    const tx_onnx_uses *outputs = &importer->model->graph->outputs;
+    for (size_t i = 0; i < outputs->count; i++) {
+        tx_status status = add_model_output(importer, i);
         if (status != TX_OK)
-            return tx_fail_within(err, status, "output '%s'", source->outputs.at[i].name);
+            return tx_fail_within(importer->err, status, "output '%s'", outputs->at[i].name);
     }
     return TX_OK;
+}
+
+/* The elements of a small tensor that is made of constants and symbols; else NULL. */
+static const tx_expr *const *known_elements(tx_graph *graph, const tx_value *value)
+{
+    const tx_expr *count = tx_dims_product(graph->pool, &value->shape);
+    if (count->op != TX_OP_CONST || count->value.i > MOST_HANDED_ELEMENTS)
+        return NULL;
+    const tx_expr **elements = TX_NEW(graph->arena, const tx_expr *, (size_t)count->value.i);
+    for (int64_t i = 0; elements && i < count->value.i; i++) {
+        tx_dims index = tx_unflatten(graph->pool, tx_int(graph->pool, i), &value->shape);
+        elements[i] = tx_graph_load(graph, value, &index);
+        if (!tx_is_size(elements[i]))
+            return NULL;
+    }
+    return elements;
+}
+
+static tx_status add_result(struct tx_importer *importer, const tx_onnx_definition *definition)
+{
+    tx_segment *segment = importer->segment;
+    for (size_t i = 0; i < segment->outputs.count; i++)
+        if (segment->outputs.at[i] == definition->id)
+            return TX_OK;
+    tx_value *value;
+    TX_TRY(find_value(importer, definition, &value));
+    tx_handover handover = { .slot = definition->id, .value = value };
+    if (value->kind == TX_VALUE_INPUT)
+        handover.same_as = segment->inputs.at[value->port];
+    else
+        handover.elements = known_elements(importer->graph, value);
+    if (value->kind == TX_VALUE_INPUT || handover.elements)
+        (void)TX_APPEND(importer->graph->arena, &segment->handovers, handover);
+    else
+        add_output(importer, definition, value, definition->id);
+    return tx_graph_status(importer->graph, importer->err);
+}
+
+/* The host reads slots alone, so constants that it uses are put there too. */
+static tx_status add_constants(struct tx_importer *importer, const tx_onnx_uses *uses)
+{
+    for (size_t i = 0; i < uses->count; i++)
+        if (uses->at[i].definition && tx_onnx_is_constant(uses->at[i].definition))
+            TX_TRY(add_result(importer, uses->at[i].definition));
+    return TX_OK;
+}
+
+static tx_status add_results(struct tx_importer *importer)
+{
+    const tx_segment *segment = importer->segment;
+    const tx_onnx_graph *source = segment->source;
+    if (source == importer->model->graph && segment->end == source->nodes.count)
+        return add_model_outputs(importer);
+    for (size_t i = segment->first; i < segment->end; i++) {
+        const tx_onnx_node *node = source->nodes.at[i];
+        for (size_t k = 0; k < node->outputs.count && !node->constant_depth; k++) {
+            const tx_onnx_definition *definition = node->outputs.at[k].definition;
+            if (definition && definition->needed && definition->last_read >= segment->end)
+                TX_TRY(add_result(importer, definition));
+        }
+    }
+    if (segment->end == source->nodes.count)
+        return add_constants(importer, &source->outputs);
+    return segment->step.operation == TX_HOST_NONE ? TX_OK
+                                                   : add_constants(importer, &segment->step.node->inputs);
+}
+
+tx_status tx_model_import(const tx_model *model, tx_segment *segment, tx_graph *graph, tx_admit_fn *admit,
+                          void *context, tx_error *err)
+{
+    struct tx_importer importer = { .model = model,
+                                    .segment = segment,
+                                    .graph = graph,
+                                    .admit = admit,
+                                    .context = context,
+                                    .values = TX_NEW(graph->arena, tx_value *, model->definition_count),
+                                    .err = err };
+    if (!importer.values)
+        return tx_fail_memory(err);
+    segment->end = segment->first;
+    tx_status status = lower_nodes(&importer, segment->source, &segment->end);
+    bool goes_on = segment->end > segment->first || segment->step.operation != TX_HOST_NONE;
+    if (status != TX_OK && !(importer.has_stopped && goes_on))
+        return status;
+    return add_results(&importer);
 }

@@ -1,9 +1,12 @@
 /* Resolves the names in a model, puts producers before their readers, and marks what the outputs need. */
 #include "base/hash.h"
 #include "base/integer.h"
-#include "onnx/model.h"
+#include "onnx/flow.h"
 
 #include <string.h>
+
+/* Constants are lowered on demand, by recursion. */
+enum { MAX_CONSTANT_DEPTH = 64 };
 
 /* The names of one graph, in a hash table that is never more than half full. */
 typedef struct name_scope {
@@ -73,10 +76,12 @@ static tx_onnx_definition *resolve(name_scope *scope, const char *name)
         tx_onnx_definition *definition = *find_slot(scope, name);
         if (!definition)
             continue;
-        if (scope->reader)
+        if (scope->reader) {
             (void)TX_APPEND(&scope->loader->model->arena, &scope->reader->reads, definition);
-        else
+        } else {
             definition->needed = true;
+            definition->last_read = SIZE_MAX;
+        }
         return definition;
     }
     return NULL;
@@ -153,8 +158,37 @@ static void mark_needed(tx_onnx_graph *graph)
         tx_onnx_node *node = graph->nodes.at[i];
         for (size_t k = 0; k < node->outputs.count; k++)
             node->needed |= node->outputs.at[k].definition && node->outputs.at[k].definition->needed;
-        for (size_t k = 0; node->needed && k < node->reads.count; k++)
-            node->reads.at[k]->needed = true;
+        for (size_t k = 0; node->needed && k < node->reads.count; k++) {
+            tx_onnx_definition *read = node->reads.at[k];
+            read->last_read = read->needed ? read->last_read : i;
+            read->needed = true;
+        }
+    }
+}
+
+static uint32_t constant_depth(const tx_onnx_node *node)
+{
+    if (!node->lowers || tx_node_is_flow(node))
+        return 0;
+    uint32_t depth = 1;
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        const tx_onnx_definition *input = node->inputs.at[i].definition;
+        if (input && !tx_onnx_is_constant(input))
+            return 0;
+        if (input && input->producer && input->producer->constant_depth >= depth)
+            depth = input->producer->constant_depth + 1;
+    }
+    return depth <= MAX_CONSTANT_DEPTH ? depth : 0;
+}
+
+static void mark_constants(const tx_onnx_graph *graph)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        tx_onnx_node *node = graph->nodes.at[i];
+        node->constant_depth = constant_depth(node);
+        for (size_t k = 0; k < node->attributes.count; k++)
+            if (node->attributes.at[k].graph)
+                mark_constants(node->attributes.at[k].graph);
     }
 }
 
@@ -186,4 +220,6 @@ void tx_onnx_link(tx_onnx_loader *loader)
     if (loader->model->graph->output_ports.count == 0)
         tx_wire_fail(&loader->wire, TX_MALFORMED, "the graph has no outputs");
     link_graph(loader, loader->model->graph, NULL);
+    if (tx_onnx_loader_ok(loader))
+        mark_constants(loader->model->graph);
 }

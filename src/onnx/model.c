@@ -45,14 +45,7 @@ static tx_status load(tx_model *model, tx_bytes bytes, const char *data_dir, tx_
     tx_onnx_parse(&loader, bytes);
     if (tx_onnx_loader_ok(&loader))
         tx_onnx_link(&loader);
-    if (!tx_onnx_loader_ok(&loader))
-        return loader.wire.status;
-    for (size_t i = 0; i < model->nodes.count; i++) {
-        tx_onnx_node *node = model->nodes.at[i];
-        node->lowers = tx_operator_find(node->info.op_type);
-        node->info.supported = node->lowers && model->opset >= node->lowers->since;
-    }
-    return TX_OK;
+    return tx_onnx_loader_ok(&loader) ? TX_OK : loader.wire.status;
 }
 
 static tx_status load_path(tx_model *model, const char *path, tx_error *err)
@@ -156,7 +149,7 @@ tx_status tx_model_check_operators(const tx_model *model, tx_error *err)
             tx_error_set(err, "the operator is supported from opset %d, but the model uses opset %" PRId64,
                          node->lowers->since, model->opset);
         else
-            tx_error_set(err, "the operator is not supported");
+            tx_error_set(err, "%s", tx_operator_refusal(node->info.op_type));
         return tx_fail_within(err, TX_UNSUPPORTED, "node '%s' (%s)", node->label, node->info.op_type);
     }
     return TX_OK;

@@ -23,6 +23,7 @@ typedef struct {
     TX_LIST(int64_t) ints;
     TX_LIST(float) floats;
     const char *text;
+    TX_LIST(const char *) texts;
     tx_onnx_tensor *tensor;
     tx_onnx_graph *graph;
 } tx_onnx_attribute;
@@ -33,7 +34,8 @@ typedef struct {
     size_t id; /* unique in the model, below its definition_count */
     const tx_onnx_tensor *initializer;
     tx_onnx_node *producer;
-    bool needed; /* by an output of its graph */
+    bool needed;      /* by an output of its graph */
+    size_t last_read; /* the position of its last needed reader; SIZE_MAX if it is an output */
 } tx_onnx_definition;
 
 typedef struct {
@@ -52,9 +54,16 @@ struct tx_onnx_node {
     size_t reads_visited;                /* while sorting */
     enum { TX_UNSORTED, TX_SORTING, TX_SORTED } mark;
     bool needed;
+    uint32_t constant_depth; /* if it reads only constants, the longest chain of nodes behind it; else 0 */
 };
 
 typedef TX_LIST(tx_port_info) tx_onnx_ports;
+
+/* A constant is never passed between segments: each lowers it again. */
+static inline bool tx_onnx_is_constant(const tx_onnx_definition *definition)
+{
+    return definition->initializer || (definition->producer && definition->producer->constant_depth);
+}
 
 struct tx_onnx_graph {
     TX_LIST(tx_onnx_node *) nodes; /* producers first, once linked */
@@ -79,9 +88,16 @@ struct tx_model {
 };
 
 typedef struct {
+    const char *op_type; /* as in a node that calls it */
+    tx_bytes overload, message;
+} tx_onnx_function;
+
+typedef struct {
     tx_wire wire;
     tx_model *model;
     const char *data_dir; /* NULL if external data is refused */
+    TX_LIST(tx_onnx_function) functions;
+    size_t calls, expanded_nodes;
 } tx_onnx_loader;
 
 /* Turns a failed allocation into the loader's failure. Returns whether all is well so far. */
@@ -99,7 +115,7 @@ tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message);
 /* Reads a ModelProto. */
 void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);
 
-/* Resolves names, sorts the nodes and marks those that are needed. */
+/* Resolves names, sorts the nodes and marks those that are needed or constant. */
 void tx_onnx_link(tx_onnx_loader *loader);
 
 #endif

@@ -1,8 +1,9 @@
-/* Reads a ModelProto and the messages inside it. Fields that do not affect inference are skipped. */
+/* Reads a ModelProto and the messages inside it. Fields that do not affect inference are skipped.
+ * A call of one of the model's functions is replaced by its body as it is read. */
 #include "base/dtype.h"
-#include "onnx/model.h"
+#include "onnx/flow.h"
 
-enum { MODEL_GRAPH = 7, MODEL_OPSET = 8 };
+enum { MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE = 15 };
 enum {
@@ -11,7 +12,18 @@ enum {
     NODE_NAME = 3,
     NODE_OP_TYPE = 4,
     NODE_ATTRIBUTE = 5,
-    NODE_DOMAIN = 7
+    NODE_DOMAIN = 7,
+    NODE_OVERLOAD = 8
+};
+enum {
+    FUNCTION_NAME = 1,
+    FUNCTION_INPUT = 4,
+    FUNCTION_OUTPUT = 5,
+    FUNCTION_NODE = 7,
+    FUNCTION_OPSET = 9,
+    FUNCTION_DOMAIN = 10,
+    FUNCTION_DEFAULT = 11,
+    FUNCTION_OVERLOAD = 13
 };
 enum {
     ATTRIBUTE_NAME = 1,
@@ -22,11 +34,24 @@ enum {
     ATTRIBUTE_GRAPH = 6,
     ATTRIBUTE_FLOATS = 7,
     ATTRIBUTE_INTS = 8,
-    ATTRIBUTE_KIND = 20
+    ATTRIBUTE_TEXTS = 9,
+    ATTRIBUTE_KIND = 20,
+    ATTRIBUTE_REFERENCE = 21
 };
 enum { KIND_FLOAT = 1, KIND_INT = 2 };
 enum { PORT_NAME = 1, PORT_TYPE = 2, TYPE_TENSOR = 1, TENSOR_ELEMENT = 1, TENSOR_SHAPE = 2 };
 enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2, SPARSE_VALUES = 1 };
+
+/* Functions that call each other twice over double the model at each level. */
+enum { MAX_EXPANDED_NODES = 1 << 19 };
+
+/* The call of a function whose body is being read. */
+typedef struct call {
+    const struct call *caller; /* NULL in the model's own graphs */
+    tx_bytes node, function;
+    const char *label;
+    size_t number; /* sets its names apart from those of every other call */
+} call;
 
 /* A failure shows in the arena, where tx_onnx_loader_ok finds it. */
 #define APPEND(loader, list, item) (void)TX_APPEND(&(loader)->model->arena, list, item)
@@ -111,18 +136,87 @@ static tx_port_info parse_port(tx_onnx_loader *loader, tx_bytes message)
     return port;
 }
 
-static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, int depth);
+/* ---- Names and attributes within a function ---- */
 
-static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes message, int depth)
+static bool same_bytes(tx_bytes a, tx_bytes b)
 {
-    tx_onnx_attribute attribute = { .name = "" };
+    return a.left == b.left && (a.left == 0 || memcmp(a.at, b.at, a.left) == 0);
+}
+
+/* Takes fields up to the next with this number. */
+static bool next_member(tx_onnx_loader *loader, tx_bytes *message, uint32_t number, tx_bytes *out)
+{
+    for (tx_field field; next_field(loader, message, &field);) {
+        if (field.number == number) {
+            *out = payload(loader, &field);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether `name` is among the function's `formals`. If so, gives the caller's name for it, which may be
+ * empty. */
+static bool find_actual(tx_onnx_loader *loader, const call *in, uint32_t formals, uint32_t actuals,
+                        tx_bytes name, tx_bytes *out)
+{
+    tx_bytes function = in->function, node = in->node;
+    for (tx_bytes formal; next_member(loader, &function, formals, &formal);) {
+        if (!next_member(loader, &node, actuals, out))
+            *out = (tx_bytes){ 0 };
+        if (same_bytes(formal, name))
+            return true;
+    }
+    return false;
+}
+
+static const char *tensor_name(tx_onnx_loader *loader, const call *in, tx_bytes name)
+{
+    if (!in || name.left == 0)
+        return tx_onnx_copy_text(loader, name);
+    tx_bytes actual;
+    if (find_actual(loader, in, FUNCTION_INPUT, NODE_INPUT, name, &actual) ||
+        (find_actual(loader, in, FUNCTION_OUTPUT, NODE_OUTPUT, name, &actual) && actual.left))
+        return tensor_name(loader, in->caller, actual);
+    return tx_arena_format(&loader->model->arena, "%s (call %zu)", tx_onnx_copy_text(loader, name),
+                           in->number);
+}
+
+static bool find_attribute(tx_onnx_loader *loader, tx_bytes message, uint32_t number, tx_bytes name,
+                           tx_bytes *out)
+{
+    while (next_member(loader, &message, number, out))
+        if (same_bytes(member(loader, *out, ATTRIBUTE_NAME), name))
+            return true;
+    return false;
+}
+
+/* Follows an attribute that refers to one of its function's. False if that has no value. */
+static bool follow_reference(tx_onnx_loader *loader, const call **in, tx_bytes *attribute)
+{
+    const call *own = *in;
+    tx_bytes name = own ? member(loader, *attribute, ATTRIBUTE_REFERENCE) : (tx_bytes){ 0 };
+    if (name.left == 0)
+        return true;
+    *in = own->caller;
+    if (find_attribute(loader, own->node, NODE_ATTRIBUTE, name, attribute) &&
+        follow_reference(loader, in, attribute))
+        return true;
+    *in = own;
+    return find_attribute(loader, own->function, FUNCTION_DEFAULT, name, attribute);
+}
+
+/* ---- Nodes and graphs ---- */
+
+static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, const call *in, int depth);
+
+static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes message, const call *in, int depth)
+{
+    tx_onnx_attribute attribute = { 0 };
     int64_t kind = 0;
     uint64_t number;
     for (tx_field field; next_field(loader, &message, &field);) {
         switch (field.number) {
-        case ATTRIBUTE_NAME:
-            attribute.name = text(loader, &field);
-            break;
         case ATTRIBUTE_FLOAT:
         case ATTRIBUTE_FLOATS:
             while (tx_wire_next_number(&loader->wire, &field, TX_WIRE_FIXED32, &number))
@@ -136,11 +230,14 @@ static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes messag
         case ATTRIBUTE_TEXT:
             attribute.text = text(loader, &field);
             break;
+        case ATTRIBUTE_TEXTS:
+            APPEND(loader, &attribute.texts, text(loader, &field));
+            break;
         case ATTRIBUTE_TENSOR:
             attribute.tensor = tx_onnx_parse_tensor(loader, payload(loader, &field));
             break;
         case ATTRIBUTE_GRAPH:
-            attribute.graph = parse_graph(loader, payload(loader, &field), depth + 1);
+            attribute.graph = parse_graph(loader, payload(loader, &field), in, depth + 1);
             break;
         case ATTRIBUTE_KIND:
             kind = tx_wire_int(&loader->wire, &field);
@@ -157,34 +254,84 @@ static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes messag
     return attribute;
 }
 
-static tx_onnx_node *parse_node(tx_onnx_loader *loader, tx_bytes message, int depth)
+static void add_attribute(tx_onnx_loader *loader, tx_onnx_node *node, tx_bytes message, const call *in,
+                          int depth)
 {
-    tx_model *model = loader->model;
-    size_t index = model->nodes.count;
-    tx_onnx_node *node = TX_NEW(&model->arena, tx_onnx_node, 1);
-    if (!node)
-        return NULL;
-    APPEND(loader, &model->nodes, node);
+    const char *name = text_member(loader, message, ATTRIBUTE_NAME);
+    if (!follow_reference(loader, &in, &message))
+        return;
+    tx_onnx_attribute attribute = parse_attribute(loader, message, in, depth);
+    attribute.name = name;
+    APPEND(loader, &node->attributes, attribute);
+}
 
+static void name_node(tx_onnx_loader *loader, tx_onnx_node *node, tx_bytes message, const call *in)
+{
+    tx_arena *arena = &loader->model->arena;
     const char *name = text_member(loader, message, NODE_NAME);
     const char *op_type = text_member(loader, message, NODE_OP_TYPE);
     const char *domain = text_member(loader, message, NODE_DOMAIN);
     if (!is_default_domain(domain))
-        op_type = tx_arena_format(&model->arena, "%s.%s", domain, op_type);
+        op_type = tx_arena_format(arena, "%s.%s", domain, op_type);
     node->info = (tx_node_info){ .name = name, .op_type = op_type };
-    node->label = name[0] ? name : tx_arena_format(&model->arena, "%s#%zu", op_type, index);
+    node->label = name[0] ? name : tx_arena_format(arena, "%s#%zu", op_type, loader->model->nodes.count);
+    if (in)
+        node->label = tx_arena_format(arena, "%.200s/%s", in->label, node->label);
+}
 
+/* The function that a node calls. Its address is NULL if there is none. */
+static tx_bytes find_function(tx_onnx_loader *loader, const tx_onnx_node *node, tx_bytes message)
+{
+    for (size_t i = 0; i < loader->functions.count; i++) {
+        const tx_onnx_function *function = &loader->functions.at[i];
+        if (strcmp(function->op_type, node->info.op_type) == 0 &&
+            same_bytes(function->overload, member(loader, message, NODE_OVERLOAD)))
+            return function->message;
+    }
+    return (tx_bytes){ 0 };
+}
+
+static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes message, const call *in,
+                       int depth);
+
+static void expand_call(tx_onnx_loader *loader, tx_onnx_graph *graph, const call *in, int depth)
+{
+    if (depth > TX_MAX_GRAPH_DEPTH)
+        tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "node '%.100s': functions are nested more than %d deep",
+                     in->label, TX_MAX_GRAPH_DEPTH);
+    for (tx_bytes function = in->function, node; next_member(loader, &function, FUNCTION_NODE, &node);)
+        parse_node(loader, graph, node, in, depth);
+}
+
+static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes message, const call *in,
+                       int depth)
+{
+    tx_model *model = loader->model;
+    if (in && ++loader->expanded_nodes > MAX_EXPANDED_NODES)
+        tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "its functions expand to more than %d nodes",
+                     MAX_EXPANDED_NODES);
+    tx_onnx_node *node = TX_NEW(&model->arena, tx_onnx_node, 1);
+    if (!node)
+        return;
+    name_node(loader, node, message, in);
+    tx_bytes function = find_function(loader, node, message);
+    if (function.at) {
+        expand_call(loader, graph, &(call){ in, message, function, node->label, ++loader->calls }, depth + 1);
+        return;
+    }
+    APPEND(loader, &model->nodes, node);
     for (tx_field field; next_field(loader, &message, &field);) {
         if (field.number == NODE_INPUT || field.number == NODE_OUTPUT) {
             tx_onnx_uses *uses = field.number == NODE_INPUT ? &node->inputs : &node->outputs;
-            tx_onnx_use use = { .name = text(loader, &field) };
+            tx_onnx_use use = { .name = tensor_name(loader, in, payload(loader, &field)) };
             APPEND(loader, uses, use);
         } else if (field.number == NODE_ATTRIBUTE) {
-            tx_onnx_attribute attribute = parse_attribute(loader, payload(loader, &field), depth);
-            APPEND(loader, &node->attributes, attribute);
+            add_attribute(loader, node, payload(loader, &field), in, depth);
         }
     }
-    return node;
+    node->lowers = tx_operator_find(node->info.op_type);
+    node->info.supported = node->lowers && model->opset >= node->lowers->since;
+    tx_onnx_add_node(model, graph, node);
 }
 
 static tx_onnx_tensor *parse_sparse_tensor(tx_onnx_loader *loader, tx_bytes message)
@@ -195,7 +342,12 @@ static tx_onnx_tensor *parse_sparse_tensor(tx_onnx_loader *loader, tx_bytes mess
     return values;
 }
 
-static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, int depth)
+static const char *renamed(tx_onnx_loader *loader, const call *in, const char *name)
+{
+    return in ? tensor_name(loader, in, (tx_bytes){ (const uint8_t *)name, strlen(name) }) : name;
+}
+
+static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, const call *in, int depth)
 {
     if (depth > TX_MAX_GRAPH_DEPTH)
         tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "subgraphs are nested more than %d deep",
@@ -203,37 +355,56 @@ static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, int 
     tx_onnx_graph *graph = TX_NEW(&loader->model->arena, tx_onnx_graph, 1);
     for (tx_field field; graph && next_field(loader, &message, &field);) {
         if (field.number == GRAPH_NODE) {
-            tx_onnx_node *node = parse_node(loader, payload(loader, &field), depth);
-            APPEND(loader, &graph->nodes, node);
+            parse_node(loader, graph, payload(loader, &field), in, depth);
         } else if (field.number == GRAPH_INITIALIZER || field.number == GRAPH_SPARSE) {
             tx_bytes bytes = payload(loader, &field);
             tx_onnx_tensor *tensor = field.number == GRAPH_SPARSE ? parse_sparse_tensor(loader, bytes)
                                                                   : tx_onnx_parse_tensor(loader, bytes);
+            if (tensor)
+                tensor->name = renamed(loader, in, tensor->name);
             APPEND(loader, &graph->initializers, tensor);
         } else if (field.number == GRAPH_INPUT || field.number == GRAPH_OUTPUT) {
             tx_onnx_ports *ports = field.number == GRAPH_INPUT ? &graph->input_ports : &graph->output_ports;
             tx_port_info port = parse_port(loader, payload(loader, &field));
+            port.name = renamed(loader, in, port.name);
             APPEND(loader, ports, port);
         }
     }
     return graph;
 }
 
+/* Notes the version of ONNX's own operators, if the message names it. Returns whether it names any set. */
+static bool parse_opsets(tx_onnx_loader *loader, tx_bytes message, uint32_t number)
+{
+    bool has_opsets = false;
+    for (tx_bytes opset; next_member(loader, &message, number, &opset); has_opsets = true)
+        if (is_default_domain(text_member(loader, opset, OPSET_DOMAIN)))
+            loader->model->opset = int_member(loader, opset, OPSET_VERSION, 0);
+    return has_opsets;
+}
+
+static void list_functions(tx_onnx_loader *loader, tx_bytes model)
+{
+    for (tx_bytes message; next_member(loader, &model, MODEL_FUNCTION, &message);) {
+        const char *name = text_member(loader, message, FUNCTION_NAME);
+        const char *domain = text_member(loader, message, FUNCTION_DOMAIN);
+        tx_onnx_function function = { is_default_domain(domain)
+                                          ? name
+                                          : tx_arena_format(&loader->model->arena, "%s.%s", domain, name),
+                                      member(loader, message, FUNCTION_OVERLOAD), message };
+        APPEND(loader, &loader->functions, function);
+        if (loader->model->opset == 0) /* a graph that only makes calls need not name ONNX's operators */
+            (void)parse_opsets(loader, message, FUNCTION_OPSET);
+    }
+}
+
 void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message)
 {
-    tx_model *model = loader->model;
     tx_bytes graph = member(loader, message, MODEL_GRAPH);
-    bool has_opsets = false;
-    for (tx_field field; next_field(loader, &message, &field);) {
-        if (field.number != MODEL_OPSET)
-            continue;
-        tx_bytes opset = payload(loader, &field);
-        has_opsets = true;
-        if (is_default_domain(text_member(loader, opset, OPSET_DOMAIN)))
-            model->opset = int_member(loader, opset, OPSET_VERSION, 0);
-    }
+    bool has_opsets = parse_opsets(loader, message, MODEL_OPSET);
     if (!graph.at || !has_opsets)
         tx_wire_fail(&loader->wire, TX_MALFORMED, "it has no %s: the data is truncated or not an ONNX model",
                      graph.at ? "operator set" : "graph");
-    model->graph = parse_graph(loader, graph, 0);
+    list_functions(loader, message);
+    loader->model->graph = parse_graph(loader, graph, NULL, 0);
 }

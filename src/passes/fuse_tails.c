@@ -112,7 +112,8 @@ static bool try_anchor(fusion *f, tx_node *map, const tx_expr *load)
         if (is_needed(f, anchor->stores[i].value))
             kept[count++] = anchor->stores[i];
     }
-    if ((must_move && is_read) || count == TX_MAX_STORES || !tx_can_share_kernel(f->graph, anchor, map) ||
+    if ((must_move && is_read) || tx_node_is_serial(anchor) || count == TX_MAX_STORES ||
+        !tx_can_share_kernel(f->graph, anchor, map) ||
         !translate(f->graph, map, anchor, load, &kept[count++]))
         return false;
 

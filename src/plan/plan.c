@@ -1,61 +1,16 @@
-/* Makes a plan: imports the model for the given shapes, runs the passes, and generates a launch for each
+/* Makes a plan: imports a segment for the given shapes, runs the passes, and generates a launch for each
  * node. */
 #include "plan/plan.h"
 
 #include "base/dtype.h"
 #include "codegen/print.h"
 #include "kernels/kernels.h"
-#include "onnx/import.h"
 #include "passes/passes.h"
 #include "plan/chains.h"
 
 #include <stdlib.h>
 
 extern const char tx_cl_tensor_core[];
-
-/* A symbol's range is one of [2, 64], [65, 512], [513, 4096] and so on. That bounds indices, and lets kernels
- * be chosen again when a size has changed a great deal. Sizes 0 and 1 stay constants, since they change what
- * operators mean. */
-enum { SMALLEST_SYMBOL = 2, FIRST_RANGE = 64, RANGE_GROWTH = 8, LARGEST_SYMBOL = 1 << 30 };
-
-typedef struct {
-    const tx_expr *at[TX_MAX_SYMBOLS];
-    uint32_t count;
-} symbol_table;
-
-/* Equal sizes share a symbol: they usually are the same thing, and the plan is refused for inputs where they
- * differ. */
-static const tx_expr *dimension(tx_plan *plan, symbol_table *symbols, int64_t size, bool varies)
-{
-    tx_pool *pool = plan->graph->pool;
-    if (!varies || size < SMALLEST_SYMBOL || size > LARGEST_SYMBOL)
-        return tx_int(pool, size);
-    for (uint32_t i = 0; i < symbols->count; i++)
-        if (plan->hints[i] == size)
-            return symbols->at[i];
-    if (symbols->count == TX_MAX_SYMBOLS)
-        return tx_int(pool, size);
-    int64_t lo = SMALLEST_SYMBOL, hi = FIRST_RANGE;
-    for (; hi < size; hi *= RANGE_GROWTH)
-        lo = hi + 1;
-    plan->hints[symbols->count] = size;
-    return symbols->at[symbols->count++] = tx_symbol(pool, size, lo, hi);
-}
-
-static tx_status add_inputs(tx_plan *plan, const tx_plan_request *request, tx_error *err)
-{
-    symbol_table symbols = { 0 };
-    for (size_t i = 0; i < tx_model_input_count(request->model); i++) {
-        const tx_shape *shape = &request->inputs[i];
-        TX_TRY(tx_model_check_input(request->model, i, shape, err));
-        tx_dims dims = { .rank = shape->rank };
-        for (uint32_t axis = 0; axis < shape->rank; axis++)
-            dims.at[axis] = dimension(plan, &symbols, shape->dims[axis],
-                                      request->varying && request->varying[i] >> axis & 1);
-        tx_graph_input(plan->graph, tx_model_input(request->model, i)->name, shape->type, &dims);
-    }
-    return tx_graph_status(plan->graph, err);
-}
 
 static tx_block describe_block(tx_pool *pool, const tx_value *value)
 {
@@ -238,8 +193,7 @@ static tx_status compile(tx_plan *plan, const tx_plan_request *request, tx_error
     plan->graph = tx_graph_create(&plan->arena);
     if (!plan->graph)
         return tx_fail_memory(err);
-    TX_TRY(add_inputs(plan, request, err));
-    TX_TRY(tx_model_import(request->model, plan->graph, err));
+    TX_TRY(tx_plan_import(plan, request, err));
     TX_TRY(tx_optimize(plan->graph, &(tx_pass_options){ &plan->target, plan->precision, request->storage },
                        err));
     TX_TRY(add_launches(plan, request, err));
@@ -270,28 +224,8 @@ void tx_plan_destroy(tx_plan *plan)
     free(plan);
 }
 
-bool tx_plan_accepts(const tx_plan *plan, const tx_shape *inputs, int64_t symbols[TX_MAX_SYMBOLS])
+tx_shape tx_value_shape(const tx_value *value, const int64_t *symbols)
 {
-    memset(symbols, 0, TX_MAX_SYMBOLS * sizeof *symbols);
-    for (size_t i = 0; i < plan->graph->inputs.count; i++) {
-        const tx_value *input = plan->graph->inputs.at[i];
-        if (inputs[i].type != input->type || inputs[i].rank != input->shape.rank)
-            return false;
-        for (uint32_t axis = 0; axis < inputs[i].rank; axis++) {
-            const tx_expr *dim = input->shape.at[axis];
-            if (dim->op == TX_OP_SYMBOL && symbols[dim->value.i] == 0)
-                symbols[dim->value.i] = inputs[i].dims[axis];
-            int64_t size = tx_evaluate(dim, symbols).i;
-            if (size != inputs[i].dims[axis] || size < dim->lo)
-                return false;
-        }
-    }
-    return tx_guards_hold(plan->graph->pool, symbols);
-}
-
-tx_shape tx_plan_output_shape(const tx_plan *plan, size_t output, const int64_t *symbols)
-{
-    const tx_value *value = plan->graph->outputs.at[output];
     tx_shape shape = { .type = value->type, .rank = value->shape.rank };
     for (uint32_t axis = 0; axis < shape.rank && axis < TX_MAX_RANK; axis++)
         shape.dims[axis] = tx_evaluate(value->shape.at[axis], symbols).i;

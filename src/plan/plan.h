@@ -1,9 +1,9 @@
-/* A plan: the kernels, launches and memory that run a model for a family of input shapes. Making one calls no
- * OpenCL function, and the same request always gives the same plan. */
+/* A plan: the kernels, launches and memory that run a segment of a model for a family of input shapes. Making
+ * one calls no OpenCL function, and the same request always gives the same plan. */
 #ifndef TX_PLAN_PLAN_H
 #define TX_PLAN_PLAN_H
 
-#include "graph/graph.h"
+#include "onnx/import.h"
 #include "target/target.h"
 
 /* Every buffer that a kernel sees starts on a multiple of TX_BLOCK_ALIGNMENT, and may be read up to the next
@@ -73,9 +73,29 @@ typedef struct {
 typedef const char *tx_choice_fn(void *context, uint64_t problem);
 
 typedef struct {
+    tx_shape shape;  /* of type TX_UNDEFINED for a sequence or an empty optional */
+    uint8_t varying; /* a bit for each axis to keep symbolic */
+    bool is_sizes;   /* a few integers that the host has computed from shapes */
+} tx_outline;
+
+typedef struct {
+    tx_scalar value;
+    bool varies;
+} tx_element;
+
+/* What the slots hold when a segment starts. Asking for an element may wait for the device. */
+typedef struct {
+    tx_outline (*outline)(void *context, size_t slot);
+    tx_status (*element)(void *context, size_t slot, int64_t position, tx_element *out, tx_error *err);
+    void *context;
+} tx_surroundings;
+
+typedef struct {
     const tx_model *model;
-    const tx_shape *inputs;
-    const uint8_t *varying; /* for each input, a bit for each axis to keep symbolic; NULL: none */
+    const tx_onnx_graph *source; /* the segment starts at node `first` of this graph */
+    size_t first;
+    tx_surroundings surroundings;
+    bool is_exact; /* make no symbols, whatever varies */
     tx_target target;
     tx_precision precision;
     tx_storage storage;
@@ -83,9 +103,20 @@ typedef struct {
     void *choice_context;
 } tx_plan_request;
 
+/* What a plan supposes of a slot: its shape or, if `element` is not NULL, one of its elements. */
+typedef struct {
+    size_t slot;
+    const tx_value *like;
+    int64_t position;
+    const tx_expr *element;
+} tx_premise;
+
 typedef struct {
     tx_arena arena;
     tx_graph *graph;
+    tx_segment segment;
+    TX_LIST(tx_premise) premises;
+    bool reads_contents; /* some premise is about an element */
     tx_target target;
     tx_precision precision;
     const char *prelude;
@@ -99,10 +130,14 @@ typedef struct {
 tx_status tx_plan_create(const tx_plan_request *request, tx_plan **out, tx_error *err);
 void tx_plan_destroy(tx_plan *plan);
 
-/* Whether the plan serves these inputs; if so, fills `symbols` for tx_evaluate. Allocates nothing. */
-bool tx_plan_accepts(const tx_plan *plan, const tx_shape *inputs, int64_t symbols[TX_MAX_SYMBOLS]);
+/* The first step of making a plan: its segment, its graph and its premises. */
+tx_status tx_plan_import(tx_plan *plan, const tx_plan_request *request, tx_error *err);
 
-tx_shape tx_plan_output_shape(const tx_plan *plan, size_t output, const int64_t *symbols);
+/* Whether the plan serves what the slots now hold; if so, fills `symbols` for tx_evaluate. */
+bool tx_plan_accepts(const tx_plan *plan, const tx_surroundings *surroundings,
+                     int64_t symbols[TX_MAX_SYMBOLS]);
+
+tx_shape tx_value_shape(const tx_value *value, const int64_t *symbols);
 
 /* Another candidate for a launch. It reads and writes the same activations, and may append constant,
  * workspace and counter blocks to the plan. To adopt it, store it in `launches`. */

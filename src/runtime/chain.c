@@ -94,10 +94,12 @@ static tx_status set_arguments(const builder *b, tx_step *step, tx_error *err)
 {
     const tx_cl_context *context = b->binder->queue->context;
     cl_kernel kernel = step->range.kernel;
+    /* A loop binds again in the middle of a run, which must not wipe out the news of an expired wait. */
+    size_t kept = step->chain.handle && b->binder->mode == TX_CHAINS_WHOLE ? offsetof(contents, table) : 0;
     if (!step->chain.handle)
         TX_TRY(tx_cl_buffer_create(context, sizeof(contents), &step->chain, err));
-    TX_TRY(tx_cl_write(b->binder->queue, &step->chain, 0, b->contents,
-                       offsetof(contents, table) + b->words * sizeof(uint64_t), err));
+    TX_TRY(tx_cl_write(b->binder->queue, &step->chain, kept, (const uint8_t *)b->contents + kept,
+                       offsetof(contents, table) + b->words * sizeof(uint64_t) - kept, err));
     TX_TRY(tx_cl_kernel_set(context, kernel, 0, (const void *)&step->chain.handle, sizeof(cl_mem), err));
     TX_TRY(tx_cl_kernel_set(context, kernel, 1, &b->words, sizeof b->words, err));
     for (uint32_t i = 0; i < TX_CHAIN_BUFFERS; i++)

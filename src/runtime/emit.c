@@ -1,5 +1,4 @@
 /* Compiles a model without running it, and gives one stage as text. */
-#include "onnx/import.h"
 #include "plan/plan.h"
 #include "runtime/device.h"
 #include "runtime/options.h"
@@ -36,6 +35,26 @@ static tx_status choose_target(tx_plan_request *request, const tx_emit_options *
     return TX_OK;
 }
 
+typedef struct {
+    const tx_model *model;
+    const tx_shape *shapes;
+} given_inputs;
+
+static tx_outline outline_input(void *context, size_t slot)
+{
+    const given_inputs *given = context;
+    size_t i = 0;
+    while (given->model->graph->inputs.at[i].definition->id != slot)
+        i++;
+    return (tx_outline){ .shape = given->shapes[i] };
+}
+
+static tx_status refuse_element(void *context, size_t slot, int64_t position, tx_element *out, tx_error *err)
+{
+    (void)context, (void)slot, (void)position, (void)out;
+    return tx_fail(err, TX_UNSUPPORTED, "the kernels depend on its contents, which only a session has");
+}
+
 static tx_status print_stage(const tx_plan *plan, tx_stage stage, char **out, tx_error *err)
 {
     tx_text text = { 0 };
@@ -45,6 +64,8 @@ static tx_status print_stage(const tx_plan *plan, tx_stage stage, char **out, tx
         tx_plan_print(&text, plan);
     else
         tx_plan_print_source(&text, plan);
+    if (plan->segment.end < plan->segment.source->nodes.count)
+        tx_text_add(&text, "\n/* This is the first segment. The others depend on what it computes. */\n");
     if (text.failed)
         tx_text_release(&text);
     else
@@ -67,9 +88,12 @@ tx_status tx_emit(const tx_model *model, const tx_shape *inputs, size_t input_co
     TX_TRY(tx_model_check_operators(model, err));
     TX_TRY(check_inputs(model, inputs, input_count, err));
 
-    tx_plan_request request = {
-        .model = model, .inputs = inputs, .precision = chosen.precision, .storage = chosen.storage
-    };
+    given_inputs given = { model, inputs };
+    tx_plan_request request = { .model = model,
+                                .source = model->graph,
+                                .surroundings = { outline_input, refuse_element, &given },
+                                .precision = chosen.precision,
+                                .storage = chosen.storage };
     TX_TRY(choose_target(&request, &chosen, err));
     tx_plan *plan;
     TX_TRY(tx_plan_create(&request, &plan, err));

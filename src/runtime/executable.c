@@ -1,4 +1,5 @@
 /* Brings a plan onto the device: builds its kernels, replaces those that fail, and binds its memory. */
+#include "base/hash.h"
 #include "runtime/session.h"
 
 #include <stdlib.h>
@@ -133,33 +134,25 @@ static tx_status load(tx_session *session, tx_executable *executable, tx_error *
     return TX_OK;
 }
 
-static tx_status make_plan(tx_session *session, const tx_target *target, tx_plan **out, tx_error *err)
+static tx_status make_plan(tx_session *session, tx_plan_request *request, tx_plan **out, tx_error *err)
 {
-    tx_plan_request request = { .model = session->model,
-                                .inputs = session->shapes,
-                                .target = *target,
-                                .precision = session->precision,
-                                .storage = session->storage,
-                                .choice = tx_device_choice,
-                                .choice_context = session->device };
-    for (size_t i = 0; i < session->input_count; i++)
-        if (session->varying[i])
-            request.varying = session->varying;
-    tx_status status = tx_plan_create(&request, out, err);
-    if (status == TX_UNSUPPORTED && request.varying) { /* it may still compile for these sizes alone */
-        request.varying = NULL;
-        status = tx_plan_create(&request, out, err);
+    request->is_exact = false;
+    tx_status status = tx_plan_create(request, out, err);
+    if (status == TX_UNSUPPORTED &&
+        session->slots.has_varied) { /* it may still compile for these sizes alone */
+        request->is_exact = true;
+        status = tx_plan_create(request, out, err);
     }
     session->stats.plans_made += status == TX_OK;
     return status;
 }
 
-static tx_status create_for(tx_session *session, const tx_target *target, tx_executable **out, tx_error *err)
+static tx_status create_for(tx_session *session, tx_plan_request *request, tx_executable **out, tx_error *err)
 {
     tx_executable *executable = calloc(1, sizeof *executable);
     if (!executable)
         return tx_fail_memory(err);
-    tx_status status = make_plan(session, target, &executable->plan, err);
+    tx_status status = make_plan(session, request, &executable->plan, err);
     if (status == TX_OK) {
         executable->steps = calloc(executable->plan->launches.count + 1, sizeof *executable->steps);
         status = executable->steps ? load(session, executable, err) : tx_fail_memory(err);
@@ -172,14 +165,23 @@ static tx_status create_for(tx_session *session, const tx_target *target, tx_exe
 }
 
 /* Building the plan's own kernels is the probe for wgmma and chains: a failure takes one from the target. */
-tx_status tx_executable_create(tx_session *session, tx_executable **out, tx_error *err)
+tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source, size_t first,
+                               tx_executable **out, tx_error *err)
 {
     *out = NULL;
     for (;;) {
-        tx_target tried = tx_device_target(session->device);
-        tx_status status = create_for(session, &tried, out, err);
+        tx_plan_request request = { .model = session->model,
+                                    .source = source,
+                                    .first = first,
+                                    .surroundings = tx_slots_surroundings(&session->slots),
+                                    .target = tx_device_target(session->device),
+                                    .precision = session->precision,
+                                    .storage = session->storage,
+                                    .choice = tx_device_choice,
+                                    .choice_context = session->device };
+        tx_status status = create_for(session, &request, out, err);
         tx_target left = tx_device_target(session->device);
-        if (status != TX_DEVICE || tx_target_hash(&tried) == tx_target_hash(&left))
+        if (status != TX_DEVICE || tx_target_hash(&request.target) == tx_target_hash(&left))
             return status;
     }
 }
@@ -199,14 +201,26 @@ void tx_executable_destroy(tx_session *session, tx_executable *executable)
 tx_status tx_executable_replace(tx_session *session, tx_executable *executable, size_t launch,
                                 const tx_error *cause, tx_error *err)
 {
+    executable->binding = 0;
     tx_step_release(&executable->steps[launch], &session->device->context);
     TX_TRY(take_next_candidate(session, executable->plan, launch, cause, err));
     return load(session, executable, err);
 }
 
-static tx_place place_of(const tx_port *port)
+static tx_status place_ports(tx_session *session, tx_executable *executable, tx_error *err)
 {
-    return (tx_place){ port->bound ? port->bound->memory : port->own, 0 };
+    const tx_plan *plan = executable->plan;
+    for (size_t i = 0; i < plan->blocks.count; i++) {
+        const tx_block *block = &plan->blocks.at[i];
+        bool is_input = block->kind == TX_BLOCK_INPUT;
+        if ((!is_input && block->kind != TX_BLOCK_OUTPUT) || !executable->memory.spots[i].is_bound)
+            continue;
+        const size_t *slots = is_input ? plan->segment.inputs.at : plan->segment.outputs.at;
+        tx_datum *datum = session->slots.at[slots[block->value->port]].datum;
+        TX_TRY(tx_datum_to_device(&session->slots, datum, err));
+        executable->places[i] = (tx_place){ datum->memory, 0 };
+    }
+    return TX_OK;
 }
 
 tx_binder tx_executable_binder(tx_session *session, const tx_executable *executable)
@@ -215,11 +229,25 @@ tx_binder tx_executable_binder(tx_session *session, const tx_executable *executa
                         session->chain_mode };
 }
 
+/* Covers all that the steps are bound to. */
+static uint64_t hash_binding(const tx_session *session, const tx_executable *executable)
+{
+    uint64_t hash = tx_hash_bytes(session->chain_mode, executable->symbols, sizeof executable->symbols);
+    for (size_t i = 0; i < executable->plan->blocks.count; i++)
+        hash = tx_hash_word(tx_hash_word(hash, executable->places[i].memory.serial),
+                            executable->places[i].offset);
+    return hash;
+}
+
 static tx_status bind_steps(tx_session *session, tx_executable *executable, tx_error *err)
 {
     const tx_plan *plan = executable->plan;
     tx_binder binder = tx_executable_binder(session, executable);
-    session->stats.launches = 0;
+    uint64_t binding = hash_binding(session, executable);
+    if (binding == executable->binding)
+        return TX_OK;
+    executable->binding = 0;
+    executable->launch_count = 0;
     for (size_t i = 0, covered = 0; i < plan->launches.count; i++) {
         const tx_launch *launch = &plan->launches.at[i];
         tx_step *step = &executable->steps[i];
@@ -230,8 +258,9 @@ static tx_status bind_steps(tx_session *session, tx_executable *executable, tx_e
             return tx_fail_within(err, status, "node '%s', kernel %s", origin_of(launch),
                                   launch->kernel.name);
         covered += step->span;
-        session->stats.launches += step->span > 0;
+        executable->launch_count += step->span > 0;
     }
+    executable->binding = binding;
     return TX_OK;
 }
 
@@ -248,30 +277,27 @@ tx_status tx_executable_bind(tx_session *session, tx_executable *executable, con
         }
     }
     TX_TRY(tx_heaps_place(&session->heaps, plan, &executable->memory, executable->places, err));
-    for (size_t i = 0; i < plan->blocks.count; i++) {
-        const tx_block *block = &plan->blocks.at[i];
-        if (block->kind == TX_BLOCK_INPUT)
-            executable->places[i] = place_of(&session->inputs[block->value->port]);
-        else if (block->kind == TX_BLOCK_OUTPUT)
-            executable->places[i] = place_of(&session->outputs[block->value->port]);
-    }
+    TX_TRY(place_ports(session, executable, err));
     return bind_steps(session, executable, err);
 }
 
-tx_status tx_executable_check_chains(tx_session *session, tx_executable *executable, double seconds,
-                                     bool *repeat, tx_error *err)
+tx_status tx_session_check_chains(tx_session *session, double seconds, bool *repeat, tx_error *err)
 {
     /* No device polls faster, so a shorter run need not be asked. */
     const double poll_seconds = 0.5e-9;
-    const tx_plan *plan = executable->plan;
     *repeat = false;
-    for (size_t i = 0;
-         seconds >= plan->target.chain.spins * poll_seconds && i < plan->launches.count && !*repeat; i++)
-        TX_TRY(tx_chain_expired(&session->queue, &executable->steps[i], repeat, err));
+    for (size_t p = 0; p < session->plans.count; p++) {
+        const tx_executable *executable = session->plans.at[p];
+        const tx_plan *plan = executable->plan;
+        if (executable->last_run != session->run_start || seconds < plan->target.chain.spins * poll_seconds)
+            continue;
+        for (size_t i = 0; i < plan->launches.count && !*repeat; i++)
+            TX_TRY(tx_chain_expired(&session->queue, &executable->steps[i], repeat, err));
+    }
     if (!*repeat)
         return TX_OK;
     session->chain_mode = TX_CHAINS_APART;
+    session->is_settled = false;
     const tx_cl_memory *counters = &session->heaps.counters;
-    TX_TRY(tx_cl_fill(&session->queue, counters, 0, 0, (size_t)counters->bytes, err));
-    return bind_steps(session, executable, err);
+    return tx_cl_fill(&session->queue, counters, 0, 0, (size_t)counters->bytes, err);
 }

@@ -48,27 +48,56 @@ static bool record(tx_session *session, const tx_launch *launch, double seconds)
     return !arena->failed && TX_APPEND(arena, &session->profile, info);
 }
 
-static tx_status time_step(tx_session *session, const tx_step *step, const tx_launch *launches, tx_error *err)
+/* A segment that runs again, in a loop, adds to the times that it has. */
+static tx_status time_step(tx_session *session, size_t first, bool is_repeat, tx_error *err)
 {
+    const tx_executable *executable = session->current;
+    const tx_step *step = &executable->steps[first];
     double seconds, *shares = calloc(step->span + 1, sizeof *shares);
     tx_status status = shares ? tx_session_time(session, step, INFINITY, &seconds, err) : tx_fail_memory(err);
     if (status == TX_OK)
         status = tx_chain_share_time(&session->queue, step, seconds, shares, err);
-    for (uint32_t i = 0; status == TX_OK && i < step->span; i++)
-        status = record(session, &launches[i], shares[i]) ? TX_OK : tx_fail_memory(err);
+    for (uint32_t i = 0; status == TX_OK && i < step->span; i++) {
+        if (is_repeat)
+            session->profile.at[executable->profiled_at + first + i].milliseconds += shares[i] * 1e3;
+        else if (!record(session, &executable->plan->launches.at[first + i], shares[i]))
+            status = tx_fail_memory(err);
+    }
     free(shares);
     return status;
 }
 
-static tx_status time_each_launch(tx_session *session, tx_error *err)
+static tx_status time_segment(void *context, bool is_repeat, tx_error *err)
 {
-    const tx_executable *executable = session->current;
+    tx_session *session = context;
+    tx_executable *executable = session->current;
     size_t count = executable->plan->launches.count;
+    if (!is_repeat)
+        executable->profiled_at = session->profile.count;
     for (size_t i = 0; i < count; i += executable->steps[i].span) {
         TX_TRY(tx_report(&session->progress, "profiling", i, count, err));
-        TX_TRY(time_step(session, &executable->steps[i], &executable->plan->launches.at[i], err));
+        TX_TRY(time_step(session, i, is_repeat, err));
     }
-    return tx_report(&session->progress, "profiling", count, count, err);
+    return count ? tx_report(&session->progress, "profiling", count, count, err) : TX_OK;
+}
+
+static tx_status note_host_step(void *context, const tx_onnx_node *node, const char *work, double seconds,
+                                tx_error *err)
+{
+    tx_session *session = context;
+    for (size_t i = 0; i < session->profile.count; i++) {
+        tx_launch_info *info = &session->profile.at[i];
+        if (info->nodes == &node->label && info->schedule == work) {
+            info->milliseconds += seconds * 1e3;
+            return TX_OK;
+        }
+    }
+    tx_launch_info info = { .kernel = "host",
+                            .schedule = work,
+                            .nodes = &node->label,
+                            .node_count = 1,
+                            .milliseconds = seconds * 1e3 };
+    return TX_APPEND(&session->profile_arena, &session->profile, info) ? TX_OK : tx_fail_memory(err);
 }
 
 tx_status tx_session_profile(tx_session *session, tx_error *err)
@@ -78,9 +107,8 @@ tx_status tx_session_profile(tx_session *session, tx_error *err)
     session->profile_arena = (tx_arena){ 0 };
     session->profile.at = NULL;
     session->profile.count = session->profile.capacity = 0;
-    tx_status status = time_each_launch(session, err);
-    if (status == TX_OK) /* a chain that is repeated alone may have overwritten its own inputs */
-        status = tx_session_run(session, err);
+    tx_status status =
+        tx_session_observe(session, &(tx_observer){ time_segment, note_host_step, session }, err);
     if (status != TX_OK)
         session->profile.count = 0;
     return status;

@@ -1,87 +1,12 @@
-/* Finds or makes the plan for the inputs now set, and runs it. */
-#include "runtime/session.h"
-
+/* Runs a model: for each segment, finds or makes the plan for what the slots now hold, and queues it. */
 #include "base/clock.h"
+#include "base/dtype.h"
+#include "expr/scalar.h"
+#include "runtime/host.h"
 
 #include <inttypes.h>
 
-void tx_session_collect_constants(tx_session *session)
-{
-    for (size_t i = 0; i < session->plan_count; i++)
-        tx_constants_mark(&session->constants, session->plans[i]->plan);
-    tx_constants_sweep(&session->constants);
-}
-
-static void collect_programs(tx_session *session)
-{
-    for (size_t i = 0; i < session->plan_count; i++)
-        tx_programs_mark(&session->programs, session->plans[i]->plan);
-    tx_programs_sweep(&session->programs);
-}
-
-static void drop_plan(tx_session *session, tx_executable *executable)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < session->plan_count; i++)
-        if (session->plans[i] != executable)
-            session->plans[kept++] = session->plans[i];
-    session->plan_count = kept;
-    session->current = NULL;
-    tx_executable_destroy(session, executable);
-}
-
-void tx_session_drop_plans(tx_session *session)
-{
-    while (session->plan_count)
-        drop_plan(session, session->plans[0]);
-    tx_constants_sweep(&session->constants);
-    tx_heaps_release(&session->heaps);
-}
-
-static void make_room(tx_session *session)
-{
-    if (session->plan_count < TX_MAX_PLANS)
-        return;
-    tx_executable *stalest = session->plans[0];
-    for (size_t i = 1; i < session->plan_count; i++)
-        if (session->plans[i]->last_used < stalest->last_used)
-            stalest = session->plans[i];
-    drop_plan(session, stalest);
-}
-
-static tx_status find_plan(tx_session *session, tx_executable **out, int64_t *symbols, tx_error *err)
-{
-    for (size_t i = 0; i < session->plan_count; i++) {
-        *out = session->plans[i];
-        if (tx_plan_accepts((*out)->plan, session->shapes, symbols))
-            return TX_OK;
-    }
-    TX_TRY(tx_executable_create(session, out, err));
-    make_room(session);
-    session->plans[session->plan_count++] = *out;
-    tx_session_collect_constants(session);
-    collect_programs(session);
-    for (size_t i = 0; i < TX_MAX_SYMBOLS; i++)
-        symbols[i] = (*out)->plan->hints[i];
-    return TX_OK;
-}
-
-static tx_status note_input_shapes(tx_session *session, tx_error *err)
-{
-    for (size_t i = 0; i < session->input_count; i++)
-        if (!session->inputs[i].has_shape)
-            return tx_fail(err, TX_MISUSE, "input '%s' has not been set", session->inputs[i].name);
-    for (size_t i = 0; i < session->input_count; i++) {
-        const tx_shape *now = &session->inputs[i].shape, *before = &session->shapes[i];
-        if (now->rank != before->rank)
-            session->varying[i] = 0;
-        else
-            for (uint32_t axis = 0; axis < now->rank; axis++)
-                session->varying[i] |= (uint8_t)((now->dims[axis] != before->dims[axis]) << axis);
-        session->shapes[i] = *now;
-    }
-    return TX_OK;
-}
+/* ---- The ports ---- */
 
 /* Kernels assume that what they write is nothing else that they see. */
 static tx_status check_aliases(const tx_session *session, size_t output, tx_error *err)
@@ -116,49 +41,79 @@ static tx_status refuse_bound_shape(const tx_port *port, tx_error *err)
     return TX_MISUSE;
 }
 
-static tx_status size_outputs(tx_session *session, const tx_plan *plan, const int64_t *symbols, tx_error *err)
-{
-    for (size_t i = 0; i < session->output_count; i++) {
-        tx_port *port = &session->outputs[i];
-        tx_shape shape = tx_plan_output_shape(plan, i, symbols);
-        port->has_data &= tx_shapes_equal(&shape, &port->shape);
-        port->shape = shape;
-        port->has_shape = true;
-    }
-    for (size_t i = 0; i < session->output_count; i++) {
-        tx_port *port = &session->outputs[i];
-        size_t bytes;
-        tx_status status = tx_shape_bytes(&port->shape, &bytes, err);
-        if (status == TX_OK && !port->bound)
-            status = tx_heaps_grow(&session->heaps, &port->own, bytes, err);
-        if (status != TX_OK)
-            return tx_fail_within(err, status, "output '%s'", port->name);
-        if (port->bound && !tx_shapes_equal(&port->shape, &port->bound->shape))
-            return refuse_bound_shape(port, err);
-    }
-    return TX_OK;
-}
-
-tx_status tx_session_prepare(tx_session *session, tx_error *err)
+static tx_status check_ports(tx_session *session, tx_error *err)
 {
     if (!session)
         return tx_fail(err, TX_MISUSE, "the session is NULL");
-    if (session->current)
+    if (session->is_settled)
         return TX_OK;
     for (size_t i = 0; i < session->output_count; i++)
         if (session->outputs[i].bound)
             TX_TRY(check_aliases(session, i, err));
-    TX_TRY(note_input_shapes(session, err));
+    for (size_t i = 0; i < session->input_count; i++) {
+        tx_port *port = &session->inputs[i];
+        if (!port->slot->datum)
+            return tx_fail(err, TX_MISUSE, "input '%s' has not been set", port->name);
+        port->loan.is_on_host = false; /* the caller may have written to it */
+    }
+    return TX_OK;
+}
 
+static tx_status reserve_output(tx_session *session, tx_port *port, tx_error *err)
+{
+    if (port->bound)
+        return tx_same_shape(&port->shape, &port->bound->shape) ? TX_OK : refuse_bound_shape(port, err);
+    const tx_datum *before = port->slot->datum;
+    tx_status status = tx_slot_reserve(&session->slots, port->slot, &port->shape, err);
+    port->has_data &= port->slot->datum == before;
+    return status == TX_OK ? TX_OK : tx_fail_within(err, status, "output '%s'", port->name);
+}
+
+static tx_status reserve_outputs(tx_session *session, const tx_plan *plan, const int64_t *symbols,
+                                 tx_error *err)
+{
+    for (size_t i = 0; i < session->output_count; i++) {
+        tx_port *port = &session->outputs[i];
+        tx_shape shape = tx_value_shape(plan->graph->outputs.at[i], symbols);
+        port->has_data &= tx_same_shape(&shape, &port->shape);
+        port->shape = shape;
+    }
+    for (size_t i = 0; i < session->output_count; i++)
+        TX_TRY(reserve_output(session, &session->outputs[i], err));
+    return TX_OK;
+}
+
+/* ---- Segments ---- */
+
+static tx_status reserve_results(tx_session *session, const tx_plan *plan, const int64_t *symbols,
+                                 tx_error *err)
+{
+    for (size_t i = 0; i < plan->graph->outputs.count; i++) {
+        const tx_value *value = plan->graph->outputs.at[i];
+        tx_shape shape = tx_value_shape(value, symbols);
+        tx_status status =
+            tx_slot_reserve(&session->slots, &session->slots.at[plan->segment.outputs.at[i]], &shape, err);
+        if (status != TX_OK)
+            return tx_fail_within(err, status, "tensor '%s'", value->name);
+    }
+    return TX_OK;
+}
+
+static tx_status prepare_segment(tx_session *session, const tx_onnx_graph *source, size_t first,
+                                 tx_error *err)
+{
+    if (session->is_settled)
+        return TX_OK;
     tx_executable *executable;
-    int64_t symbols[TX_MAX_SYMBOLS] = { 0 };
-    TX_TRY(find_plan(session, &executable, symbols, err));
+    int64_t symbols[TX_MAX_SYMBOLS];
+    TX_TRY(tx_session_find_plan(session, source, first, &executable, symbols, err));
     executable->last_used = ++session->clock;
-    TX_TRY(size_outputs(session, executable->plan, symbols, err));
+    const tx_plan *plan = executable->plan;
+    bool is_last = source == session->model->graph && plan->segment.end == source->nodes.count;
+    TX_TRY((is_last ? reserve_outputs : reserve_results)(session, plan, symbols, err));
     TX_TRY(tx_executable_bind(session, executable, symbols, err));
-    session->stats.weight_bytes = executable->memory.weight_bytes;
-    session->stats.peak_live_bytes = executable->memory.peak_live_bytes;
     session->current = executable;
+    session->is_settled = is_last && first == 0 && !plan->reads_contents;
     return TX_OK;
 }
 
@@ -169,42 +124,152 @@ static tx_status recover(tx_session *session, size_t launch, tx_status status, c
     TX_TRY(tx_cl_finish(&session->queue, err));
     if (status != TX_DEVICE)
         return tx_fail(err, status, "%s", cause->text);
-    tx_executable *executable = session->current;
-    session->current = NULL;
-    status = tx_executable_replace(session, executable, launch, cause, err);
+    session->is_settled = false;
+    status = tx_executable_replace(session, session->current, launch, cause, err);
     if (status != TX_OK)
-        drop_plan(session, executable);
+        tx_session_drop_plan(session, session->current);
+    return status;
+}
+
+static tx_status launch_segment(tx_session *session, const tx_onnx_graph *source, size_t first, tx_error *err)
+{
+    for (;;) {
+        TX_TRY(prepare_segment(session, source, first, err));
+        const tx_step *steps = session->current->steps;
+        size_t count = session->current->plan->launches.count, next = 0;
+        tx_error cause;
+        tx_status status = TX_OK;
+        while (next < count && (status = tx_cl_launch(&session->queue, &steps[next].range, &cause)) == TX_OK)
+            next++;
+        if (status == TX_OK)
+            return TX_OK;
+        TX_TRY(recover(session, next, status, &cause, err));
+    }
+}
+
+static tx_status hand_over(tx_slots *slots, const tx_handover *handover, const int64_t *symbols,
+                           tx_error *err)
+{
+    tx_slot *slot = &slots->at[handover->slot];
+    if (!handover->elements) {
+        tx_slot_share(slot, slots->at[handover->same_as].datum);
+        return TX_OK;
+    }
+    tx_shape shape = tx_value_shape(handover->value, symbols);
+    TX_TRY(tx_slot_reserve_host(slots, slot, &shape, err));
+    for (size_t i = 0; i < slot->datum->bytes / tx_dtype_size(shape.type); i++)
+        tx_scalar_write(shape.type, slot->datum->host, (int64_t)i,
+                        tx_evaluate(handover->elements[i], symbols));
+    slot->datum->is_sizes = !tx_dtype_is_float(shape.type);
+    return TX_OK;
+}
+
+static void start_stats(tx_session *session)
+{
+    session->run_start = ++session->clock;
+    session->stats.launches = 0;
+    session->stats.weight_bytes = session->stats.peak_live_bytes = 0;
+}
+
+/* Returns whether the current segment has been counted before in this run. */
+static bool count_segment(tx_session *session)
+{
+    tx_executable *executable = session->current;
+    tx_session_stats *stats = &session->stats;
+    bool is_repeat = executable->last_run == session->run_start;
+    executable->last_run = session->run_start;
+    stats->launches += executable->launch_count;
+    stats->weight_bytes += is_repeat ? 0 : executable->memory.weight_bytes;
+    if (executable->memory.peak_live_bytes > stats->peak_live_bytes)
+        stats->peak_live_bytes = executable->memory.peak_live_bytes;
+    return is_repeat;
+}
+
+static tx_status run_segment(tx_session *session, const tx_onnx_graph *source, size_t first, tx_error *err)
+{
+    const tx_observer *observer = session->observer;
+    tx_slots *slots = &session->slots;
+    size_t reads = slots->reads;
+    double read_seconds = slots->read_seconds;
+    TX_TRY(launch_segment(session, source, first, err));
+    const tx_segment *segment = &session->current->plan->segment;
+    for (size_t i = 0; i < segment->handovers.count; i++)
+        TX_TRY(hand_over(slots, &segment->handovers.at[i], session->current->symbols, err));
+    bool is_repeat = count_segment(session);
+    if (observer && observer->host && slots->reads > reads && first < source->nodes.count)
+        TX_TRY(observer->host(observer->context, source->nodes.at[first], "read back",
+                              slots->read_seconds - read_seconds, err));
+    if (!observer || !observer->segment)
+        return TX_OK;
+    TX_TRY(observer->segment(observer->context, is_repeat, err));
+    session->is_settled = false;
+    return launch_segment(session, source, first, err);
+}
+
+/* The time of a step that has a body is that of the body's own segments. */
+static tx_status run_host_step(tx_session *session, const tx_host_step *step, tx_error *err)
+{
+    const tx_observer *observer = session->observer;
+    double start = tx_seconds();
+    tx_status status =
+        step->body ? tx_host_control(session, step, err) : tx_host_sequence(session, step, err);
+    if (status != TX_OK)
+        return tx_fail_within(err, status, "node '%s' (%s)", step->node->label, step->node->info.op_type);
+    if (!observer || !observer->host)
+        return TX_OK;
+    return observer->host(observer->context, step->node, step->node->info.op_type,
+                          step->body ? 0 : tx_seconds() - start, err);
+}
+
+tx_status tx_session_walk(tx_session *session, const tx_onnx_graph *source, tx_error *err)
+{
+    for (size_t position = 0;;) {
+        TX_TRY(run_segment(session, source, position, err));
+        const tx_segment *segment = &session->current->plan->segment;
+        if (segment->end == source->nodes.count)
+            return TX_OK;
+        bool has_step = segment->step.operation != TX_HOST_NONE;
+        position = segment->end + has_step;
+        if (has_step)
+            TX_TRY(run_host_step(session, &segment->step, err));
+    }
+}
+
+/* ---- Whole runs ---- */
+
+tx_status tx_session_prepare(tx_session *session, tx_error *err)
+{
+    TX_TRY(check_ports(session, err));
+    TX_TRY(prepare_segment(session, session->model->graph, 0, err));
+    start_stats(session);
+    (void)count_segment(session);
+    return TX_OK;
+}
+
+tx_status tx_session_observe(tx_session *session, const tx_observer *observer, tx_error *err)
+{
+    TX_TRY(check_ports(session, err));
+    start_stats(session);
+    double start = tx_seconds();
+    session->observer = observer;
+    tx_status status = tx_session_walk(session, session->model->graph, err);
+    session->observer = NULL;
+    tx_status finished = tx_cl_finish(&session->queue, status == TX_OK ? err : NULL);
+    bool repeat = false;
+    if (finished == TX_OK) /* even a failure may be due to what an abandoned chain left */
+        finished =
+            tx_session_check_chains(session, tx_seconds() - start, &repeat, status == TX_OK ? err : NULL);
+    if (finished == TX_OK && repeat)
+        return tx_session_run(session, err);
+    if (finished != TX_OK) /* a kernel that was cut short may have left its counters set */
+        tx_session_drop_plans(session);
+    status = status == TX_OK ? finished : status;
+    for (size_t i = 0; i < session->output_count; i++)
+        session->outputs[i].has_data = status == TX_OK;
     return status;
 }
 
 tx_status tx_session_run(tx_session *session, tx_error *err)
 {
-    tx_status status;
-    double start;
-    do {
-        TX_TRY(tx_session_prepare(session, err));
-        start = tx_seconds();
-        const tx_step *steps = session->current->steps;
-        size_t count = session->current->plan->launches.count, next = 0;
-        for (size_t i = 0; i < session->output_count; i++)
-            session->outputs[i].has_data = false;
-        tx_error cause;
-        status = TX_OK;
-        while (next < count && (status = tx_cl_launch(&session->queue, &steps[next].range, &cause)) == TX_OK)
-            next++;
-        if (status != TX_OK)
-            TX_TRY(recover(session, next, status, &cause, err));
-    } while (status != TX_OK);
-
-    bool repeat = false;
-    status = tx_cl_finish(&session->queue, err);
-    if (status == TX_OK)
-        status = tx_executable_check_chains(session, session->current, tx_seconds() - start, &repeat, err);
-    if (status == TX_OK && repeat)
-        return tx_session_run(session, err);
-    if (status != TX_OK) /* a kernel that was cut short may have left its counters set */
-        tx_session_drop_plans(session);
-    for (size_t i = 0; i < session->output_count; i++)
-        session->outputs[i].has_data = status == TX_OK;
-    return status;
+    return tx_session_observe(session, NULL, err);
 }

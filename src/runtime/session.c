@@ -1,8 +1,6 @@
 /* A session's life, its inputs and its outputs. */
 #include "runtime/session.h"
 
-#include "onnx/import.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,16 +16,19 @@ static tx_status set_up(tx_session *session, tx_error *err)
     size_t inputs = tx_model_input_count(session->model), outputs = tx_model_output_count(session->model);
     session->inputs = TX_NEW(&session->arena, tx_port, inputs);
     session->outputs = TX_NEW(&session->arena, tx_port, outputs);
-    session->shapes = TX_NEW(&session->arena, tx_shape, inputs);
-    session->varying = TX_NEW(&session->arena, uint8_t, inputs);
-    if (!session->inputs || !session->outputs || !session->shapes || !session->varying)
+    if (!session->inputs || !session->outputs)
         return tx_fail_memory(err);
+    const tx_model *model = session->model;
+    TX_TRY(tx_slots_create(&session->slots, &session->heaps, model->definition_count + outputs, err));
     session->input_count = inputs;
     session->output_count = outputs;
     for (size_t i = 0; i < inputs; i++)
-        session->inputs[i].name = tx_model_input(session->model, i)->name;
+        session->inputs[i] =
+            (tx_port){ .name = tx_model_input(model, i)->name,
+                       .slot = &session->slots.at[model->graph->inputs.at[i].definition->id] };
     for (size_t i = 0; i < outputs; i++)
-        session->outputs[i].name = tx_model_output(session->model, i)->name;
+        session->outputs[i] = (tx_port){ .name = tx_model_output(model, i)->name,
+                                         .slot = &session->slots.at[model->definition_count + i] };
     return TX_OK;
 }
 
@@ -68,9 +69,8 @@ void tx_session_destroy(tx_session *session)
     tx_session_drop_plans(session);
     tx_programs_sweep(&session->programs);
     for (size_t i = 0; i < session->input_count; i++)
-        tx_cl_memory_release(&session->device->context, &session->inputs[i].own);
-    for (size_t i = 0; i < session->output_count; i++)
-        tx_cl_memory_release(&session->device->context, &session->outputs[i].own);
+        free(session->inputs[i].loan.host);
+    tx_slots_destroy(&session->slots);
     tx_cl_queue_close(&session->timing_queue);
     tx_cl_queue_close(&session->queue);
     tx_arena_release(&session->profile_arena);
@@ -122,21 +122,15 @@ tx_status tx_session_set_input(tx_session *session, const char *name, const tx_s
     TX_TRY(find_port(session, INPUT, name, &port, err));
     if (check_host_data(shape, data, size, err) != TX_OK)
         return tx_fail_within(err, TX_MISUSE, "input '%s'", port->name);
-    tx_status status = TX_OK;
-    if (!port->has_shape || port->bound || !tx_shapes_equal(shape, &port->shape)) {
+    const tx_datum *before = port->slot->datum;
+    bool is_same = before && tx_same_shape(shape, &before->shape);
+    if (!is_same)
         TX_TRY(tx_model_check_input(session->model, (size_t)(port - session->inputs), shape, err));
-        session->current = NULL;
-        port->bound = NULL;
-        port->shape = *shape;
-        status = tx_heaps_grow(&session->heaps, &port->own, size, err);
-    }
-    if (status == TX_OK)
-        status = tx_cl_write(&session->queue, &port->own, 0, data, size, err);
-    port->has_shape = status == TX_OK;
-    if (status == TX_OK)
-        return TX_OK;
-    session->current = NULL;
-    return tx_fail_within(err, status, "input '%s'", port->name);
+    uint64_t serial = before ? before->memory.serial : 0;
+    port->bound = NULL;
+    tx_status status = tx_slot_write(&session->slots, port->slot, shape, data, err);
+    session->is_settled &= status == TX_OK && is_same && port->slot->datum->memory.serial == serial;
+    return status == TX_OK ? TX_OK : tx_fail_within(err, status, "input '%s'", port->name);
 }
 
 static tx_status check_owner(const tx_session *session, const tx_port *port, const tx_tensor *tensor,
@@ -150,10 +144,12 @@ static tx_status check_owner(const tx_session *session, const tx_port *port, con
 /* A new tensor may have the address of a destroyed one, so binding always calls for a prepare. */
 static void bind_port(tx_session *session, tx_port *port, const tx_tensor *tensor)
 {
-    session->current = NULL;
+    session->is_settled = false;
     port->bound = tensor;
     port->has_data = false;
-    tx_cl_memory_release(&session->device->context, &port->own);
+    tx_slot_clear(&session->slots, port->slot);
+    if (tensor)
+        tx_slot_lend(port->slot, &port->loan, tensor);
 }
 
 tx_status tx_session_bind_input(tx_session *session, const char *name, const tx_tensor *tensor, tx_error *err)
@@ -161,14 +157,10 @@ tx_status tx_session_bind_input(tx_session *session, const char *name, const tx_
     tx_port *port;
     TX_TRY(find_port(session, INPUT, name, &port, err));
     TX_TRY(check_owner(session, port, tensor, err));
-    if (tensor) {
+    if (tensor)
         TX_TRY(tx_model_check_input(session->model, (size_t)(port - session->inputs), &tensor->shape, err));
-        port->shape = tensor->shape;
-    }
-    if (tensor || port->bound) {
+    if (tensor || port->bound)
         bind_port(session, port, tensor);
-        port->has_shape = tensor != NULL;
-    }
     return TX_OK;
 }
 
@@ -188,22 +180,42 @@ tx_status tx_session_output_shape(const tx_session *session, const char *name, t
     TX_TRY(find_port(session, OUTPUT, name, &port, err));
     if (!shape)
         return tx_fail(err, TX_MISUSE, "output '%s': `shape` is NULL", port->name);
-    if (!port->has_shape)
-        return tx_fail(err, TX_MISUSE, "output '%s' has no shape before a prepare or a run", port->name);
+    if (port->shape.type == TX_UNDEFINED)
+        return tx_fail(err, TX_MISUSE, "output '%s' has no shape yet: run the session first", port->name);
     *shape = port->shape;
     return TX_OK;
+}
+
+static tx_status find_result(const tx_session *session, const char *name, tx_port **out, tx_error *err)
+{
+    TX_TRY(find_port(session, OUTPUT, name, out, err));
+    if ((*out)->has_data)
+        return TX_OK;
+    return tx_fail(err, TX_MISUSE, "output '%s' has not been computed: run the session first", (*out)->name);
 }
 
 tx_status tx_session_get_output(tx_session *session, const char *name, void *data, size_t size, tx_error *err)
 {
     tx_port *port;
-    TX_TRY(find_port(session, OUTPUT, name, &port, err));
-    if (!port->has_data)
-        return tx_fail(err, TX_MISUSE, "output '%s' has not been computed: run the session first",
-                       port->name);
+    TX_TRY(find_result(session, name, &port, err));
     if (check_host_data(&port->shape, data, size, err) != TX_OK)
         return tx_fail_within(err, TX_MISUSE, "output '%s'", port->name);
-    return tx_cl_read(&session->queue, port->bound ? &port->bound->memory : &port->own, 0, data, size, err);
+    return tx_cl_read(&session->queue, &port->slot->datum->memory, 0, data, size, err);
+}
+
+tx_status tx_session_feed_back(tx_session *session, const char *output, const char *input, tx_error *err)
+{
+    tx_port *from, *to;
+    TX_TRY(find_result(session, output, &from, err));
+    TX_TRY(find_port(session, INPUT, input, &to, err));
+    if (from->bound)
+        return tx_fail(err, TX_MISUSE, "output '%s' is bound to a tensor, so it cannot be fed back",
+                       from->name);
+    TX_TRY(tx_model_check_input(session->model, (size_t)(to - session->inputs), &from->shape, err));
+    session->is_settled = false;
+    to->bound = NULL;
+    tx_slot_share(to->slot, from->slot->datum);
+    return TX_OK;
 }
 
 const tx_session_stats *tx_session_get_stats(tx_session *session)
@@ -213,9 +225,6 @@ const tx_session_stats *tx_session_get_stats(tx_session *session)
     tx_session_stats *stats = &session->stats;
     stats->programs_built = session->programs.built;
     stats->device_bytes = tx_constants_bytes(&session->constants) + tx_heaps_bytes(&session->heaps);
-    for (size_t i = 0; i < session->input_count; i++)
-        stats->device_bytes += session->inputs[i].own.bytes;
-    for (size_t i = 0; i < session->output_count; i++)
-        stats->device_bytes += session->outputs[i].own.bytes;
+    stats->device_bytes += tx_slots_bytes(&session->slots);
     return stats;
 }

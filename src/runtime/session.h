@@ -4,18 +4,19 @@
 
 #include "runtime/chain.h"
 #include "runtime/constants.h"
-#include "runtime/heaps.h"
+#include "runtime/slots.h"
 
+/* For the segments that start at one node. */
 enum { TX_MAX_PLANS = 8 };
 
 /* An input or an output. */
 typedef struct {
     const char *name;
-    tx_shape shape;
-    bool has_shape;
+    tx_slot *slot;
+    tx_shape shape;         /* of an output; its type is undefined until it is known */
     bool has_data;          /* of an output: a run has written it */
-    const tx_tensor *bound; /* the caller's; if NULL, the data is in `own` */
-    tx_cl_memory own;
+    const tx_tensor *bound; /* the caller's, or NULL */
+    tx_datum loan;          /* stands for `bound` in slots */
 } tx_port;
 
 /* A plan with its kernels built and its constants on the device. */
@@ -25,8 +26,20 @@ typedef struct {
     tx_place *places; /* one for each block */
     tx_memory_plan memory;
     int64_t symbols[TX_MAX_SYMBOLS]; /* those that `memory` was made for */
-    uint64_t last_used;
+    uint64_t binding;                /* a hash of what the steps are bound to; 0 if they are not */
+    size_t launch_count;             /* as it is now bound, a chain being one */
+    uint64_t last_used, last_run;    /* by the session's clock */
+    size_t profiled_at;              /* its first launch in the profile being made */
 } tx_executable;
+
+/* Sees each segment of a run once it is queued, as the session's `current`, and each step on the host once it
+ * is done. Either may be NULL. The segment then runs again, so its observer may spoil its results. */
+typedef struct {
+    tx_status (*segment)(void *context, bool is_repeat, tx_error *err);
+    tx_status (*host)(void *context, const tx_onnx_node *node, const char *work, double seconds,
+                      tx_error *err);
+    void *context;
+} tx_observer;
 
 struct tx_session {
     tx_device *device;
@@ -40,38 +53,31 @@ struct tx_session {
 
     tx_port *inputs, *outputs;
     size_t input_count, output_count;
-    tx_shape *shapes; /* of the inputs at the last prepare */
-    uint8_t *varying; /* for each input, the axes seen with more than one size */
+    tx_slots slots;
 
     tx_chain_mode chain_mode;
     tx_programs programs;
     tx_constants constants;
     tx_heaps heaps;
-    tx_executable *plans[TX_MAX_PLANS]; /* oldest first, and so the most specialised first */
-    size_t plan_count;
-    uint64_t clock;
-    tx_executable *current; /* bound to the ports as they are now; NULL if a prepare is due */
+    TX_LIST(tx_executable *) plans; /* oldest first, and so the most specialised first */
+    uint64_t clock, run_start;
+    tx_executable *current;      /* the last to be bound */
+    bool is_settled;             /* `current` is the whole model, and bound to the ports as they are now */
+    const tx_observer *observer; /* of the run in progress, or NULL */
 
     tx_session_stats stats;
     tx_arena profile_arena;
     TX_LIST(tx_launch_info) profile;
 };
 
-static inline bool tx_shapes_equal(const tx_shape *a, const tx_shape *b)
-{
-    bool equal = a->type == b->type && a->rank == b->rank;
-    for (uint32_t axis = 0; axis < a->rank && equal; axis++)
-        equal = a->dims[axis] == b->dims[axis];
-    return equal;
-}
-
 /* ---- executable.c ---- */
 
-/* Compiles for the session's `shapes`. */
-tx_status tx_executable_create(tx_session *session, tx_executable **out, tx_error *err);
+/* Compiles the segment that starts at a node, for what the slots now hold. */
+tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source, size_t first,
+                               tx_executable **out, tx_error *err);
 void tx_executable_destroy(tx_session *session, tx_executable *executable);
 
-/* Places memory for these symbols, and points the kernels at it and at the session's ports. */
+/* Places memory for these symbols, and points the kernels at it and at the session's slots. */
 tx_status tx_executable_bind(tx_session *session, tx_executable *executable, const int64_t *symbols,
                              tx_error *err);
 
@@ -80,8 +86,7 @@ tx_binder tx_executable_binder(tx_session *session, const tx_executable *executa
 
 /* After a run that took this long: whether it must be repeated, because a chain's wait ran out. The session
  * then keeps its chains apart. */
-tx_status tx_executable_check_chains(tx_session *session, tx_executable *executable, double seconds,
-                                     bool *repeat, tx_error *err);
+tx_status tx_session_check_chains(tx_session *session, double seconds, bool *repeat, tx_error *err);
 
 /* Gives a launch that failed for `cause` to its next candidate. The executable must then be bound again;
  * after a failure it can only be destroyed. */
@@ -92,6 +97,19 @@ tx_status tx_executable_replace(tx_session *session, tx_executable *executable, 
 tx_error tx_rejection(const tx_launch *launch, size_t index, const tx_error *cause);
 
 /* ---- run.c ---- */
+
+/* tx_session_run, with an observer that may be NULL. */
+tx_status tx_session_observe(tx_session *session, const tx_observer *observer, tx_error *err);
+
+/* Queues all segments of one graph, whose inputs are in their slots, and performs the steps between them. */
+tx_status tx_session_walk(tx_session *session, const tx_onnx_graph *source, tx_error *err);
+
+/* ---- plans.c ---- */
+
+/* Finds or makes a plan for the segment that starts at a node, and gives its symbols. */
+tx_status tx_session_find_plan(tx_session *session, const tx_onnx_graph *source, size_t first,
+                               tx_executable **out, int64_t *symbols, tx_error *err);
+void tx_session_drop_plan(tx_session *session, tx_executable *executable);
 
 /* Releases the constants that no plan uses. */
 void tx_session_collect_constants(tx_session *session);

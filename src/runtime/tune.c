@@ -311,44 +311,79 @@ static tx_status remember_winners(tuner *t, bool *improved, tx_error *err)
     return TX_OK;
 }
 
-tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)
+/* The segments of a model share its time by their numbers of launches. */
+typedef struct {
+    tx_session *session;
+    size_t launches;
+    double seconds;
+    bool has_other_sizes, improved;
+} campaign;
+
+static bool has_other_sizes(const tx_executable *executable)
 {
-    if (!(seconds >= 0))
-        return tx_fail(err, TX_MISUSE, "the time for tuning must not be negative");
-    TX_TRY(tx_session_run(session, err));
-    if (seconds == 0)
-        return TX_OK;
-    /* Candidates are ranked, and may be specialised, for the sizes that their plan was made with. */
-    if (memcmp(session->current->symbols, session->current->plan->hints, sizeof session->current->symbols) !=
-        0) {
-        tx_session_drop_plans(session);
-        TX_TRY(tx_session_run(session, err));
+    return memcmp(executable->symbols, executable->plan->hints, sizeof executable->symbols) != 0;
+}
+
+static tx_status survey_segment(void *context, bool is_repeat, tx_error *err)
+{
+    (void)err;
+    campaign *c = context;
+    const tx_executable *executable = c->session->current;
+    if (!is_repeat) {
+        c->launches += executable->plan->launches.count;
+        c->has_other_sizes |= has_other_sizes(executable);
     }
-    tuner t = {
-        .session = session, .executable = session->current, .start = tx_seconds(), .budget = seconds
-    };
-    tx_chain_mode mode = session->chain_mode;
-    session->chain_mode = TX_CHAINS_REPEATED;
-    tx_status status = tx_executable_bind(session, t.executable, t.executable->plan->hints, err);
+    return TX_OK;
+}
+
+static tx_status tune_segment(void *context, bool is_repeat, tx_error *err)
+{
+    campaign *c = context;
+    tx_executable *executable = c->session->current;
+    size_t count = executable->plan->launches.count;
+    if (is_repeat || count == 0 || has_other_sizes(executable))
+        return TX_OK;
+    tuner t = { .session = c->session,
+                .executable = executable,
+                .start = tx_seconds(),
+                .budget = c->seconds * (double)count / fmax((double)c->launches, (double)count) };
+    tx_chain_mode mode = c->session->chain_mode;
+    c->session->chain_mode = TX_CHAINS_REPEATED;
+    tx_status status = tx_executable_bind(c->session, executable, executable->plan->hints, err);
     if (status == TX_OK)
         status = list_problems(&t, err);
     t.start = tx_seconds();
     if (status == TX_OK)
         status = run_rounds(&t, err);
-    session->chain_mode = mode;
-    bool improved = false;
+    c->session->chain_mode = mode;
     if (status == TX_OK || status == TX_CANCELLED) {
-        tx_status kept = remember_winners(&t, &improved, err);
+        tx_status kept = remember_winners(&t, &c->improved, err);
         status = kept == TX_OK ? status : kept;
     }
     free(t.problems);
     tx_snapshot_release(&t.want);
     tx_snapshot_release(&t.got);
+    return status;
+}
+
+tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)
+{
+    if (!(seconds >= 0))
+        return tx_fail(err, TX_MISUSE, "the time for tuning must not be negative");
+    campaign c = { .session = session, .seconds = seconds };
+    TX_TRY(tx_session_observe(session, &(tx_observer){ .segment = survey_segment, .context = &c }, err));
+    if (seconds == 0)
+        return TX_OK;
+    /* Candidates are ranked, and may be specialised, for the sizes that their plan was made with. */
+    if (c.has_other_sizes)
+        tx_session_drop_plans(session);
+    tx_status status =
+        tx_session_observe(session, &(tx_observer){ .segment = tune_segment, .context = &c }, err);
 
     /* Planning afresh frees what the losers held, and caches the very programs that the next start will ask
      * for. */
     tx_session_drop_plans(session);
-    if (improved)
+    if (c.improved)
         tx_programs_sweep(&session->programs);
     for (size_t i = 0; i < session->output_count; i++)
         session->outputs[i].has_data = false;

@@ -1,0 +1,175 @@
+/* What a plan supposes of the tensors that come into its segment: their shapes, and those elements that a
+ * lowering has asked for. Numbers that have been seen to vary become symbols. */
+#include "base/dtype.h"
+#include "plan/plan.h"
+
+#include <string.h>
+
+/* A symbol's range is one of [2, 64], [65, 512], [513, 4096] and so on. That bounds indices, and lets kernels
+ * be chosen again when a size has changed a great deal. Sizes 0 and 1 stay constants, since they change what
+ * operators mean. */
+enum { SMALLEST_SYMBOL = 2, FIRST_RANGE = 64, RANGE_GROWTH = 8, LARGEST_SYMBOL = 1 << 30 };
+
+typedef struct {
+    tx_plan *plan;
+    const tx_plan_request *request;
+    const tx_expr *symbols[TX_MAX_SYMBOLS];
+    uint32_t symbol_count;
+    tx_status status; /* of the first element that could not be read */
+    tx_error error;
+} inquiry;
+
+/* Equal sizes share a symbol: they usually are the same thing, and the plan is refused for inputs where they
+ * differ. */
+static const tx_expr *size_for(inquiry *q, int64_t size, bool varies)
+{
+    tx_pool *pool = q->plan->graph->pool;
+    if (!varies || q->request->is_exact || size < SMALLEST_SYMBOL || size > LARGEST_SYMBOL)
+        return tx_int(pool, size);
+    for (uint32_t i = 0; i < q->symbol_count; i++)
+        if (q->plan->hints[i] == size)
+            return q->symbols[i];
+    if (q->symbol_count == TX_MAX_SYMBOLS)
+        return tx_int(pool, size);
+    int64_t lo = SMALLEST_SYMBOL, hi = FIRST_RANGE;
+    for (; hi < size; hi *= RANGE_GROWTH)
+        lo = hi + 1;
+    q->plan->hints[q->symbol_count] = size;
+    return q->symbols[q->symbol_count++] = tx_symbol(pool, size, lo, hi);
+}
+
+/* An integer is kept as an int64: a constant, a symbol, or the negative of a symbol. */
+static const tx_expr *number_for(inquiry *q, tx_dtype type, tx_element element)
+{
+    tx_pool *pool = q->plan->graph->pool;
+    if (tx_dtype_is_float(type))
+        return tx_const(pool, tx_dtype_computed(type), element.value);
+    if (element.value.i < 0 && element.value.i >= -LARGEST_SYMBOL)
+        return tx_unary(pool, TX_OP_NEG, size_for(q, -element.value.i, element.varies));
+    return size_for(q, element.value.i, element.varies);
+}
+
+static const tx_expr *read_element(inquiry *q, const tx_premise *shape, int64_t position)
+{
+    const tx_surroundings *around = &q->request->surroundings;
+    tx_element element;
+    if (q->status != TX_OK)
+        return NULL;
+    q->status = around->element(around->context, shape->slot, position, &element, &q->error);
+    if (q->status != TX_OK) {
+        tx_error_prefix(&q->error, "tensor '%s'", shape->like->name);
+        return NULL;
+    }
+    tx_dtype type = shape->like->type;
+    tx_premise premise = { shape->slot, shape->like, position, number_for(q, type, element) };
+    (void)TX_APPEND(&q->plan->arena, &q->plan->premises, premise);
+    q->plan->reads_contents = true;
+    return tx_cast(q->plan->graph->pool, tx_dtype_computed(type), premise.element);
+}
+
+static const tx_expr *ask(void *context, const tx_value *input, int64_t position)
+{
+    inquiry *q = context;
+    for (size_t i = 0; i < q->plan->premises.count; i++) {
+        const tx_premise *known = &q->plan->premises.at[i];
+        if (known->like == input && known->element && known->position == position)
+            return tx_cast(q->plan->graph->pool, tx_dtype_computed(input->type), known->element);
+    }
+    if (q->plan->arena.failed)
+        return NULL;
+    return read_element(q, &(tx_premise){ .slot = q->plan->segment.inputs.at[input->port], .like = input },
+                        position);
+}
+
+/* Sizes are read at once, so that the arithmetic on them folds as it would within one segment. */
+static tx_value *admit_sizes(inquiry *q, const tx_premise *shape, tx_value *input)
+{
+    tx_graph *graph = q->plan->graph;
+    size_t count = (size_t)tx_hint(graph->pool, tx_dims_product(graph->pool, &input->shape));
+    const tx_expr **elements = TX_NEW(graph->arena, const tx_expr *, count);
+    for (size_t i = 0; elements && i < count; i++) {
+        elements[i] = read_element(q, shape, (int64_t)i);
+        if (!elements[i])
+            return input;
+    }
+    return elements ? tx_graph_elements(graph, input->type, &input->shape, elements) : input;
+}
+
+static tx_value *admit(void *context, const tx_onnx_definition *definition)
+{
+    inquiry *q = context;
+    tx_plan *plan = q->plan;
+    const tx_surroundings *around = &q->request->surroundings;
+    tx_outline outline = around->outline(around->context, definition->id);
+    if (outline.shape.type == TX_UNDEFINED)
+        return NULL;
+    tx_dims dims = { .rank = outline.shape.rank };
+    for (uint32_t axis = 0; axis < dims.rank; axis++)
+        dims.at[axis] =
+            size_for(q, outline.shape.dims[axis], !outline.is_sizes && outline.varying >> axis & 1);
+    tx_value *input = tx_graph_input(plan->graph, definition->name, outline.shape.type, &dims);
+    tx_premise premise = { .slot = definition->id, .like = input };
+    (void)TX_APPEND(&plan->arena, &plan->segment.inputs, definition->id);
+    (void)TX_APPEND(&plan->arena, &plan->premises, premise);
+    return outline.is_sizes ? admit_sizes(q, &premise, input) : input;
+}
+
+tx_status tx_plan_import(tx_plan *plan, const tx_plan_request *request, tx_error *err)
+{
+    inquiry q = { .plan = plan, .request = request };
+    plan->segment = (tx_segment){ .source = request->source, .first = request->first };
+    plan->graph->ask = ask;
+    plan->graph->ask_context = &q;
+    tx_status status = tx_model_import(request->model, &plan->segment, plan->graph, admit, &q, err);
+    plan->graph->ask = NULL;
+    plan->graph->ask_context = NULL;
+    return q.status == TX_OK ? status : tx_fail(err, q.status, "%s", q.error.text);
+}
+
+/* ---- Checking the premises against other tensors ---- */
+
+/* A symbol takes the first number that it meets. */
+static bool matches(const tx_expr *expected, int64_t number, int64_t *symbols)
+{
+    if (expected->op == TX_OP_CONST)
+        return expected->value.i == number;
+    if (number < expected->lo || number > expected->hi)
+        return false;
+    const tx_expr *symbol = expected;
+    while (symbol->op != TX_OP_SYMBOL)
+        symbol = symbol->args[!(symbol->args[0]->has & TX_HAS_SYMBOL)];
+    if (symbols[symbol->value.i] == 0)
+        symbols[symbol->value.i] = number < 0 ? -number : number;
+    return tx_evaluate(expected, symbols).i == number;
+}
+
+static bool shape_holds(const tx_premise *premise, const tx_surroundings *around, int64_t *symbols)
+{
+    tx_shape shape = around->outline(around->context, premise->slot).shape;
+    bool holds = shape.type == premise->like->type && shape.rank == premise->like->shape.rank;
+    for (uint32_t axis = 0; holds && axis < shape.rank; axis++)
+        holds = matches(premise->like->shape.at[axis], shape.dims[axis], symbols);
+    return holds;
+}
+
+static bool element_holds(const tx_premise *premise, const tx_surroundings *around, int64_t *symbols)
+{
+    tx_element element;
+    if (around->element(around->context, premise->slot, premise->position, &element, NULL) != TX_OK)
+        return false;
+    if (tx_dtype_is_float(premise->like->type)) /* by its bits, so that a NaN equals itself */
+        return element.value.i == premise->element->value.i;
+    return matches(premise->element, element.value.i, symbols);
+}
+
+bool tx_plan_accepts(const tx_plan *plan, const tx_surroundings *surroundings,
+                     int64_t symbols[TX_MAX_SYMBOLS])
+{
+    memset(symbols, 0, TX_MAX_SYMBOLS * sizeof *symbols);
+    for (size_t i = 0; i < plan->premises.count; i++) {
+        const tx_premise *premise = &plan->premises.at[i];
+        if (!(premise->element ? element_holds : shape_holds)(premise, surroundings, symbols))
+            return false;
+    }
+    return tx_guards_hold(plan->graph->pool, symbols);
+}

@@ -1,0 +1,100 @@
+/* The values that outlive a segment: a model's inputs and outputs, and whatever its segments pass to each
+ * other.
+ *
+ * A slot holds a datum, which other slots and sequences may share and which never changes while they do. A
+ * datum that is let go returns to the slot that made it, with its memory, so a steady state allocates
+ * nothing. */
+#ifndef TX_RUNTIME_SLOTS_H
+#define TX_RUNTIME_SLOTS_H
+
+#include "runtime/heaps.h"
+
+enum { TX_TRACKED_ELEMENTS = 16 };
+
+typedef enum { TX_DATUM_TENSOR, TX_DATUM_SEQUENCE, TX_DATUM_NOTHING } tx_datum_kind;
+
+typedef struct tx_datum {
+    tx_datum_kind kind;
+    size_t references;
+    struct tx_slot *home; /* NULL if it stands for a caller's tensor */
+    struct tx_datum *next_spare, *next_made;
+
+    tx_shape shape;
+    size_t bytes;
+    bool is_on_device, is_on_host; /* where its contents are up to date */
+    bool is_sizes;
+    tx_cl_memory memory;
+    void *host;
+    size_t host_capacity;
+
+    TX_LIST(struct tx_datum *) items; /* of a sequence */
+} tx_datum;
+
+typedef struct tx_slot {
+    tx_datum *datum, *spares;
+
+    /* What plans have seen of it, and which parts of that have changed. */
+    tx_shape shape;
+    int64_t elements[TX_TRACKED_ELEMENTS];
+    uint8_t varying_axes;
+    uint16_t seen_elements, varying_elements;
+} tx_slot;
+
+/* Zero may be destroyed. */
+typedef struct {
+    tx_heaps *heaps;
+    tx_slot *at;
+    tx_arena arena;
+    tx_datum *made;
+    bool has_varied;
+    size_t reads;        /* from the device, so far */
+    double read_seconds; /* that those took */
+} tx_slots;
+
+static inline bool tx_same_shape(const tx_shape *a, const tx_shape *b)
+{
+    bool equal = a->type == b->type && a->rank == b->rank;
+    for (uint32_t axis = 0; axis < a->rank && equal; axis++)
+        equal = a->dims[axis] == b->dims[axis];
+    return equal;
+}
+
+tx_status tx_slots_create(tx_slots *slots, tx_heaps *heaps, size_t count, tx_error *err);
+void tx_slots_destroy(tx_slots *slots);
+uint64_t tx_slots_bytes(const tx_slots *slots);
+tx_surroundings tx_slots_surroundings(tx_slots *slots);
+
+/* ---- Filling a slot. Each lets go of what it held; after a failure it is empty. ---- */
+
+/* `datum` may be NULL. */
+void tx_slot_share(tx_slot *slot, tx_datum *datum);
+
+/* An empty sequence, or an empty optional. */
+tx_status tx_slot_start(tx_slots *slots, tx_slot *slot, tx_datum_kind kind, tx_error *err);
+
+/* A tensor whose contents the caller then writes, in `memory` or in `host`. */
+tx_status tx_slot_reserve(tx_slots *slots, tx_slot *slot, const tx_shape *shape, tx_error *err);
+tx_status tx_slot_reserve_host(tx_slots *slots, tx_slot *slot, const tx_shape *shape, tx_error *err);
+
+/* A copy of `data` on the device and, if it is small, on the host. */
+tx_status tx_slot_write(tx_slots *slots, tx_slot *slot, const tx_shape *shape, const void *data,
+                        tx_error *err);
+
+/* A scalar on the host. */
+tx_status tx_slot_set_integer(tx_slots *slots, tx_slot *slot, tx_dtype type, int64_t value, tx_error *err);
+
+/* Makes `loan` stand for a caller's tensor. */
+void tx_slot_lend(tx_slot *slot, tx_datum *loan, const tx_tensor *tensor);
+
+/* Empties it, and frees the device memory that it keeps. */
+void tx_slot_clear(tx_slots *slots, tx_slot *slot);
+
+/* ---- Data ---- */
+
+tx_status tx_datum_to_device(tx_slots *slots, tx_datum *tensor, tx_error *err);
+tx_status tx_datum_to_host(tx_slots *slots, tx_datum *tensor, tx_error *err);
+
+/* Adds to a sequence that is not shared yet. */
+tx_status tx_datum_append(tx_slots *slots, tx_datum *sequence, tx_datum *item, tx_error *err);
+
+#endif
