@@ -128,7 +128,7 @@ typedef struct {
     const char *cache_dir; /* programs and tuning; NULL: $XDG_CACHE_HOME/texelrt, else ~/.cache/texelrt */
     bool no_cache;         /* read and write no cache on disk */
     bool portable;         /* use nothing but standard OpenCL */
-    bool anonymous;        /* give kernels names and comments that say nothing of the model's structure */
+    bool anonymous;        /* give kernels meaningless names, and leave out the comments on their arguments */
 
     /* These leave a GPU that also draws the screen free to do so, at some cost in speed. */
     tx_priority priority;    /* a hint, for drivers with cl_khr_priority_hints or cl_qcom_priority_hint */

@@ -33,10 +33,12 @@ typedef enum {
     TX_STATEMENT_END,    /* closes a FOR or an IF */
     TX_STATEMENT_WRITE,  /* if args[0], writes `values` to `parameter` at the address args[1...] */
     TX_STATEMENT_COPY, /* starts a copy of 16 bytes at args[1] of `parameter` to `to`; zeros unless args[0] */
-    TX_STATEMENT_SHARE,   /* scratch[args[0]] = args[1], with scratch as an array of that type */
-    TX_STATEMENT_FETCH,   /* declares `target` as scratch[args[0]] */
-    TX_STATEMENT_SHUFFLE, /* declares `target` as args[1] of the work-item whose id differs by the bits
-                             args[0] */
+    TX_STATEMENT_SHARE,        /* scratch[args[0]] = args[1], with scratch as an array of that type */
+    TX_STATEMENT_FETCH,        /* declares `target` as scratch[args[0]] */
+    TX_STATEMENT_SHUFFLE,      /* declares `target` as args[1] of the work-item whose id differs by the bits
+                                  args[0] */
+    TX_STATEMENT_GROUP_REDUCE, /* declares `target` as args[0] over the group, by `text`: add, min or max. It
+                                  needs sub-groups, and a float of scratch for each work-item */
     TX_STATEMENT_BARRIER,
     TX_STATEMENT_EVALUATE, /* computes args[0] here, for later statements */
     TX_STATEMENT_AWAIT,    /* in a link, waits for the earlier stages; only constants may be touched before */

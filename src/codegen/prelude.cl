@@ -1,6 +1,10 @@
 /* Scalar helpers for generated code. */
 
+#if __OPENCL_C_VERSION__ >= 120
 #define FUNCTION static inline __attribute__((always_inline))
+#else
+#define FUNCTION inline __attribute__((always_inline))
+#endif
 #define LOCAL_ID get_local_id(0)
 
 /* For operands known not to be negative, which divide faster. */
@@ -80,14 +84,6 @@ FUNCTION long pow_long(long base, long exponent)
     }
 #define FLOAT_LITERAL(digits) digits##f
 #define DOUBLE_LITERAL(digits) digits
-
-#if HAS_DOUBLE
-#ifdef cl_khr_fp64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
-EXTREMES(double)
-ACTIVATIONS(double, DOUBLE_LITERAL)
-#endif
 
 #if APPROXIMATE
 /* The special-function unit's errors are no larger than the rounding of a half. */
@@ -242,6 +238,7 @@ EXTREMES(float)
 #endif
 
 #if HAS_IMAGES
+/* Gives zeros outside the image. */
 constant sampler_t nearest = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
 
 FUNCTION float pick_channel(float4 texel, int channel)

@@ -3,10 +3,12 @@
 
 #include "base/hash.h"
 #include "codegen/printer.h"
+#include "dispatch/dispatch.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-extern const char tx_cl_prelude[];
+extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_subgroups[];
 
 #define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
 
@@ -27,9 +29,11 @@ static void print_write(tx_printer *printer, const tx_statement *write)
     const char *type = tx_c_element_type(write->values[0]->type), *data = print_vector(printer, write, type);
     const char *at = tx_printer_operand(printer, write->args[1]), *line;
     int number = (int)write->parameter, lanes = (int)write->lanes;
+    /* A driver may narrow the floats of write_imagef by cutting them short. */
+    bool is_native = value->stored == TX_FLOAT16 && tx_target_has_native_half(printer->code->target);
     if (value->layout.is_image)
-        line = FORMAT("write_imagef(a%d, (int2)((int)%s, (int)%s), %s);", number, at,
-                      tx_printer_operand(printer, write->args[2]), data);
+        line = FORMAT("%s(a%d, (int2)((int)%s, (int)%s), %s);", is_native ? "write_native" : "write_imagef",
+                      number, at, tx_printer_operand(printer, write->args[2]), data);
     else if (value->stored == TX_FLOAT16)
         line = FORMAT("store_half%d(a%d + %s, %s);", lanes, number, at, data);
     else if (value->stored == TX_BFLOAT16)
@@ -111,6 +115,10 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         first = tx_printer_value(printer, s->args[1]);
         declare(printer, s->target,
                 FORMAT("shuffle_xor(%s, %s)", first, tx_printer_value(printer, s->args[0])));
+        break;
+    case TX_STATEMENT_GROUP_REDUCE:
+        first = tx_printer_value(printer, s->args[0]);
+        declare(printer, s->target, FORMAT("group_reduce_%s(%s, (local float *)scratch)", s->text, first));
         break;
     case TX_STATEMENT_BARRIER:
         tx_printer_line(printer, "barrier(CLK_LOCAL_MEM_FENCE);");
@@ -215,6 +223,19 @@ static void print_link(tx_text *text, const tx_code *code, uint32_t symbols)
     tx_text_add(text, ", tile, scratch);\n}\n\n");
 }
 
+/* Declares the group's tile, as tx_dispatch_grid numbers them. */
+static void print_tile(tx_text *text, const tx_code *code)
+{
+    tx_pool *pool = code->pool;
+    if (tx_holds(pool, tx_less(pool, tx_code_work_items(code), tx_int(pool, TX_LONGEST_ROW + 1))))
+        tx_text_add(text, "    const int tile = get_group_id(0);\n");
+    else
+        tx_text_add(text,
+                    "    const int tile = get_group_id(1) * get_num_groups(0) + get_group_id(0);\n"
+                    "    if (tile >= %" PRId64 ")\n        return;\n",
+                    tx_fix(pool, code->tiles).i);
+}
+
 static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
 {
     tx_text_add(text,
@@ -224,10 +245,10 @@ static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
     tx_text_add(text, ")\n{\n");
     if (code->scratch_bytes)
         tx_text_add(text, "    local uint4 scratch[%" PRIu32 "];\n", (code->scratch_bytes + 15) / 16);
+    print_tile(text, code);
     tx_text_add(text, "%s    NAME(tile)(", code->needs_wgmma ? "    exit_while_hidden();\n" : "");
     print_list(text, code, symbols, AS_KERNEL_ARGUMENTS);
-    tx_text_add(text, ",\n        get_group_id(0), %s);\n}\n\n",
-                code->scratch_bytes ? "(local uchar *)scratch" : "0");
+    tx_text_add(text, ",\n        tile, %s);\n}\n\n", code->scratch_bytes ? "(local uchar *)scratch" : "0");
 }
 
 /* All of the kernel but its name. Returns the symbols used. */
@@ -261,18 +282,54 @@ static uint32_t print_body(tx_text *text, const tx_code *code)
     return symbols;
 }
 
+/* The pragmas and helpers of the optional features that the body mentions. */
+static void print_features(tx_text *text, const tx_target *target, const char *body)
+{
+    const struct {
+        bool is_offered;
+        const char *word, *source;
+    } features[] = { { target->fp64, "double", tx_cl_doubles },
+                     { target->fp16, "_native(", tx_cl_halves },
+                     { target->subgroups, "group_reduce_", tx_cl_subgroups } };
+    for (size_t i = 0; i < TX_COUNT(features); i++)
+        if (features[i].is_offered && strstr(body, features[i].word))
+            tx_text_add(text, "%s", features[i].source);
+}
+
+/* A comment on the tensors of the first launch that uses the kernel. */
+static void print_arguments(tx_text *text, const tx_code *code)
+{
+    for (size_t i = 0; i < code->parameters.count; i++) {
+        const tx_value *value = code->parameters.at[i].value;
+        if (!value)
+            continue;
+        const char *role = value->kind == TX_VALUE_CONSTANT ? "constant" : "read";
+        tx_text_add(text, "// a%zu: %s %s", i, code->parameters.at[i].is_written ? "written" : role,
+                    tx_dtype_name(value->stored));
+        tx_dims_print(text, &value->shape);
+        tx_text_add(text, " ");
+        tx_layout_print(text, &value->layout, value->shape.rank);
+        tx_text_add(text, "\n");
+    }
+}
+
 tx_status tx_print_kernel(const tx_code *code, tx_printed *out, tx_error *err)
 {
     if (code->arena->failed)
         return tx_fail_memory(err);
     tx_arena *arena = code->graph->arena;
-    tx_text body = { 0 };
+    tx_text body = { 0 }, head = { 0 };
     out->symbols = print_body(&body, code);
-    out->hash = tx_hash_string(tx_hash_string(0, code->label), tx_text_string(&body));
-    out->name = tx_arena_format(arena, "%s_%012" PRIx64, code->label, out->hash >> 16);
-    out->source = tx_arena_format(arena, "\n#define KERNEL %s\n#define NAME(part) %s_##part\n%s", out->name,
-                                  out->name, tx_text_string(&body));
-    bool failed = body.failed || code->arena->failed || arena->failed;
+    print_features(&head, code->target, tx_text_string(&body));
+    if (!code->target->anonymous)
+        print_arguments(&head, code);
+    const char *label = code->target->anonymous ? "k" : code->label;
+    out->hash = tx_hash_string(tx_hash_string(0, label), tx_text_string(&body));
+    out->name = tx_arena_format(arena, "%s_%012" PRIx64, label, out->hash >> 16);
+    out->source = tx_arena_format(arena, "\n%s#define KERNEL %s\n#define NAME(part) %s_##part\n%s",
+                                  tx_text_string(&head), out->name, out->name, tx_text_string(&body));
+    bool failed = body.failed || head.failed || code->arena->failed || arena->failed;
+    tx_text_release(&head);
     tx_text_release(&body);
     return failed ? tx_fail_memory(err) : TX_OK;
 }
@@ -280,8 +337,6 @@ tx_status tx_print_kernel(const tx_code *code, tx_printed *out, tx_error *err)
 void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision precision)
 {
     bool ptx = target->ptx && !target->emulate_ptx;
-    tx_text_add(
-        text,
-        "#define HAS_IMAGES %d\n#define HAS_DOUBLE %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
-        target->images, target->fp64, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
+    tx_text_add(text, "#define HAS_IMAGES %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
+                target->images, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
 }

@@ -147,14 +147,54 @@ static phrase print_constant(tx_printer *printer, const tx_expr *e)
     return (phrase){ FORMAT("(%s)0x%" PRIx64 "ul", tx_c_type(e), (uint64_t)whole), ATOM };
 }
 
+/* Whether a READ gives a vector of halves. All other halves are widened as they are read. */
+static bool is_native_half(const tx_printer *printer, const tx_expr *read)
+{
+    return read->lanes > 1 && tx_target_has_native_half(printer->code->target) &&
+           printer->code->parameters.at[read->value.i].value->stored == TX_FLOAT16;
+}
+
+static const char *declared_type(tx_printer *printer, const tx_expr *e)
+{
+    if (e->lanes == 1)
+        return tx_c_type(e);
+    return FORMAT("%s%d", is_native_half(printer, e) ? "half" : tx_c_element_type(e->type), e->lanes);
+}
+
+static bool is_inside_image(tx_pool *pool, const tx_value *value, const tx_expr *read)
+{
+    tx_dims size = tx_layout_size(pool, &value->layout, &value->shape);
+    bool inside = tx_is_int(read->args[0], true);
+    for (uint32_t i = 0; i < size.rank; i++)
+        inside &= read->args[1 + i]->lo >= 0 && read->args[1 + i]->hi < size.at[i]->lo;
+    return inside;
+}
+
+/* The sampler makes any coordinate safe, and its border serves as the guard, with no branch. From OpenCL
+ * C 1.2 a read that cannot leave the image needs none. */
+static phrase print_texel(tx_printer *printer, const tx_expr *e, const tx_value *value)
+{
+    const tx_code *code = printer->code;
+    const char *x = FORMAT("(int)%s", tx_printer_operand(printer, e->args[1]));
+    const char *y = tx_printer_operand(printer, e->args[2]);
+    if (!tx_is_int(e->args[0], true))
+        x = FORMAT("%s ? %s : -1", tx_printer_operand(printer, e->args[0]), x);
+    bool is_direct = code->target->language >= 120 && is_inside_image(code->pool, value, e);
+    return (phrase){ FORMAT("%s(a%d, %s(int2)(%s, (int)%s))",
+                            is_native_half(printer, e) ? "read_native" : "read_imagef", (int)e->value.i,
+                            is_direct ? "" : "nearest, ", x, y),
+                     ATOM };
+}
+
 static phrase print_read(tx_printer *printer, const tx_expr *e, const char *type)
 {
     const tx_value *value = printer->code->parameters.at[e->value.i].value;
     int number = (int)e->value.i;
-    const char *at = tx_printer_operand(printer, e->args[1]), *read;
     if (value->layout.is_image)
-        read = FORMAT("read_imagef(a%d, nearest, (int2)((int)%s, (int)%s))", number, at,
-                      tx_printer_operand(printer, e->args[2]));
+        return print_texel(printer, e, value);
+    const char *at = tx_printer_operand(printer, e->args[1]), *read;
+    if (is_native_half(printer, e))
+        read = FORMAT("load_native(%d, a%d + %s)", e->lanes, number, at);
     else if (value->stored == TX_FLOAT16 && !tx_is_int(e->args[0], true))
         return (phrase){ FORMAT("load_half%d_if(%s, a%d + %s)", e->lanes,
                                 tx_printer_operand(printer, e->args[0]), number, at),
@@ -175,10 +215,13 @@ static phrase print_read(tx_printer *printer, const tx_expr *e, const char *type
 static phrase print_lane(tx_printer *printer, const tx_expr *e)
 {
     const char *vector = print(printer, e->args[0]).text;
-    if (e->args[1]->op != TX_OP_CONST)
+    bool is_half = is_native_half(printer, e->args[0]);
+    if (e->args[1]->op != TX_OP_CONST) {
+        vector = is_half ? FORMAT("convert_float4(%s)", vector) : vector;
         return (phrase){ FORMAT("pick_channel(%s, %s)", vector, print(printer, e->args[1]).text), ATOM };
+    }
     phrase lane = { FORMAT("%s.s%d", vector, (int)e->args[1]->value.i), ATOM };
-    return e->type == TX_BOOL ? cast(printer, "bool", lane) : lane;
+    return e->type == TX_BOOL || is_half ? cast(printer, tx_c_type(e), lane) : lane;
 }
 
 static phrase print_cast(tx_printer *printer, const tx_expr *e)
@@ -368,7 +411,7 @@ static phrase print(tx_printer *printer, const tx_expr *e)
     if (is_in_scope(printer, entry))
         return (phrase){ entry->name, ATOM };
 
-    const char *type = e->lanes > 1 ? FORMAT("%s%d", tx_c_element_type(e->type), e->lanes) : tx_c_type(e);
+    const char *type = declared_type(printer, e);
     phrase p = e->op == TX_OP_READ ? print_read(printer, e, type) : print_operation(printer, e);
     bool is_free = e->op == TX_OP_LANE && e->args[1]->op == TX_OP_CONST;
     if (is_free || (e->op != TX_OP_READ && entry->uses == 1 && strlen(p.text) <= LONGEST_IN_PLACE))

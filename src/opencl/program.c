@@ -3,24 +3,24 @@
 
 #include "base/hash.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_PROGRAM_DEVICES = 64 };
 
+typedef struct {
+    char text[64];
+} option_text;
+
 /* No fast or finite math: masks hold infinities. */
-static const char *build_options(const tx_cl_context *context)
+static option_text build_options(const tx_cl_context *context)
 {
-    switch (context->settings.language) {
-    case 110:
-        return "-cl-std=CL1.1 -w";
-    case 200:
-        return "-cl-std=CL2.0 -w";
-    case 300:
-        return "-cl-std=CL3.0 -w";
-    default:
-        return "-cl-std=CL1.2 -w";
-    }
+    unsigned language = context->settings.language ? context->settings.language : 120;
+    option_text options;
+    (void)snprintf(options.text, sizeof options.text, "-cl-std=CL%u.%u -w%s", language / 100,
+                   language / 10 % 10, context->device->refuses_restrict ? " -Drestrict=" : "");
+    return options;
 }
 
 void tx_cl_program_release(const tx_cl_context *context, cl_program program)
@@ -74,7 +74,7 @@ static tx_status build_source(const tx_cl_context *context, const char *source, 
     cl_int code = CL_SUCCESS;
     cl_program program = context->api->CreateProgramWithSource(context->handle, 1, &source, NULL, &code);
     TX_TRY(tx_cl_check(code, "create a program", err));
-    return build(context, program, build_options(context), out, err);
+    return build(context, program, build_options(context).text, out, err);
 }
 
 static tx_status build_binary(const tx_cl_context *context, const void *binary, size_t size, cl_program *out,
@@ -165,7 +165,7 @@ static tx_status build_uncovered(const tx_cl_context *context, const tx_cache *c
 static tx_status load_or_build(const tx_cl_context *context, const tx_cache *cache, const char *source,
                                const char *hidden_ptx, cl_program *out, bool *was_cached, tx_error *err)
 {
-    uint64_t key = tx_hash_string(context->device->identity, build_options(context));
+    uint64_t key = tx_hash_string(context->device->identity, build_options(context).text);
     key = tx_hash_string(tx_hash_string(key, hidden_ptx ? hidden_ptx : ""), source);
     size_t size = 0;
     void *binary = tx_cache_load(cache, key, &size);

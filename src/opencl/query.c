@@ -203,6 +203,7 @@ bool tx_cl_query(tx_cl_device *device, tx_arena *arena)
     device->target = query_target(device, extensions);
     query_language(device, extensions, arena);
     query_queues(device, extensions);
+    device->refuses_restrict = tx_cl_name_contains(info->platform, "oclgrind");
     tx_cl_describe_target(info, &device->target);
     device->is_discrete =
         info->is_gpu && !device_number(device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));

@@ -135,6 +135,11 @@ void tx_target_make_portable(tx_target *target)
     target->ptx_local_bytes = target->local_bytes;
 }
 
+bool tx_target_has_native_half(const tx_target *target)
+{
+    return target->fp16 && !target->ptx;
+}
+
 uint64_t tx_target_hash(const tx_target *t)
 {
     const uint64_t fields[] = { t->vendor,

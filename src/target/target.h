@@ -57,6 +57,9 @@ void tx_target_restrict(tx_target *target, const tx_target *profile);
 /* Turns off all that is not standard OpenCL. */
 void tx_target_make_portable(tx_target *target);
 
+/* Whether kernels hold halves in registers, which PTX has helpers of its own for. */
+bool tx_target_has_native_half(const tx_target *target);
+
 /* Covers every field. */
 uint64_t tx_target_hash(const tx_target *target);
 

@@ -27,6 +27,7 @@ static int set_up(void **state)
                          .pool = graph->pool,
                          .target = &f->target,
                          .label = "test",
+                         .tiles = tx_int(graph->pool, 3),
                          .group_size = 64 };
     tx_code_function(&f->code, "void", "tile", "int tile, local uchar *scratch");
     return 0;
@@ -157,15 +158,73 @@ static void lanes_past_the_end_are_neither_read_nor_written(void **state)
     expect(code, "store_half1", 5);
 }
 
+static const tx_layout by_width = {
+    .order = { 0, 1 }, .packed_axis = 1, .lanes = 4, .is_image = true, .split = 1
+};
+
 static void the_same_node_reads_and_writes_images(void **state)
 {
     tx_code *code = &((fixture *)*state)->code;
-    tx_layout image = { .order = { 0, 1 }, .packed_axis = 1, .lanes = 4, .is_image = true, .split = 1 };
-    emit_negation(code, 7, 2, TX_FLOAT32, image);
+    emit_negation(code, 7, 2, TX_FLOAT32, by_width);
     expect(code, "read_imagef", 3);
     expect(code, "write_imagef", 2);
     expect(code, "read_only image2d_t a0", 2);
     expect(code, "write_only image2d_t a1", 2);
+}
+
+static void reads_need_a_sampler_before_version_120(void **state)
+{
+    fixture *f = *state;
+    emit_negation(&f->code, 8, 0, TX_FLOAT32, by_width);
+    f->target.language = 110;
+    expect(&f->code, "read_imagef(a0, nearest, ", 2);
+    f->target.language = 120;
+    expect(&f->code, "read_imagef(a0, (int2)", 2);
+}
+
+static void reads_that_may_leave_the_image_keep_the_sampler(void **state)
+{
+    fixture *f = *state;
+    f->target.language = 120;
+    emit_negation(&f->code, 3, 21, TX_FLOAT32, by_width); /* the lanes of the last texel reach past the row */
+    expect(&f->code, "read_imagef(a0, (int2)", 1);
+    expect(&f->code, "read_imagef(a0, nearest, ", 1);
+}
+
+static void pragmas_come_only_with_their_features(void **state)
+{
+    fixture *f = *state;
+    f->target = (tx_target){ .fp16 = true, .fp64 = true, .subgroups = true };
+    expect(&f->code, "#pragma", 0);
+    emit_negation(&f->code, 8, 0, TX_FLOAT16, by_width);
+    expect(&f->code, "#pragma", 1);
+    expect(&f->code, "const half4 ", 2);
+    tx_code_let(&f->code, tx_number(f->code.pool, TX_FLOAT64, 0.5));
+    expect(&f->code, "#pragma", 2);
+    f->target.fp16 = false;
+    expect(&f->code, "cl_khr_fp16", 0);
+    expect(&f->code, "read_imagef", 2);
+}
+
+static void anonymous_kernels_say_nothing(void **state)
+{
+    fixture *f = *state;
+    emit_negation(&f->code, 8, 0, TX_FLOAT16, by_width);
+    expect(&f->code, "// a1: written float16[3, 8] image(0 | 1/4)", 1);
+    expect(&f->code, "test_", 2);
+    f->target.anonymous = true;
+    expect(&f->code, "//", 0);
+    expect(&f->code, "test_", 0);
+}
+
+static void long_ranges_number_their_tiles_by_rows(void **state)
+{
+    tx_code *code = &((fixture *)*state)->code;
+    code->tiles = tx_int(code->pool, 1 << 25);
+    expect(code, "get_group_id(1)", 0);
+    code->tiles = tx_int(code->pool, (1 << 25) + 1);
+    expect(code, "get_group_id(1)", 1);
+    expect(code, "if (tile >= 33554433)", 1);
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
@@ -181,6 +240,11 @@ int main(void)
         TEST(less_alignment_gives_narrower_accesses),
         TEST(lanes_past_the_end_are_neither_read_nor_written),
         TEST(the_same_node_reads_and_writes_images),
+        TEST(reads_need_a_sampler_before_version_120),
+        TEST(reads_that_may_leave_the_image_keep_the_sampler),
+        TEST(pragmas_come_only_with_their_features),
+        TEST(anonymous_kernels_say_nothing),
+        TEST(long_ranges_number_their_tiles_by_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -163,9 +163,40 @@ static void combine_by_scratch(tx_code *code, const tx_accumulators *accumulator
     }
 }
 
+static void combine_by_subgroups(tx_code *code, const tx_accumulators *accumulators, const char *operation)
+{
+    code->scratch_bytes = (uint32_t)tx_max(code->scratch_bytes, (int64_t)(code->group_size * sizeof(float)));
+    for (uint32_t i = 0; i < accumulators->count; i++) {
+        const tx_expr *total = tx_code_register(code, TX_FLOAT32);
+        tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_GROUP_REDUCE,
+                                           .target = total,
+                                           .args = { accumulators->value[i] },
+                                           .text = operation });
+        reset(code, accumulators, i, total, NULL);
+    }
+}
+
+/* The built-in that can reduce over the team, or NULL. Each accumulator takes its own barriers, so few must
+ * do. */
+static const char *subgroup_operation(const tx_code *code, const tx_accumulators *accumulators,
+                                      const tx_dispatch *dispatch)
+{
+    static const char *const names[] = {
+        [TX_REDUCE_SUM] = "add", [TX_REDUCE_MIN] = "min", [TX_REDUCE_MAX] = "max"
+    };
+    bool serves = code->target->subgroups && dispatch->team == dispatch->group_size && dispatch->team > 1 &&
+                  accumulators->value[0]->type == TX_FLOAT32 && accumulators->count <= TX_TEXEL_LANES;
+    return serves && accumulators->kind < TX_COUNT(names) ? names[accumulators->kind] : NULL;
+}
+
 void tx_accumulators_combine(tx_code *code, const tx_accumulators *accumulators, const tx_dispatch *dispatch,
                              const tx_expr *local_id)
 {
+    const char *operation = subgroup_operation(code, accumulators, dispatch);
+    if (operation) {
+        combine_by_subgroups(code, accumulators, operation);
+        return;
+    }
     uint32_t distance = dispatch->team_stride, end = distance * dispatch->team;
     bool can_shuffle = code->target->ptx && !code->target->emulate_ptx && !accumulators->position[0] &&
                        accumulators->value[0]->type == TX_FLOAT32;
