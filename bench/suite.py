@@ -24,6 +24,8 @@ BATCH_1 = (
     "minilm",
 )
 NAMES = (*BATCH_1, "resnet50_b32", "bert_b32")
+# Models to which no rule was fitted.
+OTHERS = ("resnet18", "regnety_008", "bert_wide", "resnet34_320", "mobilenetv3_b4", "deit_small_b8")
 
 # The largest relative error that counts as right, by precision.
 TOLERANCE = {"f32": 1e-4, "f16": 5e-3}
@@ -99,8 +101,8 @@ def write_missing(root: Path, names: Sequence[str], jobs: int) -> list[Case]:
     cases = [Case(root.resolve() / name) for name in names]
     missing = [case for case in cases if not case.model.is_file()]
     for case in missing:
-        if case.name not in NAMES:
-            raise Failure(f"{case.model} is missing, and the suite has only {', '.join(NAMES)}")
+        if case.name not in NAMES + OTHERS:
+            raise Failure(f"{case.model} is missing, and the suite has only {', '.join(NAMES + OTHERS)}")
 
     def write(case: Case) -> None:
         # Twice a fair share, because the small models finish early and leave their cores to the large.
