@@ -28,7 +28,8 @@ tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_prin
                 "local uchar *scratch)\n{\n    switch (body) {\n");
     for (size_t i = 0; i < count; i++) {
         tx_text_add(&text, i + 1 < count ? "    case %zu:\n" : "    default: /* %zu */\n", i);
-        tx_text_add(&text, "        %s(words, gate, tile, scratch);\n        break;\n", bodies[i].name);
+        tx_text_add(&text, "        %s(words, gate, tile, scratch);\n        end_stage();\n        break;\n",
+                    bodies[i].name);
     }
     tx_text_add(&text, "    }\n}\n");
 

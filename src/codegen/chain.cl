@@ -9,14 +9,7 @@ FUNCTION uint acquire(global uint *from)
     return value;
 }
 
-/* Unlike an addition, this is not rewritten into something that waits for the result. */
-FUNCTION uint draw(global uint *counter)
-{
-    uint ticket;
-    __asm__ volatile("atom.global.inc.u32 %0, [%1], 0xffffffff;" : "=r"(ticket) : "l"(counter));
-    return ticket;
-}
-
+#define end_stage()
 #define release_one(to) __asm__ volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(to) : "memory")
 #define warm_line(address) __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address))
 
@@ -34,7 +27,7 @@ FUNCTION uint uniform_value(uint x)
     return x;
 }
 #else
-#define draw(counter) atomic_inc(counter)
+#define end_stage() barrier(CLK_LOCAL_MEM_FENCE) /* PoCL miscompiles branches that meet before a barrier */
 #define acquire(from) atomic_or(from, 0)
 #define release_one(to) atomic_inc(to)
 #define warm_line(address)
@@ -44,6 +37,8 @@ FUNCTION uint uniform_value(uint x)
 
 typedef struct {
     global uint *state;
+    global uint
+        *tickets; /* plus the local id: were it one address, the assembler would wait to share the result */
     uint needed, stamp; /* tickets to wait for; where to note the time, if anywhere */
     uint next;          /* work-item 0 has the group's next ticket */
     uint id;
@@ -56,13 +51,14 @@ FUNCTION void pass_gate(chain_gate *gate)
 {
     if (gate->id == 0 && !gate->is_open) {
         uint spins = 0;
+#pragma unroll 1
         while (gate->needed && spins < CHAIN_SPINS && acquire(gate->state + STATE_DONE) < gate->needed)
             spins++;
         if (gate->needed && spins == CHAIN_SPINS) { /* lets every wait pass; the host runs it all again */
             atomic_or(gate->state + STATE_DONE, 1u << 31);
             gate->state[STATE_EXPIRED] = 1;
         }
-        gate->next = draw(gate->state + STATE_TICKETS);
+        gate->next = atomic_inc(gate->tickets);
         if (gate->stamp)
             gate->state[gate->stamp] = nanoseconds();
     }
@@ -71,7 +67,7 @@ FUNCTION void pass_gate(chain_gate *gate)
 }
 
 #define BUFFER(i) , global uchar *buffer##i
-#define PICK(i) base = word >> WORD_BITS == i ? (ulong)buffer##i : base;
+#define PICK(i) address = word >> WORD_BITS == i ? (ulong)buffer##i : address;
 #define EACH_BUFFER(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12)
 
 FUNCTION void run_stage(uint body, local const ulong *words, chain_gate *gate, int tile,
@@ -85,14 +81,14 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
     local uint drawn[2];
     CHAIN_PREAMBLE
     const uint id = get_local_id(0);
-    chain_gate gate = { state };
+    chain_gate gate = { state, state + STATE_TICKETS + id };
     if (id == 0)
-        gate.next = draw(state + STATE_TICKETS);
+        gate.next = atomic_inc(gate.tickets);
     for (uint i = id; i < word_count; i += CHAIN_ITEMS) {
         const ulong word = ((global const ulong *)(state + STATE_TABLE))[i];
-        ulong base = 0;
+        ulong address = 0;
         EACH_BUFFER(PICK)
-        table[i] = base + (word & ((1ul << WORD_BITS) - 1));
+        table[i] = address + (word & ((1ul << WORD_BITS) - 1));
     }
     if (id == 0)
         drawn[0] = gate.next;
@@ -100,6 +96,8 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
 
     const uint total = table[0];
     local const ulong *stage = table + 1;
+    /* The shift gives 0. It keeps this address in a register, where it would be worked out at each use. */
+    local uchar *base = (local uchar *)(scratch + (uniform_value(total) >> 31));
     uint first = 0, number = 0, turn = 0, ticket;
     while ((ticket = uniform_value(drawn[turn])) < total) {
         for (; ticket >= (uint)stage[STAGE_END]; stage += (uint)(stage[STAGE_END] >> 32), number++)
@@ -118,14 +116,14 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
             /* The sum is `id`. Were that plain to see, all stages' indices would be computed before the
              * first. */
             gate.id = (id + (tile >> 31)) % CHAIN_ITEMS;
-            run_stage(body, stage + STAGE_ARGUMENTS, &gate, tile, (local uchar *)scratch);
+            run_stage(body, stage + STAGE_ARGUMENTS, &gate, tile, base);
             if (id == 0)
                 drawn[turn] = gate.next;
             barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
         }
         if (id == CHAIN_ITEMS - 1 && end < total)
             release_one(state + STATE_DONE);
-        if (id == 0 && ticket == total - 1)
+        if (id == 0 && end == total)
             state[STATE_STAMPS + number + 1] = nanoseconds();
     }
     /* Each group draws one ticket too many, after its last wait. The last stage signals nothing. */

@@ -108,15 +108,25 @@ void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const t
                                        .text = is_reread ? "copy_chunk_cached" : "copy_chunk" });
 }
 
-bool tx_is_copyable(tx_graph *graph, const tx_node *node, const tx_operand *operand)
+static void note_vector(void *context, const tx_expr *e)
+{
+    *(bool *)context |= e->op == TX_OP_READ && e->lanes > 1;
+}
+
+tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_operand *operand)
 {
     tx_arena arena = { 0 };
     tx_code code = { .arena = &arena, .graph = graph, .pool = graph->pool };
     tx_code_function(&code, "", "", "");
     tx_patch patch;
-    bool is_copyable = whole_read(&code, lower_chunk(&code, node, operand, &patch)) != NULL;
+    const tx_expr *lowered = lower_chunk(&code, node, operand, &patch);
+    bool has_vector = false;
+    tx_visit(graph->pool, lowered, note_vector, &has_vector);
+    tx_fetch_kind kind = whole_read(&code, lowered) ? TX_FETCH_COPIED
+                         : has_vector               ? TX_FETCH_COMPUTED
+                                                    : TX_FETCH_GATHERED;
     tx_arena_release(&arena);
-    return is_copyable;
+    return kind;
 }
 
 typedef struct {

@@ -27,8 +27,10 @@ void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx
 void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
                    bool is_reread);
 
-/* Whether tx_emit_fetch would copy asynchronously. */
-bool tx_is_copyable(tx_graph *graph, const tx_node *node, const tx_operand *operand);
+/* Whether tx_emit_fetch would copy a chunk asynchronously, compute it from vectors, or gather single
+ * elements. */
+typedef enum { TX_FETCH_COPIED, TX_FETCH_COMPUTED, TX_FETCH_GATHERED } tx_fetch_kind;
+tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_operand *operand);
 
 /* void NAME(finish)(PARAMETERS, int batch, int row, int chunk, floatLANES result, bool valid)
  * runs the node's fused tail and stores. The row and the chunk are in range even if the result is not valid.

@@ -6,7 +6,7 @@
 #include "kernels/nest/team.h"
 
 /* A walk of up to this many points a work-item is unrolled, so that what it loads stays in registers. */
-enum { MOST_UNROLLED_TRIPS = 8, MOST_UNROLLED_POINTS = 96, MOST_POINTS = 128 };
+enum { MOST_UNROLLED_TRIPS = 16, MOST_UNROLLED_POINTS = 128, MOST_POINTS = 128 };
 
 /* Placeholders for a norm's statistics. */
 enum { SHIFT_REGISTER = 1, SCALE_REGISTER = 2, STATISTICS = 2 };
@@ -42,26 +42,27 @@ static void place(nest *n, const tx_axes *axes, const tx_dimensions *dimensions,
 /* What a walk does with the patch at each of its places. The patch holds garbage unless `valid`. */
 typedef void trip_fn(nest *n, const void *context, const tx_expr *valid);
 
-/* Visits this work-item's share of the inner axes. */
+/* Visits this work-item's share of the inner axes. Trips are unrolled in rounds, whose loads overlap. */
 static void walk_inner(nest *n, trip_fn *trip, const void *context)
 {
     tx_pool *pool = n->pool;
-    const tx_expr *steps = tx_dimensions_items(pool, &n->inner_dimensions);
+    const tx_expr *steps = tx_dimensions_items(pool, &n->inner_dimensions), *first = n->member;
     int64_t team = n->dispatch.team, trips = tx_ceil_div(steps->hi, team);
-    int64_t points = tx_patch_points(&n->patch, ~0U);
-    if (trips > 1 && (trips > MOST_UNROLLED_TRIPS || trips * points > MOST_UNROLLED_POINTS || team == 1)) {
-        place(n, &n->inner, &n->inner_dimensions, tx_code_for(n->code, "step", n->member, steps, team));
-        trip(n, context, tx_bool(pool, true));
-        tx_code_end(n->code);
-        return;
-    }
-    for (int64_t i = 0; i < trips; i++) {
-        const tx_expr *step = tx_add(pool, n->member, tx_int(pool, i * team));
-        const tx_expr *valid = tx_less(pool, step, steps);
+    int64_t most = tx_min(MOST_UNROLLED_TRIPS, MOST_UNROLLED_POINTS / tx_patch_points(&n->patch, ~0U));
+    int64_t rounds = tx_ceil_div(trips, team > 1 && !n->code->target->is_cpu ? tx_max(most, 1) : 1);
+    int64_t each = rounds > 0 ? tx_ceil_div(trips, rounds) : 0;
+    if (rounds > 1)
+        first = tx_code_for(n->code, "step", n->member, steps, team * each);
+    for (int64_t i = 0; i < each; i++) {
+        const tx_expr *step = tx_add(pool, first, tx_int(pool, i * team));
+        const tx_expr *valid = rounds > 1 && i == 0 ? tx_bool(pool, true) : tx_less(pool, step, steps);
         const tx_expr *last = tx_sub(pool, steps, tx_int(pool, 1));
-        place(n, &n->inner, &n->inner_dimensions, tx_binary(pool, TX_OP_MIN, step, last));
+        place(n, &n->inner, &n->inner_dimensions,
+              tx_is_int(valid, true) ? step : tx_binary(pool, TX_OP_MIN, step, last));
         trip(n, context, valid);
     }
+    if (rounds > 1)
+        tx_code_end(n->code);
 }
 
 /* A lowered expression at a point, with that point's statistics. */

@@ -56,6 +56,11 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_product product = tx_product_of(node);
     tx_operand a = tx_product_data(pool, &product, tiling),
                b = tx_product_weights(code, &product, tiling, TX_FLOAT16);
+    bool even_m = tx_axes_steps(pool, node, &product.m, 1)->multiple % tiling->tile_m == 0;
+    bool even_n = tx_axes_steps(pool, node, &product.n, LANES)->multiple % (tiling->tile_n / LANES) == 0;
+    a.zero_extra_rows = !even_m;
+    b.zero_extra_rows = !even_n;
+    tx_code_define_int(code, "ACROSS_ROWS", tx_fetch_kind_of(code->graph, node, &a) == TX_FETCH_GATHERED);
     tx_emit_fetch(code, node, "fetch_a", &a, product.k.count > 1);
     tx_emit_fetch(code, node, "fetch_b", &b, false);
     tx_emit_product(code, &product, tiling);
@@ -65,11 +70,8 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
 
     int64_t most_chunks = tx_min(tx_axes_steps(pool, node, &product.k, LANES)->hi, STEP_CHUNKS);
     tx_code_define_int(code, "STEP_DEPTH", tx_round_up(most_chunks * LANES, 16));
-    tx_code_define_int(code, "EVEN_M",
-                       tx_axes_steps(pool, node, &product.m, 1)->multiple % tiling->tile_m == 0);
-    tx_code_define_int(code, "EVEN_N",
-                       tx_axes_steps(pool, node, &product.n, LANES)->multiple % (tiling->tile_n / LANES) ==
-                           0);
+    tx_code_define_int(code, "EVEN_M", even_m);
+    tx_code_define_int(code, "EVEN_N", even_n);
     tx_code_define_int(code, "WEIGHTS_FIRST",
                        code->is_link && tx_graph_is_constant(code->graph, node->operands[1]));
     /* The registers that it takes matter where several groups could share a compute unit. */
@@ -135,7 +137,8 @@ static double estimate(const problem *p, const schedule *s, tx_tiling_counts cou
 
 static void add_depths(const problem *p, schedule s)
 {
-    static const uint32_t rings[][2] = { { 2, 1 }, { 3, 2 }, { 4, 3 }, { 4, 2 }, { 6, 5 }, { 6, 4 } };
+    static const uint32_t rings[][2] = { { 2, 1 }, { 3, 2 }, { 4, 3 }, { 4, 2 },  { 5, 3 },
+                                         { 6, 5 }, { 6, 4 }, { 8, 6 }, { 12, 11 } };
     tx_candidates *candidates = p->candidates;
     tx_pool *pool = candidates->graph->pool;
     tx_tiling_counts counts = tx_count_tiling(pool, p->product, &s.tiling);
@@ -189,11 +192,14 @@ void tx_add_tensor_core_candidates(tx_candidates *candidates, const tx_product *
         { 64, 256, 4, 2, true },   { 64, 192, 4, 2, true },  { 64, 128, 4, 2, true },
         { 64, 64, 4, 2, true },    { 128, 32, 8, 1, true },  { 64, 64, 4, 2, false },
         { 32, 128, 2, 4, false },  { 16, 128, 1, 4, false }, { 16, 32, 1, 1, false },
+        { 256, 96, 8, 1, true },   { 192, 128, 4, 2, true }, { 192, 64, 4, 2, true },
+        { 256, 64, 4, 1, true },   { 256, 32, 4, 1, true },
     };
     tx_pool *pool = candidates->graph->pool;
     tx_operand a = tx_product_data(pool, product, &(tx_tiling){ LANES, STEP_CHUNKS, 1, 1, 1, 1 });
     int64_t depth = tx_product_size(pool, product, &product->k, LANES);
-    problem p = { candidates, product, tx_is_copyable(candidates->graph, product->node, &a),
+    problem p = { candidates, product,
+                  tx_fetch_kind_of(candidates->graph, product->node, &a) == TX_FETCH_COPIED,
                   (double)tx_min(64, tx_round_up(depth, 16)) };
     size_t first = candidates->list.count;
     for (size_t i = 0; i < TX_COUNT(shapes); i++)

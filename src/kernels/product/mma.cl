@@ -13,14 +13,17 @@
 #define WARP_ROW(id) MOD((id) >> 5, WARPS_M)
 #define WARP_COLUMN(id) DIV((id) >> 5, WARPS_M)
 
+/* Rows past the end are zeros and cost no read. Many groups reading one stand-in row would queue for it. */
 FUNCTION void NAME(fetch_rows)(PARAMETERS, local uchar *stage, int id, int batch, int first_m, int step)
 {
     UNROLL
     for (int i = 0; i < TILE_M / ROWS_AT_ONCE; i++) {
-        const int m = first_m + i * ROWS_AT_ONCE + (id >> 3);
-        NAME(fetch_a)
-        (ARGUMENTS, stage + CHUNK_AT(i * ROWS_AT_ONCE + (id >> 3), id & 7), batch,
-         EVEN_M ? m : min(m, ROWS - 1), step, id & 7);
+        /* Where neighbouring rows are neighbours in memory, so are the work-items that gather them. */
+        const int place = i * ITEMS + id;
+        const int row = ACROSS_ROWS ? MOD(place, TILE_M) : place >> 3,
+                  chunk = ACROSS_ROWS ? DIV(place, TILE_M) : id & 7;
+        if (!ACROSS_ROWS || STEP_DEPTH == 64 || chunk < STEP_DEPTH / 8)
+            NAME(fetch_a)(ARGUMENTS, stage + CHUNK_AT(row, chunk), batch, first_m + row, step, chunk);
     }
 }
 
@@ -33,8 +36,7 @@ FUNCTION void NAME(fetch_columns)(PARAMETERS, local uchar *stage, int id, int ba
         const int row = i * ROWS_AT_ONCE + (id >> 3);
         const int n = first_n + (row & ~31) + (row & 6) * 4 + (row >> 2 & 6) + (row & 1);
         NAME(fetch_b)
-        (ARGUMENTS, stage + TILE_M * 128 + CHUNK_AT(row, id & 7), batch,
-         EVEN_N ? n : min(n, COLUMN_CHUNKS * 8 - 1), step, id & 7);
+        (ARGUMENTS, stage + TILE_M * 128 + CHUNK_AT(row, id & 7), batch, n, step, id & 7);
     }
 }
 
