@@ -44,7 +44,8 @@ bool command_emit(job *work)
                                  .storage = opts->storage,
                                  .device = work->device,
                                  .target = opts->device.target,
-                                 .portable = opts->device.portable };
+                                 .portable = opts->device.portable,
+                                 .anonymous = opts->device.anonymous };
     char *text = NULL;
     tx_error err;
     bool ok = job_check(work, tx_emit(work->model, shapes, work->inputs.count, &settings, &text, &err), &err);

@@ -1,9 +1,12 @@
 /* A model, a device and a session, with the steps that the subcommands share. */
 #include "job.h"
+#include "files.h"
 #include "npy.h"
 #include "print.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 bool job_check(const job *work, tx_status status, const tx_error *err)
 {
@@ -23,11 +26,29 @@ bool job_load(job *work)
            ports_of_outputs(work->model, work->opts, &work->outputs);
 }
 
+/* A tx_source_fn that changes nothing. A file that cannot be written is reported, and the work goes on. */
+static char *dump_source(void *context, const char *source)
+{
+    job *work = context;
+    char path[4096];
+    if (snprintf(path, sizeof path, "%s/program%zu.cl", work->opts->dump, work->programs_dumped++) <
+        (int)sizeof path)
+        (void)write_file(path, source, strlen(source), "", 0);
+    return NULL;
+}
+
 bool job_open_device(job *work)
 {
+    tx_device_options settings = work->opts->device;
+    if (work->opts->dump) {
+        if (mkdir(work->opts->dump, 0777) != 0 && errno != EEXIST)
+            return fail("cannot create %s: %s", work->opts->dump, strerror(errno));
+        settings.rewrite_source = dump_source;
+        settings.rewrite_context = work;
+    }
     tx_error err;
     double start = now_ms();
-    if (tx_device_open(&work->opts->device, &work->device, &err) != TX_OK)
+    if (tx_device_open(&settings, &work->device, &err) != TX_OK)
         return fail("%s", err.text);
     work->context_ms = now_ms() - start;
     const tx_device_info *info = tx_device_get_info(work->device);

@@ -15,6 +15,7 @@ typedef struct {
     port_list inputs, outputs;
     progress meter;
     double context_ms; /* finding and opening the device */
+    size_t programs_dumped;
 } job;
 
 /* Loads the model, and matches the options to its inputs and outputs. */

@@ -119,6 +119,12 @@ static bool set_labels(options *opts, const char *value)
     return true;
 }
 
+static bool set_dump(options *opts, const char *value)
+{
+    opts->dump = value;
+    return true;
+}
+
 static bool set_runs(options *opts, const char *value)
 {
     return parse_count(value, &opts->runs);
@@ -255,6 +261,9 @@ static const option_spec specs[] = {
     { TAKES_COMMON, "--cache", "where programs and tuning are kept (default ~/.cache/texelrt)",
       VALUE("DIR|off", NULL, set_cache) },
     { TAKES_COMMON, "--tune", "tune for this long first", VALUE("SECONDS", "a number of seconds", set_tune) },
+    { TAKES_COMMON, "--dump", "write the source of each program to this folder",
+      VALUE("DIR", NULL, set_dump) },
+    { TAKES_COMMON, "--anonymous", "give kernels meaningless names", FLAG(device.anonymous) },
     { TAKES_COMMON, "--verbose", "print each step of compiling and tuning on stderr", FLAG(verbose) },
     { TAKES_COMMON, "--help", "print this text", FLAG(help) },
 };

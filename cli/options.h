@@ -25,7 +25,7 @@ typedef struct {
 
 /* Zero is the default. Strings are the program's arguments. */
 typedef struct {
-    const char *model, *labels;
+    const char *model, *labels, *dump;
     word_list inputs, outputs, shapes; /* as typed: only the model can tell where a name ends */
     tx_device_options device;
     tx_precision precision;

@@ -133,6 +133,11 @@ static const tx_expr *lower_load(void *context, const tx_expr *load)
         return tx_access(pool, TX_OP_READ, load->type, 1, parameter, valid, &address);
     const tx_expr *within = tx_mod(pool, patch->lane[vector.axis], tx_int(pool, vector.width));
     address.at[0] = tx_sub(pool, address.at[0], within);
+    if (vector.width < patch->block[vector.axis]) { /* nor may a vector that is all overhang */
+        const tx_expr *lane = patch->lane[vector.axis];
+        valid = tx_and(pool, valid,
+                       tx_replace(pool, patch->in_range[vector.axis], lane, tx_sub(pool, lane, within)));
+    }
     return tx_binary(pool, TX_OP_LANE,
                      tx_access(pool, TX_OP_READ, load->type, vector.width, parameter, valid, &address),
                      within);

@@ -1,6 +1,8 @@
 /* Groups of a node's axes, and weights laid out to match. */
 #include "kernels/axes.h"
 
+#include "codegen/textures.h"
+
 tx_axes tx_axes_of(const tx_node *node, uint32_t mask)
 {
     tx_axes axes = { 0 };
@@ -72,6 +74,8 @@ const tx_expr *tx_pack_weights(tx_code *code, const tx_node *node, const tx_expr
     }
     const tx_expr *element = tx_access(pool, TX_OP_LOAD, weights->type, 1, 0, inside, &from_table);
     const tx_expr *body = tx_graph_expand(code->graph, element, weights);
-    const tx_value *table = tx_graph_table(code->graph, type, &shape, body);
+    tx_value *table = tx_graph_table(code->graph, type, &shape, body);
+    if (block % TX_TEXEL_LANES == 0 && tx_wants_textures(code->graph, code->target, node))
+        (void)tx_make_texture(pool, code->target, table);
     return tx_access(pool, TX_OP_LOAD, weights->type, 1, table->id, tx_bool(pool, true), &index);
 }

@@ -13,7 +13,8 @@ tx_layout tx_layout_plain(void)
 
 uint64_t tx_form_hash(uint64_t seed, const tx_form *form)
 {
-    return tx_hash_bytes(tx_hash_word(seed, form->stored), &form->layout, sizeof form->layout);
+    return tx_hash_bytes(tx_hash_word(tx_hash_word(tx_hash_word(seed, form->type), form->stored), form->rank),
+                         &form->layout, sizeof form->layout);
 }
 
 static bool is_packed(const tx_layout *layout, uint32_t axis)
@@ -68,6 +69,40 @@ tx_dims tx_layout_size(tx_pool *pool, const tx_layout *layout, const tx_dims *sh
     if (layout->is_image)
         return (tx_dims){ 2, { width, tx_dims_product(pool, &rows) } };
     return (tx_dims){ 1, { tx_mul(pool, width, tx_int(pool, layout->lanes)) } };
+}
+
+static const tx_expr *is_at_most(tx_pool *pool, const tx_expr *size, uint64_t limit)
+{
+    return tx_less(pool, size, tx_int(pool, (int64_t)limit + 1));
+}
+
+bool tx_layout_fits(tx_pool *pool, const tx_target *target, const tx_dims *shape, tx_dtype stored,
+                    const tx_layout *layout)
+{
+    tx_dims size = tx_layout_size(pool, layout, shape);
+    uint64_t unit_bytes = tx_dtype_size(stored) * (layout->is_image ? TX_TEXEL_LANES : 1);
+    const tx_expr *fits =
+        is_at_most(pool, tx_dims_product(pool, &size), target->max_alloc_bytes / unit_bytes);
+    if (layout->is_image)
+        fits = tx_and(pool, fits,
+                      tx_and(pool, is_at_most(pool, size.at[0], target->max_image_width),
+                             is_at_most(pool, size.at[1], target->max_image_height)));
+    return tx_holds(pool, fits);
+}
+
+bool tx_layout_fit_image(tx_pool *pool, const tx_target *target, const tx_dims *shape, tx_dtype stored,
+                         tx_layout *layout)
+{
+    if (!target->images || (stored != TX_FLOAT32 && stored != TX_FLOAT16))
+        return false;
+    layout->is_image = true;
+    layout->lanes = TX_TEXEL_LANES;
+    for (uint32_t attempt = 0; attempt <= shape->rank; attempt++) {
+        if (tx_layout_fits(pool, target, shape, stored, layout))
+            return true;
+        layout->split = (uint8_t)((layout->split + 1) % (shape->rank + 1));
+    }
+    return false;
 }
 
 void tx_layout_print(tx_text *text, const tx_layout *layout, uint32_t rank)

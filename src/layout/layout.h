@@ -14,6 +14,7 @@
 #define TX_LAYOUT_LAYOUT_H
 
 #include "expr/expr.h"
+#include "target/target.h"
 
 enum { TX_TEXEL_LANES = 4, TX_VECTOR_BYTES = 16 };
 
@@ -28,7 +29,8 @@ typedef struct {
 /* How an input or an output lies in the memory that is bound to it. Zero stands for plain, in its own type.
  */
 typedef struct {
-    tx_dtype stored;
+    tx_dtype type, stored;
+    uint32_t rank;
     tx_layout layout;
 } tx_form;
 
@@ -42,6 +44,15 @@ tx_dims tx_layout_address(tx_pool *pool, const tx_layout *layout, const tx_dims 
 
 /* A buffer gives (elements, with padding); an image gives (width, height). */
 tx_dims tx_layout_size(tx_pool *pool, const tx_layout *layout, const tx_dims *shape);
+
+/* Makes an image of a layout whose order and packed axis are set. Its `split` is tried first, then the
+ * others. False if no image of the target can hold the tensor. */
+bool tx_layout_fit_image(tx_pool *pool, const tx_target *target, const tx_dims *shape, tx_dtype stored,
+                         tx_layout *layout);
+
+/* Whether the tensor is within the target's limits. That becomes a guard. */
+bool tx_layout_fits(tx_pool *pool, const tx_target *target, const tx_dims *shape, tx_dtype stored,
+                    const tx_layout *layout);
 
 void tx_layout_print(tx_text *text, const tx_layout *layout, uint32_t rank);
 

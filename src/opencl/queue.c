@@ -134,7 +134,8 @@ tx_status tx_cl_copy_rows(tx_cl_queue *queue, tx_cl_rows to, tx_cl_rows from, si
 {
     if (size == 0 || count == 0)
         return TX_OK;
-    const size_t source[3] = { (size_t)from.offset }, target[3] = { (size_t)to.offset },
+    const size_t source[3] = { (size_t)(from.offset % from.pitch), (size_t)(from.offset / from.pitch) },
+                 target[3] = { (size_t)(to.offset % to.pitch), (size_t)(to.offset / to.pitch) },
                  region[3] = { size, count, 1 };
     cl_int code = queue->context->api->EnqueueCopyBufferRect(
         queue->handle, from.buffer->handle, to.buffer->handle, source, target, region, (size_t)from.pitch, 0,

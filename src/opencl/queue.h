@@ -51,7 +51,7 @@ typedef struct {
     uint64_t offset, pitch;
 } tx_cl_rows;
 
-/* Queues a copy of `count` rows of `size` bytes between two buffers; each offset is less than its pitch. */
+/* Queues a copy of `count` rows of `size` bytes between two buffers. */
 tx_status tx_cl_copy_rows(tx_cl_queue *queue, tx_cl_rows to, tx_cl_rows from, size_t size, size_t count,
                           tx_error *err);
 

@@ -3,6 +3,8 @@
  * A node follows the memory order of its largest tensor, except that a product has its columns innermost,
  * which makes a convolution's result channels-last. Its stores are laid out in that same order. */
 #include "base/dtype.h"
+#include "base/integer.h"
+#include "codegen/textures.h"
 #include "passes/insert.h"
 #include "passes/passes.h"
 
@@ -101,6 +103,16 @@ static uint64_t column_axes(const tx_node *node)
                : 0;
 }
 
+/* The axes that pick one of several constant matrices. They go outermost, so that neighbours share weights.
+ */
+static uint64_t matrix_axes(tx_graph *graph, const tx_node *node)
+{
+    if (node->kind != TX_NODE_CONTRACT || __builtin_popcount(node->inner) != 1 || !column_axes(node) ||
+        !tx_graph_is_constant(graph, node->operands[1]))
+        return 0;
+    return node->operands[0]->slots & node->operands[1]->slots & ~(uint64_t)node->inner;
+}
+
 static void order_node(tx_graph *graph, tx_node *node)
 {
     if (node->kind == TX_NODE_CONTRACT && tx_graph_is_constant(graph, node->operands[0])) {
@@ -112,7 +124,7 @@ static void order_node(tx_graph *graph, tx_node *node)
     double keys[TX_MAX_AXES], previous = INFINITY;
     for (uint32_t axis = 0; axis < node->axes.rank; axis++) {
         int64_t extent = tx_hint(graph->pool, node->axes.at[axis]);
-        if (extent <= 1) {
+        if (extent <= 1 || matrix_axes(graph, node) >> axis & 1) {
             keys[axis] = INFINITY;
         } else if (column_axes(node) >> axis & 1) {
             keys[axis] = -1;
@@ -147,41 +159,40 @@ static bool can_pack(tx_pool *pool, const tx_node *node, const tx_store *store, 
     return tx_store_axis(store, index) >= 0 && store->index.at[index] == vector_variable(pool, node);
 }
 
-/* Neighbouring texels should be neighbouring pixels, so the packed axis moves out by one place. The rows then
- * take as many of the outer axes as the limits need. */
+/* Neighbouring texels should be neighbouring pixels, so a picture's packed axis moves out by one place. */
 static bool try_image(tx_pool *pool, const tx_target *target, tx_value *value)
 {
     uint32_t rank = value->shape.rank;
     tx_layout image = value->layout;
-    image.is_image = true;
-    image.lanes = TX_TEXEL_LANES;
     image.packed_axis = image.order[rank - 1];
     bool is_picture = rank >= 4;
     if (is_picture) {
         image.order[rank - 1] = image.order[rank - 2];
         image.order[rank - 2] = image.packed_axis;
     }
-    uint32_t preferred = rank - 1 - is_picture;
-    for (uint32_t attempt = 0; attempt <= rank; attempt++) {
-        image.split = (uint8_t)((preferred + attempt) % (rank + 1));
-        tx_dims size = tx_layout_size(pool, &image, &value->shape);
-        const tx_expr *fits =
-            tx_and(pool, tx_less(pool, size.at[0], tx_int(pool, target->max_image_width + 1LL)),
-                   tx_less(pool, size.at[1], tx_int(pool, target->max_image_height + 1LL)));
-        if (tx_holds(pool, fits)) {
-            value->layout = image;
-            return true;
-        }
-    }
-    return false;
+    image.split = (uint8_t)(rank - 1 - is_picture);
+    if (!tx_layout_fit_image(pool, target, &value->shape, value->stored, &image))
+        return false;
+    value->layout = image;
+    return true;
 }
 
-static bool wants_image(const tx_pass_options *options, const tx_value *value)
+static bool wants_images(const tx_pass_options *options)
 {
-    bool is_preferred = options->storage == TX_STORAGE_IMAGE ||
-                        (options->storage == TX_STORAGE_AUTO && options->target->vendor == TX_VENDOR_ADRENO);
-    return is_preferred && options->target->images &&
-           (value->stored == TX_FLOAT32 || value->stored == TX_FLOAT16);
+    return options->storage == TX_STORAGE_IMAGE ||
+           (options->storage == TX_STORAGE_AUTO && tx_target_prefers_images(options->target));
+}
+
+/* Padding lets every row start a vector. */
+static void try_padding(tx_pool *pool, const tx_target *target, tx_value *value)
+{
+    tx_layout padded = value->layout;
+    padded.packed_axis = padded.order[value->shape.rank - 1];
+    padded.lanes = (uint8_t)(TX_VECTOR_BYTES / tx_dtype_size(value->stored));
+    const tx_expr *extent = value->shape.at[padded.packed_axis];
+    if (tx_dtype_is_float(value->stored) && extent->multiple % padded.lanes != 0 &&
+        extent->hi > padded.lanes / 2 && tx_layout_fits(pool, target, &value->shape, value->stored, &padded))
+        value->layout = padded;
 }
 
 static void lay_out_store(tx_pool *pool, const tx_pass_options *options, const tx_node *node,
@@ -197,27 +208,60 @@ static void lay_out_store(tx_pool *pool, const tx_pass_options *options, const t
         keys[axis] = place == node->axes.rank ? INFINITY : -(double)place;
     }
     sort_axes(value->layout.order, keys, store->index.rank);
-    if (store->index.rank == 0 || !can_pack(pool, node, store, value->layout.order[store->index.rank - 1]) ||
-        (wants_image(options, value) && try_image(pool, options->target, value)))
+    if (store->index.rank == 0 || !can_pack(pool, node, store, value->layout.order[store->index.rank - 1]))
         return;
-    /* Padding lets every row start a vector. */
-    uint8_t innermost = value->layout.order[store->index.rank - 1];
-    const tx_expr *extent = value->shape.at[innermost];
-    int64_t lanes = TX_VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored);
-    if (tx_dtype_is_float(value->stored) && extent->multiple % lanes != 0 && extent->hi > lanes / 2) {
-        value->layout.packed_axis = innermost;
-        value->layout.lanes = (uint8_t)lanes;
-    }
+    if (!wants_images(options) || !try_image(pool, options->target, value))
+        try_padding(pool, options->target, value);
+}
+
+/* ---- Per-channel arguments, such as a bias ---- */
+
+typedef struct {
+    tx_graph *graph;
+    const tx_target *target;
+    const tx_expr *vector;
+} argument_packer;
+
+static const tx_expr *pack_argument(void *context, const tx_expr *e)
+{
+    const argument_packer *p = context;
+    tx_pool *pool = p->graph->pool;
+    if (e->op != TX_OP_LOAD || e->type != TX_FLOAT32 || e->slots != p->vector->slots ||
+        !tx_graph_is_constant(p->graph, e))
+        return e;
+    const tx_dims shape = { 1, { tx_int(pool, tx_round_up(p->vector->extent->value.i, TX_TEXEL_LANES)) } };
+    tx_dims index = tx_dims_vars(pool, &shape, 0);
+    const tx_expr *inside = tx_less(pool, index.at[0], p->vector->extent);
+    for (; index.rank <= p->vector->value.i; index.rank++)
+        index.at[index.rank] = index.at[0];
+    const tx_expr *body =
+        tx_graph_expand(p->graph, tx_access(pool, TX_OP_LOAD, e->type, 1, 0, inside, &index), e);
+    tx_value *table = tx_graph_table(p->graph, e->type, &shape, body);
+    if (!tx_make_texture(pool, p->target, table))
+        return e;
+    return tx_access(pool, TX_OP_LOAD, e->type, 1, table->id, tx_bool(pool, true),
+                     &(tx_dims){ 1, { p->vector } });
+}
+
+static void pack_arguments(tx_graph *graph, const tx_target *target, tx_node *node)
+{
+    argument_packer packer = { graph, target, vector_variable(graph->pool, node) };
+    if (packer.vector->op != TX_OP_VAR || !tx_wants_textures(graph, target, node))
+        return;
+    for (uint32_t i = 0; i < node->store_count; i++)
+        node->stores[i].expr = tx_rewrite(graph->pool, node->stores[i].expr, pack_argument, &packer);
 }
 
 /* ---- Inputs and outputs in the caller's forms ---- */
 
-void tx_take_form(tx_value *port, const tx_form *form)
+bool tx_take_form(tx_value *port, const tx_form *form)
 {
-    if (form->stored) {
+    bool fits = form->type == port->type && form->rank == port->shape.rank;
+    if (fits) {
         port->stored = form->stored;
         port->layout = form->layout;
     }
+    return fits || !form->type;
 }
 
 /* One work-item must own each texel. A map can block any of its axes, but other kernels only their vector
@@ -254,5 +298,6 @@ void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options)
             if (store->value->port < 0 && stores_vectors(node))
                 lay_out_store(pool, options, node, store);
         }
+        pack_arguments(graph, options->target, node);
     }
 }

@@ -26,7 +26,11 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
         if (status != TX_OK)
             return tx_fail_within(err, status, "after %s", passes[i].name);
     }
+    tx_use_winograd(graph, options);
     tx_choose_precision(graph, options);
+    tx_split_large(graph, options); /* after precision: halves take less room */
+    tx_graph_prune(graph);
+    TX_TRY(tx_graph_verify(graph, err));
     tx_choose_layouts(graph, options);
     return tx_graph_status(graph, err);
 }

@@ -12,8 +12,9 @@ typedef struct {
     tx_storage storage;
 } tx_pass_options;
 
-/* Before the passes: says how an input or an output lies in the memory bound to it. */
-void tx_take_form(tx_value *port, const tx_form *form);
+/* Before the passes: says how an input or an output lies in the memory bound to it. False if the form is for
+ * another type or rank. */
+bool tx_take_form(tx_value *port, const tx_form *form);
 
 tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error *err);
 
@@ -32,7 +33,14 @@ void tx_fold_scales(tx_graph *graph);
 /* Joins products of the same data with different weights, such as queries, keys and values. */
 void tx_merge_products(tx_graph *graph);
 
+/* Turns 3x3 convolutions into Winograd's transforms and matrix products, where that should be faster. */
+void tx_use_winograd(tx_graph *graph, const tx_pass_options *options);
+
 void tx_choose_precision(tx_graph *graph, const tx_pass_options *options);
+
+/* Cuts activations and weights that are too large for one allocation into pieces. */
+void tx_split_large(tx_graph *graph, const tx_pass_options *options);
+
 void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options);
 
 #endif

@@ -123,6 +123,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     launch->scratch_bytes = code.scratch_bytes;
     launch->symbols = printed.symbols;
     launch->tiles = code.tiles;
+    launch->work_items = tx_code_work_items(&code);
     launch->group_size = code.group_size;
     launch->schedule = tx_arena_format(&plan->arena, "%s", candidate->name);
     launch->candidate_count = (uint32_t)candidates.list.count;

@@ -6,8 +6,8 @@
 #include "onnx/import.h"
 #include "target/target.h"
 
-/* Every buffer that a kernel sees starts on a multiple of TX_BLOCK_ALIGNMENT, and may be read up to the next
- * multiple of TX_BLOCK_PADDING past its end. */
+/* A block starts on a multiple of TX_BLOCK_ALIGNMENT, and is padded to a multiple of TX_BLOCK_PADDING.
+ * Kernels may rely only on TX_VECTOR_BYTES for both, as that is all that a caller's buffer promises. */
 enum { TX_BLOCK_ALIGNMENT = 256, TX_BLOCK_PADDING = 64 };
 
 typedef enum {
@@ -19,7 +19,7 @@ typedef enum {
     TX_BLOCK_COUNTERS    /* likewise, but zero before the launch, which leaves it zero again */
 } tx_block_kind;
 
-/* A piece of device memory. Only activations can be images: RGBA, of value->stored (float32 or float16). */
+/* A piece of device memory. An image is RGBA, of value->stored (float32 or float16). */
 typedef struct {
     tx_block_kind kind;
     const tx_value *value; /* NULL for workspace and counters */
@@ -46,12 +46,12 @@ typedef struct {
  * and uncovered in the program's binary, which is PTX text. */
 #define TX_HIDDEN_PTX "//@"
 
-/* A one-dimensional range of `tiles` groups; none if that is 0. The arguments are, for each binding, an
+/* A range of `work_items` in `tiles` groups; none if that is 0. The arguments are, for each binding, an
  * image, or else a buffer and a ulong byte offset into it; then each symbol in `symbols`, in rising order, as
  * an int. */
 typedef struct {
     tx_kernel kernel;
-    const tx_expr *tiles;
+    const tx_expr *tiles, *work_items;
     uint32_t group_size;
     const tx_binding *bindings;
     uint32_t binding_count;
@@ -88,6 +88,8 @@ typedef struct {
     tx_outline (*outline)(void *context, size_t slot);
     tx_status (*element)(void *context, size_t slot, int64_t position, tx_element *out, tx_error *err);
     void *context;
+    tx_form (*form)(void *context,
+                    size_t slot); /* zero, unless the caller's memory has a form of its own; may be NULL */
 } tx_surroundings;
 
 typedef struct {
@@ -117,6 +119,8 @@ typedef struct {
     tx_segment segment;
     TX_LIST(tx_premise) premises;
     bool reads_contents; /* some premise is about an element */
+    uint64_t forms;      /* a hash of the forms that it supposes of the segment's inputs and outputs */
+    size_t first_output_slot;
     tx_target target;
     tx_precision precision;
     const char *prelude;

@@ -1,6 +1,7 @@
 /* What a plan supposes of the tensors that come into its segment: their shapes, and those elements that a
  * lowering has asked for. Numbers that have been seen to vary become symbols. */
 #include "base/dtype.h"
+#include "passes/passes.h"
 #include "plan/plan.h"
 
 #include <string.h>
@@ -114,6 +115,42 @@ static tx_value *admit(void *context, const tx_onnx_definition *definition)
     return outline.is_sizes ? admit_sizes(q, &premise, input) : input;
 }
 
+/* The form of the segment's input or output of that number, inputs first. A model's outputs have the last
+ * slots. Any other output gets new memory, whatever its slot now holds. */
+static tx_form form_of(const tx_plan *plan, const tx_surroundings *around, size_t number)
+{
+    const tx_segment *segment = &plan->segment;
+    bool is_input = number < segment->inputs.count;
+    size_t slot = is_input ? segment->inputs.at[number] : segment->outputs.at[number - segment->inputs.count];
+    return around->form && (is_input || slot >= plan->first_output_slot) ? around->form(around->context, slot)
+                                                                         : (tx_form){ 0 };
+}
+
+static uint64_t hash_forms(const tx_plan *plan, const tx_surroundings *around)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < plan->segment.inputs.count + plan->segment.outputs.count; i++) {
+        tx_form form = form_of(plan, around, i);
+        hash = form.stored ? tx_form_hash(hash + i, &form) : hash;
+    }
+    return hash;
+}
+
+static tx_status take_forms(tx_plan *plan, const tx_surroundings *around, tx_error *err)
+{
+    const tx_graph *graph = plan->graph;
+    for (size_t i = 0; i < graph->inputs.count + graph->outputs.count; i++) {
+        bool is_input = i < graph->inputs.count;
+        tx_value *port = is_input ? graph->inputs.at[i] : graph->outputs.at[i - graph->inputs.count];
+        tx_form form = form_of(plan, around, i);
+        if (!tx_take_form(port, &form))
+            return tx_fail(err, TX_MISUSE, "output '%s' is %s of rank %u, unlike the tensor bound to it",
+                           port->name, tx_dtype_name(port->type), (unsigned)port->shape.rank);
+    }
+    plan->forms = hash_forms(plan, around);
+    return TX_OK;
+}
+
 tx_status tx_plan_import(tx_plan *plan, const tx_plan_request *request, tx_error *err)
 {
     inquiry q = { .plan = plan, .request = request };
@@ -123,7 +160,11 @@ tx_status tx_plan_import(tx_plan *plan, const tx_plan_request *request, tx_error
     tx_status status = tx_model_import(request->model, &plan->segment, plan->graph, admit, &q, err);
     plan->graph->ask = NULL;
     plan->graph->ask_context = NULL;
-    return q.status == TX_OK ? status : tx_fail(err, q.status, "%s", q.error.text);
+    if (q.status != TX_OK)
+        return tx_fail(err, q.status, "%s", q.error.text);
+    TX_TRY(status);
+    plan->first_output_slot = request->model->definition_count;
+    return take_forms(plan, &request->surroundings, err);
 }
 
 /* ---- Checking the premises against other tensors ---- */
@@ -171,5 +212,5 @@ bool tx_plan_accepts(const tx_plan *plan, const tx_surroundings *surroundings,
         if (!(premise->element ? element_holds : shape_holds)(premise, surroundings, symbols))
             return false;
     }
-    return tx_guards_hold(plan->graph->pool, symbols);
+    return plan->forms == hash_forms(plan, surroundings) && tx_guards_hold(plan->graph->pool, symbols);
 }

@@ -11,6 +11,7 @@
 typedef struct {
     uint64_t key, offset, bytes;
     uint32_t block; /* in the plan that first asked for it */
+    uint32_t width; /* of an image, which is a slab by itself */
 } slab_entry;
 
 typedef struct tx_slab {
@@ -29,7 +30,10 @@ static bool describe(const tx_plan *plan, tx_binding binding, slab_entry *out)
         return false;
     uint64_t bytes = (uint64_t)tx_evaluate(block->bytes, plan->hints).i;
     uint64_t key = tx_hash_word(tx_hash_word(block->value->key, block->value->stored), bytes);
-    *out = (slab_entry){ .key = key, .bytes = bytes, .block = binding.block };
+    uint32_t width = block->width ? (uint32_t)tx_evaluate(block->width, plan->hints).i : 0;
+    *out = (slab_entry){
+        .key = tx_hash_word(key, width), .bytes = bytes, .block = binding.block, .width = width
+    };
     return true;
 }
 
@@ -106,27 +110,42 @@ static tx_status upload(loader *l, const slab *into, const slab_entry *entry, tx
     else if (value->type != value->stored)
         return tx_fail(err, TX_UNSUPPORTED, "a %s constant cannot be stored as %s",
                        tx_dtype_name(value->type), tx_dtype_name(value->stored));
+    if (entry->width)
+        return tx_cl_write_image(l->constants->queue, &into->memory, entry->width, into->memory.height,
+                                 l->staging, err);
     return tx_cl_write(l->constants->queue, &into->memory, entry->offset, l->staging,
                        count * tx_dtype_size(value->stored), err);
+}
+
+static tx_status allocate(const loader *l, slab *made, uint64_t bytes, tx_error *err)
+{
+    const tx_cl_context *context = l->constants->queue->context;
+    const tx_block *block = &l->plan->blocks.at[made->entries[0].block];
+    if (!block->width)
+        return tx_cl_buffer_create(context, tx_padded_bytes(bytes), &made->memory, err);
+    return tx_cl_image_create(context, block->value->stored, made->entries[0].width,
+                              (uint32_t)tx_evaluate(block->height, l->plan->hints).i, &made->memory, err);
 }
 
 /* Loads as many of the missing constants as fit one buffer, from `*next` on. */
 static tx_status load_slab(loader *l, size_t *next, tx_error *err)
 {
-    slab *made = calloc(1, sizeof *made + (l->missing.count - *next) * sizeof *made->entries);
+    size_t most = l->missing.at[*next].width ? 1 : l->missing.count - *next;
+    slab *made = calloc(1, sizeof *made + most * sizeof *made->entries);
     if (!made)
         return tx_fail_memory(err);
     uint64_t end = 0;
     for (; *next < l->missing.count; ++*next) {
         slab_entry entry = l->missing.at[*next];
         entry.offset = (uint64_t)tx_round_up((int64_t)end, TX_BLOCK_ALIGNMENT);
-        if (made->count && tx_padded_bytes(entry.offset + entry.bytes) > l->plan->target.max_alloc_bytes)
+        if (made->count && (entry.width || made->entries[0].width ||
+                            tx_padded_bytes(entry.offset + entry.bytes) > l->plan->target.max_alloc_bytes))
             break;
         end = entry.offset + entry.bytes;
         made->entries[made->count++] = entry;
     }
     const tx_cl_context *context = l->constants->queue->context;
-    tx_status status = tx_cl_buffer_create(context, tx_padded_bytes(end), &made->memory, err);
+    tx_status status = allocate(l, made, end, err);
     for (size_t i = 0; i < made->count && status == TX_OK; i++)
         status = upload(l, made, &made->entries[i], err);
     if (status == TX_OK) {

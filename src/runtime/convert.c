@@ -44,6 +44,7 @@ static tx_form form_of(const tx_tensor *tensor)
     tx_form form = tensor->form;
     if (!is_convertible(form.stored))
         form.stored = by_size[tx_dtype_size(form.stored)];
+    form.type = is_convertible(form.stored) ? TX_FLOAT32 : form.stored;
     return form;
 }
 
@@ -52,11 +53,10 @@ static tx_status generate(const request *r, tx_code *code, tx_error *err)
     tx_graph *graph = code->graph;
     const tx_form from = form_of(r->from), to = form_of(r->to);
     tx_dims shape = tx_tensor_dims(graph->pool, &r->from->shape);
-    tx_dtype type = is_convertible(from.stored) ? TX_FLOAT32 : from.stored;
-    tx_graph_output(graph, "to", tx_graph_input(graph, "from", type, &shape));
+    tx_graph_output(graph, "to", tx_graph_input(graph, "from", from.type, &shape));
     TX_TRY(tx_graph_status(graph, err));
-    tx_take_form(graph->inputs.at[0], &from);
-    tx_take_form(graph->outputs.at[0], &to);
+    (void)tx_take_form(graph->inputs.at[0], &from);
+    (void)tx_take_form(graph->outputs.at[0], &to);
     tx_choose_layouts(graph, &(tx_pass_options){ .target = code->target });
     tx_candidates candidates = {
         .arena = code->arena, .graph = graph, .target = code->target, .node = graph->nodes.at[0]

@@ -32,6 +32,7 @@ static tx_status choose_target(tx_plan_request *request, const tx_emit_options *
     TX_TRY(tx_target_profile(options->target, &request->target, err));
     if (options->portable)
         tx_target_make_portable(&request->target);
+    request->target.anonymous = options->anonymous;
     return TX_OK;
 }
 
@@ -91,7 +92,7 @@ tx_status tx_emit(const tx_model *model, const tx_shape *inputs, size_t input_co
     given_inputs given = { model, inputs };
     tx_plan_request request = { .model = model,
                                 .source = model->graph,
-                                .surroundings = { outline_input, refuse_element, &given },
+                                .surroundings = { outline_input, refuse_element, &given, NULL },
                                 .precision = chosen.precision,
                                 .storage = chosen.storage };
     TX_TRY(choose_target(&request, &chosen, err));

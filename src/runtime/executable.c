@@ -188,6 +188,7 @@ tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source,
 
 void tx_executable_destroy(tx_session *session, tx_executable *executable)
 {
+    tx_replay_forget(&executable->replay);
     for (size_t i = 0; executable->steps && i < executable->plan->launches.count; i++)
         tx_step_release(&executable->steps[i], &session->device->context);
     free(executable->steps);
@@ -202,6 +203,7 @@ tx_status tx_executable_replace(tx_session *session, tx_executable *executable, 
                                 const tx_error *cause, tx_error *err)
 {
     executable->binding = 0;
+    tx_replay_forget(&executable->replay);
     tx_step_release(&executable->steps[launch], &session->device->context);
     TX_TRY(take_next_candidate(session, executable->plan, launch, cause, err));
     return load(session, executable, err);
@@ -218,7 +220,7 @@ static tx_status place_ports(tx_session *session, tx_executable *executable, tx_
         const size_t *slots = is_input ? plan->segment.inputs.at : plan->segment.outputs.at;
         tx_datum *datum = session->slots.at[slots[block->value->port]].datum;
         TX_TRY(tx_datum_to_device(&session->slots, datum, err));
-        executable->places[i] = (tx_place){ datum->memory, 0 };
+        executable->places[i] = (tx_place){ datum->memory, tx_datum_offset(datum) };
     }
     return TX_OK;
 }
@@ -247,6 +249,7 @@ static tx_status bind_steps(tx_session *session, tx_executable *executable, tx_e
     if (binding == executable->binding)
         return TX_OK;
     executable->binding = 0;
+    tx_replay_forget(&executable->replay);
     executable->launch_count = 0;
     for (size_t i = 0, covered = 0; i < plan->launches.count; i++) {
         const tx_launch *launch = &plan->launches.at[i];

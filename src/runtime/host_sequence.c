@@ -71,14 +71,18 @@ static tx_status copy_part(tx_slots *slots, tx_datum *whole, tx_datum *piece, tx
 {
     if (piece->bytes == 0)
         return TX_OK;
+    if (whole->memory.width || piece->memory.width)
+        return tx_fail(err, TX_UNSUPPORTED,
+                       "a tensor that is bound as an image cannot be cut or joined on the host");
     TX_TRY(tx_datum_to_device(slots, into_whole ? piece : whole, err));
     size_t rows = 1;
     for (uint32_t axis = 0; axis < part.axis; axis++)
         rows *= (size_t)whole->shape.dims[axis];
     size_t size = piece->bytes / rows;
-    tx_cl_rows within = { &whole->memory, size / (size_t)part.length * (size_t)part.start,
+    tx_cl_rows within = { &whole->memory,
+                          tx_datum_offset(whole) + size / (size_t)part.length * (size_t)part.start,
                           whole->bytes / rows };
-    tx_cl_rows alone = { &piece->memory, 0, size };
+    tx_cl_rows alone = { &piece->memory, tx_datum_offset(piece), size };
     return tx_cl_copy_rows(slots->heaps->queue, into_whole ? within : alone, into_whole ? alone : within,
                            size, rows, err);
 }

@@ -2,16 +2,9 @@
  * buffer saves only the host's time, so that is what is compared, and nothing has to wait for the device. */
 #include "runtime/replay.h"
 
-#include <time.h>
+#include "base/clock.h"
 
 enum { TRIALS = 4 };
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static void record(tx_cl_commands *commands, tx_cl_queue *queue, const tx_step *steps, size_t count)
 {
@@ -38,11 +31,11 @@ tx_status tx_replay_launch(tx_replay *replay, tx_cl_queue *queue, const tx_step 
         return launch(replay, queue, steps, count, launched, err);
     if (replay->runs == TRIALS)
         record(&replay->commands, queue, steps, count);
-    double start = now();
+    double start = tx_seconds();
     TX_TRY(launch(replay, queue, steps, count, launched, err));
     (void)tx_cl_flush(queue,
                       NULL); /* some drivers leave their work until now; a failure shows when waiting */
-    double seconds = now() - start,
+    double seconds = tx_seconds() - start,
            *least = replay->runs < TRIALS ? &replay->plain_seconds : &replay->replay_seconds;
     if (replay->runs % TRIALS == 0 || seconds < *least)
         *least = seconds;

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/dtype.h"
 #include "expr/scalar.h"
+#include "runtime/event.h"
 #include "runtime/host.h"
 
 #include <inttypes.h>
@@ -15,7 +16,7 @@ static tx_status check_aliases(const tx_session *session, size_t output, tx_erro
     for (size_t i = 0; i < session->input_count + output; i++) {
         bool is_input = i < session->input_count;
         const tx_port *other = is_input ? &session->inputs[i] : &session->outputs[i - session->input_count];
-        if (other->bound == port->bound)
+        if (other->bound == port->bound || tx_tensors_overlap(other->bound, port->bound))
             return tx_fail(err, TX_MISUSE, "output '%s' is bound to the same tensor as %s '%s'", port->name,
                            is_input ? "input" : "output", other->name);
     }
@@ -135,12 +136,11 @@ static tx_status launch_segment(tx_session *session, const tx_onnx_graph *source
 {
     for (;;) {
         TX_TRY(prepare_segment(session, source, first, err));
-        const tx_step *steps = session->current->steps;
-        size_t count = session->current->plan->launches.count, next = 0;
+        tx_executable *current = session->current;
+        size_t next;
         tx_error cause;
-        tx_status status = TX_OK;
-        while (next < count && (status = tx_cl_launch(&session->queue, &steps[next].range, &cause)) == TX_OK)
-            next++;
+        tx_status status = tx_replay_launch(&current->replay, &session->queue, current->steps,
+                                            current->plan->launches.count, &next, &cause);
         if (status == TX_OK)
             return TX_OK;
         TX_TRY(recover(session, next, status, &cause, err));
@@ -272,4 +272,33 @@ tx_status tx_session_observe(tx_session *session, const tx_observer *observer, t
 tx_status tx_session_run(tx_session *session, tx_error *err)
 {
     return tx_session_observe(session, NULL, err);
+}
+
+static tx_status submit(void *context, tx_error *err)
+{
+    tx_session *session = context;
+    TX_TRY(check_ports(session, err));
+    start_stats(session);
+    tx_status status = tx_session_walk(session, session->model->graph, err);
+    for (size_t i = 0; i < session->output_count; i++)
+        session->outputs[i].has_data = status == TX_OK;
+    return status;
+}
+
+tx_status tx_session_enqueue(tx_session *session, cl_uint wait_count, const cl_event *wait_for,
+                             tx_event **done, tx_error *err)
+{
+    if (done)
+        *done = NULL;
+    TX_TRY(check_ports(session, err));
+    /* Nobody will be there to repeat the run if a chain's wait runs out. */
+    session->is_settled &= session->chain_mode == TX_CHAINS_APART;
+    session->chain_mode = TX_CHAINS_APART;
+    /* Preparing may wait for the queue, so it comes before the events. If it read an input that is not
+     * written yet, its failure means nothing. */
+    size_t reads = session->slots.reads;
+    tx_status status = tx_session_prepare(session, err);
+    if (status != TX_OK && session->slots.reads == reads)
+        return status;
+    return tx_event_surround(&session->queue, wait_count, wait_for, submit, session, done, err);
 }

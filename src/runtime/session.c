@@ -200,7 +200,7 @@ tx_status tx_session_get_output(tx_session *session, const char *name, void *dat
     TX_TRY(find_result(session, name, &port, err));
     if (check_host_data(&port->shape, data, size, err) != TX_OK)
         return tx_fail_within(err, TX_MISUSE, "output '%s'", port->name);
-    return tx_cl_read(&session->queue, &port->slot->datum->memory, 0, data, size, err);
+    return tx_datum_read(&session->slots, port->slot->datum, data, err);
 }
 
 tx_status tx_session_feed_back(tx_session *session, const char *output, const char *input, tx_error *err)

@@ -4,6 +4,7 @@
 
 #include "runtime/chain.h"
 #include "runtime/constants.h"
+#include "runtime/replay.h"
 #include "runtime/slots.h"
 
 /* For the segments that start at one node. */
@@ -24,6 +25,7 @@ typedef struct {
     tx_plan *plan;
     tx_step *steps;   /* one for each launch */
     tx_place *places; /* one for each block */
+    tx_replay replay;
     tx_memory_plan memory;
     int64_t symbols[TX_MAX_SYMBOLS]; /* those that `memory` was made for */
     uint64_t binding;                /* a hash of what the steps are bound to; 0 if they are not */

@@ -66,13 +66,22 @@ tx_status tx_datum_to_device(tx_slots *slots, tx_datum *tensor, tx_error *err)
     return TX_OK;
 }
 
+tx_status tx_datum_read(tx_slots *slots, const tx_datum *tensor, void *data, tx_error *err)
+{
+    if (!tensor->memory.width)
+        return tx_cl_read(slots->heaps->queue, &tensor->memory, tx_datum_offset(tensor), data, tensor->bytes,
+                          err);
+    TX_TRY(tx_cl_finish(slots->heaps->queue, err));
+    return tx_tensor_read(tensor->lent, data, tensor->bytes, err);
+}
+
 tx_status tx_datum_to_host(tx_slots *slots, tx_datum *tensor, tx_error *err)
 {
     if (tensor->is_on_host)
         return TX_OK;
     double start = tx_seconds();
     TX_TRY(make_room_on_host(tensor, err));
-    TX_TRY(tx_cl_read(slots->heaps->queue, &tensor->memory, 0, tensor->host, tensor->bytes, err));
+    TX_TRY(tx_datum_read(slots, tensor, tensor->host, err));
     tensor->is_on_host = true;
     slots->reads++;
     slots->read_seconds += tx_seconds() - start;
@@ -171,6 +180,7 @@ tx_status tx_slot_set_integer(tx_slots *slots, tx_slot *slot, tx_dtype type, int
 
 void tx_slot_lend(tx_slot *slot, tx_datum *loan, const tx_tensor *tensor)
 {
+    loan->lent = tensor;
     loan->shape = tensor->shape;
     loan->bytes = tensor->bytes;
     loan->memory = tensor->memory;
@@ -224,7 +234,14 @@ static tx_status element(void *context, size_t number, int64_t position, tx_elem
     return TX_OK;
 }
 
+static tx_form form(void *context, size_t number)
+{
+    const tx_datum *datum = ((const tx_slots *)context)->at[number].datum;
+    const tx_form *own = datum && datum->lent ? &datum->lent->form : NULL;
+    return own && (own->layout.is_image || own->layout.is_unaligned) ? *own : (tx_form){ 0 };
+}
+
 tx_surroundings tx_slots_surroundings(tx_slots *slots)
 {
-    return (tx_surroundings){ outline, element, slots };
+    return (tx_surroundings){ outline, element, slots, form };
 }

@@ -16,7 +16,8 @@ typedef enum { TX_DATUM_TENSOR, TX_DATUM_SEQUENCE, TX_DATUM_NOTHING } tx_datum_k
 typedef struct tx_datum {
     tx_datum_kind kind;
     size_t references;
-    struct tx_slot *home; /* NULL if it stands for a caller's tensor */
+    struct tx_slot *home;  /* NULL if it stands for a caller's tensor */
+    const tx_tensor *lent; /* that tensor */
     struct tx_datum *next_spare, *next_made;
 
     tx_shape shape;
@@ -91,6 +92,14 @@ void tx_slot_clear(tx_slots *slots, tx_slot *slot);
 
 /* ---- Data ---- */
 
+/* Where it starts in its memory. */
+static inline uint64_t tx_datum_offset(const tx_datum *tensor)
+{
+    return tensor->lent ? tensor->lent->offset : 0;
+}
+
+/* Copies its contents from the device. */
+tx_status tx_datum_read(tx_slots *slots, const tx_datum *tensor, void *data, tx_error *err);
 tx_status tx_datum_to_device(tx_slots *slots, tx_datum *tensor, tx_error *err);
 tx_status tx_datum_to_host(tx_slots *slots, tx_datum *tensor, tx_error *err);
 

@@ -44,8 +44,9 @@ static tx_status set_next(argument_cursor *cursor, uint64_t identity, const void
 tx_status tx_step_bind(tx_step *step, const tx_cl_context *context, const tx_launch *launch,
                        const tx_place *places, const int64_t *symbols, tx_error *err)
 {
-    if (__builtin_mul_overflow(tx_evaluate(launch->tiles, symbols).i, launch->group_size,
-                               &step->range.global))
+    int64_t work_items = tx_evaluate(launch->work_items, symbols).i;
+    step->range.global = (size_t)work_items;
+    if (tx_evaluate(launch->tiles, symbols).i > INT32_MAX || (int64_t)step->range.global != work_items)
         return tx_fail(err, TX_UNSUPPORTED, "the number of work-items overflows");
     argument_cursor cursor = { step, context, 0 };
     for (uint32_t i = 0; i < launch->binding_count; i++) {

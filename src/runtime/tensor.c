@@ -15,7 +15,9 @@ static tx_status start_tensor(tx_device *device, const tx_shape *shape, tx_tenso
         *out = NULL;
     if (!device || !shape || !out)
         return tx_fail(err, TX_MISUSE, "the tensor's device, its shape or `out` is NULL");
-    *tensor = (tx_tensor){ .device = device, .shape = *shape, .form = { shape->type, tx_layout_plain() } };
+    *tensor = (tx_tensor){ .device = device,
+                           .shape = *shape,
+                           .form = { shape->type, shape->type, shape->rank, tx_layout_plain() } };
     return tx_shape_bytes(shape, &tensor->bytes, err);
 }
 

@@ -140,6 +140,11 @@ bool tx_target_has_native_half(const tx_target *target)
     return target->fp16 && !target->ptx;
 }
 
+bool tx_target_prefers_images(const tx_target *target)
+{
+    return target->images && target->vendor == TX_VENDOR_ADRENO;
+}
+
 uint64_t tx_target_hash(const tx_target *t)
 {
     const uint64_t fields[] = { t->vendor,

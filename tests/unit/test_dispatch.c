@@ -85,6 +85,46 @@ static void small_problems_get_small_groups(void **state)
     tx_arena_release(&arena);
 }
 
+/* Plays a few work-items of a range too long to play whole, around each place where 32 bits would wrap. */
+static void long_ranges_do_not_overflow(void **state)
+{
+    (void)state;
+    tx_arena arena = { 0 };
+    tx_pool *pool = tx_pool_create(&arena);
+    tx_target target;
+    assert_int_equal(tx_target_profile("intel", &target, NULL), TX_OK);
+    const int64_t rows = 70001, columns = 250007, blocks = (columns + 3) / 4;
+    tx_dimensions dimensions = { { { tx_int(pool, rows), 1 }, { tx_int(pool, columns), 4 } }, 2 };
+    tx_dispatch dispatch = tx_dispatch_create(pool, &target, &dimensions, 1, false, 0);
+    const int64_t tiles = dispatch.tiles->value.i, group = dispatch.group_size;
+    const tx_expr *tile = tx_symbol(pool, 0, 0, tiles - 1), *id = tx_symbol(pool, 0, 0, group - 1);
+    tx_work work = tx_dispatch_work(pool, &dispatch, tile, id);
+    tx_dims start = tx_dimensions_start(pool, &dimensions, work.item);
+    assert_true(work.item->hi > UINT32_MAX); /* so that it is printed as a long */
+    const int64_t items[] = { INT32_MAX, INT32_MAX + 1LL, UINT32_MAX, UINT32_MAX + 1LL, rows * blocks - 1 };
+    for (size_t i = 0; i < TX_COUNT(items); i++) {
+        const int64_t symbols[TX_MAX_SYMBOLS] = { items[i] / group, items[i] % group };
+        assert_true(tx_evaluate(work.active, symbols).i);
+        assert_int_equal(tx_evaluate(start.at[0], symbols).i, items[i] / blocks);
+        assert_int_equal(tx_evaluate(start.at[1], symbols).i, items[i] % blocks * 4);
+    }
+    tx_arena_release(&arena);
+}
+
+static void grids_hold_every_group_in_short_rows(void **state)
+{
+    (void)state;
+    uint64_t seed = 2;
+    for (int round = 0; round < 1000; round++) {
+        int64_t group = draw(&seed, 1, 1024), groups = draw(&seed, 1, INT32_MAX >> round % 12);
+        tx_grid grid = tx_dispatch_grid((size_t)(groups * group), (size_t)group);
+        assert_int_equal(grid.rank, groups * group > TX_LONGEST_ROW ? 2 : 1);
+        assert_in_range(grid.global[0], group, TX_LONGEST_ROW);
+        assert_int_equal(grid.global[0] % group, 0);
+        assert_in_range(grid.global[0] / group * grid.global[1], groups, groups + grid.global[1] - 1);
+    }
+}
+
 static void expect_address(tx_pool *pool, const tx_layout *layout, const int64_t *at, const int64_t *expected)
 {
     tx_dims shape = { 4, { tx_int(pool, 2), tx_int(pool, 5), tx_int(pool, 3), tx_int(pool, 7) } },
@@ -123,6 +163,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = { cmocka_unit_test(each_block_meets_each_member_once),
                                         cmocka_unit_test(small_problems_get_small_groups),
+                                        cmocka_unit_test(long_ranges_do_not_overflow),
+                                        cmocka_unit_test(grids_hold_every_group_in_short_rows),
                                         cmocka_unit_test(layouts_match_their_formulas) };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

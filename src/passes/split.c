@@ -1,0 +1,239 @@
+/* Cuts what is too large for one allocation into pieces along one axis. A node whose result or weights are
+ * too large becomes a node for each piece, and a load of a tensor that was cut becomes a choice among guarded
+ * loads. Inputs and outputs stay whole, since they are the caller's. */
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "passes/insert.h"
+#include "passes/passes.h"
+
+enum { MOST_PIECES = 16, PIECE_ALIGNMENT = 8 };
+
+typedef struct {
+    tx_graph *graph;
+    tx_pool *pool;
+    const tx_pass_options *options;
+} splitter;
+
+/* A range of `extent`, in `count` pieces of `length`; the last may be shorter. */
+typedef struct {
+    int64_t extent, length, count;
+} cut;
+
+typedef struct {
+    tx_graph *graph;
+    const tx_value *whole, *pieces[MOST_PIECES];
+    uint32_t axis;
+    cut along;
+} division;
+
+/* How many allocations so many elements need, with room for their padding. */
+static int64_t pieces_needed(const splitter *s, const tx_expr *elements, tx_dtype type)
+{
+    int64_t most = tx_max((int64_t)(s->options->target->max_alloc_bytes / 8 * 7 / tx_dtype_size(type)), 1);
+    if (tx_holds(s->pool, tx_less(s->pool, elements, tx_int(s->pool, most + 1))))
+        return 1;
+    return tx_ceil_div(tx_hint(s->pool, elements), most);
+}
+
+static int64_t pieces_of(const splitter *s, const tx_value *value)
+{
+    return pieces_needed(s, tx_dims_product(s->pool, &value->shape), value->stored);
+}
+
+/* The count is 0 if the extent cannot be cut so. */
+static cut cut_into(tx_pool *pool, const tx_expr *extent, int64_t pieces)
+{
+    cut c = { .extent = tx_fix(pool, extent).i };
+    c.length = tx_ceil_div(c.extent, pieces);
+    if (c.length > PIECE_ALIGNMENT * PIECE_ALIGNMENT)
+        c.length = tx_round_up(c.length, PIECE_ALIGNMENT);
+    c.count = c.extent >= pieces && pieces <= MOST_PIECES ? tx_ceil_div(c.extent, c.length) : 0;
+    return c;
+}
+
+static tx_dims piece_shape(tx_pool *pool, const tx_dims *whole, uint32_t axis, cut along, int64_t piece)
+{
+    tx_dims shape = *whole;
+    shape.at[axis] = tx_int(pool, tx_min(along.length, along.extent - piece * along.length));
+    return shape;
+}
+
+/* Where each point of a piece lies in the whole. */
+static tx_dims piece_index(tx_pool *pool, const tx_dims *shape, uint32_t axis, cut along, int64_t piece)
+{
+    tx_dims index = tx_dims_vars(pool, shape, 0);
+    index.at[axis] = tx_add(pool, index.at[axis], tx_int(pool, piece * along.length));
+    return index;
+}
+
+static const tx_expr *load_pieces(void *context, const tx_expr *e)
+{
+    const division *d = context;
+    if (e->op != TX_OP_LOAD || e->value.i != d->whole->id)
+        return e;
+    tx_pool *pool = d->graph->pool;
+    const tx_expr *all = NULL;
+    for (int64_t i = 0; i < d->along.count; i++) {
+        tx_dims index = tx_access_index(e);
+        index.at[d->axis] = tx_sub(pool, index.at[d->axis], tx_int(pool, i * d->along.length));
+        const tx_expr *inside = tx_within(pool, index.at[d->axis], tx_int(pool, d->along.length));
+        const tx_expr *part =
+            tx_graph_load_if(d->graph, d->pieces[i], &index, tx_and(pool, e->args[0], inside));
+        all = all ? tx_select(pool, inside, part, all) : part;
+    }
+    return all;
+}
+
+/* ---- Constants that kernels read as they are, such as embeddings ---- */
+
+static const tx_expr *split_constant(void *context, const tx_expr *e)
+{
+    const splitter *s = context;
+    const tx_value *whole = e->op == TX_OP_LOAD ? tx_graph_source(s->graph, e) : NULL;
+    int64_t pieces = whole && whole->kind == TX_VALUE_CONSTANT ? pieces_of(s, whole) : 1;
+    if (pieces == 1)
+        return e;
+    division d = { .graph = s->graph, .whole = whole };
+    while (d.axis + 1 < whole->shape.rank && whole->shape.at[d.axis]->hi < pieces)
+        d.axis++;
+    d.along = cut_into(s->pool, whole->shape.at[d.axis], pieces);
+    for (int64_t i = 0; i < d.along.count; i++) {
+        tx_dims shape = piece_shape(s->pool, &whole->shape, d.axis, d.along, i);
+        tx_dims index = piece_index(s->pool, &shape, d.axis, d.along, i);
+        d.pieces[i] = tx_graph_table(s->graph, whole->type, &shape, tx_graph_load(s->graph, whole, &index));
+    }
+    return d.along.count ? load_pieces(&d, e) : e;
+}
+
+/* The operand that a product packs into a table of its own, or -1. */
+static int weights_of(tx_graph *graph, const tx_node *node)
+{
+    for (int i = 0; i < 2 && node->kind == TX_NODE_CONTRACT; i++)
+        if (tx_graph_is_constant(graph, node->operands[i]))
+            return i;
+    return -1;
+}
+
+static void split_constants(splitter *s, tx_node *node)
+{
+    int which = weights_of(s->graph, node);
+    const tx_expr *weights = which >= 0 ? node->operands[which] : NULL;
+    if (weights)
+        node->operands[which] = NULL;
+    tx_node_rewrite(s->graph, node, split_constant, s);
+    if (weights)
+        node->operands[which] = weights;
+}
+
+/* ---- Nodes ---- */
+
+/* The index of the store that the node's axis gives, or -1. */
+static int index_along(const tx_store *store, uint32_t axis)
+{
+    for (uint32_t i = 0; i < store->index.rank; i++)
+        if (tx_store_axis(store, i) == (int)axis)
+            return (int)i;
+    return -1;
+}
+
+/* The longest of `axes` that runs along an index of every store, or -1. */
+static int choose_axis(const splitter *s, const tx_node *node, uint64_t axes)
+{
+    int best = -1;
+    if (node->kind == TX_NODE_ATTENTION)
+        axes &= ~((uint64_t)1 << node->attention.column);
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++) {
+        bool serves = (axes & ~(uint64_t)node->inner) >> axis & 1;
+        for (uint32_t i = 0; i < node->store_count; i++)
+            serves &= index_along(&node->stores[i], axis) >= 0;
+        if (serves &&
+            (best < 0 || tx_hint(s->pool, node->axes.at[axis]) > tx_hint(s->pool, node->axes.at[best])))
+            best = (int)axis;
+    }
+    return best;
+}
+
+static void add_piece(const splitter *s, size_t position, const tx_node *whole, uint32_t axis, int64_t piece,
+                      division *stores)
+{
+    tx_node node = *whole;
+    cut along = stores[0].along;
+    node.axes = piece_shape(s->pool, &whole->axes, axis, along, piece);
+    tx_dims shifted = piece_index(s->pool, &node.axes, axis, along, piece);
+    for (size_t i = 0; i < TX_MAX_OPERANDS; i++)
+        if (node.operands[i])
+            node.operands[i] = tx_substitute(s->pool, node.operands[i], shifted.at, shifted.rank);
+    for (uint32_t i = 0; i < node.store_count; i++) {
+        tx_store *store = &node.stores[i];
+        division *d = &stores[i];
+        tx_dims shape = piece_shape(s->pool, &d->whole->shape, d->axis, along, piece);
+        d->pieces[piece] = store->value = tx_graph_add_value(s->graph, d->whole->type, &shape);
+        store->value->name = d->whole->name;
+        store->value->stored = d->whole->port < 0 ? d->whole->stored : d->whole->type;
+        store->value->needs_range = d->whole->needs_range;
+        store->index.at[d->axis] = tx_var(s->pool, axis, node.axes.at[axis]);
+        store->expr = tx_substitute(s->pool, store->expr, shifted.at, shifted.rank);
+    }
+    tx_insert_node(s->graph, position, &node, whole);
+}
+
+/* Puts the pieces after the node, which is left with nothing to store. */
+static void split_node(const splitter *s, size_t position, uint32_t axis, cut along)
+{
+    tx_graph *graph = s->graph;
+    tx_node *node = graph->nodes.at[position];
+    division stores[TX_MAX_STORES] = { 0 };
+    for (uint32_t i = 0; i < node->store_count; i++)
+        stores[i] = (division){ .graph = graph,
+                                .whole = node->stores[i].value,
+                                .axis = (uint32_t)index_along(&node->stores[i], axis),
+                                .along = along };
+    for (int64_t piece = 0; piece < along.count; piece++)
+        add_piece(s, ++position, node, axis, piece, stores);
+    for (uint32_t i = 0; i < node->store_count && tx_graph_status(graph, NULL) == TX_OK; i++) {
+        tx_value *whole = node->stores[i].value;
+        tx_dims index = tx_dims_vars(s->pool, &whole->shape, 0);
+        if (whole->port >= 0)
+            tx_insert_map(graph, position + 1, whole,
+                          load_pieces(&stores[i], tx_graph_load(graph, whole, &index)), node);
+        for (size_t k = position + 1; whole->port < 0 && k < graph->nodes.count; k++)
+            tx_node_rewrite(graph, graph->nodes.at[k], load_pieces, &stores[i]);
+    }
+    node->store_count = 0;
+}
+
+static int64_t pieces_of_weights(const splitter *s, const tx_node *node, const tx_expr *weights)
+{
+    const tx_expr *elements = tx_int(s->pool, 1);
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
+        if (weights->slots >> axis & 1)
+            elements = tx_mul(s->pool, elements, node->axes.at[axis]);
+    return pieces_needed(s, elements, s->options->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32);
+}
+
+/* What cannot be cut is left for the memory planner to name. */
+static void split_if_large(const splitter *s, size_t position)
+{
+    const tx_node *node = s->graph->nodes.at[position];
+    int which = weights_of(s->graph, node);
+    int64_t pieces = which >= 0 ? pieces_of_weights(s, node, node->operands[which]) : 1;
+    uint64_t axes = pieces > 1 ? node->operands[which]->slots : UINT64_MAX;
+    for (uint32_t i = 0; i < node->store_count; i++)
+        if (node->stores[i].value->port < 0)
+            pieces = tx_max(pieces, pieces_of(s, node->stores[i].value));
+    int axis = pieces > 1 ? choose_axis(s, node, axes) : -1;
+    cut along = axis >= 0 ? cut_into(s->pool, node->axes.at[axis], pieces) : (cut){ 0 };
+    if (along.count > 1)
+        split_node(s, position, (uint32_t)axis, along);
+}
+
+void tx_split_large(tx_graph *graph, const tx_pass_options *options)
+{
+    splitter s = { graph, graph->pool, options };
+    for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
+        if (graph->nodes.at[i]->kind > TX_NODE_ATTENTION)
+            continue;
+        split_constants(&s, graph->nodes.at[i]);
+        split_if_large(&s, i);
+    }
+}

@@ -1,0 +1,125 @@
+"""Image layouts, Winograd convolutions, and tensors beyond the device's limits, against ONNX Runtime."""
+
+import re
+
+import numpy as np
+import pytest
+
+from harness import model_file, succeed
+from nets import CONVOLUTIONS, PRODUCTS, WINDOWS, Net
+
+IMAGES = "--target", "adreno", "--storage", "image"
+
+
+def plan(net: Net, folder, *options: object) -> str:
+    return succeed("emit", model_file(net.build()[0], folder), "--stage", "plan", *options)
+
+
+def blocks(text: str, kind: str) -> list[str]:
+    """Each block of that kind, as its type, shape and layout."""
+    return re.findall(rf"block \d+: {kind} (.*?\))", text)
+
+
+def count_winograd(text: str) -> int:
+    return len(re.findall(r"launch \d+: (?:matmul|product)\w+ .*axes \[16, ", text))
+
+
+# Odd sizes, uneven padding, a batch, a tail with two results, and channels that fill no vector.
+WINOGRAD = Net(
+    """a = Conv(x, w0) b = Conv<pads=[1,1,1,1]>(a, w1, bias) s = Add(b, a) r = Relu(s)
+    y = Conv<pads=[0,2,0,1]>(r, w2) again = Neg(b)""",
+    {"x": (2, 3, 13, 12)},
+    {"w0": (222, 3, 1, 1), "w1": (222, 222, 3, 3), "bias": (222,), "w2": (201, 222, 3, 3)},
+)
+
+
+@pytest.mark.parametrize(
+    ("precision", "options"),
+    [("f32", ("--target", "minimal")), pytest.param("f16", IMAGES, marks=pytest.mark.full)],
+)
+def test_winograd_matches_the_plain_convolution(precision, options, tmp_path):
+    assert count_winograd(plan(WINOGRAD, tmp_path, "--precision", precision, *options)) == 2
+    WINOGRAD.check(precision, *options)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "weights", "options", "expected"),
+    [
+        ("pads=[1,1,1,1]", (256, 256, 3, 3), ("--target", "mali"), 1),
+        ("pads=[1,1,1,1]", (256, 256, 3, 3), ("--target", "nvidia"), 1),
+        ("pads=[1,1,1,1]", (256, 256, 3, 3), ("--target", "nvidia", "--precision", "f16"), 0),
+        ("pads=[1,1,1,1]", (16, 256, 3, 3), ("--target", "mali"), 0),
+        ("strides=[1,2]", (256, 256, 3, 3), ("--target", "mali"), 0),
+        ("dilations=[2,1]", (256, 256, 3, 3), ("--target", "mali"), 0),
+        ("group=2", (256, 128, 3, 3), ("--target", "mali"), 0),
+        ("group=1", (256, 256, 3, 5), ("--target", "mali"), 0),
+    ],
+)
+def test_winograd_is_used_only_where_it_applies_and_pays(attributes, weights, options, expected, tmp_path):
+    net = Net(f"y = Conv<{attributes}>(x, w)", {"x": (1, 256, 56, 56)}, {"w": weights})
+    assert count_winograd(plan(net, tmp_path, *options)) == expected
+
+
+def test_activations_are_packed_by_channel_height_or_width(tmp_path):
+    net = Net(
+        """c = Conv(x, w) by_channel = MaxPool<kernel_shape=[2,2]>(c)
+        h = Softmax<axis=2>(tall) by_height = MaxPool<kernel_shape=[2,1]>(h)
+        v = Softmax(x) by_width = MaxPool<kernel_shape=[2,2]>(v)""",
+        {"x": (2, 3, 7, 9), "tall": (2, 3, 11, 1)},
+        {"w": (5, 3, 1, 1)},
+    )
+    layouts = blocks(plan(net, tmp_path, *IMAGES), "activation")
+    assert "float32[2, 5, 7, 9] image(0 2 | 1/4 3)" in layouts
+    assert {re.findall(r"(\d)/4", layout)[0] for layout in layouts} == {"1", "2", "3"}
+    net.check("f32", *IMAGES)
+
+
+@pytest.mark.parametrize("net", [CONVOLUTIONS, WINDOWS, PRODUCTS])
+def test_weights_are_images_only_where_the_profile_prefers_them(net, tmp_path):
+    def images(*options):
+        return ["image" in block for block in blocks(plan(net, tmp_path, *options), "constant")]
+
+    preferred = images("--target", "adreno")
+    assert preferred.count(False) <= (net is PRODUCTS) < len(preferred)  # its Gemm sees no image
+    assert not any(images("--target", "adreno", "--storage", "buffer"))
+    assert not any(images("--target", "intel", "--storage", "image"))
+
+
+def test_a_tensor_beyond_the_image_size_takes_another_layout(tmp_path):
+    net = Net(
+        """a = Conv(x, w) wide = MaxPool<kernel_shape=[1,2]>(a)
+        b = Conv(long, w) line = MaxPool<kernel_shape=[1,2]>(b)""",
+        {"x": (1, 2, 2, 7000), "long": (1, 2, 1, 70000)},
+        {"w": (10, 2, 1, 1)},
+    )
+    layouts = blocks(plan(net, tmp_path, *IMAGES), "activation")
+    assert "float32[1, 10, 2, 7000] image(0 2 1/4 | 3)" in layouts
+    assert any(layout.startswith("float32[1, 10, 1, 70000] buffer") for layout in layouts)
+    net.check("f32", *IMAGES)
+
+
+def large_nets() -> dict[str, Net]:
+    """Each has a tensor of over 128 MiB, which is the most that the minimal profile allocates."""
+    return {
+        "activation": Net(
+            "a = Conv(x, w0) r = Relu(a) y = Conv<strides=[4,4], pads=[1,1,1,1]>(r, w1)",
+            {"x": (1, 2, 771, 700)},
+            {"w0": (64, 2, 1, 1), "w1": (4, 64, 3, 3)},
+        ),
+        "weights": Net(
+            "e = Gather(table, ids) t = Transpose(table) y = MatMul(e, t)",
+            {"ids": np.array([0, 35003, 35004, 35007, 35008, 70006, -1])},
+            {"table": (70007, 500)},
+        ),
+    }
+
+
+@pytest.mark.parametrize("name", ["activation", "weights"])
+def test_a_tensor_beyond_the_allocation_limit_is_split(name, tmp_path):
+    net = large_nets()[name]
+    sizes = [
+        [int(size) for size in re.findall(r"(\d+) bytes", plan(net, tmp_path, "--target", target))]
+        for target in ("minimal", "amd")
+    ]
+    assert max(sizes[0]) <= 128 << 20 < max(sizes[1])
+    net.check("f32", "--target", "minimal")
