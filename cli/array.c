@@ -22,9 +22,36 @@ void array_release(array *values)
     *values = (array){ 0 };
 }
 
+/* The types of which an element is a code in the low bits of a byte. */
+typedef struct {
+    int bits, fraction_bits, bias; /* an integer has no bias */
+    int largest;                   /* the code of the largest number */
+} byte_format;
+
+static const byte_format *byte_format_of(tx_dtype type)
+{
+    static const byte_format formats[] = {
+        [TX_FLOAT8_E4M3FN] = { 8, 3, 7, 0x7e },
+        [TX_FLOAT8_E4M3FNUZ] = { 8, 3, 8, 0x7f },
+        [TX_FLOAT8_E5M2] = { 8, 2, 15, 0x7b },
+        [TX_FLOAT8_E5M2FNUZ] = { 8, 2, 16, 0x7f },
+        [TX_FLOAT8_E8M0] = { 8, 0, 127, 0xfe },
+        [TX_FLOAT6_E2M3] = { 6, 3, 1, 0x1f },
+        [TX_FLOAT6_E3M2] = { 6, 2, 3, 0x1f },
+        [TX_FLOAT4_E2M1] = { 4, 1, 1, 7 },
+        [TX_UINT4] = { 4, 0, 0, 15 },
+        [TX_INT4] = { 4, 0, 0, 7 },
+        [TX_UINT2] = { 2, 0, 0, 3 },
+        [TX_INT2] = { 2, 0, 0, 1 },
+    };
+    return (size_t)type < COUNT(formats) && formats[type].bits ? &formats[type] : NULL;
+}
+
 bool is_float_type(tx_dtype type)
 {
-    return type == TX_FLOAT32 || type == TX_FLOAT64 || type == TX_FLOAT16 || type == TX_BFLOAT16;
+    const byte_format *format = byte_format_of(type);
+    return type == TX_FLOAT32 || type == TX_FLOAT64 || type == TX_FLOAT16 || type == TX_BFLOAT16 ||
+           (format && format->bias);
 }
 
 static bool is_signed_type(tx_dtype type)
@@ -64,9 +91,41 @@ static uint16_t narrow(double value, short_format format)
     return (uint16_t)(magnitude | (signbit(value) ? 0x8000 : 0));
 }
 
+static double decode_byte(tx_dtype type, int code)
+{
+    const byte_format *f = byte_format_of(type);
+    int sign = 1 << (f->bits - 1), magnitude = code & (sign - 1);
+    code &= 2 * sign - 1;
+    if (!f->bias)
+        return code > f->largest ? code - 2 * sign : code;
+    if (type == TX_FLOAT8_E8M0)
+        return code > f->largest ? NAN : ldexp(1, code - f->bias);
+    if (code == sign && (type == TX_FLOAT8_E4M3FNUZ || type == TX_FLOAT8_E5M2FNUZ))
+        return NAN;
+    short_format wide = { f->fraction_bits, f->bias, type == TX_FLOAT8_E5M2 ? f->largest + 1 : 0x7fff };
+    if (magnitude > f->largest && type != TX_FLOAT8_E5M2)
+        return NAN;
+    return widen((uint16_t)(magnitude | (code & sign ? 0x8000 : 0)), wide);
+}
+
+/* The code of a nearest number. */
+static uint8_t encode_byte(tx_dtype type, double value)
+{
+    int best = 0;
+    for (int code = 1; code < 1 << byte_format_of(type)->bits; code++) {
+        double candidate = decode_byte(type, code), held = fabs(decode_byte(type, best) - value);
+        double distance = fabs(candidate - value);
+        if (isfinite(value) ? distance < held : candidate == value || (isnan(value) && isnan(candidate)))
+            best = code;
+    }
+    return (uint8_t)best;
+}
+
 /* An integer or bool element in 64-bit two's complement. */
 static uint64_t get_integer(const array *values, size_t index)
 {
+    if (byte_format_of(values->shape.type))
+        return (uint64_t)(int64_t)array_get(values, index);
     size_t size = tx_dtype_size(values->shape.type);
     uint64_t bits = size == 1   ? ((const uint8_t *)values->data)[index]
                     : size == 2 ? ((const uint16_t *)values->data)[index]
@@ -79,8 +138,9 @@ static uint64_t get_integer(const array *values, size_t index)
 static void set_integer(array *values, size_t index, uint64_t bits)
 {
     size_t size = tx_dtype_size(values->shape.type);
+    const byte_format *format = byte_format_of(values->shape.type);
     if (size == 1)
-        ((uint8_t *)values->data)[index] = (uint8_t)bits;
+        ((uint8_t *)values->data)[index] = (uint8_t)(format ? bits % (1U << format->bits) : bits);
     else if (size == 2)
         ((uint16_t *)values->data)[index] = (uint16_t)bits;
     else if (size == 4)
@@ -101,6 +161,8 @@ double array_get(const array *values, size_t index)
         return ((const float *)values->data)[index];
     if (type == TX_FLOAT64)
         return ((const double *)values->data)[index];
+    if (byte_format_of(type))
+        return decode_byte(type, ((const uint8_t *)values->data)[index]);
     if (is_float_type(type))
         return widen(((const uint16_t *)values->data)[index], format_of(type));
     uint64_t bits = get_integer(values, index);
@@ -114,6 +176,8 @@ void array_set(array *values, size_t index, double value)
         ((float *)values->data)[index] = (float)value;
     else if (type == TX_FLOAT64)
         ((double *)values->data)[index] = value;
+    else if (byte_format_of(type))
+        ((uint8_t *)values->data)[index] = encode_byte(type, value);
     else if (is_float_type(type))
         ((uint16_t *)values->data)[index] = narrow(value, format_of(type));
     else
@@ -126,7 +190,10 @@ static bool convert_element(const array *from, array *to, size_t index)
     double value = array_get(from, index);
     if (is_float_type(from->shape.type)) {
         array_set(to, index, value);
-        return !isfinite(value) || isfinite(array_get(to, index));
+        double held = array_get(to, index);
+        if (byte_format_of(to->shape.type)) /* these have few numbers, and some have no infinity */
+            return held == value || (isnan(held) && isnan(value));
+        return !isfinite(value) || isfinite(held);
     }
     uint64_t bits = get_integer(from, index);
     if (is_float_type(to->shape.type)) {

@@ -23,8 +23,8 @@ double array_get(const array *values, size_t index);
 /* Rounds to nearest for a float type. For any other, `value` must be an integer that the type holds. */
 void array_set(array *values, size_t index, double value);
 
-/* Floats are rounded to another float type unless they overflow it. Integers go to any type that holds each
- * value exactly. Anything else fails. */
+/* Floats are rounded to another float type of 16 bits or more unless they overflow it. Floats go to a
+ * narrower one, and integers to any type, if it holds each value exactly. Anything else fails. */
 bool array_convert(array *values, tx_dtype type, const char *what);
 
 #endif

@@ -205,7 +205,8 @@ bool npy_decode(const file_contents *file, array *out)
 
 bool npy_write(const char *path, array *values)
 {
-    if (values->shape.type == TX_BFLOAT16 && !array_convert(values, TX_FLOAT32, path))
+    tx_dtype type = values->shape.type;
+    if (type >= TX_BFLOAT16 && !array_convert(values, is_float_type(type) ? TX_FLOAT32 : TX_INT8, path))
         return false;
     const char *code = NULL;
     for (size_t i = 0; i < COUNT(type_codes); i++)

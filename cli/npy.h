@@ -10,7 +10,7 @@
 /* Reads versions 1 to 3, in either byte order and either axis order. */
 bool npy_decode(const file_contents *file, array *out);
 
-/* NumPy has no bfloat16, so such values are first converted to float32, in place. */
+/* Types that NumPy lacks are first converted to float32 or int8, in place. */
 bool npy_write(const char *path, array *values);
 
 #endif

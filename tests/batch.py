@@ -3,9 +3,14 @@
 import argparse
 import concurrent.futures
 import functools
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import library
+from harness import environment
 
 
 def make_parser(description: str) -> argparse.ArgumentParser:
@@ -36,3 +41,28 @@ def check_all(check: Callable[..., None], items: Sequence, args: argparse.Namesp
         return
     with concurrent.futures.ProcessPoolExecutor(args.jobs) as pool:
         yield from zip(items, pool.map(work, items, chunksize=4), strict=True)
+
+
+def report(check: Callable[..., None], items: Sequence, args: argparse.Namespace) -> int:
+    """Prints each failure and a count, and returns the exit status."""
+    failed = 0
+    for item, fault in check_all(check, items, args):
+        if fault:
+            failed += 1
+            print(f"{item}: {fault}", flush=True)
+    print(f"{len(items) - failed} of {len(items)} pass")
+    return 1 if failed or not items else 0
+
+
+def run_script(name: str, *args: object, simulated: bool) -> None:
+    """For pytest. Oclgrind builds kernels far faster than PoCL, and checks every access."""
+    command = [sys.executable, str(Path(__file__).with_name(name)), *map(str, args)]
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "log"
+        log.touch()
+        if simulated:  # Oclgrind 21.10 misruns some of what LLVM makes of range tests
+            simulator = ["oclgrind", "--log", str(log), "--build-options", "-cl-opt-disable"]
+            command = [*simulator, *command, "--device", "oclgrind"]
+        result = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+        assert log.read_text()[:2000] == ""

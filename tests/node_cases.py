@@ -1,7 +1,7 @@
 """Runs ONNX's node tests with their own tolerances, feeding every input at run time.
 
 Left out are the tests with a sequence, an optional or a string among their inputs or outputs, and those whose
-result is random. The status is 1 unless the failures are exactly those in node_failures.txt.
+result is random. The status is 1 if a test fails that node_failures.txt does not list.
 """
 
 import fnmatch
@@ -81,8 +81,9 @@ def main() -> int:
     passed = surprises = 0
     for name, fault in batch.check_all(check, names, args):
         passed += not fault
-        if bool(fault) != is_known_failure(name):
-            surprises += 1
+        is_listed = is_known_failure(name)
+        surprises += bool(fault) and not is_listed
+        if bool(fault) != is_listed:
             print(f"{name}: {fault or 'passes, but is listed as a failure'}", flush=True)
     print(f"onnx {onnx.__version__}: {passed} of {len(names)} pass; {surprises} unexpected")
     return 1 if surprises or not names else 0

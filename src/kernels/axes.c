@@ -2,6 +2,7 @@
 #include "kernels/axes.h"
 
 #include "codegen/textures.h"
+#include "kernels/quantized.h"
 
 tx_axes tx_axes_of(const tx_node *node, uint32_t mask)
 {
@@ -58,6 +59,9 @@ const tx_expr *tx_pack_weights(tx_code *code, const tx_node *node, const tx_expr
     tx_pool *pool = code->pool;
     if (!(weights->has & TX_HAS_LOAD) || !weights->slots || !tx_graph_is_constant(code->graph, weights))
         return weights;
+    const tx_expr *quantized = tx_pack_quantized(code->graph, node, weights, order, type);
+    if (quantized)
+        return quantized;
     tx_dims vars = tx_dims_vars(pool, &node->axes, 0), shape = { 0 }, index = { 0 }, from_table = vars;
     const tx_expr *inside = tx_bool(pool, true);
     for (uint32_t i = 0; i < order->count; i++) {

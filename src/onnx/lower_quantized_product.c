@@ -1,5 +1,5 @@
 /* Products with quantized operands. Each is a float contraction of codes less their zero points. Constant
- * weights are only described as floats: kernels/weights.c finds the codes in them and packs those. */
+ * weights are only described as floats: kernels/quantized.c finds the codes in them and packs those. */
 #include "onnx/attention.h"
 #include "onnx/narrow.h"
 #include "onnx/quantize.h"
@@ -36,10 +36,12 @@ tx_status tx_put_exact_contract(tx_lowering *l, const tx_dims *shape, const tx_d
     tx_push_axis(&index, k);
     for (uint32_t axis = 0; axis < window.rank; axis++)
         tx_push_axis(&index, tx_add_inner_axis(l, &parted, &rest, window.at[axis]));
-    const tx_expr *valid = tx_less(pool, k, depth);
+    a = in_part(l, a, &index, tx_less(pool, k, depth));
+    index.at[shape->rank] =
+        tx_clamped_index(l, k, depth); /* a guard would hide that the weights are quantized */
+    b = in_part(l, b, &index, tx_bool(pool, true));
     tx_value *sums;
-    TX_TRY(tx_put_contract(l, TX_FLOAT32, &parted, &rest, in_part(l, a, &index, valid),
-                           in_part(l, b, &index, valid), &sums));
+    TX_TRY(tx_put_contract(l, TX_FLOAT32, &parted, &rest, a, b, &sums));
     TX_TRY(tx_put_cast(l, sums, TX_INT32, &sums));
     return tx_put_reduce(l, TX_INT32, shape, &(tx_dims){ 1, { parts } }, TX_REDUCE_SUM, tx_load_own(l, sums),
                          out);

@@ -58,8 +58,10 @@ tx_status tx_put_statistic(tx_lowering *l, tx_statistic kind, const tx_value *x,
                              : kind == TX_STATISTIC_MIN   ? TX_REDUCE_MIN
                              : kind == TX_STATISTIC_MAX   ? TX_REDUCE_MAX
                                                           : TX_REDUCE_SUM;
-    TX_TRY(tx_put_reduce(l, e->type, &n.shape, &n.inner, combine, e, out));
-    if (!root && !log && kind != TX_STATISTIC_MEAN)
+    bool is_final = !root && !log && kind != TX_STATISTIC_MEAN;
+    TX_TRY(tx_put_reduce(l, is_final && x->type != TX_BOOL ? x->type : e->type, &n.shape, &n.inner, combine,
+                         e, out));
+    if (is_final)
         return tx_put_cast(l, *out, x->type, out);
     e = tx_load_own(l, *out);
     if (kind == TX_STATISTIC_MEAN)

@@ -209,8 +209,11 @@ static const tx_expr *sample(tx_lowering *l, const resize *r, tx_dtype type, tx_
         return sample(l, r, type, index, axis + 1);
     const tx_expr *size = l->in[0]->shape.at[axis];
     fraction at = source(l, r, axis, index.at[axis]);
-    index.at[axis] =
-        tx_clamped_index(l, r->filter == NEAREST ? nearest(l, r->rounding, at) : whole_part(l, at), size);
+    /* Opset 10 does not say how to round. ONNX Runtime rounds up where it shrinks. */
+    bool rounds_up =
+        l->opset < 11 && tx_holds(pool, tx_less(pool, r->scale[axis].over, r->scale[axis].under));
+    index.at[axis] = tx_clamped_index(
+        l, r->filter == NEAREST ? nearest(l, rounds_up ? CEIL : r->rounding, at) : whole_part(l, at), size);
     const tx_expr *low = sample(l, r, type, index, axis + 1);
     if (r->filter == NEAREST)
         return low;

@@ -29,7 +29,7 @@ const char *tx_operator_refusal(const char *name)
     } families[] = {
         { "String", strings },
         { "RegexFullMatch", strings },
-        { "TfIdfVectorizer", "operators on text are not supported" },
+
         { "ImageDecoder", "decoding pictures inside a model is not supported; pass the pixels" },
         { "ai.onnx.preview.training.", "training operators are not supported" },
         { "ai.onnx.ml.", "the operators of classical machine learning are not supported" },

@@ -183,6 +183,7 @@
     X(Swish,                        24, "f",          1, swish,                  0) \
     X(Tan,                           7, "f",          1, unary,                  TX_OP_TAN) \
     X(Tanh,                          7, "f",          1, unary,                  TX_OP_TANH) \
+    X(TfIdfVectorizer,               9, "Z",          1, ngrams,                 0) \
     X(ThresholdedRelu,              10, "f",          1, thresholded_relu,       0) \
     X(Tile,                          7, "aZ",         1, tile,                   0) \
     X(Transpose,                     7, "a",          1, transpose,              0) \

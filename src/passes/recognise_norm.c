@@ -1,5 +1,7 @@
 /* Layer normalisation, RMS normalisation and softmax, from the reductions and maps that spell them. Each ends
- * in a map that divides a tensor by a statistic of its rows. Functions give NULL where nothing matches. */
+ * in a map that divides a tensor by a statistic of its rows, or takes one from it. Functions give NULL where
+ * nothing matches. */
+#include "base/dtype.h"
 #include "passes/recognise.h"
 #include "passes/recognise_match.h"
 
@@ -65,6 +67,18 @@ static const tx_expr *match_softmax(pattern *p, const tx_expr *numerator, const 
     return shifted->args[0];
 }
 
+/* x, if shifted - log is (x - max x) - log(sum of exp of the same). */
+static const tx_expr *match_log_softmax(pattern *p, const tx_expr *shifted, const tx_expr *log)
+{
+    log = tx_match_open(&p->match, log);
+    const tx_expr *power = log->op == TX_OP_LOG ? reduced(p, log->args[0], TX_REDUCE_SUM) : NULL;
+    if (!power || tx_match_open(&p->match, power) != tx_unary(p->match.graph->pool, TX_OP_EXP, shifted))
+        return NULL;
+    const tx_expr *x = match_softmax(p, power, log->args[0]);
+    p->kind = TX_NORM_LOG_SOFTMAX;
+    return x;
+}
+
 /* The operand, if `square` is the mean of the numerator's squares, plus a constant. */
 static const tx_expr *match_deviation(pattern *p, const tx_expr *numerator, const tx_expr *square)
 {
@@ -114,8 +128,9 @@ static bool replace(tx_graph *graph, tx_node *map, uint32_t side)
     find_row(&p, map, statistic);
     if (!p.inner || statistic->op != TX_OP_LOAD)
         return false;
-    const tx_expr *operand =
-        (body->op == TX_OP_DIV ? match_quotient : match_product)(&p, numerator, statistic);
+    const tx_expr *operand = (body->op == TX_OP_DIV   ? match_quotient
+                              : body->op == TX_OP_MUL ? match_product
+                                                      : match_log_softmax)(&p, numerator, statistic);
     if (!operand)
         return false;
     map->kind = TX_NODE_NORM;
@@ -123,7 +138,7 @@ static bool replace(tx_graph *graph, tx_node *map, uint32_t side)
     map->epsilon = p.epsilon;
     map->inner = p.inner;
     map->operands[0] = operand;
-    map->result = map->stores[0].expr = tx_register(graph->pool, TX_RESULT_REGISTER, TX_FLOAT32);
+    map->result = map->stores[0].expr = tx_register(graph->pool, TX_RESULT_REGISTER, body->type);
     tx_match_inherit(&p.match, map);
     return true;
 }
@@ -133,8 +148,8 @@ void tx_recognise_norms(tx_graph *graph)
     for (size_t i = 0; i < graph->nodes.count; i++) {
         tx_node *node = graph->nodes.at[i];
         const tx_expr *body = node->stores[0].expr;
-        if (node->kind != TX_NODE_MAP || body->type != TX_FLOAT32 ||
-            (body->op != TX_OP_DIV && body->op != TX_OP_MUL))
+        if (node->kind != TX_NODE_MAP || !tx_dtype_is_float(body->type) ||
+            (body->op != TX_OP_DIV && body->op != TX_OP_MUL && body->op != TX_OP_SUB))
             continue;
         if (!replace(graph, node, 1) && body->op == TX_OP_MUL)
             (void)replace(graph, node, 0);

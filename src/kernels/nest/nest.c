@@ -9,7 +9,7 @@
 enum { MOST_UNROLLED_TRIPS = 16, MOST_UNROLLED_POINTS = 128, MOST_POINTS = 128 };
 
 /* Placeholders for a norm's statistics. */
-enum { SHIFT_REGISTER = 1, SCALE_REGISTER = 2, STATISTICS = 2 };
+enum { SHIFT_REGISTER = 1, SCALE_REGISTER = 2, TIES_REGISTER = 3, STATISTICS = 3 };
 
 typedef struct {
     tx_code *code;
@@ -154,6 +154,20 @@ static const tx_expr *statistic(nest *n, const tx_expr *placeholder, tx_reduce_k
     return placeholder;
 }
 
+/* The largest element adds 1 to the sum of the powers, which would round the small ones away. So the elements
+ * that tie for largest are counted apart. */
+static const tx_expr *log_of_sum(nest *n, const tx_expr *shifted, const tx_expr *power)
+{
+    tx_pool *pool = n->pool;
+    const tx_expr *zero = tx_number(pool, power->type, 0), *one = tx_number(pool, power->type, 1);
+    const tx_expr *is_largest = tx_equal(pool, shifted, zero);
+    const tx_expr *rest = tx_register(pool, SCALE_REGISTER, power->type);
+    const tx_expr *ties = tx_register(pool, TIES_REGISTER, power->type);
+    statistic(n, rest, TX_REDUCE_SUM, tx_select(pool, is_largest, zero, power), rest);
+    statistic(n, ties, TX_REDUCE_SUM, tx_select(pool, is_largest, one, zero), tx_sub(pool, ties, one));
+    return tx_unary(pool, TX_OP_LOG1P, tx_add(pool, rest, ties));
+}
+
 /* Emits the passes that gather a norm's statistics, and returns the normalised value in terms of them. */
 static const tx_expr *normalised(nest *n)
 {
@@ -165,8 +179,7 @@ static const tx_expr *normalised(nest *n)
         x = tx_sub(pool, x, statistic(n, shift, TX_REDUCE_MAX, x, shift));
         const tx_expr *power = tx_unary(pool, TX_OP_EXP, x);
         if (n->node->norm == TX_NORM_LOG_SOFTMAX)
-            return tx_sub(pool, x,
-                          statistic(n, scale, TX_REDUCE_SUM, power, tx_unary(pool, TX_OP_LOG, scale)));
+            return tx_sub(pool, x, log_of_sum(n, x, power));
         return tx_mul(pool, power,
                       statistic(n, scale, TX_REDUCE_SUM, power, tx_binary(pool, TX_OP_DIV, one, scale)));
     }
