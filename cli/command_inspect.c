@@ -88,6 +88,34 @@ static void print_ports(const port_list *ports)
     }
 }
 
+typedef bool node_test(const tx_node_info *node);
+
+static bool is_unsupported(const tx_node_info *node)
+{
+    return !node->supported;
+}
+
+static bool is_on_host(const tx_node_info *node)
+{
+    return node->on_host;
+}
+
+static void print_nodes(const tx_model *model, const char *heading, node_test *is_listed)
+{
+    for (size_t i = 0, listed = 0; tx_model_node(model, i); i++) {
+        const tx_node_info *node = tx_model_node(model, i);
+        if (!is_listed(node))
+            continue;
+        if (!listed++)
+            printf("\n%s\n", heading);
+        printf("  node %zu: ", i);
+        print_text(stdout, node->op_type);
+        fputs(*node->name ? " '" : "", stdout);
+        print_text(stdout, node->name);
+        puts(*node->name ? "'" : "");
+    }
+}
+
 static void print_report(const job *work, const census *found)
 {
     printf("opset %" PRId64 ", %zu nodes, %zu unsupported\n", tx_model_opset(work->model), found->node_count,
@@ -100,18 +128,8 @@ static void print_report(const job *work, const census *found)
         print_text(stdout, found->operators[i].name);
         putchar('\n');
     }
-    if (found->unsupported_count)
-        puts("\nunsupported nodes");
-    for (size_t i = 0; i < found->node_count; i++) {
-        const tx_node_info *node = tx_model_node(work->model, i);
-        if (node->supported)
-            continue;
-        printf("  node %zu: ", i);
-        print_text(stdout, node->op_type);
-        fputs(*node->name ? " '" : "", stdout);
-        print_text(stdout, node->name);
-        puts(*node->name ? "'" : "");
-    }
+    print_nodes(work->model, "nodes that the host steers, or whose sizes it reads back", is_on_host);
+    print_nodes(work->model, "unsupported nodes", is_unsupported);
 }
 
 static void print_ports_json(const port_list *ports)
@@ -128,6 +146,23 @@ static void print_ports_json(const port_list *ports)
     puts("\n  ],");
 }
 
+static void print_nodes_json(const tx_model *model, const char *key, node_test *is_listed)
+{
+    printf("  \"%s\": [", key);
+    size_t listed = 0;
+    for (size_t i = 0; tx_model_node(model, i); i++) {
+        const tx_node_info *node = tx_model_node(model, i);
+        if (!is_listed(node))
+            continue;
+        printf("%s\n    {\"index\": %zu, \"name\": ", listed++ ? "," : "", i);
+        print_json_string(node->name);
+        fputs(", \"op_type\": ", stdout);
+        print_json_string(node->op_type);
+        putchar('}');
+    }
+    fputs(listed ? "\n  ]" : "]", stdout);
+}
+
 static void print_report_json(const job *work, const census *found)
 {
     printf("{\n  \"opset\": %" PRId64 ",\n  \"nodes\": %zu,\n", tx_model_opset(work->model),
@@ -140,19 +175,11 @@ static void print_report_json(const job *work, const census *found)
         print_json_string(found->operators[i].name);
         printf(": %zu", found->operators[i].count);
     }
-    fputs("},\n  \"unsupported\": [", stdout);
-    size_t listed = 0;
-    for (size_t i = 0; i < found->node_count; i++) {
-        const tx_node_info *node = tx_model_node(work->model, i);
-        if (node->supported)
-            continue;
-        printf("%s\n    {\"index\": %zu, \"name\": ", listed++ ? "," : "", i);
-        print_json_string(node->name);
-        fputs(", \"op_type\": ", stdout);
-        print_json_string(node->op_type);
-        putchar('}');
-    }
-    puts(listed ? "\n  ]\n}" : "]\n}");
+    puts("},");
+    print_nodes_json(work->model, "on_host", is_on_host);
+    puts(",");
+    print_nodes_json(work->model, "unsupported", is_unsupported);
+    puts("\n}");
 }
 
 bool command_inspect(job *work)
