@@ -1,7 +1,7 @@
-"""Exports thirty small, seeded architectures through both of PyTorch's exporters, for tests/exported_cases.py.
+"""Exports thirty small, seeded architectures through both of PyTorch's exporters.
 
-Each becomes NAME-EXPORTER.onnx, with inputs in NAME.0.npz. Every second one has dynamic axes, and inputs of two more
-sizes. Needs torch, torchvision, timm and transformers, but no network.
+Each becomes NAME-EXPORTER.onnx, with inputs in NAME.0.npz, for tests/exported_cases.py. Half have dynamic
+axes, and inputs of two more sizes. Needs torch, torchvision, timm and transformers, but no network.
 """
 
 import argparse
@@ -70,6 +70,13 @@ def poolformer() -> Any:
     return timm.models.MetaFormer(num_classes=10, depths=(1, 1, 1, 1), dims=(8, 16, 24, 32))
 
 
+def gmlp() -> Any:
+    parts = {"block_layer": timm.models.mlp_mixer.SpatialGatingBlock, "mlp_layer": timm.layers.GatedMlp}
+    return timm.models.MlpMixer(
+        10, img_size=32, patch_size=8, num_blocks=2, embed_dim=16, mlp_ratio=6, **parts
+    )
+
+
 def shufflenet() -> Any:
     return torchvision.models.ShuffleNetV2([2, 1, 1], [8, 16, 32, 48, 64], num_classes=10)
 
@@ -109,7 +116,7 @@ ARCHITECTURES = {
     "convnext_v2": from_timm("convnextv2_atto", ALL, depths=(1, 1, 1, 1), dims=(8, 16, 24, 32)),
     "mambaout": from_timm("test_mambaout"),
     "poolformer": Architecture(poolformer, pictures(side=64, step=16), ALL),
-    "gmlp": from_timm("gmlp_ti16_224", img_size=32),
+    "gmlp": Architecture(gmlp, pictures()),
     "xcit": from_timm("xcit_nano_12_p8_224", BATCH, img_size=32, embed_dim=32, depth=1),
     "eva02": from_timm("eva02_tiny_patch14_224", img_size=32, patch_size=8, embed_dim=48, depth=2),
     "pvt_v2": from_timm("pvt_v2_b0", BATCH, side=64, depths=(1, 1, 1, 1), embed_dims=(8, 16, 40, 32)),
@@ -126,7 +133,7 @@ ARCHITECTURES = {
     "gemma2": text_model("gemma2", **DECODER, sliding_window=4),
     "qwen3": text_model("qwen3", TEXT, **DECODER),
     "bloom": text_model("bloom", hidden_size=32, n_layer=2, n_head=2),
-    "t5": text_model("t5", TEXT, "decoder_input_ids", d_model=32, d_kv=16, d_ff=48, num_layers=1, num_heads=2),
+    "t5": text_model("t5", TEXT, "decoder_input_ids", d_model=32, d_kv=8, d_ff=48, num_layers=1),
     "bart": text_model("bart", (), "decoder_input_ids", **SEQ2SEQ),
     "wav2vec2": from_transformers(
         "wav2vec2", lambda size: {"input_values": torch.randn(2 + size, 400 + 130 * size)}, TEXT, **ENCODER,
@@ -134,11 +141,12 @@ ARCHITECTURES = {
         num_conv_pos_embedding_groups=2,
     ),
     "yolos": from_transformers(
-        "yolos", pictures("pixel_values"), **ENCODER, image_size=[48, 48], patch_size=8, num_detection_tokens=5
+        "yolos", pictures("pixel_values"), **ENCODER, image_size=[48, 48], patch_size=8,
+        num_detection_tokens=5
     ),
     "segformer": from_transformers(
-        "segformer", pictures("pixel_values", step=16), ALL, num_encoder_blocks=2, depths=[1, 1], sr_ratios=[2, 1],
-        hidden_sizes=[8, 16], num_attention_heads=[1, 2],
+        "segformer", pictures("pixel_values", step=16), ALL, num_encoder_blocks=2, depths=[1, 1],
+        sr_ratios=[2, 1], hidden_sizes=[8, 16], num_attention_heads=[1, 2],
     ),
     "mobilevit": from_transformers(
         "mobilevit", pictures("pixel_values", side=64), hidden_sizes=[16, 16, 16], num_attention_heads=2,

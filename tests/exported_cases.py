@@ -1,5 +1,7 @@
-"""Compares the models that scripts/export_architectures.py wrote with ONNX Runtime. All sizes of a model go through
-one session, so that the later ones run on symbolic plans."""
+"""Compares the models that scripts/export_architectures.py wrote with ONNX Runtime.
+
+All sizes of a model go through one session, so that the later ones run on symbolic plans.
+"""
 
 import re
 import sys

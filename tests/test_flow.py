@@ -115,10 +115,12 @@ def test_scan_walks_any_axis_in_either_direction(rng):
 
 def test_sequences_are_split_edited_mapped_and_joined(rng):
     model = parse(
-        """g (float[2, 7, 3] x, int64 at) => (float[2, N, 3] y, int64 n, float[2, M, 3] one, float[2, 3, 7] z) {
+        """g (float[2, 7, 3] x, int64 at)
+                => (float[2, N, 3] y, int64 n, float[2, M, 3] one, float[2, 3, 7] z) {
             parts = SplitToSequence<axis = 1>(x, three) fewer = SequenceErase(parts, at)
             more = SequenceInsert(fewer, x, at) same = Identity(more)
-            mapped = SequenceMap<body = b (float[2, K, 3] t, float k) => (float[2, K, 3] u) { u = Mul(t, k) }>(same, w)
+            mapped = SequenceMap<body = b (float[2, K, 3] t, float k) => (float[2, K, 3] u) {
+                u = Mul(t, k) }>(same, w)
             y = ConcatFromSequence<axis = 1>(mapped) n = SequenceLength(fewer) one = SequenceAt(parts, at)
             columns = SplitToSequence<axis = 1, keepdims = 0>(x)
             z = ConcatFromSequence<axis = -1, new_axis = 1>(columns) }""",
@@ -167,7 +169,8 @@ def test_functions_cannot_expand_without_bound(levels, cause):
     assert cause in refusal(model, x=[1.0])
 
 
-DECODER = """g (float[1, 2, L, 8] x, float[1, 2, P, 8] past) => (float[1, 2, L, 8] y, float[1, 2, T, 8] present) {
+DECODER = """g (float[1, 2, L, 8] x, float[1, 2, P, 8] past)
+        => (float[1, 2, L, 8] y, float[1, 2, T, 8] present) {
     k = MatMul(x, w) present = Concat<axis = 2>(past, k) t = Transpose<perm = [0, 1, 3, 2]>(present)
     s = MatMul(x, t) p = Softmax(s) y = MatMul(p, present) }"""
 

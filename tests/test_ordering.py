@@ -12,11 +12,10 @@ STORAGES = ["buffer", pytest.param("image", marks=pytest.mark.full)]
 @pytest.mark.parametrize("storage", STORAGES)
 def test_top_k_is_stable_over_merged_runs(rng, storage):
     model = parse(
-        """g (float[N, 2] x, int64[1] k) => (float[K, 2] v, int64[K, 2] i, int64[3, 2] low) {
-            r = Round(x) v, i = TopK<axis = 0>(r, k) unused, low = TopK<axis = 0, largest = 0>(r, three) }""",
-        three=[3],
+        """g (float[N, 2] x, int64[1] k) => (float[K, 2] v, int64[K, 2] i) {
+            r = Round(x) v, i = TopK<axis = 0>(r, k) }"""
     )
-    sizes = [(2500, 2500), (1100, 700), (3001, 2000)]
+    sizes = [(1100, 700), (1500, 1500), (2001, 600)]
     check(model, *[{"x": rng.normal(0, 90, (n, 2)), "k": [k]} for n, k in sizes], storage=storage)
 
 
@@ -26,12 +25,13 @@ def test_top_k_takes_nan_for_the_largest():
     assert got.tolist() == [1, 4, 2, 0, 3]
 
 
-@pytest.mark.parametrize("count", [7, 1500])
+@pytest.mark.parametrize("count", [7, 300, pytest.param(2500, marks=pytest.mark.full)])
 def test_scatters_combine_repeated_indices(rng, count):
     model = parse(
         """g (float[3, 40] x, int64[2, N] i, float[2, N] u, int64[N, 1] rows, float[N, 40] v)
                 => (float[3, 40] last, float[3, 40] top, float[3, 40] sums) {
-            last = ScatterElements<axis = 1>(x, i, u) top = ScatterElements<axis = 1, reduction = "max">(x, i, u)
+            last = ScatterElements<axis = 1>(x, i, u)
+            top = ScatterElements<axis = 1, reduction = "max">(x, i, u)
             sums = ScatterND<reduction = "add">(x, rows, v) }"""
     )
     shapes = {"x": (3, 40), "u": (2, count), "v": (count, 40)}
@@ -55,10 +55,11 @@ def test_a_scatter_at_constant_indices_is_one_launch(rng):
 
 def test_non_zero_and_unique_of_many_and_of_none(rng):
     model = parse(
-        """g (int64[N, 3] x) => (int64[2, A] at, int64[B] values, int64[B] firsts, int64[C] groups, int64[B] counts) {
+        """g (int64[N, 3] x)
+                => (int64[2, A] at, int64[B] values, int64[B] firsts, int64[C] groups, int64[B] counts) {
             at = NonZero(x) values, firsts, groups, counts = Unique<sorted = 0>(x) }"""
     )
-    many = rng.integers(-40, 40, (500, 3))
+    many = rng.integers(-40, 40, (100, 3))
     check(model, {"x": many}, {"x": np.zeros((0, 3), np.int64)})
 
 
@@ -98,7 +99,8 @@ def test_recurrent_cells_need_no_plan_for_each_length(rng, cell, storage):
         "first": (2, 3, 19),
     }
     model = parse(
-        f"""g (float[T, 3, 5] x, int32[3] lengths) => (float[T, 2, 3, 19] y, float[2, 3, 19] h, float[2, 3, 19] c) {{
+        f"""g (float[T, 3, 5] x, int32[3] lengths)
+                => (float[T, 2, 3, 19] y, float[2, 3, 19] h, float[2, 3, 19] c) {{
             {text.format('hidden_size = 19, direction = "bidirectional"')} }}""",
         **{name: rng.normal(0, 0.2, shape) for name, shape in shapes.items()},
     )

@@ -117,4 +117,13 @@ def test_kokoro_speaks_in_a_seeded_style(rng):
         "style": typed(rng.normal(0, 0.1, (1, 256))),
         "speed": typed([1.0]),
     }
-    compare(model, feeds)
+    # Its excitation takes sines of thousands of radians, and then the angles of a nearly empty spectrum, which
+    # makes rounding into noise. So compare what goes into that, and give what follows the reference's angles.
+    prefix = "/decoder/decoder/generator/"
+    phases, angles = f"{prefix}m_source/l_sin_gen/Transpose_3_output_0", f"{prefix}Concat_3_output_0"
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (phases, angles))
+    want = reference(model, feeds)
+    model.graph.output.pop()
+    next(node for node in model.graph.node if angles in node.output).output[0] = "unread"
+    model.graph.input.append(onnx.helper.make_tensor_value_info(angles, onnx.TensorProto.FLOAT, None))
+    compare(model, {**feeds, angles: want[angles]})
