@@ -39,6 +39,8 @@ typedef enum {
                                   args[0] */
     TX_STATEMENT_GROUP_REDUCE, /* declares `target` as args[0] over the group, by `text`: add, min or max. It
                                   needs sub-groups, and a float of scratch for each work-item */
+    TX_STATEMENT_HALF_DOT, /* declares `target` as values[0] * values[1] + values[2] * values[3] ..., computed
+                              in native halves */
     TX_STATEMENT_BARRIER,
     TX_STATEMENT_EVALUATE, /* computes args[0] here, for later statements */
     TX_STATEMENT_AWAIT,    /* in a link, waits for the earlier stages; only constants may be touched before */

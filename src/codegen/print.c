@@ -69,6 +69,18 @@ static const char *scratch_element(tx_printer *printer, tx_dtype type, const tx_
     return FORMAT("((local %s *)scratch)[%s]", tx_c_element_type(type), tx_printer_value(printer, position));
 }
 
+static void print_half_dot(tx_printer *printer, const tx_statement *dot)
+{
+    const char *sum = "";
+    for (uint32_t i = 0; i < dot->lanes; i++)
+        sum = FORMAT("%s%s%s", sum,
+                     i == 0  ? ""
+                     : i % 2 ? " * "
+                             : " + ",
+                     tx_printer_half(printer, dot->values[i]));
+    declare(printer, dot->target, FORMAT("widen_native(%s)", sum));
+}
+
 /* Operands are printed one statement at a time, so that the order of their declarations is fixed. */
 static void print_statement(tx_printer *printer, const tx_statement *s)
 {
@@ -119,6 +131,9 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
     case TX_STATEMENT_GROUP_REDUCE:
         first = tx_printer_value(printer, s->args[0]);
         declare(printer, s->target, FORMAT("group_reduce_%s(%s, (local float *)scratch)", s->text, first));
+        break;
+    case TX_STATEMENT_HALF_DOT:
+        print_half_dot(printer, s);
         break;
     case TX_STATEMENT_BARRIER:
         tx_printer_line(printer, "barrier(CLK_LOCAL_MEM_FENCE);");

@@ -433,3 +433,10 @@ const char *tx_printer_operand(tx_printer *printer, const tx_expr *e)
 {
     return bound(printer, print(printer, e), ATOM);
 }
+
+const char *tx_printer_half(tx_printer *printer, const tx_expr *e)
+{
+    if (e->op == TX_OP_LANE && e->args[1]->op == TX_OP_CONST && is_native_half(printer, e->args[0]))
+        return FORMAT("%s.s%d", print(printer, e->args[0]).text, (int)e->args[1]->value.i);
+    return cast(printer, "half", print(printer, e)).text;
+}

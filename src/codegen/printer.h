@@ -29,6 +29,9 @@ const char *tx_printer_value(tx_printer *printer, const tx_expr *e);
 /* The same, safe as an operand of + or ?:. */
 const char *tx_printer_operand(tx_printer *printer, const tx_expr *e);
 
+/* The same as a native half, for a float that holds one. */
+const char *tx_printer_half(tx_printer *printer, const tx_expr *e);
+
 void tx_printer_line(tx_printer *printer, const char *format, ...) TX_PRINTF(2);
 void tx_printer_open_scope(tx_printer *printer);
 void tx_printer_close_scope(tx_printer *printer);

@@ -27,26 +27,51 @@ tx_dims tx_dimensions_start(tx_pool *pool, const tx_dimensions *dimensions, cons
     return start;
 }
 
-static int64_t preferred_group_size(const tx_target *target)
+/* Only NVIDIA's is measured. `subgroup` is the usual width. */
+static const struct {
+    uint32_t group, half_group, subgroup;
+} preferences[] = {
+    [TX_VENDOR_OTHER] = { 64, 64, 64 }, [TX_VENDOR_ADRENO] = { 64, 128, 64 },
+    [TX_VENDOR_MALI] = { 96, 192, 16 }, [TX_VENDOR_INTEL] = { 128, 128, 16 },
+    [TX_VENDOR_AMD] = { 64, 64, 64 },   [TX_VENDOR_NVIDIA] = { 128, 128, 32 },
+};
+
+static uint32_t choose_group_size(const tx_target *target, const tx_dispatch_request *request, int64_t items)
 {
-    return target->vendor == TX_VENDOR_NVIDIA || target->vendor == TX_VENDOR_INTEL ? 128 : 64;
+    int64_t team = request->team, limit = tx_floor_pow2(target->max_group_size);
+    if (target->subgroups && request->is_adjacent && team >= preferences[target->vendor].subgroup)
+        return request->team; /* the built-in reductions need a group to itself */
+    int64_t group =
+        request->is_half ? preferences[target->vendor].half_group : preferences[target->vendor].group;
+    while (group > SMALLEST_GROUP && (items * team < group * target->compute_units || group > limit))
+        group = tx_floor_pow2(group - 1); /* a small problem still reaches every compute unit */
+    group = tx_max(group / team, request->is_adjacent ? 1 : COALESCED_ITEMS) * team;
+    return (uint32_t)tx_min(group, limit);
+}
+
+/* A smaller last group spares every work-item the guard. Teams and chains need whole groups. */
+static bool can_be_uneven(tx_pool *pool, const tx_target *target, const tx_dispatch *dispatch)
+{
+    const tx_expr *items = dispatch->items;
+    return target->uneven_groups && !target->chain.items && dispatch->team == 1 &&
+           items->lo >= dispatch->group_size &&
+           tx_holds(pool, tx_less(pool, items, tx_int(pool, TX_LONGEST_ROW + 1)));
 }
 
 tx_dispatch tx_dispatch_create(tx_pool *pool, const tx_target *target, const tx_dimensions *dimensions,
-                               uint32_t team, bool team_is_adjacent, uint32_t group_size)
+                               const tx_dispatch_request *request)
 {
     const tx_expr *items = tx_dimensions_items(pool, dimensions);
-    int64_t work_items = tx_hint(pool, items) * team, group = preferred_group_size(target);
-    while (group > SMALLEST_GROUP && work_items < group * target->compute_units)
-        group /= 2; /* a small problem still reaches every compute unit */
-    group = tx_max(group, team_is_adjacent ? team : (int64_t)team * COALESCED_ITEMS);
-    group = group_size ? group_size : tx_min(group, tx_floor_pow2(target->max_group_size));
-    uint32_t per_group = (uint32_t)group / team;
-    return (tx_dispatch){ .group_size = (uint32_t)group,
-                          .team = team,
-                          .team_stride = team_is_adjacent ? 1 : per_group,
-                          .items = items,
-                          .tiles = tx_blocks(pool, items, per_group) };
+    uint32_t group =
+        request->group_size ? request->group_size : choose_group_size(target, request, tx_hint(pool, items));
+    uint32_t per_group = group / request->team;
+    tx_dispatch dispatch = { .group_size = group,
+                             .team = request->team,
+                             .team_stride = request->is_adjacent ? 1 : per_group,
+                             .items = items,
+                             .tiles = tx_blocks(pool, items, per_group) };
+    dispatch.is_uneven = can_be_uneven(pool, target, &dispatch);
+    return dispatch;
 }
 
 tx_work tx_dispatch_work(tx_pool *pool, const tx_dispatch *dispatch, const tx_expr *tile,
@@ -57,6 +82,8 @@ tx_work tx_dispatch_work(tx_pool *pool, const tx_dispatch *dispatch, const tx_ex
     const tx_expr *within =
         tx_mad(pool, tx_floor_div(pool, row, team), dispatch->team_stride, tx_mod(pool, local_id, stride));
     const tx_expr *item = tx_mad(pool, tile, dispatch->group_size / dispatch->team, within);
+    if (dispatch->is_uneven)
+        return (tx_work){ .item = item, .member = tx_int(pool, 0), .active = tx_bool(pool, true) };
     return (tx_work){ .item =
                           tx_binary(pool, TX_OP_MIN, item, tx_sub(pool, dispatch->items, tx_int(pool, 1))),
                       .member = tx_mod(pool, row, team),

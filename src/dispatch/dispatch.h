@@ -22,6 +22,7 @@ typedef struct {
     uint32_t team;        /* a power of two that divides the group size */
     uint32_t team_stride; /* between the local ids of a team's members */
     const tx_expr *items, *tiles;
+    bool is_uneven; /* the range has exactly `items` work-items, and is not rounded up to whole groups */
 } tx_dispatch;
 
 /* What one work-item does. One past the last item repeats it, so that it can reach barriers, and is not
@@ -35,10 +36,15 @@ const tx_expr *tx_dimensions_items(tx_pool *pool, const tx_dimensions *dimension
 /* Where an item starts along each dimension. */
 tx_dims tx_dimensions_start(tx_pool *pool, const tx_dimensions *dimensions, const tx_expr *item);
 
-/* `team` is at most the target's group size. Members are neighbours if `team_is_adjacent`, which suits a
- * reduction along memory; otherwise items are. `group_size` is a power of two, or 0 to have one chosen. */
+typedef struct {
+    uint32_t team;    /* at most the target's group size */
+    bool is_adjacent; /* members are neighbours, which suits a reduction along memory; otherwise items are */
+    bool is_half;     /* the tensors are halves, so a work-item needs fewer registers */
+    uint32_t group_size; /* a multiple of `team`; 0 leaves it to the vendor's rule */
+} tx_dispatch_request;
+
 tx_dispatch tx_dispatch_create(tx_pool *pool, const tx_target *target, const tx_dimensions *dimensions,
-                               uint32_t team, bool team_is_adjacent, uint32_t group_size);
+                               const tx_dispatch_request *request);
 
 tx_work tx_dispatch_work(tx_pool *pool, const tx_dispatch *dispatch, const tx_expr *tile,
                          const tx_expr *local_id);

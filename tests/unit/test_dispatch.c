@@ -11,6 +11,9 @@
 #include "dispatch/dispatch.h"
 #include "layout/layout.h"
 
+static const tx_dispatch_request alone = { .team = 1 };
+static int uneven_ranges;
+
 static int64_t draw(uint64_t *state, int64_t lo, int64_t hi)
 {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
@@ -33,7 +36,12 @@ static void check_coverage(uint64_t *seed, const tx_target *target)
         items *= counts[i] = tx_ceil_div(extent, block);
     }
     uint32_t team = 1U << draw(seed, 0, 6);
-    tx_dispatch dispatch = tx_dispatch_create(pool, target, &dimensions, team, draw(seed, 0, 1), 0);
+    tx_dispatch_request request = { .team = team };
+    request.is_adjacent = draw(seed, 0, 1);
+    request.is_half = draw(seed, 0, 1);
+    request.group_size = draw(seed, 0, 3) == 0 ? 64 : 0;
+    tx_dispatch dispatch = tx_dispatch_create(pool, target, &dimensions, &request);
+    uneven_ranges += dispatch.is_uneven;
     assert_in_range(dispatch.group_size, team, target->max_group_size);
     tx_work work =
         tx_dispatch_work(pool, &dispatch, tile, tx_mod(pool, id, tx_int(pool, dispatch.group_size)));
@@ -43,6 +51,8 @@ static void check_coverage(uint64_t *seed, const tx_target *target)
     int *visits = test_calloc((size_t)items * team, sizeof *visits);
     for (symbols[0] = 0; symbols[0] < tx_evaluate(dispatch.tiles, symbols).i; symbols[0]++)
         for (symbols[1] = 0; symbols[1] < dispatch.group_size; symbols[1]++) {
+            if (dispatch.is_uneven && symbols[0] * dispatch.group_size + symbols[1] == items)
+                break;
             int64_t position = 0;
             for (uint32_t i = 0; i < dimensions.count; i++) { /* in range even when not active */
                 int64_t first = tx_evaluate(start.at[i], symbols).i;
@@ -62,13 +72,14 @@ static void check_coverage(uint64_t *seed, const tx_target *target)
 static void each_block_meets_each_member_once(void **state)
 {
     (void)state;
-    static const char *const profiles[] = { "nvidia", "adreno", "minimal" };
+    static const char *const profiles[] = { "adreno", "mali", "intel", "amd", "nvidia", "minimal" };
     uint64_t seed = 1;
-    for (int round = 0; round < 150; round++) {
+    for (int round = 0; round < 900; round++) {
         tx_target target;
-        assert_int_equal(tx_target_profile(profiles[round % 3], &target, NULL), TX_OK);
+        assert_int_equal(tx_target_profile(profiles[round % 6], &target, NULL), TX_OK);
         check_coverage(&seed, &target);
     }
+    assert_true(uneven_ranges > 0);
 }
 
 static void small_problems_get_small_groups(void **state)
@@ -80,8 +91,35 @@ static void small_problems_get_small_groups(void **state)
     assert_int_equal(tx_target_profile("nvidia", &target, NULL), TX_OK);
     tx_dimensions small = { { { tx_int(pool, 4096), 1 } }, 1 },
                   large = { { { tx_int(pool, 1 << 20), 1 } }, 1 };
-    assert_int_equal(tx_dispatch_create(pool, &target, &small, 1, false, 0).group_size, 32);
-    assert_int_equal(tx_dispatch_create(pool, &target, &large, 1, false, 0).group_size, 128);
+    assert_int_equal(tx_dispatch_create(pool, &target, &small, &alone).group_size, 32);
+    assert_int_equal(tx_dispatch_create(pool, &target, &large, &alone).group_size, 128);
+    tx_arena_release(&arena);
+}
+
+static void groups_follow_the_vendor_within_the_limit(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *profile;
+        uint32_t limit;
+        tx_dispatch_request request;
+        uint32_t expected;
+    } cases[] = {
+        { "adreno", 256, { 1, false, false, 0 }, 64 }, { "adreno", 256, { 1, false, true, 0 }, 128 },
+        { "mali", 256, { 1, false, false, 0 }, 96 },   { "mali", 256, { 1, false, true, 0 }, 192 },
+        { "mali", 100, { 1, false, true, 0 }, 64 },    { "mali", 256, { 16, true, true, 0 }, 16 },
+        { "intel", 256, { 1, false, true, 0 }, 128 },  { "intel", 256, { 1, false, true, 40 }, 40 }
+    };
+    tx_arena arena = { 0 };
+    tx_pool *pool = tx_pool_create(&arena);
+    const tx_dimensions large = { { { tx_int(pool, 1 << 20), 1 } }, 1 };
+    for (size_t i = 0; i < TX_COUNT(cases); i++) {
+        tx_target target;
+        assert_int_equal(tx_target_profile(cases[i].profile, &target, NULL), TX_OK);
+        target.max_group_size = cases[i].limit;
+        assert_int_equal(tx_dispatch_create(pool, &target, &large, &cases[i].request).group_size,
+                         cases[i].expected);
+    }
     tx_arena_release(&arena);
 }
 
@@ -95,7 +133,7 @@ static void long_ranges_do_not_overflow(void **state)
     assert_int_equal(tx_target_profile("intel", &target, NULL), TX_OK);
     const int64_t rows = 70001, columns = 250007, blocks = (columns + 3) / 4;
     tx_dimensions dimensions = { { { tx_int(pool, rows), 1 }, { tx_int(pool, columns), 4 } }, 2 };
-    tx_dispatch dispatch = tx_dispatch_create(pool, &target, &dimensions, 1, false, 0);
+    tx_dispatch dispatch = tx_dispatch_create(pool, &target, &dimensions, &alone);
     const int64_t tiles = dispatch.tiles->value.i, group = dispatch.group_size;
     const tx_expr *tile = tx_symbol(pool, 0, 0, tiles - 1), *id = tx_symbol(pool, 0, 0, group - 1);
     tx_work work = tx_dispatch_work(pool, &dispatch, tile, id);
@@ -163,6 +201,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = { cmocka_unit_test(each_block_meets_each_member_once),
                                         cmocka_unit_test(small_problems_get_small_groups),
+                                        cmocka_unit_test(groups_follow_the_vendor_within_the_limit),
                                         cmocka_unit_test(long_ranges_do_not_overflow),
                                         cmocka_unit_test(grids_hold_every_group_in_short_rows),
                                         cmocka_unit_test(layouts_match_their_formulas) };

@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "kernels/axes.h"
+#include "kernels/nest/half_products.h"
 #include "kernels/nest/team.h"
 
 /* A walk of up to this many points a work-item is unrolled, so that what it loads stays in registers. */
@@ -99,6 +100,8 @@ static void accumulate_trip(nest *n, const void *context, const tx_expr *valid)
     const tx_expr *term = tx_patch_lower(&n->patch, r->term);
     const tx_expr *position = tx_reduce_is_arg(r->accumulators->kind) ? inner_position(n) : NULL;
     valid = tx_and(n->pool, valid, tx_patch_in_range(&n->patch, n->inner.mask));
+    if (tx_accumulate_in_half(&n->patch, r->accumulators, r->term, valid))
+        return;
     tx_point point = { 0 };
     do
         do
@@ -221,6 +224,7 @@ static void start_tile(nest *n, const tx_dimensions *outer)
     tx_code *code = n->code;
     code->label = label(n->node);
     code->tiles = n->dispatch.tiles;
+    code->work_items = n->dispatch.is_uneven ? n->dispatch.items : NULL;
     code->group_size = n->dispatch.group_size;
     tx_code_function(code, "void", "tile", "int tile, local uchar *scratch");
     const tx_expr *tile = tx_code_variable(code, "tile", code->tiles);
@@ -244,8 +248,11 @@ void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule)
                .patch = tx_patch_create(code, node) };
     tx_dimensions outer = dimensions_of(&n, &n.outer);
     n.inner_dimensions = dimensions_of(&n, &n.inner);
-    n.dispatch = tx_dispatch_create(n.pool, code->target, &outer, n.schedule->team, n.schedule->along_inner,
-                                    code->is_link ? code->target->chain.items : 0);
+    const tx_dispatch_request request = { n.schedule->team, n.schedule->along_inner,
+                                          code->precision == TX_PRECISION_F16,
+                                          code->is_link ? code->target->chain.items
+                                                        : n.schedule->group_size };
+    n.dispatch = tx_dispatch_create(n.pool, code->target, &outer, &request);
     start_tile(&n, &outer);
     tx_code_mark start = tx_code_here(code);
     if (node->kind == TX_NODE_MAP)

@@ -8,6 +8,7 @@
 typedef struct {
     uint32_t block[TX_MAX_AXES]; /* points of each axis that a work-item takes at once */
     uint32_t team;               /* work-items that share the inner axes */
+    uint32_t group_size;         /* 0 leaves it to the dispatcher */
     bool along_inner;            /* the vector axis is an inner one */
 } tx_nest_schedule;
 

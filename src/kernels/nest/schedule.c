@@ -98,6 +98,8 @@ static void add(const problem *p, const char *family, const tx_nest_schedule *s,
     }
     if (s->team > 1)
         name = tx_arena_format(arena, "%s team %u", name, s->team);
+    if (s->group_size)
+        name = tx_arena_format(arena, "%s group %u", name, s->group_size);
     tx_add_candidate(p->candidates, (tx_candidate){ name, cost, tx_generate_nest, s }, sizeof *s);
 }
 
@@ -214,6 +216,21 @@ static bool reads_along_inner(const problem *p)
            tx_hint(p->pool, tx_axes_steps(p->pool, p->node, &rows, 1)) < TEXEL_LANES;
 }
 
+/* The best schedule again in other groups: for the tuner, and for a driver that refuses the first. */
+static void add_group_sizes(const problem *p)
+{
+    static const uint32_t sizes[] = { LARGEST_TEAM, 32 };
+    const tx_candidates *candidates = p->candidates;
+    if (candidates->is_link || candidates->list.count == 0)
+        return;
+    tx_nest_schedule s = *(const tx_nest_schedule *)candidates->list.at[0].schedule;
+    for (size_t i = 0; i < TX_COUNT(sizes); i++) {
+        s.group_size = sizes[i];
+        if (s.group_size >= s.team && s.group_size <= candidates->target->max_group_size)
+            add(p, "nest", &s, 0);
+    }
+}
+
 void tx_add_nest_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
@@ -236,6 +253,8 @@ void tx_add_nest_candidates(tx_candidates *candidates)
     else
         add_along_outer(&p, is_window(&p));
     tx_keep_cheapest(candidates, first, first ? 2 : MOST_SCHEDULES);
+    if (first == 0)
+        add_group_sizes(&p);
     tx_nest_schedule plain = plain_schedule(&p);
     add(&p, "plain", &plain, 0);
 }
