@@ -47,7 +47,7 @@ def sentences(*more: str) -> Callable[[int], dict[str, Any]]:
 
 
 def from_timm(name: str, axes: tuple[int, ...] = (), side: int = 32, **options: Any) -> Architecture:
-    inputs = pictures(side=side, step=16 if 2 in axes else 0)
+    inputs = pictures(side=64, step=16) if 2 in axes else pictures(side=side)
     return Architecture(lambda: timm.create_model(name, num_classes=10, **options), inputs, axes)
 
 

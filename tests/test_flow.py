@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import library
+from dynamic_cases import is_steady, sweep
 from flow import check, expect, feed_back, parse, typed
 from harness import input_options, model_file, reference, succeed, texelrt
 
@@ -217,3 +218,16 @@ def test_the_command_names_what_the_host_does(tmp_path):
 
     result = texelrt("emit", model_file(parse(SLICED), tmp_path), "--shape", "x=9", "--target", "mali")
     assert result.returncode == 1 and "tensor 'a'" in result.stderr
+
+
+def test_two_hundred_widths_cause_no_more_builds(rng):
+    model = parse(
+        """g (float[1, 3, 6, N] x) => (float[1, 4, 3, M] y) {
+            c = Conv<pads = [1, 1, 1, 1], strides = [2, 2]>(x, w) r = Relu(c) y = Softmax(r) }""",
+        w=rng.normal(size=(4, 3, 3, 3)),
+    )
+    with library.Session(model) as session:
+        warm, last = sweep(session, model, "1x3x6xN", range(70, 270))
+        assert last.programs == warm.programs and is_steady(warm, last)
+        for width in (71, 300, 128, 511):
+            expect(session, model, x=rng.normal(size=(1, 3, 6, width)))

@@ -15,10 +15,11 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import library
+from dynamic_cases import is_steady, sweep
 from flow import feed_back, typed
 from harness import reference, relative_error
 from resnet18 import packaged_file
-from test_trained import normalized_photograph
+from test_trained import MINILM, normalized_photograph
 
 pytestmark = pytest.mark.full
 TOLERANCE = 1e-4
@@ -117,8 +118,8 @@ def test_kokoro_speaks_in_a_seeded_style(rng):
         "style": typed(rng.normal(0, 0.1, (1, 256))),
         "speed": typed([1.0]),
     }
-    # Its excitation takes sines of thousands of radians, and then the angles of a nearly empty spectrum, which
-    # makes rounding into noise. So compare what goes into that, and give what follows the reference's angles.
+    # Its excitation takes sines of thousands of radians, and then the angles of a nearly empty spectrum,
+    # which makes rounding into noise. So compare the phases, and give what follows the reference's angles.
     prefix = "/decoder/decoder/generator/"
     phases, angles = f"{prefix}m_source/l_sin_gen/Transpose_3_output_0", f"{prefix}Concat_3_output_0"
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (phases, angles))
@@ -127,3 +128,9 @@ def test_kokoro_speaks_in_a_seeded_style(rng):
     next(node for node in model.graph.node if angles in node.output).output[0] = "unread"
     model.graph.input.append(onnx.helper.make_tensor_value_info(angles, onnx.TensorProto.FLOAT, None))
     compare(model, {**feeds, angles: want[angles]})
+
+
+def test_two_hundred_sentence_lengths_cause_few_builds():
+    model = onnx.load(hf_hub_download(MINILM, "onnx/model.onnx"))
+    with library.Session(model) as session:
+        assert is_steady(*sweep(session, model, "1xN", range(8, 208)))

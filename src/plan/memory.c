@@ -267,6 +267,21 @@ tx_status tx_memory_place(tx_memory_plan *memory, const tx_plan *plan, const int
     return add_up(memory, plan) && place_all(memory, plan) ? TX_OK : tx_fail_memory(err);
 }
 
+bool tx_memory_fits(const tx_memory_plan *memory, const tx_plan *plan, const int64_t *symbols)
+{
+    for (size_t i = 0; memory->spots && i < plan->blocks.count; i++) {
+        const tx_spot *spot = &memory->spots[i];
+        const tx_block *block = &plan->blocks.at[i];
+        tx_spot now = { 0 };
+        if (!spot->is_bound || block->kind == TX_BLOCK_CONSTANT)
+            continue;
+        if (measure(&now, block, &plan->target, symbols, NULL) != TX_OK || now.bytes > spot->bytes ||
+            now.width > spot->width || now.height > spot->height)
+            return false;
+    }
+    return memory->spots != NULL;
+}
+
 void tx_memory_release(tx_memory_plan *memory)
 {
     tx_arena_release(&memory->arena);

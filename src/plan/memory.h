@@ -36,6 +36,9 @@ static inline uint64_t tx_padded_bytes(uint64_t bytes)
 
 /* Replaces the contents of `memory`. Fails, naming the tensor, if one block is beyond the target's limits. */
 tx_status tx_memory_place(tx_memory_plan *memory, const tx_plan *plan, const int64_t *symbols, tx_error *err);
+
+/* Whether the places, as they are, have room for the blocks at these symbols. */
+bool tx_memory_fits(const tx_memory_plan *memory, const tx_plan *plan, const int64_t *symbols);
 void tx_memory_release(tx_memory_plan *memory);
 
 #endif

@@ -1,5 +1,6 @@
 /* Brings a plan onto the device: builds its kernels, replaces those that fail, and binds its memory. */
 #include "base/hash.h"
+#include "base/integer.h"
 #include "runtime/session.h"
 
 #include <stdlib.h>
@@ -267,17 +268,37 @@ static tx_status bind_steps(tx_session *session, tx_executable *executable, tx_e
     return TX_OK;
 }
 
+/* Placing costs more than a small model's run. So memory is placed for the largest sizes so far, and somewhat
+ * ahead of one that grows, and other sizes keep those places. */
+static tx_status make_room(tx_executable *executable, tx_error *err)
+{
+    const tx_plan *plan = executable->plan;
+    const int64_t *symbols = executable->symbols;
+    tx_memory_plan *memory = &executable->memory;
+    if (tx_memory_fits(memory, plan, symbols))
+        return TX_OK;
+    if (memory->spots) {
+        for (size_t i = 0; i < TX_MAX_SYMBOLS; i++)
+            if (symbols[i] > executable->room[i])
+                executable->room[i] = tx_max(symbols[i], executable->room[i] + executable->room[i] / 8);
+        if (tx_memory_place(memory, plan, executable->room, NULL) == TX_OK &&
+            tx_memory_fits(memory, plan, symbols))
+            return TX_OK;
+    }
+    memcpy(executable->room, symbols, sizeof executable->room);
+    tx_status status = tx_memory_place(memory, plan, symbols, err);
+    if (status != TX_OK)
+        tx_memory_release(memory);
+    return status;
+}
+
 tx_status tx_executable_bind(tx_session *session, tx_executable *executable, const int64_t *symbols,
                              tx_error *err)
 {
     const tx_plan *plan = executable->plan;
     if (!executable->memory.spots || memcmp(symbols, executable->symbols, sizeof executable->symbols) != 0) {
         memcpy(executable->symbols, symbols, sizeof executable->symbols);
-        tx_status status = tx_memory_place(&executable->memory, plan, symbols, err);
-        if (status != TX_OK) {
-            tx_memory_release(&executable->memory);
-            return status;
-        }
+        TX_TRY(make_room(executable, err));
     }
     TX_TRY(tx_heaps_place(&session->heaps, plan, &executable->memory, executable->places, err));
     TX_TRY(place_ports(session, executable, err));

@@ -27,7 +27,8 @@ typedef struct {
     tx_place *places; /* one for each block */
     tx_replay replay;
     tx_memory_plan memory;
-    int64_t symbols[TX_MAX_SYMBOLS]; /* those that `memory` was made for */
+    int64_t symbols[TX_MAX_SYMBOLS]; /* those that it is bound for */
+    int64_t room[TX_MAX_SYMBOLS];    /* those that `memory` was made for */
     uint64_t binding;                /* a hash of what the steps are bound to; 0 if they are not */
     size_t launch_count;             /* as it is now bound, a chain being one */
     uint64_t last_used, last_run;    /* by the session's clock */

@@ -321,7 +321,8 @@ typedef struct {
 
 static bool has_other_sizes(const tx_executable *executable)
 {
-    return memcmp(executable->symbols, executable->plan->hints, sizeof executable->symbols) != 0;
+    return memcmp(executable->symbols, executable->plan->hints, sizeof executable->symbols) != 0 ||
+           memcmp(executable->room, executable->plan->hints, sizeof executable->room) != 0;
 }
 
 static tx_status survey_segment(void *context, bool is_repeat, tx_error *err)
