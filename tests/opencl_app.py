@@ -2,49 +2,20 @@
 
 import ctypes
 import functools
-from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_double, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 
 import numpy as np
 from onnx import helper
 
-from harness import BINARY
+from library import DeviceOptions, SessionOptions, Shape, call, library
 
 PROFILING, OUT_OF_ORDER = 2, 1
 COMPLETE = 0
 
 
-class Shape(ctypes.Structure):
-    _fields_ = (("type", c_int), ("rank", c_uint32), ("dims", c_int64 * 8))
-
-
-class DeviceOptions(ctypes.Structure):
-    _fields_ = (
-        ("size", c_uint32),
-        ("select", c_char_p),
-        ("target", c_char_p),
-        ("cache_dir", c_char_p),
-        ("no_cache", ctypes.c_bool),
-    )
-
-
-class SessionOptions(ctypes.Structure):
-    _fields_ = (("size", c_uint32), ("precision", c_int))
-
-
-class RefusedError(Exception):
-    """The library's message."""
-
-
 @functools.cache
 def opencl() -> ctypes.CDLL:
     return ctypes.CDLL("libOpenCL.so.1")
-
-
-@functools.cache
-def library() -> ctypes.CDLL:
-    loaded = ctypes.CDLL(str(BINARY.parent / "libtexelrt.so"))
-    loaded.tx_event_handle.restype = c_void_p
-    return loaded
 
 
 def cl(name: str, *args: object) -> None:
@@ -60,9 +31,7 @@ def cl_create(name: str, *args: object) -> c_void_p:
 
 
 def tx(name: str, *args: object) -> None:
-    error = ctypes.create_string_buffer(512)
-    if getattr(library(), f"tx_{name}")(*args, error) != 0:
-        raise RefusedError(error.value.decode())
+    call(f"tx_{name}", *args)
 
 
 def shape_of(dims: tuple, dtype: object) -> object:
@@ -74,7 +43,7 @@ def address(array: np.ndarray) -> c_void_p:
 
 
 def is_complete(event: c_void_p) -> bool:
-    status = c_int()
+    status, library().tx_event_handle.restype = c_int(), c_void_p
     cl("GetEventInfo", c_void_p(library().tx_event_handle(event)), 0x11D3, c_size_t(4), byref(status), None)
     return status.value == COMPLETE
 

@@ -8,8 +8,9 @@ import pytest
 
 import opencl_app
 from harness import model_file, reference, relative_error
+from library import Failure
 from nets import TOLERANCE, Net
-from opencl_app import App, RefusedError, address, cl, cl_create, shape_of, tx
+from opencl_app import App, address, cl, cl_create, shape_of, tx
 
 # For each tx_image_layout: a shape, the axis along the texels, and the axes of the height and of the width.
 LAYOUTS = {
@@ -158,7 +159,7 @@ def test_ports_share_one_buffer_at_any_offset(app, tmp_path):
         tx("session_get_output", session, None, address(copy), c_size_t(copy.nbytes))
         assert np.array_equal(copy.ravel(), got[start:-2])
     tx("session_bind_output", session, None, app.wrap_buffer(buffer, want.shape, x.dtype, 4 * start - 4))
-    with pytest.raises(RefusedError, match="same tensor as input 'x'"):
+    with pytest.raises(Failure, match="same tensor as input 'x'"):
         tx("session_run", session)
 
 
@@ -229,6 +230,6 @@ def test_misuse_is_named(app, tmp_path):
         "rank 2, unlike": lambda: app.queue_work("session_enqueue", session),
     }
     for words, misuse in cases.items():
-        with pytest.raises(RefusedError, match=words):
+        with pytest.raises(Failure, match=words):
             misuse()
     stranger.close()

@@ -16,25 +16,36 @@ typedef void *CL_API_CALL find_extension_fn(const char *name);
 #define LIB "lib"
 #endif
 
+/* A phone's or a board's driver may have no loader in front of it, and its own name. */
 static const char *const loader_names[] = {
     "libOpenCL.so.1",
     "libOpenCL.so",
+    "libOpenCL-pixel.so",
+    "libOpenCL-car.so",
+    "libGLES_mali.so",
+    "libmali.so",
+    "libPVROCL.so",
 #ifdef __ANDROID__
     "/vendor/" LIB "/libOpenCL.so",
     "/system/vendor/" LIB "/libOpenCL.so",
     "/system/" LIB "/libOpenCL.so",
-    "libGLES_mali.so",
     "/vendor/" LIB "/egl/libGLES_mali.so",
     "/system/vendor/" LIB "/egl/libGLES_mali.so",
-    "libPVROCL.so",
+    "/vendor/" LIB "/libPVROCL.so",
 #endif
-    "libmali.so",
 };
 
-static bool table_from_library(tx_cl_api *api, void *library)
+/* Google's own libraries must be switched on, and give their functions by name instead of exporting them. */
+static bool table_from_library(tx_cl_api *api, list_platforms_fn **get_platforms, void *library)
 {
-    bool complete = true;
-#define FROM_LIBRARY(name) complete &= tx_cl_store_function((void *)&api->name, dlsym(library, "cl" #name));
+    void (*enable)(void) = NULL;
+    find_extension_fn *find = NULL;
+    if (tx_cl_store_function((void *)&find, dlsym(library, "loadOpenCLPointer")) &&
+        tx_cl_store_function((void *)&enable, dlsym(library, "enableOpenCL")))
+        enable();
+#define LOOK_UP(name) (find ? find("cl" #name) : dlsym(library, "cl" #name))
+#define FROM_LIBRARY(name) complete &= tx_cl_store_function((void *)&api->name, LOOK_UP(name));
+    bool complete = tx_cl_store_function((void *)get_platforms, LOOK_UP(GetPlatformIDs));
     TX_CL_FUNCTIONS(FROM_LIBRARY)
     return complete;
 }
@@ -93,8 +104,7 @@ bool tx_cl_add_loader(tx_cl_devices *list, const char *library)
     void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
     list_platforms_fn *get_platforms = NULL;
     tx_cl_api api;
-    if (!handle || !tx_cl_store_function((void *)&get_platforms, dlsym(handle, "clGetPlatformIDs")) ||
-        !table_from_library(&api, handle))
+    if (!handle || !table_from_library(&api, &get_platforms, handle))
         return false;
     list->has_loader = true;
     size_t before = list->devices.count;

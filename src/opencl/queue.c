@@ -1,11 +1,7 @@
-/* An in-order command queue: copies, launches and their timing. */
+/* An in-order command queue: launches, their pace and timing, and copies on the device. */
 #include "opencl/queue.h"
 
 #include <CL/cl_ext.h>
-#include <string.h>
-
-/* A long write goes in pieces, so that the device copies one while the host fills the next. */
-enum { STAGING_BYTES = 8 << 20, PIECE_BYTES = 1 << 20, STAGING_ALIGNMENT = 256 };
 
 static cl_command_queue create_queue(const tx_cl_context *context, bool can_time, cl_int *code)
 {
@@ -60,63 +56,6 @@ tx_status tx_cl_finish(tx_cl_queue *queue, tx_error *err)
 tx_status tx_cl_flush(tx_cl_queue *queue, tx_error *err)
 {
     return tx_cl_check(queue->context->api->Flush(queue->handle), "hand work to the device", err);
-}
-
-/* Without pinned memory copies are only slower, so failing to get it is no error. */
-static bool has_staging(tx_cl_queue *queue)
-{
-    if (queue->wants_staging) {
-        const tx_cl_api *api = queue->context->api;
-        queue->wants_staging = false;
-        queue->staging_buffer = api->CreateBuffer(
-            queue->context->handle, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES, NULL, NULL);
-        if (queue->staging_buffer)
-            queue->staging =
-                api->EnqueueMapBuffer(queue->handle, queue->staging_buffer, CL_TRUE,
-                                      CL_MAP_READ | CL_MAP_WRITE, 0, STAGING_BYTES, 0, NULL, NULL, NULL);
-    }
-    return queue->staging != NULL;
-}
-
-static tx_status enqueue_write(tx_cl_queue *queue, const tx_cl_memory *buffer, cl_bool blocking,
-                               uint64_t offset, const void *data, size_t size, tx_error *err)
-{
-    cl_int code = queue->context->api->EnqueueWriteBuffer(queue->handle, buffer->handle, blocking,
-                                                          (size_t)offset, size, data, 0, NULL, NULL);
-    return tx_cl_check(code, "copy to the device", err);
-}
-
-tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, const void *data,
-                      size_t size, tx_error *err)
-{
-    if (size && !has_staging(queue))
-        return enqueue_write(queue, buffer, CL_TRUE, offset, data, size, err);
-    for (size_t done = 0; done < size; done += PIECE_BYTES) {
-        size_t piece = size - done < PIECE_BYTES ? size - done : PIECE_BYTES;
-        if (queue->staging_used + piece > STAGING_BYTES)
-            TX_TRY(tx_cl_finish(queue, err));
-        uint8_t *staged = memcpy(queue->staging + queue->staging_used, (const uint8_t *)data + done, piece);
-        queue->staging_used += (piece + STAGING_ALIGNMENT - 1) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
-        TX_TRY(enqueue_write(queue, buffer, CL_FALSE, offset + done, staged, piece, err));
-        if (done + piece < size)
-            TX_TRY(tx_cl_flush(queue, err));
-    }
-    return TX_OK;
-}
-
-tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, void *data, size_t size,
-                     tx_error *err)
-{
-    if (size == 0)
-        return TX_OK;
-    /* The queue is in order, so earlier writes have left the staging memory before this read fills it. */
-    void *landing = size <= STAGING_BYTES && has_staging(queue) ? queue->staging : data;
-    cl_int code = queue->context->api->EnqueueReadBuffer(queue->handle, buffer->handle, CL_TRUE,
-                                                         (size_t)offset, size, landing, 0, NULL, NULL);
-    TX_TRY(tx_cl_check(code, "copy from the device", err));
-    if (landing != data)
-        memcpy(data, landing, size);
-    return TX_OK;
 }
 
 tx_status tx_cl_fill(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, uint8_t byte,

@@ -162,6 +162,13 @@ static void staged_copies_keep_their_order(void **state)
     assert_int_equal(tx_cl_read(&staged, &buffer, 0, received, SHORT, NULL), TX_OK);
     assert_int_equal(tx_cl_read(&staged, &buffer, SHORT, received + SHORT, BYTES - SHORT, NULL), TX_OK);
     assert_true(memcmp(sent, received, BYTES) == 0);
+    for (size_t size = (1 << 20) - 1; size < 10 << 20;
+         size += size / 3 + 1) { /* for each number of threads */
+        memset(received, 0, size + 1);
+        assert_int_equal(tx_cl_write(&staged, &buffer, 3, sent + size, size, NULL), TX_OK);
+        assert_int_equal(tx_cl_read(&staged, &buffer, 3, received, size, NULL), TX_OK);
+        assert_true(memcmp(sent + size, received, size) == 0 && received[size] == 0);
+    }
     tx_cl_memory_release(&context, &buffer);
     tx_cl_queue_close(&staged);
 }
