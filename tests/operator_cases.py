@@ -242,12 +242,14 @@ def rotations(r):
 
 
 def regions(r):
-    boxes = [[0.5, 1, 9, 7.2], [-3, -2, 14, 11], [4, 4, 4.2, 4.1], [8, 6, 20, 16]]
+    boxes = [[0.5, 1, 9, 7.2], [-3, -2, 14, 11], [4, 4, 4.2, 4.1], [8, 6, 70, 56]]
     feeds = {"x": r(2, 2, 6, 7), "boxes": boxes, "i": [0, 1, 1, 0], "rois": np.c_[[0, 1, 1, 0], boxes]}
     node = """y# = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5, sampling_ratio={0},
         mode="{1}", coordinate_transformation_mode="{2}">(x, boxes, i)"""
     nodes = lines(node, (0, 2), ("avg", "max"), ("half_pixel", "output_half_pixel"))
     yield Case("regions", nodes + "m = MaxRoiPool<pooled_shape=[2,3], spatial_scale=0.5>(x, rois)", feeds)
+    feeds |= {"boxes": r(0, 4), "i": np.zeros(0, np.int64)}
+    yield Case("regions_none", "y = RoiAlign(x, boxes, i)", feeds)
     feeds = {"x": r(2, 4, 5, 6), "o": r(2, 24, 3, 4), "m": r(2, 12, 3, 4)}
     nodes = """y = DeformConv<group=2, offset_group=2, strides=[2,1], pads=[1,0,1,0], dilations=[1,2]>(
         x, w, o, b, m)"""

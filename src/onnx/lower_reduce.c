@@ -1,4 +1,5 @@
 /* Reductions over whole axes, and running totals. */
+#include "onnx/ordering.h"
 #include "onnx/statistic.h"
 
 #include <math.h>
@@ -125,41 +126,38 @@ tx_status tx_lower_hardmax(tx_lowering *l)
 
 /* ---- Running totals ---- */
 
-/* Each pass combines this many elements, so an axis of n takes log(n) / log(RADIX) passes. */
-enum { RADIX = 32 };
-
-/* out[i] combines x[i - direction * stride * k] for k in [first, first + count). */
-static tx_status put_pass(tx_lowering *l, const tx_value *x, uint32_t axis, int64_t stride, int64_t first,
-                          int64_t count, tx_value **out)
+/* A view of [rows, n, width] that starts `delay` steps late along n, or runs it backwards, or both. */
+static tx_status put_walk(tx_lowering *l, const tx_value *x, int64_t delay, tx_value **out)
 {
     tx_pool *pool = l->pool;
-    tx_reduce_kind kind = (tx_reduce_kind)l->variant;
-    tx_dims inner = { 0 }, index = tx_dims_vars(pool, &x->shape, 0);
-    const tx_expr *back = tx_plus(l, tx_add_inner_axis(l, &x->shape, &inner, tx_int(pool, count)), first);
-    index.at[axis] = tx_mad(pool, back, tx_attribute_int(l, "reverse", 0) ? stride : -stride, index.at[axis]);
-    const tx_expr *valid = tx_within(pool, index.at[axis], x->shape.at[axis]);
-    const tx_expr *e = tx_graph_load_if(l->graph, x, &index, valid);
-    if (kind == TX_REDUCE_PRODUCT)
-        e = tx_select(pool, valid, e, tx_number_like(l, e, 1));
-    return tx_put_reduce(l, e->type, &x->shape, &inner, kind, e, out);
+    tx_dims index = tx_dims_vars(pool, &x->shape, 0);
+    index.at[1] = tx_plus(l, index.at[1], -delay);
+    const tx_expr *started = tx_within(pool, index.at[1], x->shape.at[1]);
+    if (tx_attribute_int(l, "reverse", 0))
+        index.at[1] = tx_sub(pool, tx_plus(l, x->shape.at[1], -1), index.at[1]);
+    const tx_expr *e = tx_graph_load_if(l->graph, x, &index, started);
+    return tx_put_map(l, e->type, &x->shape,
+                      tx_select(pool, started, e, tx_neutral(l, (tx_reduce_kind)l->variant, e->type)), out);
 }
 
 tx_status tx_lower_cumulative(tx_lowering *l)
 {
+    tx_pool *pool = l->pool;
     tx_value *x = l->in[0];
+    const tx_dims *shape = &x->shape;
     const tx_expr *given;
     uint32_t axis;
     TX_TRY(tx_host_scalar(l, 1, &given));
-    TX_TRY(tx_resolve_axis(l, tx_fix(l->pool, given).i, x->shape.rank, &axis));
-    const tx_expr *extent = x->shape.at[axis];
-    int64_t first = tx_attribute_int(l, "exclusive", 0) != 0, stride = 1;
-    do {
-        int64_t count =
-            extent->op == TX_OP_CONST ? tx_min(RADIX, tx_ceil_div(extent->value.i, stride)) : RADIX;
-        TX_TRY(put_pass(l, x, axis, stride, first, count, &x));
-        first = 0;
-        stride *= RADIX;
-    } while (!tx_size_below(l, extent, stride + 1));
+    TX_TRY(tx_resolve_axis(l, tx_fix(pool, given).i, shape->rank, &axis));
+    tx_dims before = tx_axis_range(shape, 0, axis), after = tx_axis_range(shape, axis + 1, shape->rank);
+    TX_TRY(tx_put_reshape(
+        l, x,
+        &(tx_dims){ 3, { tx_dims_product(pool, &before), shape->at[axis], tx_dims_product(pool, &after) } },
+        &x));
+    TX_TRY(put_walk(l, x, tx_attribute_int(l, "exclusive", 0) != 0, &x));
+    TX_TRY(tx_put_running(l, x, NULL, (tx_reduce_kind)l->variant, &x));
+    TX_TRY(put_walk(l, x, 0, &x));
+    TX_TRY(tx_put_reshape(l, x, shape, &x));
     return tx_put_cast(l, x, l->in[0]->type, l->out);
 }
 

@@ -1,4 +1,5 @@
 /* Reading a tensor at coordinates that are data: GridSample and its grid, DeformConv, and regions. */
+#include "onnx/flow.h"
 #include "onnx/window.h"
 
 #include <math.h>
@@ -190,7 +191,10 @@ tx_status tx_lower_deform_conv(tx_lowering *l)
     return tx_put_reshape(l, sums, &shape, l->out);
 }
 
-/* ---- Regions. The result is [region, channel, row, column]. ---- */
+/* ---- Regions. The result is [region, channel, row, column].
+ *
+ * The loop over a bin is as long as the largest region needs. So these come in two halves (flow.h): the first
+ * finds those lengths, and the host reads them for the second. ---- */
 
 /* A region's edge, scaled to the picture. The second input has a row for each region. */
 static const tx_expr *region_edge(tx_lowering *l, int64_t column)
@@ -211,53 +215,84 @@ static tx_status open_regions(tx_lowering *l, int64_t columns, const int64_t bin
     return tx_expect_shape(l, 1, &(tx_dims){ 2, { shape->at[0], tx_int(l->pool, columns) } });
 }
 
+/* Where a region starts along an axis, and the size of its bins and how many steps each takes. All are
+ * floats. */
 typedef struct {
-    const tx_expr *coordinate, *count, *taken; /* the last says whether this step of the loop is a sample */
-} bin_samples;
+    const tx_expr *start, *bin, *steps;
+} bin_layout;
+typedef bin_layout layout_fn(tx_lowering *l, const tx_dims *shape, uint32_t axis);
 
-/* Adds the loop over a bin's samples along one axis. Where their count follows the region, the loop has room
- * for regions of twice the picture's size, and larger ones are sampled more thinly. */
-static bin_samples sample_bin(tx_lowering *l, const tx_dims *shape, uint32_t axis, tx_dims *inner)
+/* The outputs of a first half: the most steps of any region, along each axis. */
+static tx_status put_lengths(tx_lowering *l, const tx_dims *shape, layout_fn *lay_out)
+{
+    tx_pool *pool = l->pool;
+    const tx_dims scalar = { 0 }, regions = tx_axis_range(shape, 0, 1);
+    for (uint32_t i = 0; i < 2; i++) {
+        const tx_expr *steps = tx_cast(pool, TX_INT32, lay_out(l, shape, 2 + i).steps);
+        if (steps->op != TX_OP_CONST) {
+            TX_TRY(tx_put_reduce(l, TX_INT32, &scalar, &regions, TX_REDUCE_MAX, steps, &l->out[i]));
+            steps = tx_load_own(l, l->out[i]);
+        }
+        TX_TRY(tx_put_map(l, TX_INT32, &scalar,
+                          tx_binary(pool, TX_OP_MAX, steps, tx_number_like(l, steps, 1)), &l->out[i]));
+    }
+    l->out[2] = l->out[0];
+    return TX_OK;
+}
+
+/* Starts a second half, whose inputs then are the node's own. */
+static tx_status read_lengths(tx_lowering *l, tx_dims *inner)
+{
+    enum { MOST_STEPS = 1 << 12 };
+    inner->rank = 2;
+    for (size_t i = 0; i < 2; i++) {
+        TX_TRY(tx_host_size(l, i, &inner->at[i]));
+        if (!tx_size_below(l, inner->at[i], MOST_STEPS + 1))
+            return tx_decline(l, "a bin that spans over %d elements is too large", MOST_STEPS);
+    }
+    l->in += TX_HALFWAY_VALUES;
+    return TX_OK;
+}
+
+static tx_status open_aligned(tx_lowering *l, tx_dims *shape)
+{
+    int64_t bins[2] = { tx_attribute_count(l, "output_height", 1), tx_attribute_count(l, "output_width", 1) };
+    TX_TRY(open_regions(l, 4, bins, shape));
+    return tx_expect_vector(l, 2, shape->at[0]);
+}
+
+static bin_layout lay_out_aligned(tx_lowering *l, const tx_dims *shape, uint32_t axis)
 {
     static const char *const modes[] = { "half_pixel", "output_half_pixel", NULL };
     tx_pool *pool = l->pool;
-    bool centred = l->opset >= 16 && tx_attribute_choice(l, "coordinate_transformation_mode", modes) == 0;
-    const tx_expr *start = region_edge(l, 3 - axis), *half = tx_number_like(l, start, 0.5);
-    const tx_expr *length = tx_sub(pool, region_edge(l, 5 - axis), start);
-    tx_dtype type = start->type;
-    if (centred)
-        start = tx_sub(pool, start, half);
+    const tx_expr *start = region_edge(l, 3 - axis), *length = tx_sub(pool, region_edge(l, 5 - axis), start);
+    if (l->opset >= 16 && tx_attribute_choice(l, "coordinate_transformation_mode", modes) == 0)
+        start = tx_sub(pool, start, tx_number_like(l, start, 0.5));
     else
-        length = tx_binary(pool, TX_OP_MAX, length, tx_number(pool, type, 1));
-    const tx_expr *bin = tx_over(l, length, tx_cast(pool, type, shape->at[axis]));
-    bool is_fixed = tx_attribute_int(l, "sampling_ratio", 0) > 0;
-    const tx_expr *most =
-        is_fixed
-            ? tx_int(pool, tx_attribute_count(l, "sampling_ratio", 0))
-            : tx_plus(l, tx_floor_div(pool, tx_times(l, l->in[0]->shape.at[axis], 2), shape->at[axis]), 1);
-    const tx_expr *step = tx_cast(pool, type, tx_add_inner_axis(l, shape, inner, most));
-    bin_samples samples = { .count = tx_cast(pool, type, most), .taken = tx_bool(pool, true) };
-    if (!is_fixed) {
-        samples.count =
-            tx_clamped(l, tx_unary(pool, TX_OP_CEIL, bin), tx_number(pool, type, 0), samples.count);
-        samples.taken = tx_less(pool, step, samples.count);
-    }
-    start = tx_add(pool, start, tx_mul(pool, tx_cast(pool, type, tx_var(pool, axis, shape->at[axis])), bin));
-    samples.coordinate =
-        tx_add(pool, start, tx_over(l, tx_mul(pool, tx_add(pool, step, half), bin), samples.count));
-    return samples;
+        length = tx_binary(pool, TX_OP_MAX, length, tx_number_like(l, start, 1));
+    const tx_expr *bin = tx_over(l, length, tx_cast(pool, start->type, shape->at[axis]));
+    int64_t ratio = tx_attribute_int(l, "sampling_ratio", 0);
+    const tx_expr *steps =
+        ratio > 0 ? tx_number_like(l, bin, (double)ratio) : tx_unary(pool, TX_OP_CEIL, bin);
+    return (bin_layout){ start, bin, tx_binary(pool, TX_OP_MAX, steps, tx_number_like(l, bin, 0)) };
 }
 
 tx_status tx_lower_roi_align(tx_lowering *l)
 {
+    tx_dims shape;
+    TX_TRY(open_aligned(l, &shape));
+    return put_lengths(l, &shape, lay_out_aligned);
+}
+
+tx_status tx_finish_roi_align(tx_lowering *l)
+{
     static const char *const modes[] = { "avg", "max", NULL };
     tx_pool *pool = l->pool;
+    tx_dims shape, inner;
+    TX_TRY(read_lengths(l, &inner));
+    TX_TRY(open_aligned(l, &shape));
     const tx_value *x = l->in[0];
-    int64_t bins[2] = { tx_attribute_count(l, "output_height", 1), tx_attribute_count(l, "output_width", 1) };
-    tx_dims shape, inner = { 0 };
-    TX_TRY(open_regions(l, 4, bins, &shape));
-    TX_TRY(tx_expect_vector(l, 2, shape.at[0]));
-    tx_dims index = tx_dims_vars(pool, &shape, 0);
+    tx_dims index = tx_dims_vars(pool, &shape, 0), steps = tx_dims_vars(pool, &inner, shape.rank);
     index.at[0] =
         tx_clamped_index(l, tx_cast(pool, TX_INT64, tx_load_at(l, l->in[2], index.at[0])), x->shape.at[0]);
     sampler s = { .filter = LINEAR,
@@ -266,10 +301,15 @@ tx_status tx_lower_roi_align(tx_lowering *l)
     const tx_expr *taken = tx_bool(pool, true), *near = taken, *one = tx_number(pool, x->type, 1),
                   *count = one;
     for (uint32_t axis = 2; axis < 4; axis++) {
-        bin_samples samples = sample_bin(l, &shape, axis, &inner);
-        const tx_expr *at = s.coordinates[axis] = samples.coordinate;
-        count = tx_mul(pool, count, samples.count);
-        taken = tx_and(pool, taken, samples.taken);
+        bin_layout b = lay_out_aligned(l, &shape, axis);
+        const tx_expr *step = tx_cast(pool, one->type, steps.at[axis - 2]);
+        const tx_expr *at =
+            tx_add(pool, b.start, tx_mul(pool, tx_cast(pool, one->type, index.at[axis]), b.bin));
+        at = tx_add(pool, at,
+                    tx_over(l, tx_mul(pool, tx_add(pool, step, tx_number_like(l, at, 0.5)), b.bin), b.steps));
+        s.coordinates[axis] = at;
+        count = tx_mul(pool, count, b.steps);
+        taken = tx_and(pool, taken, tx_less(pool, step, b.steps));
         near = tx_and(pool, near, tx_binary(pool, TX_OP_LESS_EQUAL, tx_number_like(l, at, -1), at));
         near = tx_and(pool, near,
                       tx_binary(pool, TX_OP_LESS_EQUAL, at, tx_cast(pool, at->type, x->shape.at[axis])));
@@ -284,6 +324,14 @@ tx_status tx_lower_roi_align(tx_lowering *l)
     return tx_put_map(l, x->type, &shape, tx_select(pool, tx_less(pool, count, one), zero, e), l->out);
 }
 
+static tx_status open_pooled(tx_lowering *l, tx_dims *shape)
+{
+    int64_t bins[2] = { 1, 1 };
+    TX_TRY(tx_require_attribute(l, "pooled_shape"));
+    TX_TRY(tx_window_list(l, "pooled_shape", 2, 1, bins));
+    return open_regions(l, 5, bins, shape);
+}
+
 /* Halves go away from zero. */
 static const tx_expr *rounded_edge(tx_lowering *l, int64_t column)
 {
@@ -293,33 +341,48 @@ static const tx_expr *rounded_edge(tx_lowering *l, int64_t column)
     return tx_cast(pool, e->type, tx_cast(pool, TX_INT32, e));
 }
 
-tx_status tx_lower_max_roi_pool(tx_lowering *l)
+static bin_layout lay_out_pooled(tx_lowering *l, const tx_dims *shape, uint32_t axis)
 {
     tx_pool *pool = l->pool;
+    const tx_expr *start = rounded_edge(l, 4 - axis), *one = tx_number_like(l, start, 1);
+    const tx_expr *length = tx_add(pool, tx_sub(pool, rounded_edge(l, 6 - axis), start), one);
+    const tx_expr *bin =
+        tx_over(l, tx_binary(pool, TX_OP_MAX, length, one), tx_cast(pool, one->type, shape->at[axis]));
+    return (bin_layout){ start, bin, tx_add(pool, bin, tx_number_like(l, bin, 2)) };
+}
+
+tx_status tx_lower_max_roi_pool(tx_lowering *l)
+{
+    tx_dims shape;
+    TX_TRY(open_pooled(l, &shape));
+    return put_lengths(l, &shape, lay_out_pooled);
+}
+
+tx_status tx_finish_max_roi_pool(tx_lowering *l)
+{
+    tx_pool *pool = l->pool;
+    tx_dims shape, inner;
+    TX_TRY(read_lengths(l, &inner));
+    TX_TRY(open_pooled(l, &shape));
     const tx_value *x = l->in[0];
-    int64_t bins[2] = { 1, 1 };
-    tx_dims shape, inner = { 0 };
-    TX_TRY(tx_require_attribute(l, "pooled_shape"));
-    TX_TRY(tx_window_list(l, "pooled_shape", 2, 1, bins));
-    TX_TRY(open_regions(l, 5, bins, &shape));
-    tx_dims index = tx_dims_vars(pool, &shape, 0);
+    tx_dims index = tx_dims_vars(pool, &shape, 0), steps = tx_dims_vars(pool, &inner, shape.rank);
     const tx_expr *picture =
         tx_graph_load(l->graph, l->in[1], &(tx_dims){ 2, { index.at[0], tx_int(pool, 0) } });
     index.at[0] = tx_clamped_index(l, tx_cast(pool, TX_INT64, picture), x->shape.at[0]);
-    const tx_expr *inside = tx_bool(pool, true), *one = tx_number_like(l, picture, 1);
+    const tx_expr *inside = tx_bool(pool, true), *nothing = tx_number_like(l, picture, -INFINITY);
     for (uint32_t axis = 2; axis < 4; axis++) {
-        const tx_expr *start = rounded_edge(l, 4 - axis), *bin = tx_cast(pool, one->type, index.at[axis]);
-        const tx_expr *length = tx_add(pool, tx_sub(pool, rounded_edge(l, 6 - axis), start), one);
-        const tx_expr *each =
-            tx_over(l, tx_binary(pool, TX_OP_MAX, length, one), tx_cast(pool, one->type, shape.at[axis]));
-        index.at[axis] = tx_add_inner_axis(l, &shape, &inner, x->shape.at[axis]);
-        const tx_expr *at = tx_sub(pool, tx_cast(pool, one->type, index.at[axis]), start);
-        inside = tx_and(pool, inside, tx_less(pool, tx_mul(pool, bin, each), tx_add(pool, at, one)));
-        inside = tx_and(pool, inside, tx_less(pool, at, tx_mul(pool, tx_add(pool, bin, one), each)));
+        bin_layout b = lay_out_pooled(l, &shape, axis);
+        const tx_expr *low = tx_mul(pool, tx_cast(pool, nothing->type, index.at[axis]), b.bin);
+        const tx_expr *high =
+            tx_mul(pool, tx_cast(pool, nothing->type, tx_plus(l, index.at[axis], 1)), b.bin);
+        const tx_expr *at =
+            tx_add(pool, tx_unary(pool, TX_OP_FLOOR, low), tx_cast(pool, low->type, steps.at[axis - 2]));
+        index.at[axis] = tx_cast(pool, TX_INT64, tx_cast(pool, TX_INT32, tx_add(pool, b.start, at)));
+        inside = tx_and(pool, inside, tx_less(pool, at, high));
+        inside = tx_and(pool, inside, tx_within(pool, index.at[axis], x->shape.at[axis]));
     }
-    const tx_expr *nothing = tx_number_like(l, one, -INFINITY);
     tx_value *largest;
-    TX_TRY(tx_put_reduce(l, one->type, &shape, &inner, TX_REDUCE_MAX,
+    TX_TRY(tx_put_reduce(l, nothing->type, &shape, &inner, TX_REDUCE_MAX,
                          tx_select(pool, inside, tx_graph_load_if(l->graph, x, &index, inside), nothing),
                          &largest));
     const tx_expr *e = tx_load_own(l, largest);

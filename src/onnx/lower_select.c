@@ -338,6 +338,8 @@ const tx_operator *tx_second_half(const tx_operator *first)
         { tx_lower_compress, { .inputs = "AAA|A+", .lower = gather_compressed, .most_outputs = 1 } },
         { tx_lower_unique, { .inputs = "AAA|A+", .lower = gather_unique, .most_outputs = 4 } },
         { tx_lower_non_max_suppression, { .inputs = "AAA|A+", .lower = gather_boxes, .most_outputs = 1 } },
+        { tx_lower_roi_align, { .inputs = "AAA|A+", .lower = tx_finish_roi_align, .most_outputs = 1 } },
+        { tx_lower_max_roi_pool, { .inputs = "AAA|A+", .lower = tx_finish_max_roi_pool, .most_outputs = 1 } },
     };
     for (size_t i = 0; i < TX_COUNT(halves); i++)
         if (first->lower == halves[i].first)

@@ -113,7 +113,7 @@
     X(MatMulInteger,                10, "ZZ|ZZ",      1, matmul_integer,         0) \
     X(Max,                           7, "n+",         1, binary,                 TX_OP_MAX) \
     X(MaxPool,                       7, "n",          2, max_pool,               0) \
-    X(MaxRoiPool,                    7, "ff",         1, max_roi_pool,           0) \
+    X(MaxRoiPool,                    7, "ff",         3, max_roi_pool,           0) \
     X(Mean,                          7, "f+",         1, mean,                   0) \
     X(MeanVarianceNormalization,     9, "f",          1, mean_variance_norm,     0) \
     X(MelWeightMatrix,              17, "ZZZFF",      1, mel_matrix,             0) \
@@ -155,7 +155,7 @@
     X(Reshape,                       7, "aZ",         1, reshape,                0) \
     X(Resize,                       10, "a|FFZ",      1, resize,                 0) \
     X(ReverseSequence,              10, "aZ",         1, reverse_sequence,       0) \
-    X(RoiAlign,                     10, "ffZ",        1, roi_align,              0) \
+    X(RoiAlign,                     10, "ffZ",        3, roi_align,              0) \
     X(RotaryEmbedding,              23, "fff|Z",      1, rotary_embedding,       0) \
     X(Round,                        11, "f",          1, unary,                  TX_OP_ROUND) \
     X(STFT,                         17, "fZ|fZ",      1, stft,                   0) \
@@ -236,6 +236,9 @@ typedef tx_status tx_lower_fn(tx_lowering *l);
 TX_OPERATORS(TX_AS_LOWERING)
 TX_MICROSOFT_OPERATORS(TX_AS_LOWERING)
 TX_FLOW_OPERATORS(TX_AS_LOWERING)
+
+/* Second halves, as flow.h describes them. */
+tx_lower_fn tx_finish_roi_align, tx_finish_max_roi_pool;
 
 typedef struct tx_operator {
     const char *name, *inputs;

@@ -1,0 +1,158 @@
+"""The operators: ONNX's node tests, agreement with ONNX Runtime, and what neither can judge."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import library
+import operators_doc
+from agreement import assemble
+from batch import run_script
+from harness import run_model
+from operator_cases import Case, Draw
+
+NARROW_FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"]
+NARROW_FLOATS += ["float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"]
+NARROW = [np.dtype(getattr(ml_dtypes, name)) for name in [*NARROW_FLOATS, "int4", "uint4", "int2", "uint2"]]
+
+
+def test_a_sample_of_the_node_tests():
+    run_script("node_cases.py", "--sample", 500, simulated=True)
+
+
+def test_operator_cases():
+    run_script("operator_cases.py", simulated=True)
+
+
+def test_random_graphs():
+    run_script("random_graphs.py", "--count", 40, simulated=True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("script", ["node_cases.py", "operator_cases.py", "random_graphs.py"])
+def test_the_whole_of_a_script(script):
+    run_script(script, "--jobs", 2, simulated=False)
+
+
+def test_the_page_of_operators_is_current():
+    assert operators_doc.PAGE.read_text() == operators_doc.render(), "run scripts/operators_doc.py"
+
+
+def test_the_page_lacks_only_the_operators_that_are_refused():
+    page = operators_doc.PAGE.read_text()
+    names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    lacking = {name for name in names if f"\n| {name} | " not in page}
+    assert lacking == {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}
+
+
+def all_codes(dtype: np.dtype) -> np.ndarray:
+    bits = (ml_dtypes.finfo if "float" in dtype.name else ml_dtypes.iinfo)(dtype).bits
+    return np.arange(1 << bits, dtype=np.uint8).view(dtype)
+
+
+def test_every_narrow_code_is_decoded_and_every_tie_is_rounded_to_even():
+    nodes, feeds, weights, want = [], {}, [], {}
+    for dtype in NARROW:
+        name, to, codes = dtype.name, helper.np_dtype_to_tensor_dtype(dtype), all_codes(dtype)
+        feeds[name] = codes
+        weights.append(numpy_helper.from_array(np.tile(codes, 9)[1:], f"raw {name}"))
+        weights.append(helper.make_tensor(f"typed {name}", to, [3], codes[1:4].astype(np.float32)))
+        for prefix, held in ("", codes), ("raw ", np.tile(codes, 9)[1:]), ("typed ", codes[1:4]):
+            nodes.append(
+                helper.make_node("Cast", [prefix + name], [f"{prefix}{name} out"], to=TensorProto.FLOAT)
+            )
+            want[f"{prefix}{name} out"] = held.astype(np.float32)
+        if "float" in name and "e8m0" not in name:
+            numbers = np.unique(codes.astype(np.float32)[np.isfinite(codes.astype(np.float32))])
+            ties = (numbers[1:] + numbers[:-1]) / 2
+            near = np.concatenate([numbers, ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties)])
+            feeds[f"near {name}"], want[f"near {name} out"] = near, near.astype(dtype)
+            nodes.append(helper.make_node("Cast", [f"near {name}"], [f"near {name} out"], to=to))
+    model = assemble(nodes, feeds, {}, list(want), 28)
+    model.graph.initializer.extend(weights)
+    for name, got in library.run(model, feeds).items():
+        assert got.dtype == want[name].dtype
+        np.testing.assert_array_equal(got.astype(np.float32), want[name].astype(np.float32), name)
+
+
+def test_the_command_reads_and_writes_narrow_types(tmp_path):
+    feeds = {dtype.name: all_codes(dtype)[:-1] for dtype in NARROW}
+    files = []
+    for name, value in feeds.items():
+        (tmp_path / f"{name}.pb").write_bytes(numpy_helper.from_array(value).SerializeToString())
+        files += ["-i", f"{name}={tmp_path / name}.pb"]
+    nodes = [helper.make_node("Identity", [name], [f"{name} out"]) for name in feeds]
+    model = assemble(nodes, feeds, {}, [node.output[0] for node in nodes], 28)
+    plain = {name: value.astype(np.float32 if "float" in name else np.int8) for name, value in feeds.items()}
+    for results in run_model(model, {}, *files), run_model(model, plain):
+        for name, value in plain.items():
+            np.testing.assert_array_equal(results[f"{name} out"], value, name, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "bits"),
+    [
+        ("w = DequantizeLinear<axis=1>(bytes, columns, zeros) y = MatMul(x, w)", 8),
+        ("y = MatMulInteger(codes, bytes, zero, zeros)", 8),
+        ("w = DequantizeLinear<axis=0, block_size=64>(nibbles, blocks) y = MatMul(x, w)", 4),
+        ("y = ms.MatMulNBits<K=512, N=64, bits=4, block_size=64>(x, packed, blocks)", 4),
+        ("q = Gather(nibbles, rows) y = DequantizeLinear(q, scale)", 4),
+    ],
+)
+def test_quantized_weights_stay_quantized(nodes, bits):
+    r = Draw("weights")
+    weights = {"bytes": r.codes(np.int8, 512, 64), "columns": r.scales(64), "zeros": r.codes(np.int8, 64)}
+    weights |= {"nibbles": r.codes(ml_dtypes.int4, 512, 64), "packed": r.codes(np.uint8, 64, 8, 32)}
+    weights |= {"blocks": r.scales(8, 64), "scale": 0.5, "zero": np.uint8(9)}
+    model, feeds = Case(
+        "", nodes, {"x": r(1, 512), "codes": r.codes(np.uint8, 1, 512), "rows": [3, 9]}, weights
+    ).build()
+    with library.Session(model) as session:
+        session.run(feeds)
+        assert bits <= session.stats().weight_bytes * 8 / (512 * 64) <= bits + 0.6
+
+
+def test_random_numbers_have_their_distributions():
+    nodes = """u = RandomUniform<shape=[200,200], low=2.0, high=6.0>()
+        v = RandomUniformLike<low=2.0, high=6.0>(p)
+        n = RandomNormal<shape=[200,200], mean=1.0, scale=3.0, seed=7.0>()
+        same = RandomNormalLike<mean=1.0, scale=3.0, seed=7.0>(p) b = Bernoulli(p)
+        m = Multinomial<sample_size=40000>(logs) d, kept = Dropout(p, ratio, training)"""
+    odds = np.float32([0.1, 0.0, 0.6, 0.3])
+    with np.errstate(divide="ignore"):
+        feeds = {"p": np.full((200, 200), 0.3), "logs": np.log([odds]) + 5, "ratio": 0.25, "training": True}
+    got = library.run(*Case("", nodes, feeds).build())
+    u, n = got["u"].ravel(), got["n"].ravel()
+    slack = 4 / 200  # four standard errors, in standard deviations
+    assert 2 <= u.min() and u.max() < 6
+    np.testing.assert_allclose(np.quantile(u, [0.25, 0.5, 0.75]), [3, 4, 5], atol=2 * slack)
+    np.testing.assert_allclose(np.quantile(n, [0.1587, 0.5, 0.8413]), [-2, 1, 4], atol=5 * slack)
+    for a, b in (u, got["v"].ravel()), (u[1:], u[:-1]), (n[200:], n[:-200]):
+        assert abs(np.corrcoef(a, b)[0, 1]) < slack
+    np.testing.assert_allclose(got["same"], got["n"], atol=1e-4)
+    np.testing.assert_allclose([got["b"].mean(), got["kept"].mean()], [0.3, 0.75], atol=slack / 2)
+    np.testing.assert_allclose(np.bincount(got["m"][0]) / 40000, odds, atol=slack / 2)
+    np.testing.assert_allclose(got["d"], got["kept"] * 0.4, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ("y = StringConcat(x, x)", "strings are not supported"),
+        ('c = Constant<value=string[1] {"a"}>() y = Identity(c)', "strings are not supported"),
+        ("y = ai.onnx.preview.training.Adam(x, x, x)", "training operators are not supported"),
+        ("y = Add(nibbles, nibbles)", "must be a number, not int4"),
+        ("y = DequantizeLinear<axis=0>(nibbles, x)", "does not broadcast"),
+        ("y = BitCast<to=10>(x)", "float32 and float16 differ in width"),
+        ("y = Det(x)", "is not square"),
+        ("y = ms.MatMulNBits<K=3, N=2, bits=3, block_size=16>(x, bytes, x)", "bits=3 must be 2, 4 or 8"),
+        ("y = ms.MatMulNBits<K=3, N=2, block_size=16>(x, bytes, x)", r"shape \[4\] cannot become \[2, 8\]"),
+        ('y = DequantizePacked<format="gguf:q6_k", shape=[256]>(bytes)', "'gguf:q6_k' is not supported"),
+    ],
+)
+def test_a_refusal_names_the_node_and_the_cause(nodes, cause):
+    feeds = {"x": np.ones((2, 3)), "nibbles": np.ones(4, ml_dtypes.int4), "bytes": np.ones(4, np.uint8)}
+    with pytest.raises(library.Failure, match=f"node '.*({cause})"):
+        library.run(*Case("", nodes, feeds, opset=29).build())
