@@ -1,7 +1,7 @@
 /* The generated functions through which a skeleton reads its operands and hands over its results. */
 #include "kernels/operands.h"
 
-enum { MOST_EXTRA_ROWS = 256, MOST_TAIL_READS = 3 };
+enum { MOST_EXTRA_ROWS = 320, MOST_TAIL_READS = 3 };
 
 static const tx_expr *count_rows(tx_pool *pool, const tx_node *node, const tx_operand *operand)
 {

@@ -2,6 +2,9 @@
 /* NVIDIA's asynchronous copies and matrix instructions. Each has a twin in plain OpenCL C, so that the
  * skeletons' indexing can be tested on any device. The twins swap values through `exchange`, 32 bytes for
  * each work-item, and must be reached by the whole group. */
+#define PASTE(a, b) a##b
+#define PARAMETER(number) PASTE(a, number)
+
 #if HAS_PTX
 #define UNROLL _Pragma("unroll")
 #define SHARED_ADDRESS(pointer) ((uint)(size_t)(pointer))
@@ -52,8 +55,74 @@ FUNCTION void multiply_add(float *sums, uint4 a, uint2 b, local uint *exchange)
 
 #define swap_lanes(x, bits, exchange) shuffle_xor(x, bits)
 
-/* Orders this work-item's global accesses for other groups. */
-#define fence_device() __asm__ volatile("fence.acq_rel.gpu;" ::: "memory")
+/* Publishes what the group has written, and takes in what those before it did. */
+FUNCTION uint count_arrival(global uint *counter)
+{
+    uint earlier;
+    __asm__ volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+                     : "=r"(earlier)
+                     : "l"(counter)
+                     : "memory");
+    return earlier;
+}
+
+/* A signal tells when the bulk copies that name it have arrived. Work-item 0 opens the signals and starts the
+ * copies. */
+FUNCTION void open_signals(local ulong *signals, int count, int id)
+{
+    if (id == 0) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(SHARED_ADDRESS(signals + i))
+                             : "memory");
+        __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    }
+}
+
+FUNCTION void close_signals(local ulong *signals, int count, int id)
+{
+    UNROLL
+    for (int i = 0; i < count; i++)
+        __asm__ volatile(
+            "{ .reg .pred p; setp.eq.s32 p, %1, 0; @p mbarrier.inval.shared::cta.b64 [%0]; }" ::"r"(
+                SHARED_ADDRESS(signals + i)),
+            "r"(id)
+            : "memory");
+}
+
+FUNCTION void expect_bytes(local ulong *signal, int bytes, int id)
+{
+    __asm__ volatile(
+        "{ .reg .pred p; setp.eq.s32 p, %2, 0; @p mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1; }" ::
+            "r"(SHARED_ADDRESS(signal)),
+        "r"(bytes), "r"(id)
+        : "memory");
+}
+
+FUNCTION void copy_bulk(local uchar *to, global const half *from, int bytes, local ulong *signal, int id,
+                        int items)
+{
+    __asm__ volatile(
+        "{ .reg .pred p; setp.eq.s32 p, %4, 0; "
+        "@p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3]; }" ::"r"(
+            SHARED_ADDRESS(to)),
+        "l"(from), "r"(bytes), "r"(SHARED_ADDRESS(signal)), "r"(id)
+        : "memory");
+}
+
+/* Each try sleeps until the signal comes or a time limit passes, so only a broken device reaches the bound.
+ */
+FUNCTION void await_signal(local ulong *signal, int lap)
+{
+    uint has_come = 0;
+#pragma unroll 1
+    for (int tries = 0; !has_come && tries < 1 << 24; tries++)
+        __asm__ volatile(
+            "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+            : "=r"(has_come)
+            : "r"(SHARED_ADDRESS(signal)), "r"(lap)
+            : "memory");
+}
 
 /* What another group wrote, past this unit's own cache. */
 FUNCTION float4 load_shared_result(global const float4 *from)
@@ -90,14 +159,16 @@ FUNCTION ulong describe_tile(local const uchar *tile)
 #define FIRST_60 FIRST_30 TEN(3) TEN(4) TEN(5)
 #define FIRST_90 FIRST_60 TEN(6) TEN(7) TEN(8)
 
-/* sums[64 x N] += a[64x16] b[N x 16], over four warps. `k` says which 16 of the tiles' 64 columns. */
+/* sums[64 x N] += a[64x16] b[N x 16], over four warps. `k` says which 16 of the tiles' 64 columns. The
+ * swizzle follows the address, so a product may start at any row. */
 #define WARPGROUP_PRODUCT(N, operands, outputs)                                                              \
-    FUNCTION void warpgroup_product_##N(float *sums, local const uchar *a, local const uchar *b, int k)      \
+    FUNCTION void warpgroup_product_##N(float *sums, local const uchar *a, int a_row, local const uchar *b,  \
+                                        int b_row, int k)                                                    \
     {                                                                                                        \
-        __asm__ volatile("//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands               \
-                         ",1,1,1,0,0;\n"                                                                     \
-                         : outputs                                                                           \
-                         : "l"(describe_tile(a) + 2 * k), "l"(describe_tile(b) + 2 * k));                    \
+        __asm__ volatile(                                                                                    \
+            "//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands ",1,1,1,0,0;\n"            \
+            : outputs                                                                                        \
+            : "l"(describe_tile(a) + (8 * a_row + 2 * k)), "l"(describe_tile(b) + (8 * b_row + 2 * k)));     \
     }
 #define OUTPUTS_96 SUMS_32(sums, 0), SUMS_16(sums, 32)
 #define OUTPUTS_192 SUMS_64(sums, 0), SUMS_32(sums, 64)
@@ -110,8 +181,8 @@ WARPGROUP_PRODUCT(192, "{" FIRST_90 "%90,%91,%92,%93,%94,%95},%96,%97", OUTPUTS_
 WARPGROUP_PRODUCT(256,
                   "{" FIRST_90 TEN(9) TEN(10) TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},%128,%129",
                   OUTPUTS_256)
-#define PASTE(a, b) a##b
-#define warpgroup_product(N, sums, a, b, k) PASTE(warpgroup_product_, N)(sums, a, b, k)
+#define warpgroup_product(N, sums, a, a_row, b, b_row, k)                                                    \
+    PASTE(warpgroup_product_, N)(sums, a, a_row, b, b_row, k)
 
 /* Swizzled tiles repeat every 1024 bytes of the address. */
 #define align_tiles(scratch) ((scratch) + (-SHARED_ADDRESS(scratch) & 1023))
@@ -120,7 +191,11 @@ WARPGROUP_PRODUCT(256,
 #define copy_chunk_cached copy_chunk
 #define commit_copies()
 #define await_copies(still_pending)
-#define fence_device() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#define count_arrival(counter) atomic_inc(counter)
+#define open_signals(signals, count, id)
+#define close_signals(signals, count, id)
+#define expect_bytes(signal, bytes, id)
+#define await_signal(signal, lap)
 #define load_shared_result(from) (*(volatile global const float4 *)(from))
 #define publish_to_warpgroups()
 #define begin_warpgroup_products()
@@ -144,6 +219,13 @@ FUNCTION uint pack_halves(float2 x)
 FUNCTION void copy_chunk(local uchar *to, global const half *from, bool valid)
 {
     *(local uint4 *)to = valid ? *(global const uint4 *)from : (uint4)0;
+}
+
+FUNCTION void copy_bulk(local uchar *to, global const half *from, int bytes, local ulong *signal, int id,
+                        int items)
+{
+    for (int i = id; i < bytes / 16; i += items)
+        ((local uint4 *)to)[i] = ((global const uint4 *)from)[i];
 }
 
 /* Posts this work-item's words, and returns those of its warp. */
@@ -191,11 +273,13 @@ FUNCTION float swap_lanes(float x, int bits, local uint *exchange)
     return as_float(post((uint8)as_uint(x), exchange)[(get_local_id(0) % 32 ^ bits) * 8]);
 }
 
-FUNCTION void warpgroup_product(int columns, float *sums, local const uchar *a, local const uchar *b, int k)
+FUNCTION void warpgroup_product(int columns, float *sums, local const uchar *a, int a_row,
+                                local const uchar *b, int b_row, int k)
 {
     const int id = get_local_id(0) % 128;
     for (int i = 0; i < columns / 2; i++) {
-        const int row = id / 32 * 16 + id % 32 / 4 + i / 2 % 2 * 8, column = i / 4 * 8 + id % 4 * 2 + i % 2;
+        const int row = a_row + id / 32 * 16 + id % 32 / 4 + i / 2 % 2 * 8,
+                  column = b_row + i / 4 * 8 + id % 4 * 2 + i % 2;
         for (int chunk = 2 * k; chunk < 2 * k + 2; chunk++) {
             const float8 product = vload_half8(row * 8 + (chunk ^ row % 8), (local const half *)a) *
                                    vload_half8(column * 8 + (chunk ^ column % 8), (local const half *)b);

@@ -11,9 +11,9 @@
 /* The time to build a kernel grows faster than its length. */
 enum { MOST_BODIES = 64 };
 
-/* A chain has one group on each compute unit, which suits a long layer less than a launch of its own does. */
-static const double tensor_operations_per_second = 4e14, operations_per_second = 2e13,
-                    bytes_per_second = 2e12;
+/* A chain has one group on each compute unit. That suits a long layer less than a launch of its own does,
+ * unless it is a product on tensor cores whose rows are copied ahead. */
+static const double operations_per_second = 2e13, bytes_per_second = 2e12, copied_bytes_per_second = 8e12;
 
 typedef struct {
     const tx_graph *graph;
@@ -54,11 +54,15 @@ static bool is_short(const tx_plan *plan, size_t position)
     tx_node_visit_loads(graph, node, count_load, &c);
     for (uint32_t i = 0; i < node->store_count; i++)
         count_tensor(&c, node->stores[i].value);
-    bool is_product = node->kind == TX_NODE_CONTRACT || node->kind == TX_NODE_ATTENTION;
-    double rate = is_product && plan->precision == TX_PRECISION_F16 ? tensor_operations_per_second
-                                                                    : operations_per_second;
-    return c.fits && fmax(tx_node_operations(graph, node) / rate, c.bytes / bytes_per_second) * 1e6 <
-                         plan->target.chain.longest_us;
+    bool is_product = node->kind == TX_NODE_CONTRACT ? node->operands[1]->slots & ~node->operands[0]->slots
+                                                     : node->kind == TX_NODE_ATTENTION;
+    bool on_tensor_cores = is_product && plan->precision == TX_PRECISION_F16;
+    double seconds =
+        c.bytes / (on_tensor_cores && c.count && c.tensors[0]->stored == TX_FLOAT16 ? copied_bytes_per_second
+                                                                                    : bytes_per_second);
+    if (!on_tensor_cores)
+        seconds = fmax(seconds, tx_node_operations(graph, node) / operations_per_second);
+    return c.fits && seconds * 1e6 < plan->target.chain.longest_us;
 }
 
 bool tx_is_link(const tx_plan *plan, size_t position)

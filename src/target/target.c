@@ -20,7 +20,7 @@
 
 #define CHAINS(count)                                                                                        \
     {                                                                                                        \
-        .items = 256, .groups = (count), .spins = 1U << 22, .longest_us = 8                                  \
+        .items = 256, .groups = (count), .spins = 1U << 22, .longest_us = 10                                 \
     }
 
 tx_chain_rules tx_hopper_chains(uint32_t compute_units)

@@ -8,7 +8,14 @@
 
 extern const char tx_cl_attention_tiled[], tx_cl_attention_mma[];
 
-enum { CHUNK_BYTES = 16, EXCHANGE_BYTES = 32, TILED_ROW_ITEMS = 8, MOST_KEYS = 256, MOST_SCHEDULES = 12 };
+enum {
+    CHUNK_BYTES = 16,
+    TILE_ALIGNMENT = 1024,
+    EXCHANGE_BYTES = 32,
+    TILED_ROW_ITEMS = 8,
+    MOST_KEYS = 256,
+    MOST_SCHEDULES = 12
+};
 
 typedef struct {
     uint32_t lanes; /* 8 on tensor cores, else 4 */
@@ -54,7 +61,8 @@ static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
         return (s->queries * (depth + (s->keys / 4 | 1)) + s->keys * (uint32_t)tx_max(depth, columns)) *
                CHUNK_BYTES;
     uint32_t tiles = s->queries * depth + s->buffers * s->keys * (depth + columns);
-    return (uint32_t)tx_max(tiles, (int64_t)s->slices * s->queries * 2 * columns) * CHUNK_BYTES;
+    return (uint32_t)tx_max(tiles, (int64_t)s->slices * s->queries * 2 * columns) * CHUNK_BYTES +
+           TILE_ALIGNMENT;
 }
 
 /* floatLANES NAME(score)(PARAMETERS, int batch, int query, int chunk, floatLANES product), for a chunk of

@@ -3,21 +3,28 @@
  * as the second product needs them. */
 #define ITEMS (TILE_QUERIES * 2 * SLICES)
 #define WARP_KEYS (TILE_KEYS / SLICES)
-#define DEPTH_PITCH ((DEPTH_CHUNKS | 1) * 16)
 #define COLUMN_PITCH ((COLUMN_CHUNKS | 1) * 16)
-#define STAGE_BYTES (TILE_KEYS * (DEPTH_PITCH + COLUMN_PITCH))
+#define STAGE_BYTES (TILE_KEYS * (ROW_CHUNKS(DEPTH_CHUNKS) + ROW_CHUNKS(COLUMN_CHUNKS)) * 16)
+
+/* Copies are twice as fast into aligned rows. Rows of other lengths are padded against bank conflicts, not
+ * swizzled. */
+#define ROW_CHUNKS(chunks) (chunks % 4 ? chunks + 1 : chunks)
+#define CHUNK_AT(row, chunk, chunks)                                                                         \
+    (((row)*ROW_CHUNKS(chunks) + ((chunk) ^ (chunks % 4 ? 0 : chunks % 8 ? (row) >> 1 & 3 : (row)&7))) * 16)
+#define DEPTH_AT(row, chunk) CHUNK_AT(row, chunk, DEPTH_CHUNKS)
+#define COLUMN_AT(row, chunk) CHUNK_AT(row, chunk, COLUMN_CHUNKS)
 
 FUNCTION void NAME(fetch)(PARAMETERS, local uchar *stage, int batch, int key_tile)
 {
     const int id = LOCAL_ID, first_key = key_tile * TILE_KEYS;
     for (int i = id; i < TILE_KEYS * DEPTH_CHUNKS; i += ITEMS) {
         const int key = DIV(i, DEPTH_CHUNKS), chunk = MOD(i, DEPTH_CHUNKS);
-        NAME(fetch_k)(ARGUMENTS, stage + key * DEPTH_PITCH + chunk * 16, batch, first_key + key, 0, chunk);
+        NAME(fetch_k)(ARGUMENTS, stage + DEPTH_AT(key, chunk), batch, first_key + key, 0, chunk);
     }
-    stage += TILE_KEYS * DEPTH_PITCH;
+    stage += DEPTH_AT(TILE_KEYS, 0);
     for (int i = id; i < TILE_KEYS * COLUMN_CHUNKS; i += ITEMS) {
         const int key = DIV(i, COLUMN_CHUNKS), chunk = MOD(i, COLUMN_CHUNKS);
-        NAME(fetch_v)(ARGUMENTS, stage + key * COLUMN_PITCH + chunk * 16, batch, first_key + key, 0, chunk);
+        NAME(fetch_v)(ARGUMENTS, stage + COLUMN_AT(key, chunk), batch, first_key + key, 0, chunk);
     }
 }
 
@@ -79,14 +86,14 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     const int id = LOCAL_ID, slice = DIV(id, TILE_QUERIES * 2);
     const int warp_row = MOD(id >> 5, TILE_QUERIES / 16) * 16, own_row = warp_row + (id >> 2 & 7);
     const int batch = DIV(tile, QUERY_TILES), first_query = MOD(tile, QUERY_TILES) * TILE_QUERIES;
-    local uchar *ring = scratch + TILE_QUERIES * DEPTH_PITCH;
+    local uchar *queries = align_tiles(scratch), *ring = queries + DEPTH_AT(TILE_QUERIES, 0);
     local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
 
     AWAIT_INPUTS();
     for (int i = id; i < TILE_QUERIES * DEPTH_CHUNKS; i += ITEMS) {
         const int row = DIV(i, DEPTH_CHUNKS), chunk = MOD(i, DEPTH_CHUNKS);
         NAME(fetch_q)
-        (ARGUMENTS, scratch + row * DEPTH_PITCH + chunk * 16, batch, first_query + row, 0, chunk);
+        (ARGUMENTS, queries + DEPTH_AT(row, chunk), batch, first_query + row, 0, chunk);
     }
     /* Every turn commits a group of copies, so the wait can be a constant. */
 #pragma unroll 1
@@ -102,16 +109,16 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         await_copies(BUFFERS - 1);
         barrier(CLK_LOCAL_MEM_FENCE);
         local uchar *keys = ring + MOD(key_tile, BUFFERS) * STAGE_BYTES,
-                    *values = keys + TILE_KEYS * DEPTH_PITCH;
+                    *values = keys + DEPTH_AT(TILE_KEYS, 0);
         float scores[WARP_KEYS / 2] = { 0 };
         UNROLL
         for (int k = 0; k < DEPTH_CHUNKS; k += 2) {
-            const uint4 q = load_matrices(
-                scratch + (warp_row + (id & 15)) * DEPTH_PITCH + (k + (id >> 4 & 1)) * 16, exchange);
+            const uint4 q =
+                load_matrices(queries + DEPTH_AT(warp_row + (id & 15), k + (id >> 4 & 1)), exchange);
             UNROLL
             for (int j = 0; j < WARP_KEYS / 16; j++) {
                 const int key = slice * WARP_KEYS + j * 16 + (id & 7) + (id >> 1 & 8);
-                const uint4 b = load_matrices(keys + key * DEPTH_PITCH + (k + (id >> 3 & 1)) * 16, exchange);
+                const uint4 b = load_matrices(keys + DEPTH_AT(key, k + (id >> 3 & 1)), exchange);
                 multiply_add(scores + 8 * j, q, b.lo, exchange);
                 multiply_add(scores + 8 * j + 4, q, b.hi, exchange);
             }
@@ -131,9 +138,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
             UNROLL
             for (int c = 0; c < COLUMN_CHUNKS; c += 2) {
                 const uint4 b = load_matrices_transposed(
-                    values + (slice * WARP_KEYS + j * 16 + (id & 15)) * COLUMN_PITCH +
-                        (c + (id >> 4 & 1)) * 16,
-                    exchange);
+                    values + COLUMN_AT(slice * WARP_KEYS + j * 16 + (id & 15), c + (id >> 4 & 1)), exchange);
                 multiply_add(sums + 4 * c, weights, b.lo, exchange);
                 multiply_add(sums + 4 * c + 4, weights, b.hi, exchange);
             }
@@ -169,6 +174,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 
 #undef ITEMS
 #undef WARP_KEYS
-#undef DEPTH_PITCH
+#undef ROW_CHUNKS
+#undef CHUNK_AT
+#undef DEPTH_AT
+#undef COLUMN_AT
 #undef COLUMN_PITCH
 #undef STAGE_BYTES

@@ -43,14 +43,20 @@ static void place(nest *n, const tx_axes *axes, const tx_dimensions *dimensions,
 /* What a walk does with the patch at each of its places. The patch holds garbage unless `valid`. */
 typedef void trip_fn(nest *n, const void *context, const tx_expr *valid);
 
+int64_t tx_nest_unrolled_trips(const tx_target *target, uint32_t team, int64_t points)
+{
+    return team > 1 && !target->is_cpu ? tx_max(1, tx_min(MOST_UNROLLED_TRIPS, MOST_UNROLLED_POINTS / points))
+                                       : 1;
+}
+
 /* Visits this work-item's share of the inner axes. Trips are unrolled in rounds, whose loads overlap. */
 static void walk_inner(nest *n, trip_fn *trip, const void *context)
 {
     tx_pool *pool = n->pool;
     const tx_expr *steps = tx_dimensions_items(pool, &n->inner_dimensions), *first = n->member;
     int64_t team = n->dispatch.team, trips = tx_ceil_div(steps->hi, team);
-    int64_t most = tx_min(MOST_UNROLLED_TRIPS, MOST_UNROLLED_POINTS / tx_patch_points(&n->patch, ~0U));
-    int64_t rounds = tx_ceil_div(trips, team > 1 && !n->code->target->is_cpu ? tx_max(most, 1) : 1);
+    int64_t rounds = tx_ceil_div(
+        trips, tx_nest_unrolled_trips(n->code->target, n->dispatch.team, tx_patch_points(&n->patch, ~0U)));
     int64_t each = rounds > 0 ? tx_ceil_div(trips, rounds) : 0;
     if (rounds > 1)
         first = tx_code_for(n->code, "step", n->member, steps, team * each);

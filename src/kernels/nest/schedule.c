@@ -100,6 +100,7 @@ static void add(const problem *p, const char *family, const tx_nest_schedule *s,
         name = tx_arena_format(arena, "%s team %u", name, s->team);
     if (s->group_size)
         name = tx_arena_format(arena, "%s group %u", name, s->group_size);
+    cost = p->candidates->is_link ? tx_estimate_nest_link(p->candidates, s) : cost;
     tx_add_candidate(p->candidates, (tx_candidate){ name, cost, tx_generate_nest, s }, sizeof *s);
 }
 

@@ -2,56 +2,90 @@
  *
  * A step is 64 along k: a row of 128 bytes, whose chunks are swizzled against bank conflicts. Steps are
  * copied AHEAD of their use into a ring of BUFFERS. The group's SLICES take turns at the steps, and PARTS
- * groups share a tile. Both are added in a fixed order, so that a result does not depend on timing. */
+ * groups share a tile. Both are added in a fixed order, so that a result does not depend on timing.
+ *
+ * BULK weights are packed as they lie in the ring. A sliding product has TAPS tiles of them for each of rows.
+ */
 #define ITEMS (32 * WARPS_M * WARPS_N)
 #define ROWS_AT_ONCE (ITEMS / 8)
-#define STAGE_BYTES ((TILE_M + TILE_N) * 128)
+#define A_ROWS (TILE_M + (TAPS - 1) * SPACING)
+#define A_BYTES ((A_ROWS + 7) / 8 * 1024)
+#define STAGE_BYTES (A_BYTES + TAPS * TILE_N * 128)
 #define CHUNK_AT(row, chunk) ((row)*128 + ((chunk) ^ ((row)&7)) * 16)
 #define BLOCKS_M (TILE_M / WARPS_M / 16) /* a warp's blocks of 16 rows lie WARPS_M blocks apart */
 #define PIECES (BLOCKS_M * WARP_N / 16)  /* a piece is eight columns of one row */
 
 #define WARP_ROW(id) MOD((id) >> 5, WARPS_M)
 #define WARP_COLUMN(id) DIV((id) >> 5, WARPS_M)
+#define FIRST_N(tile) (MOD(DIV(tile, PARTS), TILES_N) * TILE_N)
+#define FIRST_M(tile) (MOD(DIV(tile, PARTS * TILES_N), TILES_M) * TILE_M)
+#define BATCH(tile) DIV(tile, PARTS *TILES_N *TILES_M)
+
+/* These use `scratch`, `slice`, `id` and `tile`. */
+#define STAGE(buffer) (align_tiles(scratch) + (slice * BUFFERS + (buffer)) * STAGE_BYTES)
+#define SIGNAL(buffer) ((local ulong *)(scratch + SIGNALS_AT) + slice * BUFFERS + (buffer))
+#define STEP(i) ((MOD(tile, PARTS) * ITERATIONS + (i)) * SLICES + slice)
+#define FETCH_ROWS(buffer, i)                                                                                \
+    NAME(fetch_rows)(ARGUMENTS, STAGE(buffer), id, BATCH(tile), FIRST_M(tile), STEP(i))
+#define FETCH_COLUMNS(buffer, i)                                                                             \
+    NAME(fetch_columns)(ARGUMENTS, STAGE(buffer), SIGNAL(buffer), id, BATCH(tile), FIRST_N(tile), STEP(i))
 
 /* Rows past the end are zeros and cost no read. Many groups reading one stand-in row would queue for it. */
 FUNCTION void NAME(fetch_rows)(PARAMETERS, local uchar *stage, int id, int batch, int first_m, int step)
 {
+    const int count = A_ROWS * (ACROSS_ROWS ? STEP_DEPTH / 8 : 8);
     UNROLL
-    for (int i = 0; i < TILE_M / ROWS_AT_ONCE; i++) {
+    for (int place = 0; place < count; place += ITEMS) {
         /* Where neighbouring rows are neighbours in memory, so are the work-items that gather them. */
-        const int place = i * ITEMS + id;
-        const int row = ACROSS_ROWS ? MOD(place, TILE_M) : place >> 3,
-                  chunk = ACROSS_ROWS ? DIV(place, TILE_M) : id & 7;
-        if (!ACROSS_ROWS || STEP_DEPTH == 64 || chunk < STEP_DEPTH / 8)
-            NAME(fetch_a)(ARGUMENTS, stage + CHUNK_AT(row, chunk), batch, first_m + row, step, chunk);
+        const int row = ACROSS_ROWS ? MOD(place + id, A_ROWS) : place / 8 + (id >> 3);
+        const int chunk = ACROSS_ROWS ? DIV(place + id, A_ROWS) : id & 7;
+        if (place + ITEMS <= count || place + id < count) {
+            local uchar *to = stage + CHUNK_AT(row, chunk);
+            NAME(fetch_a)(ARGUMENTS, to, batch, first_m + row, step, chunk);
+        }
     }
 }
 
-FUNCTION void NAME(fetch_columns)(PARAMETERS, local uchar *stage, int id, int batch, int first_n, int step)
+/* The instructions give a work-item two columns out of every eight. Shuffling each 32 rows of b makes those
+ * into eight neighbours, which the tail takes as one vector straight from registers. */
+FUNCTION void NAME(fetch_columns)(PARAMETERS, local uchar *stage, local ulong *signal, int id, int batch,
+                                  int first_n, int step)
 {
+#if BULK
+    /* Steps past the end meet rows of zeros, and columns past the end are dropped. */
+    const int rows = (COLUMN_CHUNKS + 3) / 4 * 32,
+              bytes = (EVEN_N ? TILE_N : min(TILE_N, rows - first_n)) * 128;
+    global const half *from =
+        PARAMETER(WEIGHTS_PARAMETER) +
+        (((size_t)batch * WEIGHT_STEPS + min(step, WEIGHT_STEPS - 1)) * TAPS * rows + first_n) * 64;
+    expect_bytes(signal, TAPS * bytes, id);
+    UNROLL
+    for (int tap = 0; tap < TAPS; tap++)
+        copy_bulk(stage + A_BYTES + tap * TILE_N * 128, from + tap * rows * 64, bytes, signal, id, ITEMS);
+#else
     UNROLL
     for (int i = 0; i < TILE_N / ROWS_AT_ONCE; i++) {
-        /* The instructions give a work-item two columns out of every eight. Shuffling each 32 rows of b makes
-         * those into eight neighbours, which the tail takes as one vector straight from registers. */
         const int row = i * ROWS_AT_ONCE + (id >> 3);
         const int n = first_n + (row & ~31) + (row & 6) * 4 + (row >> 2 & 6) + (row & 1);
-        NAME(fetch_b)
-        (ARGUMENTS, stage + TILE_M * 128 + CHUNK_AT(row, id & 7), batch, n, step, id & 7);
+        NAME(fetch_b)(ARGUMENTS, stage + A_BYTES + CHUNK_AT(row, id & 7), batch, n, step, id & 7);
     }
+#endif
 }
 
 FUNCTION void NAME(multiply)(float sums[BLOCKS_M][WARP_N / 2], local const uchar *stage, int id,
                              local uint *exchange)
 {
-    local const uchar *b_rows = stage + (TILE_M + WARP_COLUMN(id) * WARP_N) * 128;
+    local const uchar *b_rows = stage + A_BYTES + WARP_COLUMN(id) * WARP_N * 128;
 #if WARPGROUPS
+    local const uchar *a_rows = stage + (WARP_ROW(id) >> 2) * 64 * 128;
     begin_warpgroup_products();
     UNROLL
-    for (int k = 0; k < STEP_DEPTH / 16; k++) {
+    for (int turn = 0; turn < TAPS * STEP_DEPTH / 16; turn++) {
+        const int tap = turn / (STEP_DEPTH / 16), k = turn % (STEP_DEPTH / 16);
         UNROLL
         for (int i = 0; i < BLOCKS_M; i++)
-            warpgroup_product(WARP_N, sums[i], stage + (i * WARPS_M * 16 + (WARP_ROW(id) >> 2) * 64) * 128,
-                              b_rows, k);
+            warpgroup_product(WARP_N, sums[i], a_rows, i * WARPS_M * 16 + tap * SPACING, b_rows, tap * TILE_N,
+                              k);
     }
     commit_warpgroup_products();
 #else
@@ -84,98 +118,104 @@ FUNCTION float8 NAME(piece)(float sums[BLOCKS_M][WARP_N / 2], int piece)
 }
 
 /* A piece's row and chunk, within range, and whether it has any. */
-FUNCTION int3 NAME(locate)(PARAMETERS, int id, int first_m, int first_n, int piece)
+FUNCTION int3 NAME(locate)(PARAMETERS, int id, int tile, int piece)
 {
-    const int m =
-        first_m + (DIV(piece, WARP_N / 16) * WARPS_M + WARP_ROW(id)) * 16 + (piece & 1) * 8 + (id >> 2 & 7);
+    const int block = DIV(piece, WARP_N / 16) * WARPS_M + WARP_ROW(id);
+    const int m = FIRST_M(tile) + block * 16 + (piece & 1) * 8 + (id >> 2 & 7);
     const int chunk =
-        DIV(first_n + WARP_COLUMN(id) * WARP_N, 8) + MOD(piece >> 1, WARP_N / 32) * 4 + (id & 3);
-    return (int3)(EVEN_M ? m : min(m, ROWS - 1), EVEN_N ? chunk : min(chunk, COLUMN_CHUNKS - 1),
-                  (EVEN_M ? true : m < ROWS) & (EVEN_N ? true : chunk < COLUMN_CHUNKS));
+        DIV(FIRST_N(tile) + WARP_COLUMN(id) * WARP_N, 8) + MOD(piece >> 1, WARP_N / 32) * 4 + (id & 3);
+    const int inside = EVEN_M ? m : min(m, ROWS - 1), across = MOD(inside, WIDENED);
+    const int row = TAPS > 1 ? DIV(inside, WIDENED) * WIDTH + min(across, WIDTH - 1) : inside;
+    const bool has_row = (EVEN_M ? true : m < ROWS) & (TAPS > 1 ? across < WIDTH : true);
+    return (int3)(row, EVEN_N ? chunk : min(chunk, COLUMN_CHUNKS - 1),
+                  has_row & (EVEN_N ? true : chunk < COLUMN_CHUNKS));
 }
 
-/* Once the slices are added, each owns every SLICES-th piece. The tail takes them in batches, reads first. */
-#define OWNED ((PIECES + SLICES - 1) / SLICES)
-#define TAIL_BATCH (OWNED < 4 ? OWNED : 4)
-#define FOR_SOME(i, piece, from, count)                                                                      \
-    UNROLL for (int i = from, piece = (from)*SLICES + slice; i < (from) + (count) && i < OWNED;              \
-                i++, piece += SLICES) if (PIECES % SLICES == 0 || piece < PIECES)
-#define FOR_OWNED(i, piece) FOR_SOME(i, piece, 0, OWNED)
-#define READ_TAILS(from)                                                                                     \
-    FOR_SOME(i, piece, from, TAIL_BATCH)                                                                     \
-    {                                                                                                        \
-        const int3 at = NAME(locate)(ARGUMENTS, id, first_m, first_n, piece);                                \
-        NAME(read_tail)(ARGUMENTS, ahead[i % TAIL_BATCH], batch, at.x, at.y);                                \
-    }
-
-FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
+/* Starts the copies of a tile's first steps. In a chain, weights are fetched while the inputs are being
+ * computed. */
+FUNCTION void NAME(fill)(PARAMETERS, local uchar *scratch, int slice, int id, int tile, bool is_first)
 {
-    const int slice = SLICES > 1 ? DIV(LOCAL_ID, ITEMS) : 0, id = MOD(LOCAL_ID, ITEMS);
-    const int part = MOD(tile, PARTS), place = DIV(tile, PARTS), batch = DIV(place, TILES_N * TILES_M);
-    const int first_n = MOD(place, TILES_N) * TILE_N, first_m = MOD(DIV(place, TILES_N), TILES_M) * TILE_M;
-    const int first_step = part * ITERATIONS * SLICES + slice;
-    local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
-    local uchar *ring = (WARPGROUPS ? align_tiles(scratch) : scratch) + slice * BUFFERS * STAGE_BYTES;
-
-    /* In a chain, weights are fetched while the inputs are still being computed. */
+#if BULK
+    open_signals(SIGNAL(0), BUFFERS, id);
+#endif
 #pragma unroll 1
     for (int i = 0; WEIGHTS_FIRST && i < min(AHEAD, ITERATIONS); i++)
-        NAME(fetch_columns)(ARGUMENTS, ring + i * STAGE_BYTES, id, batch, first_n, first_step + i * SLICES);
-    AWAIT_INPUTS();
+        FETCH_COLUMNS(i, i);
+    if (is_first) {
+        AWAIT_INPUTS();
+    }
 #pragma unroll 1
     for (int i = 0; i < AHEAD; i++) {
         if (i < ITERATIONS) {
-            NAME(fetch_rows)(ARGUMENTS, ring + i * STAGE_BYTES, id, batch, first_m, first_step + i * SLICES);
+            FETCH_ROWS(i, i);
             if (!WEIGHTS_FIRST)
-                NAME(fetch_columns)
-            (ARGUMENTS, ring + i * STAGE_BYTES, id, batch, first_n, first_step + i * SLICES);
+                FETCH_COLUMNS(i, i);
         }
         commit_copies();
     }
-    /* In a chain, a register that some path leaves unset would stay live through every other stage. */
-    float8 ahead[TAIL_BATCH][TAIL_READS] = { { (float8)0 } };
-    const bool tail_is_early = EARLY_TAIL && OWNED == TAIL_BATCH;
-    if (tail_is_early)
-        READ_TAILS(0)
-    float sums[BLOCKS_M][WARP_N / 2];
+#if BULK
+    barrier(CLK_LOCAL_MEM_FENCE); /* all must see the signals before they wait for them */
+#endif
+}
+
+FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local uchar *scratch, int slice, int id,
+                        int tile)
+{
+    local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
     UNROLL
     for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++) {
-        sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = 0;
+        /* Zero. As a constant, it can make the assembler serialise the products of a whole chain. */
+        sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = as_float(tile >> 31);
         keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
     }
-
 #pragma unroll 1
-    for (int i = 0, reading = 0, filling = AHEAD % BUFFERS; i < ITERATIONS; i++) {
+    for (int i = 0, reading = 0, filling = AHEAD % BUFFERS, lap = 0; i < ITERATIONS; i++) {
+#if BULK
+        await_signal(SIGNAL(reading), lap);
+#endif
         await_copies(AHEAD - 1);
 #if WARPGROUPS
         publish_to_warpgroups();
 #endif
         barrier(CLK_LOCAL_MEM_FENCE);
 #if WARPGROUPS
-        NAME(multiply)(sums, ring + reading * STAGE_BYTES, id, exchange);
+        NAME(multiply)(sums, STAGE(reading), id, exchange);
 #endif
         if (ITERATIONS > AHEAD && i + AHEAD < ITERATIONS) {
-            const int step = first_step + (i + AHEAD) * SLICES;
-            NAME(fetch_rows)(ARGUMENTS, ring + filling * STAGE_BYTES, id, batch, first_m, step);
-            NAME(fetch_columns)(ARGUMENTS, ring + filling * STAGE_BYTES, id, batch, first_n, step);
+            FETCH_COLUMNS(filling, i + AHEAD);
+            FETCH_ROWS(filling, i + AHEAD);
         }
         commit_copies();
 #if WARPGROUPS
         await_warpgroup_products(OVERLAP);
 #else
-        NAME(multiply)(sums, ring + reading * STAGE_BYTES, id, exchange);
+        NAME(multiply)(sums, STAGE(reading), id, exchange);
 #endif
+        lap ^= reading + 1 == BUFFERS;
         reading = reading + 1 == BUFFERS ? 0 : reading + 1;
         filling = filling + 1 == BUFFERS ? 0 : filling + 1;
     }
+#if BULK
+    close_signals(SIGNAL(0), BUFFERS, id);
+#endif
 #if WARPGROUPS
     await_warpgroup_products(0);
     UNROLL
     for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++)
         keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
 #endif
+}
 
-    float8 owned[OWNED] = { (float8)0 };
+/* Once the slices are added, each owns every SLICES-th piece. */
+#define OWNED ((PIECES + SLICES - 1) / SLICES)
+#define FOR_SOME(i, piece, from, count)                                                                      \
+    UNROLL for (int i = from, piece = (from)*SLICES + slice; i < (from) + (count) && i < OWNED;              \
+                i++, piece += SLICES) if (PIECES % SLICES == 0 || piece < PIECES)
+#define FOR_OWNED(i, piece) FOR_SOME (i, piece, 0, OWNED)
+
+FUNCTION void NAME(add_slices)(float8 owned[OWNED], float sums[BLOCKS_M][WARP_N / 2], local uchar *scratch,
+                               int slice, int id)
+{
 #if SLICES > 1
     local float4 *pieces = (local float4 *)scratch + id;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -185,70 +225,112 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         pieces[(slice * PIECES + piece) * 2 * ITEMS + ITEMS] = NAME(piece)(sums, piece).hi;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    FOR_OWNED(i, piece)
-    {
-        owned[i] = 0;
+    FOR_OWNED (i, piece) {
         UNROLL
         for (int s = 0; s < SLICES; s++)
             owned[i] += (float8)(pieces[(s * PIECES + piece) * 2 * ITEMS],
                                  pieces[((s * PIECES + piece) * 2 + 1) * ITEMS]);
     }
 #else
-    FOR_OWNED(i, piece)
-    owned[i] = NAME(piece)(sums, piece);
+    FOR_OWNED (i, piece)
+        owned[i] = NAME(piece)(sums, piece);
 #endif
+}
 
 #if PARTS > 1
-    /* Every part posts its sums. The last to arrive adds them all, and nobody waits. */
+/* Every part posts its sums. The last to arrive adds them all and is told so; nobody waits. */
+FUNCTION bool NAME(add_parts)(PARAMETERS, float8 owned[OWNED], local uint *earlier, int slice, int id,
+                              int tile)
+{
+    const int part = MOD(tile, PARTS), place = DIV(tile, PARTS);
     global float4 *posted = (global float4 *)workspace + (size_t)place * PARTS * PIECES * 2 * ITEMS + id;
-    FOR_OWNED(i, piece)
-    {
+    FOR_OWNED (i, piece) {
         posted[(part * PIECES + piece) * 2 * ITEMS] = owned[i].lo;
         posted[(part * PIECES + piece) * 2 * ITEMS + ITEMS] = owned[i].hi;
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    if (LOCAL_ID == 0) {
-        fence_device();
-        const uint earlier = atomic_inc(counters + place);
-        fence_device();
-        if (earlier == PARTS - 1)
-            counters[place] = 0;
-        *(local uint *)scratch = earlier;
-    }
+    if (LOCAL_ID == 0 && (*earlier = count_arrival(counters + place)) == PARTS - 1)
+        counters[place] = 0;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    if (*(local uint *)scratch != PARTS - 1)
-        return;
-    FOR_OWNED(i, piece)
-    {
+    if (*earlier != PARTS - 1)
+        return false;
+    FOR_OWNED (i, piece) {
         owned[i] = 0;
         UNROLL
         for (int p = 0; p < PARTS; p++)
             owned[i] += (float8)(load_shared_result(posted + (p * PIECES + piece) * 2 * ITEMS),
                                  load_shared_result(posted + ((p * PIECES + piece) * 2 + 1) * ITEMS));
     }
+    return true;
+}
 #endif
-    UNROLL
-    for (int from = 0; from < OWNED; from += TAIL_BATCH) {
-        if (!tail_is_early)
-            READ_TAILS(from)
-        FOR_SOME(i, piece, from, TAIL_BATCH)
-        {
-            const int3 at = NAME(locate)(ARGUMENTS, id, first_m, first_n, piece);
-            NAME(finish)(ARGUMENTS, batch, at.x, at.y, owned[i], at.z, ahead[i % TAIL_BATCH]);
-        }
+
+/* The tail takes the pieces in batches, reads first. */
+#define TAIL_BATCH (OWNED < 4 ? OWNED : 4)
+
+FUNCTION void NAME(read_tails)(PARAMETERS, float8 ahead[TAIL_BATCH][TAIL_READS], int slice, int id, int tile,
+                               int from)
+{
+    FOR_SOME (i, piece, from, TAIL_BATCH) {
+        const int3 at = NAME(locate)(ARGUMENTS, id, tile, piece);
+        NAME(read_tail)(ARGUMENTS, ahead[i % TAIL_BATCH], BATCH(tile), at.x, at.y);
     }
+}
+
+/* With a STRIDE, the group goes on to further tiles, and fetches each during the tail of the one before. */
+FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
+{
+    const int slice = SLICES > 1 ? DIV(LOCAL_ID, ITEMS) : 0, id = MOD(LOCAL_ID, ITEMS);
+    NAME(fill)(ARGUMENTS, scratch, slice, id, tile, true);
+#pragma unroll 1
+    do {
+        /* In a chain, a register that some path leaves unset would stay live through every other stage. */
+        float8 ahead[TAIL_BATCH][TAIL_READS] = { { (float8)0 } }, owned[OWNED] = { (float8)0 };
+        float sums[BLOCKS_M][WARP_N / 2];
+        if (EARLY_TAIL)
+            NAME(read_tails)(ARGUMENTS, ahead, slice, id, tile, 0);
+        NAME(sum)(ARGUMENTS, sums, scratch, slice, id, tile);
+#if STRIDE
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (tile + STRIDE < TILES)
+            NAME(fill)(ARGUMENTS, scratch, slice, id, tile + STRIDE, false);
+#endif
+        NAME(add_slices)(owned, sums, scratch, slice, id);
+#if PARTS > 1
+        if (!NAME(add_parts)(ARGUMENTS, owned, (local uint *)scratch, slice, id, tile))
+            return;
+#endif
+        UNROLL
+        for (int from = 0; from < OWNED; from += TAIL_BATCH) {
+            if (!EARLY_TAIL || from > 0)
+                NAME(read_tails)(ARGUMENTS, ahead, slice, id, tile, from);
+            FOR_SOME (i, piece, from, TAIL_BATCH) {
+                const int3 at = NAME(locate)(ARGUMENTS, id, tile, piece);
+                NAME(finish)(ARGUMENTS, BATCH(tile), at.x, at.y, owned[i], at.z, ahead[i % TAIL_BATCH]);
+            }
+        }
+    } while (STRIDE && (tile += STRIDE) < TILES);
 }
 
 #undef ITEMS
 #undef ROWS_AT_ONCE
+#undef A_ROWS
+#undef A_BYTES
 #undef STAGE_BYTES
 #undef CHUNK_AT
 #undef BLOCKS_M
 #undef PIECES
 #undef WARP_ROW
 #undef WARP_COLUMN
-#undef TAIL_BATCH
-#undef FOR_SOME
-#undef READ_TAILS
+#undef FIRST_N
+#undef FIRST_M
+#undef BATCH
+#undef STAGE
+#undef SIGNAL
+#undef STEP
+#undef FETCH_ROWS
+#undef FETCH_COLUMNS
 #undef OWNED
+#undef FOR_SOME
 #undef FOR_OWNED
+#undef TAIL_BATCH

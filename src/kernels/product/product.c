@@ -6,15 +6,49 @@
 /* With fewer rows or columns than this, tiles would be nearly empty. */
 enum { FEWEST_ROWS = 4, FEWEST_COLUMNS = 4 };
 
+enum { MOST_TAPS = 7, WIDEST_HALO = 16 };
+
 tx_product tx_product_of(const tx_node *node)
 {
     uint32_t a = (uint32_t)node->operands[0]->slots, b = (uint32_t)node->operands[1]->slots,
              outer = ~node->inner;
     return (tx_product){ .node = node,
+                         .original = node,
+                         .taps = 1,
                          .batch = tx_axes_of(node, outer & a & b),
                          .m = tx_axes_of(node, outer & ~b),
                          .n = tx_axes_of(node, outer & b & ~a),
                          .k = tx_axes_of(node, node->inner) };
+}
+
+bool tx_product_slide(tx_pool *pool, tx_product *product, tx_node *wide)
+{
+    const tx_node *node = product->node;
+    uint32_t along = tx_axes_last(&product->m);
+    for (uint32_t i = 0; product->k.count > 1 && i < product->k.count; i++) {
+        uint32_t axis = product->k.at[i];
+        const tx_expr *taps = node->axes.at[axis], *with[TX_MAX_AXES] = { 0 };
+        for (int64_t spacing = 1;
+             taps->op == TX_OP_CONST && taps->value.i <= MOST_TAPS &&
+             (taps->value.i - 1) * spacing <= WIDEST_HALO && spacing <= node->axes.at[along]->lo;
+             spacing++) {
+            *wide = *node;
+            wide->axes.at[along] =
+                tx_add(pool, node->axes.at[along], tx_int(pool, (taps->value.i - 1) * spacing));
+            with[along] =
+                tx_mad(pool, tx_var(pool, axis, taps), -spacing, tx_var(pool, along, wide->axes.at[along]));
+            wide->operands[0] = tx_substitute(pool, node->operands[0], with, TX_MAX_AXES);
+            if (wide->operands[0]->slots >> axis & 1)
+                continue;
+            product->node = wide;
+            product->k = tx_axes_of(node, node->inner & ~(1U << axis));
+            product->taps = (uint32_t)taps->value.i;
+            product->tap_axis = axis;
+            product->spacing = (uint32_t)spacing;
+            return true;
+        }
+    }
+    return false;
 }
 
 int64_t tx_product_size(tx_pool *pool, const tx_product *product, const tx_axes *axes, uint32_t lanes)
@@ -93,7 +127,7 @@ void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *
     tx_pool *pool = code->pool;
     const tx_node *node = product->node;
     (tiling->lanes == TX_MAX_LANES ? tx_emit_split_finish : tx_emit_finish)(
-        code, node,
+        code, product->original,
         &(tx_operand){
             .batch = product->batch, .rows = product->m, .columns = product->n, .lanes = tiling->lanes });
 
@@ -103,8 +137,10 @@ void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *
     const tx_expr *tiles_n = tx_blocks(pool, chunks, tiling->tile_n / tiling->lanes);
     const tx_expr *per_batch = tx_mul(pool, tx_mul(pool, tiles_m, tiles_n), tx_int(pool, tiling->parts));
     code->tiles = tx_mul(pool, per_batch, tx_axes_steps(pool, node, &product->batch, 1));
-    code->label = product->k.count > 1 ? "conv" : "matmul";
+    code->label = product->k.count > 1 || product->taps > 1 ? "conv" : "matmul";
     tx_code_define(code, "ROWS", rows);
+    tx_code_define(code, "WIDTH", product->original->axes.at[tx_axes_last(&product->m)]);
+    tx_code_define(code, "WIDENED", node->axes.at[tx_axes_last(&product->m)]);
     tx_code_define(code, "COLUMN_CHUNKS", chunks);
     tx_code_define(code, "ITERATIONS", count_iterations(pool, product, tiling));
     tx_code_define(code, "TILES_M", tiles_m);

@@ -7,8 +7,13 @@
 #include "kernels/operands.h"
 
 typedef struct {
-    const tx_node *node;
+    const tx_node *node, *original; /* the same, unless it slides */
     tx_axes batch, m, n, k;
+
+    /* A convolution of stride 1 can slide: its last axis of m is widened by the window, and `tap_axis` leaves
+     * k. Tap t of row m is then row m + t * spacing of a, so a is fetched once for all taps. The added rows
+     * are dropped. */
+    uint32_t taps, tap_axis, spacing;
 } tx_product;
 
 /* How a skeleton cuts a product. */
@@ -28,6 +33,10 @@ typedef struct {
 void tx_add_product_candidates(tx_candidates *candidates);
 
 tx_product tx_product_of(const tx_node *node);
+
+/* False if the product cannot slide. `wide` becomes its node. */
+bool tx_product_slide(tx_pool *pool, tx_product *product, tx_node *wide);
+
 int64_t tx_product_size(tx_pool *pool, const tx_product *product, const tx_axes *axes, uint32_t lanes);
 tx_tiling_counts tx_count_tiling(tx_pool *pool, const tx_product *product, const tx_tiling *tiling);
 
@@ -38,9 +47,9 @@ tx_operand tx_product_data(tx_pool *pool, const tx_product *product, const tx_ti
 tx_operand tx_product_weights(tx_code *code, const tx_product *product, const tx_tiling *tiling,
                               tx_dtype type);
 
-/* Emits NAME(finish), split if there are eight lanes, sets the label and the tiles, and defines ROWS,
- * COLUMN_CHUNKS, ITERATIONS, TILE_M, TILE_N, TILES_M, TILES_N, SLICES and PARTS. Tiles count parts first,
- * then columns, rows and batches. */
+/* Emits NAME(finish), split if there are eight lanes, sets the label and the tiles, and defines ROWS, WIDTH,
+ * WIDENED, COLUMN_CHUNKS, ITERATIONS, TILE_M, TILE_N, TILES_M, TILES_N, SLICES and PARTS. Tiles count parts
+ * first, then columns, rows and batches. */
 void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *tiling);
 
 void tx_add_tiled_candidates(tx_candidates *candidates, const tx_product *product);
