@@ -1,5 +1,6 @@
 """Values that the host reads, segments, control flow, sequences, functions and decoding."""
 
+import ctypes
 import json
 
 import numpy as np
@@ -176,23 +177,69 @@ DECODER = """g (float[1, 2, L, 8] x, float[1, 2, P, 8] past)
     s = MatMul(x, t) p = Softmax(s) y = MatMul(p, present) }"""
 
 
-def test_a_cache_is_fed_back_on_the_device(rng):
-    model = parse(DECODER, w=rng.normal(size=(8, 8)))
+def decode(session, model, rng, steps: int, tokens: int) -> dict:
+    """Starts afresh and feeds the cache back. Returns the last step's inputs."""
     feeds = {"x": typed(rng.normal(size=(1, 2, 3, 8))), "past": np.zeros((1, 2, 0, 8), np.float32)}
-    with library.Session(model) as session:
-        got = session.run(feeds)
-        for _ in range(40):
-            want = reference(model, feeds)
-            for name in want:
-                np.testing.assert_allclose(got[name], want[name], 1e-4, 1e-4, strict=True)
+    got = session.run(feeds)
+    for step in range(steps + 1):
+        want = reference(model, feeds)
+        for name in want:
+            np.testing.assert_allclose(got[name], want[name], 1e-4, 1e-4, strict=True)
+        if step < steps:
             feed_back(session, {"present": "past"})
-            feeds = {"x": typed(rng.normal(size=(1, 2, 1, 8))), "past": want["present"]}
+            feeds = {"x": typed(rng.normal(size=(1, 2, tokens, 8))), "past": want["present"]}
             got = session.run({"x": feeds["x"]})
+    return feeds
+
+
+def test_a_cache_grows_in_place(rng):
+    model = parse(DECODER, w=rng.normal(size=(8, 8)))
+    with library.Session(model) as session:
+        decode(session, model, rng, 9, 1)
+        feeds = decode(session, model, rng, 40, 1)
         assert session.stats().plans == 2
-        np.testing.assert_array_equal(
-            session.run({})["present"], got["present"]
-        )  # the input is still the same
+        present = session.output("present")
+        library.call("tx_session_tune", session.handle, ctypes.c_double(0.2))
+        np.testing.assert_allclose(session.run({})["present"], present, 1e-5, 1e-5)  # the input is unharmed
         expect(session, model, 1e-4, x=feeds["x"], past=rng.normal(size=(1, 2, 9, 8)))
+        decode(session, model, rng, 5, 3)
+
+
+def test_a_step_in_place_touches_nothing_but_the_new_part():
+    model = parse("""g (float[2, P, 4] past, float[2, 1, 4] x) => (float[2, T, 4] y) {
+            y = Concat<axis = 1>(past, x) }""")
+    with library.Session(model) as session:
+        session.run({"past": np.zeros((2, 5000, 4), np.float32), "x": np.ones((2, 1, 4), np.float32)})
+        copying = session.stats().peak_live_bytes
+        feed_back(session, {"y": "past"})
+        assert session.run({})["y"].sum((0, 2))[-3:].tolist() == [0, 8, 8]
+        assert session.stats().peak_live_bytes < 0.51 * copying  # the kernel no longer binds the input
+
+
+def test_a_sliding_window_is_fed_back_too(rng):
+    model = parse(
+        DECODER.replace("present = Concat", "present = Slice(all, a, b, c) all = Concat"),
+        w=rng.normal(size=(8, 8)), a=[-6], b=[99], c=[2],
+    )  # fmt: skip
+    with library.Session(model) as session:
+        decode(session, model, rng, 6, 1)
+
+
+def test_two_inputs_may_be_fed_one_output():
+    model = parse(
+        """g (float[2, P] a, float[2, P] b, float[2, 1] x) => (float[2, T] y, float[2, T] z) {
+            n = Neg(x) y = Concat<axis = 1>(a, x) z = Concat<axis = 1>(b, n) }"""
+    )
+    past, x = np.zeros((2, 2), np.float32), typed([[1.0], [2.0]])
+    with library.Session(model) as session:
+        session.run({"a": past, "b": past, "x": x})
+        for step in range(2, 6):
+            feed_back(session, {"y": "a"})
+            feed_back(session, {"y": "b"})
+            past = np.hstack([past, x * (step - 1)])
+            got = session.run({"x": x * step})
+            np.testing.assert_array_equal(got["y"], np.hstack([past, x * step]))
+            np.testing.assert_array_equal(got["z"], np.hstack([past, -x * step]))
 
 
 def test_feeding_back_checks_its_ends():

@@ -63,6 +63,7 @@ def decode(path: Path, prompt: list[int], count: int, others: dict, end: int | N
             feed_back(session, pairs)
             feeds |= {"tokens": np.array([chosen[-1:]]), **dict(zip(pairs.values(), present, strict=True))}
         assert session.stats().plans == 2
+        assert relative_error(session.output(next(iter(pairs))), present[0]) <= TOLERANCE
     return chosen
 
 

@@ -39,6 +39,7 @@ void tx_onnx_add_node(tx_model *model, tx_onnx_graph *graph, tx_onnx_node *node)
     const tx_operator *second = tx_second_half(node->lowers);
     node->info.on_host =
         second || node->lowers->lower == tx_lower_on_host || node->lowers->lower == tx_lower_if;
+    model->has_host_steps |= node->lowers->lower == tx_lower_on_host;
     for (size_t i = 0; second && i < node->attributes.count; i++)
         node->attributes.at[i].graph = NULL; /* it has no use for one, and both halves would link it */
     if (second)

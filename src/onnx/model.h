@@ -85,6 +85,7 @@ struct tx_model {
     tx_onnx_graph *graph;
     TX_LIST(tx_onnx_node *) nodes; /* of all graphs, in the order of the file */
     size_t definition_count;
+    bool has_host_steps; /* loops or sequences, whose tensors the host may cut and join */
 };
 
 typedef struct {

@@ -7,6 +7,7 @@
 #include "kernels/kernels.h"
 #include "passes/passes.h"
 #include "plan/chains.h"
+#include "plan/growth.h"
 
 #include <stdlib.h>
 
@@ -195,8 +196,10 @@ static tx_status compile(tx_plan *plan, const tx_plan_request *request, tx_error
     if (!plan->graph)
         return tx_fail_memory(err);
     TX_TRY(tx_plan_import(plan, request, err));
+    tx_find_growth(plan, &request->surroundings);
     TX_TRY(tx_optimize(plan->graph, &(tx_pass_options){ &plan->target, plan->precision, request->storage },
                        err));
+    tx_grow_in_place(plan);
     TX_TRY(add_launches(plan, request, err));
     TX_TRY(write_prelude(plan, err));
     return tx_plan_verify(plan, err);

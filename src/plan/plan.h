@@ -76,6 +76,7 @@ typedef struct {
     tx_shape shape;  /* of type TX_UNDEFINED for a sequence or an empty optional */
     uint8_t varying; /* a bit for each axis to keep symbolic */
     bool is_sizes;   /* a few integers that the host has computed from shapes */
+    bool grows;      /* it is fed back, and has room to grow along the outermost axis of its form */
 } tx_outline;
 
 typedef struct {
@@ -113,11 +114,19 @@ typedef struct {
     const tx_expr *element;
 } tx_premise;
 
+/* An output of the graph that continues one of its inputs, and has that input's layout. If it is in place,
+ * the two must be bound to the same memory. */
+typedef struct {
+    size_t input, output;
+    bool is_in_place;
+} tx_growth;
+
 typedef struct {
     tx_arena arena;
     tx_graph *graph;
     tx_segment segment;
     TX_LIST(tx_premise) premises;
+    TX_LIST(tx_growth) growths;
     bool reads_contents; /* some premise is about an element */
     uint64_t forms;      /* a hash of the forms that it supposes of the segment's inputs and outputs */
     size_t first_output_slot;

@@ -2,7 +2,9 @@
 #include "base/clock.h"
 #include "base/dtype.h"
 #include "expr/scalar.h"
+#include "plan/growth.h"
 #include "runtime/event.h"
+#include "runtime/feedback.h"
 #include "runtime/host.h"
 
 #include <inttypes.h>
@@ -60,12 +62,19 @@ static tx_status check_ports(tx_session *session, tx_error *err)
     return TX_OK;
 }
 
-static tx_status reserve_output(tx_session *session, tx_port *port, tx_error *err)
+static tx_status reserve_output(tx_session *session, const tx_plan *plan, size_t index, tx_error *err)
 {
+    tx_slots *slots = &session->slots;
+    tx_port *port = &session->outputs[index];
     if (port->bound)
         return tx_same_shape(&port->shape, &port->bound->shape) ? TX_OK : refuse_bound_shape(port, err);
     const tx_datum *before = port->slot->datum;
-    tx_status status = tx_slot_reserve(&session->slots, port->slot, &port->shape, err);
+    const tx_growth *growth = tx_plan_growth(plan, index);
+    port->has_data &= !growth && before && !before->grows;
+    tx_status status =
+        growth ? tx_slot_extend(slots, port->slot, &slots->at[plan->segment.inputs.at[growth->input]],
+                                &port->shape, growth->is_in_place, err)
+               : tx_slot_reserve(slots, port->slot, &port->shape, err);
     port->has_data &= port->slot->datum == before;
     return status == TX_OK ? TX_OK : tx_fail_within(err, status, "output '%s'", port->name);
 }
@@ -80,7 +89,7 @@ static tx_status reserve_outputs(tx_session *session, const tx_plan *plan, const
         port->shape = shape;
     }
     for (size_t i = 0; i < session->output_count; i++)
-        TX_TRY(reserve_output(session, &session->outputs[i], err));
+        TX_TRY(reserve_output(session, plan, i, err));
     return TX_OK;
 }
 

@@ -1,6 +1,8 @@
 /* A session's life, its inputs and its outputs. */
 #include "runtime/session.h"
 
+#include "runtime/feedback.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,7 +21,7 @@ static tx_status set_up(tx_session *session, tx_error *err)
     if (!session->inputs || !session->outputs)
         return tx_fail_memory(err);
     const tx_model *model = session->model;
-    TX_TRY(tx_slots_create(&session->slots, &session->heaps, model->definition_count + outputs, err));
+    TX_TRY(tx_slots_create(&session->slots, &session->heaps, model->definition_count, outputs, err));
     session->input_count = inputs;
     session->output_count = outputs;
     for (size_t i = 0; i < inputs; i++)
@@ -123,7 +125,7 @@ tx_status tx_session_set_input(tx_session *session, const char *name, const tx_s
     if (check_host_data(shape, data, size, err) != TX_OK)
         return tx_fail_within(err, TX_MISUSE, "input '%s'", port->name);
     const tx_datum *before = port->slot->datum;
-    bool is_same = before && tx_same_shape(shape, &before->shape);
+    bool is_same = before && !before->grows && tx_same_shape(shape, &before->shape);
     if (!is_same)
         TX_TRY(tx_model_check_input(session->model, (size_t)(port - session->inputs), shape, err));
     uint64_t serial = before ? before->memory.serial : 0;
@@ -214,8 +216,7 @@ tx_status tx_session_feed_back(tx_session *session, const char *output, const ch
     TX_TRY(tx_model_check_input(session->model, (size_t)(to - session->inputs), &from->shape, err));
     session->is_settled = false;
     to->bound = NULL;
-    tx_slot_share(to->slot, from->slot->datum);
-    return TX_OK;
+    return tx_slot_feed_back(&session->slots, to->slot, from->slot, !session->model->has_host_steps, err);
 }
 
 const tx_session_stats *tx_session_get_stats(tx_session *session)

@@ -4,22 +4,26 @@
 #include "base/clock.h"
 #include "base/dtype.h"
 #include "expr/scalar.h"
+#include "runtime/feedback.h"
 
 #include <stdlib.h>
 
 /* An input this small is kept on the host too, in case a plan asks for its elements. */
 enum { MIRRORED_BYTES = 256 };
 
-tx_status tx_slots_create(tx_slots *slots, tx_heaps *heaps, size_t count, tx_error *err)
+tx_status tx_slots_create(tx_slots *slots, tx_heaps *heaps, size_t definitions, size_t outputs, tx_error *err)
 {
-    *slots = (tx_slots){ .heaps = heaps, .at = calloc(count + 1, sizeof *slots->at) };
+    *slots = (tx_slots){ .heaps = heaps,
+                         .first_output = definitions,
+                         .at = calloc(definitions + outputs + 1, sizeof *slots->at) };
     return slots->at ? TX_OK : tx_fail_memory(err);
 }
 
 void tx_slots_destroy(tx_slots *slots)
 {
     for (tx_datum *datum = slots->made; datum; datum = datum->next_made) {
-        tx_cl_memory_release(slots->heaps->queue->context, &datum->memory);
+        if (!datum->base)
+            tx_cl_memory_release(slots->heaps->queue->context, &datum->memory);
         free(datum->host);
     }
     tx_arena_release(&slots->arena);
@@ -30,7 +34,7 @@ uint64_t tx_slots_bytes(const tx_slots *slots)
 {
     uint64_t bytes = 0;
     for (const tx_datum *datum = slots->made; datum; datum = datum->next_made)
-        bytes += datum->memory.bytes;
+        bytes += datum->base ? 0 : datum->memory.bytes;
     return bytes;
 }
 
@@ -42,6 +46,10 @@ static void let_go(tx_datum *datum)
         return;
     while (datum->items.count)
         let_go(datum->items.at[--datum->items.count]);
+    if (datum->base)
+        datum->memory = (tx_cl_memory){ 0 };
+    let_go(datum->base);
+    datum->base = NULL;
     datum->next_spare = datum->home->spares;
     datum->home->spares = datum;
 }
@@ -68,6 +76,8 @@ tx_status tx_datum_to_device(tx_slots *slots, tx_datum *tensor, tx_error *err)
 
 tx_status tx_datum_read(tx_slots *slots, const tx_datum *tensor, void *data, tx_error *err)
 {
+    if (tensor->grows)
+        return tx_datum_read_grown(slots, tensor, data, err);
     if (!tensor->memory.width)
         return tx_cl_read(slots->heaps->queue, &tensor->memory, tx_datum_offset(tensor), data, tensor->bytes,
                           err);
@@ -123,7 +133,7 @@ tx_status tx_slot_start(tx_slots *slots, tx_slot *slot, tx_datum_kind kind, tx_e
     }
     datum->kind = kind;
     datum->shape = (tx_shape){ 0 };
-    datum->is_on_device = datum->is_on_host = datum->is_sizes = false;
+    datum->is_on_device = datum->is_on_host = datum->is_sizes = datum->grows = false;
     tx_slot_share(slot, datum);
     return TX_OK;
 }
@@ -210,7 +220,7 @@ static tx_outline outline(void *context, size_t number)
             slot->varying_axes |= (uint8_t)((now->dims[axis] != slot->shape.dims[axis]) << axis);
     slot->shape = *now;
     slots->has_varied |= slot->varying_axes != 0;
-    return (tx_outline){ *now, slot->varying_axes, slot->datum->is_sizes };
+    return (tx_outline){ *now, slot->varying_axes, slot->datum->is_sizes, slot->datum->grows };
 }
 
 static tx_status element(void *context, size_t number, int64_t position, tx_element *out, tx_error *err)
@@ -234,11 +244,24 @@ static tx_status element(void *context, size_t number, int64_t position, tx_elem
     return TX_OK;
 }
 
+static tx_form growing_form(const tx_datum *tensor)
+{
+    tx_form form = { tensor->shape.type, tensor->shape.type, tensor->shape.rank, tx_layout_plain() };
+    for (uint32_t place = 0; place <= tensor->growing_axis; place++)
+        form.layout.order[place] = (uint8_t)(place ? place - 1 : tensor->growing_axis);
+    return form;
+}
+
+/* A plain tensor of the caller's counts as a form once tensors grow, because no output can grow in it. */
 static tx_form form(void *context, size_t number)
 {
-    const tx_datum *datum = ((const tx_slots *)context)->at[number].datum;
+    const tx_slots *slots = context;
+    const tx_datum *datum = slots->at[number].datum;
+    if (datum && datum->grows && number < slots->first_output)
+        return growing_form(datum);
     const tx_form *own = datum && datum->lent ? &datum->lent->form : NULL;
-    return own && (own->layout.is_image || own->layout.is_unaligned) ? *own : (tx_form){ 0 };
+    return own && (own->layout.is_image || own->layout.is_unaligned || slots->has_growth) ? *own
+                                                                                          : (tx_form){ 0 };
 }
 
 tx_surroundings tx_slots_surroundings(tx_slots *slots)

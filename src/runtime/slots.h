@@ -28,11 +28,16 @@ typedef struct tx_datum {
     void *host;
     size_t host_capacity;
 
+    bool grows; /* it has `growing_axis` outermost in memory (feedback.h) */
+    uint32_t growing_axis;
+    struct tx_datum *base; /* if not NULL, it continues that one, and borrows its memory */
+
     TX_LIST(struct tx_datum *) items; /* of a sequence */
 } tx_datum;
 
 typedef struct tx_slot {
     tx_datum *datum, *spares;
+    bool stays_plain; /* what is fed back to it is no continuation of what it held */
 
     /* What plans have seen of it, and which parts of that have changed. */
     tx_shape shape;
@@ -45,9 +50,10 @@ typedef struct tx_slot {
 typedef struct {
     tx_heaps *heaps;
     tx_slot *at;
+    size_t first_output;
     tx_arena arena;
     tx_datum *made;
-    bool has_varied;
+    bool has_varied, has_growth;
     size_t reads;        /* from the device, so far */
     double read_seconds; /* that those took */
 } tx_slots;
@@ -60,7 +66,8 @@ static inline bool tx_same_shape(const tx_shape *a, const tx_shape *b)
     return equal;
 }
 
-tx_status tx_slots_create(tx_slots *slots, tx_heaps *heaps, size_t count, tx_error *err);
+tx_status tx_slots_create(tx_slots *slots, tx_heaps *heaps, size_t definitions, size_t outputs,
+                          tx_error *err);
 void tx_slots_destroy(tx_slots *slots);
 uint64_t tx_slots_bytes(const tx_slots *slots);
 tx_surroundings tx_slots_surroundings(tx_slots *slots);

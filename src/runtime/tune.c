@@ -1,6 +1,7 @@
 /* The tuner. It tries the candidates of all problems rank by rank, the costliest problem first, in batches
  * that share a program. Each batch steps through the plan once, so that every trial has its real inputs. */
 #include "base/clock.h"
+#include "plan/growth.h"
 #include "runtime/profile.h"
 #include "runtime/snapshot.h"
 
@@ -79,7 +80,8 @@ static tx_status list_problems(tuner *t, tx_error *err)
         size_t p = 0;
         while (p < t->problem_count && plan->launches.at[t->problems[p].launch].problem != launch->problem)
             p++;
-        if (p == t->problem_count && launch->candidate_count > 1 && step->range.global) {
+        if (p == t->problem_count && launch->candidate_count > 1 && step->range.global &&
+            !tx_writes_in_place(plan, launch->node)) {
             t->problems[t->problem_count++] = (problem){ .launch = i, .best_seconds = INFINITY };
             TX_TRY(report(t, "tuning", err));
             TX_TRY(tx_session_time(t->session, step, 0, &t->problems[p].incumbent_seconds, err));
