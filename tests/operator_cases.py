@@ -192,6 +192,10 @@ def fusions(r):
     nodes = """y, n, sum = ms.EmbedLayerNormalization(ids, kinds, w, p, k, g, b, mask, places)
         plain, none = ms.EmbedLayerNormalization(ids, "", w, p, "", g, b)"""
     yield Case("embedding", nodes, feeds, {"w": r(5, 8), "p": r(4, 8), "k": r(2, 8), "g": r(8), "b": r(8)})
+    weights = {name: r.codes(np.uint8, 5, 8) for name in "wpk"} | {"g": r.codes(np.uint8, 8), "s": 0.02}
+    nodes = """y, n = ms.QEmbedLayerNormalization(ids, kinds, w, p, k, g, g, mask,
+        s, t, s, t, s, z, z, z, z, z)"""
+    yield Case("embedding_quantized", nodes, feeds, weights | {"t": 0.01, "z": np.uint8(120)})
 
 
 def attention(r):

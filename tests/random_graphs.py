@@ -62,32 +62,33 @@ class Graph:
             return value
         return np.asarray(value + self.draw(value.shape) * np.float32(NOISE * np.abs(value).max(initial=0)))
 
+    def evaluate(self, node: onnx.NodeProto, values: dict, noisy: dict) -> bool:
+        """Adds the node's results to both tables, if it is fit to keep."""
+        operands = [{name: table[name] for name in node.input if name} for table in (values, noisy)]
+        model = assemble([node], operands[0], {}, node.output, OPSET)
+        try:
+            exact, shaken = (oracle(model, feeds) for feeds in operands)
+        except Exception:  # ONNX Runtime's errors have no common base
+            return False
+        if not is_stable(exact, shaken):
+            return False
+        values |= exact
+        noisy |= {name: self.shake(value) for name, value in shaken.items()}
+        return True
+
     def add(self, op: str, *inputs: str, outputs: int = 1, **attributes) -> str:
         """Raises ValueError if the node is not fit to keep."""
         names = [f"t{len(self.values) + i}" for i in range(outputs)]
         node = helper.make_node(op, inputs, names, **attributes)
-        operands = [{name: values[name] for name in inputs if name} for values in (self.values, self.noisy)]
-        model = assemble([node], operands[0], {}, names, OPSET)
-        exact, noisy = (try_oracle(model, feeds) for feeds in operands)
-        if not is_stable(exact, noisy):
+        if not self.evaluate(node, self.values, self.noisy):
             raise ValueError(op)
         self.nodes.append(node)
-        for name in names:
-            self.values[name], self.noisy[name] = exact[name], self.shake(noisy[name])
-            if exact[name].dtype == np.float32:
-                self.floats.append(name)
+        self.floats += [name for name in names if self.values[name].dtype == np.float32]
         return names[0]
 
 
-def try_oracle(model: onnx.ModelProto, feeds: dict) -> dict | None:
-    try:
-        return oracle(model, feeds)
-    except Exception:  # its errors have no common base
-        return None
-
-
-def is_stable(exact: dict | None, noisy: dict | None) -> bool:
-    return bool(exact and noisy) and all(
+def is_stable(exact: dict, noisy: dict) -> bool:
+    return all(
         0 < value.size <= MOST_ELEMENTS
         and np.abs(value.astype(np.float64)).max() < 1e4
         and distance(noisy[name], value) <= STABLE
@@ -113,9 +114,9 @@ def choose(g, x, shape):
 
 
 def integers(g, x, shape):
-    fits_a_byte = np.abs(g.values[x]).max() < 20  # a cast out of range is undefined
-    to = g.pick(onnx.TensorProto.INT32, onnx.TensorProto.INT64, *[onnx.TensorProto.INT8] * int(fits_a_byte))
-    whole = g.add("Cast", x, to=to)
+    to = g.pick(onnx.TensorProto.INT32, onnx.TensorProto.INT64, onnx.TensorProto.INT8)
+    bounds = [g.source(np.float32(bound)) for bound in (-20, 20)]  # a cast out of range is undefined
+    whole = g.add("Cast", g.add("Clip", x, *bounds), to=to)
     operand = g.source(np.asarray(g.pick(-3, 2, 5), g.values[whole].dtype))
     g.add("Cast", g.add(g.pick("Add", "Mul", "Div", "Mod", "Max"), whole, operand), to=onnx.TensorProto.FLOAT)
 
@@ -306,7 +307,7 @@ def grow(seed: int) -> tuple[Graph, onnx.ModelProto]:
     return g, assemble(g.nodes, g.feeds, weights, outputs, OPSET)
 
 
-def other_sizes(g: Graph, model: onnx.ModelProto) -> list[dict]:
+def other_sizes(g: Graph) -> list[dict]:
     """Inputs in which one of the first input's sizes is larger, wherever it occurs."""
     found = []
     for old in g.rng.permutation(g.values["t0"].shape):
@@ -317,16 +318,16 @@ def other_sizes(g: Graph, model: onnx.ModelProto) -> list[dict]:
                 else value
                 for name, value in g.feeds.items()
             }
-            shaken = {name: g.shake(value) for name, value in feeds.items()}
-            if is_stable(try_oracle(model, feeds), try_oracle(model, shaken)):
+            values, noisy = g.weights | feeds, g.weights | feeds
+            if len(found) < 2 and all(g.evaluate(node, values, noisy) for node in g.nodes):
                 found.append(feeds)
-    return found[:2]
+    return found
 
 
 def check(seed: int, **options) -> None:
     g, model = grow(seed)
     with library.Session(model, **options) as session:
-        for feeds in g.feeds, *other_sizes(g, model):
+        for feeds in g.feeds, *other_sizes(g):
             assert_agree(session.run(feeds), oracle(model, feeds), TOLERANCE)
 
 

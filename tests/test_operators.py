@@ -99,6 +99,7 @@ def test_the_command_reads_and_writes_narrow_types(tmp_path):
         ("w = DequantizeLinear<axis=0, block_size=64>(nibbles, blocks) y = MatMul(x, w)", 4),
         ("y = ms.MatMulNBits<K=512, N=64, bits=4, block_size=64>(x, packed, blocks)", 4),
         ("q = Gather(nibbles, rows) y = DequantizeLinear(q, scale)", 4),
+        ("w = DequantizeLinear<axis=0, block_size=64>(nibbles, blocks) y = Gather(w, rows)", 4),
     ],
 )
 def test_quantized_weights_stay_quantized(nodes, bits):

@@ -1,5 +1,6 @@
 /* ONNX Runtime's fusions of standard operators, taken apart again. */
-#include "onnx/lowering.h"
+#include "onnx/narrow.h"
+#include "onnx/quantize.h"
 
 tx_status tx_lower_biased(tx_lowering *l)
 {
@@ -106,7 +107,7 @@ static tx_status add_embedding(tx_lowering *l, size_t table, size_t ids, const t
         row = tx_load_broadcast(l, l->in[ids], &tokens);
     }
     const tx_expr *e =
-        tx_graph_load(l->graph, l->in[table], &(tx_dims){ 2, { tx_data_index(l, row, rows), at.at[2] } });
+        tx_load_in_place(l->graph, l->in[table], &(tx_dims){ 2, { tx_data_index(l, row, rows), at.at[2] } });
     *sum = *sum ? tx_add(l->pool, *sum, e) : e;
     return TX_OK;
 }
@@ -134,4 +135,19 @@ tx_status tx_lower_embed_norm(tx_lowering *l)
         TX_TRY(add_embedding(l, SEGMENT_TABLE, SEGMENTS, &shape, &sum));
     TX_TRY(tx_put_map(l, l->in[WORD_TABLE]->type, &shape, sum, &l->out[2]));
     return put_last_axis_norm(l, TX_NORM_LAYER, l->out[2], l->in[SCALE], l->in[SHIFT]);
+}
+
+/* The tables, the scale and the shift are codes, whose own scales and then zero points follow the mask. */
+tx_status tx_lower_quantized_embed_norm(tx_lowering *l)
+{
+    enum { QUANTIZED = MASK - WORD_TABLE };
+    TX_TRY(tx_require_input(l, MASK + 1));
+    for (size_t i = 0; i < QUANTIZED; i++) {
+        tx_value **codes = &l->in[WORD_TABLE + i];
+        tx_quantization q = { .scale = l->in[MASK + 1 + i], .zero = l->in[MASK + 1 + QUANTIZED + i] };
+        if (*codes)
+            TX_TRY(tx_put_dequantized(l, *codes, &q, TX_FLOAT32, codes));
+    }
+    l->in[POSITIONS] = NULL;
+    return tx_lower_embed_norm(l);
 }

@@ -38,7 +38,8 @@ const tx_expr *tx_load_packed(tx_graph *graph, const tx_value *words, tx_dims in
 /* A tensor of the model as a constant. Elements of under a byte stay packed behind it. */
 tx_value *tx_onnx_constant(tx_graph *graph, const tx_onnx_tensor *tensor);
 
-/* value[index], read from the packed bytes if `value` is such a constant. */
+/* value[index]. A constant that is unpacked or dequantized from bytes is computed from them, and not stored.
+ */
 const tx_expr *tx_load_in_place(tx_graph *graph, const tx_value *value, const tx_dims *index);
 
 #endif

@@ -72,7 +72,7 @@ tx_status tx_check_inputs(tx_lowering *l, const char *letters)
         if (*letters == '\0')
             return tx_refuse(l, "it has %zu inputs, but takes at most %zu", l->input_count, i);
         char letter = *(*letters == '+' ? letters - 1 : letters++);
-        if (!l->in[i] && optional)
+        if (optional && (i >= l->input_count || !l->in[i]))
             continue;
         TX_TRY(tx_require_input(l, i));
         tx_dtype type = l->in[i]->type;

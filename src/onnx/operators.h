@@ -212,6 +212,7 @@
     X(MatMulNBits,                      7, "fZf|NZf",            1, matmul_bits,             0) \
     X(MultiHeadAttention,               7, "f|fffZfffZZ",        4, multi_head_attention,    0) \
     X(QAttention,                       7, "ZZfff|ZZZf",         2, quantized_attention,     0) \
+    X(QEmbedLayerNormalization,         7, "Z|ZZZZZZZfffffZZZZZ",2, quantized_embed_norm,    0) \
     X(QGemm,                            7, "ZFZZFZ|ZFZ",         1, qgemm,                   0) \
     X(QLinearAdd,                       7, "zF|zzFzFz",          1, qlinear_binary,          TX_OP_ADD) \
     X(QLinearAveragePool,               7, "zF|zFz",             1, qlinear_pool,            0) \
