@@ -60,6 +60,12 @@ def test_winograd_is_used_only_where_it_applies_and_pays(attributes, weights, op
     assert count_winograd(plan(net, tmp_path, *options)) == expected
 
 
+def test_quantized_weights_are_not_transformed(tmp_path, rng):
+    weights = {"codes": rng.integers(-99, 99, (256, 256, 3, 3), np.int8), "scale": 0.1}
+    net = Net("w = DequantizeLinear(codes, scale) y = Conv(x, w)", {"x": (1, 256, 56, 56)}, weights)
+    assert count_winograd(plan(net, tmp_path, "--target", "mali")) == 0
+
+
 def test_activations_are_packed_by_channel_height_or_width(tmp_path):
     net = Net(
         """c = Conv(x, w) by_channel = MaxPool<kernel_shape=[2,2]>(c)

@@ -6,6 +6,7 @@
  * It becomes a map that transforms each 4x4 tile of data, 16 matrix products over the channels, and a map
  * that transforms the sums back and keeps the convolution's tail. Larger tiles would save more, but lose
  * accuracy. */
+#include "base/dtype.h"
 #include "passes/insert.h"
 #include "passes/passes.h"
 
@@ -60,10 +61,24 @@ static bool find_place(convolution *c, uint32_t which, uint32_t places)
     return false;
 }
 
+static void note_codes(void *context, const tx_expr *e)
+{
+    *(bool *)context |= e->op == TX_OP_LOAD && !tx_dtype_is_float(e->type);
+}
+
+/* Such weights stay small on the device, which transforming them would undo. */
+static bool is_quantized(tx_pool *pool, const tx_expr *weights)
+{
+    bool has_codes = false;
+    tx_visit(pool, weights, note_codes, &has_codes);
+    return has_codes;
+}
+
 static bool recognise(convolution *c)
 {
     const tx_node *node = c->node;
-    if (node->kind != TX_NODE_CONTRACT || !tx_graph_is_constant(c->graph, node->operands[1]))
+    if (node->kind != TX_NODE_CONTRACT || !tx_graph_is_constant(c->graph, node->operands[1]) ||
+        is_quantized(c->pool, node->operands[1]))
         return false;
     uint32_t data = (uint32_t)node->operands[0]->slots, weights = (uint32_t)node->operands[1]->slots;
     uint32_t outputs = weights & ~node->inner;
