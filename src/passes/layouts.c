@@ -147,12 +147,6 @@ static const tx_expr *vector_variable(tx_pool *pool, const tx_node *node)
     return tx_int(pool, 0);
 }
 
-/* The kernels of the later kinds store single elements in plain buffers. */
-static bool stores_vectors(const tx_node *node)
-{
-    return node->kind <= TX_NODE_ATTENTION;
-}
-
 /* Whether this index of the store runs along the node's vector axis. */
 static bool can_pack(tx_pool *pool, const tx_node *node, const tx_store *store, uint32_t index)
 {
@@ -270,7 +264,7 @@ static bool can_write_image(tx_pool *pool, const tx_node *node, const tx_store *
 {
     uint32_t packed = store->value->layout.packed_axis;
     if (node->kind != TX_NODE_MAP)
-        return stores_vectors(node) && can_pack(pool, node, store, packed);
+        return !tx_node_is_serial(node) && can_pack(pool, node, store, packed);
     return tx_store_axis(store, packed) >= 0 || tx_is_int(store->value->shape.at[packed], 1);
 }
 
@@ -295,7 +289,7 @@ void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options)
                 continue;
             if (store->value->layout.is_image && !can_write_image(pool, node, store))
                 store_through_copy(graph, i, store);
-            if (store->value->port < 0 && stores_vectors(node))
+            if (store->value->port < 0 && !tx_node_is_serial(node))
                 lay_out_store(pool, options, node, store);
         }
         pack_arguments(graph, options->target, node);

@@ -231,7 +231,7 @@ void tx_split_large(tx_graph *graph, const tx_pass_options *options)
 {
     splitter s = { graph, graph->pool, options };
     for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
-        if (graph->nodes.at[i]->kind > TX_NODE_ATTENTION)
+        if (tx_node_is_serial(graph->nodes.at[i]))
             continue;
         split_constants(&s, graph->nodes.at[i]);
         split_if_large(&s, i);
