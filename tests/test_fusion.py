@@ -15,7 +15,8 @@ GELU = {"root": 2**0.5, "one": 1.0, "half": 0.5}
 CASES = {
     "batch norm, activation and residual": (
         Net(
-            "c = Conv<pads=[1,1,1,1]>(x, w, bias) n = BatchNormalization(c, g, b, m, v) s = Add(n, x) y = Relu(s)",
+            """c = Conv<pads=[1,1,1,1]>(x, w, bias) n = BatchNormalization(c, g, b, m, v) s = Add(n, x)
+            y = Relu(s)""",
             {"x": (1, 8, 6, 5)},
             {"w": (8, 8, 3, 3), "bias": (8,), **NORM},
         ),

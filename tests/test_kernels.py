@@ -43,6 +43,17 @@ def test_tensor_core_skeletons_through_their_twins(name, instruction, tmp_path):
     NETS[name].check("f16", *options)
 
 
+def test_a_sliding_convolution_that_persists(tmp_path):
+    text = "a = Conv(x, w0) b = Conv<pads=[1,2,1,2], dilations=[1,2]>(a, w1) y = Add(a, b)"
+    net = nets.Net(text, {"x": (1, 4, 190, 200)}, {"w0": (16, 4, 1, 1), "w1": (16, 16, 3, 3)})
+    options = "--target", "emulated-chains"
+    plan = succeed(
+        "emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--precision", "f16", *options
+    )
+    assert re.search(r"link 1: .* taps 3\).* 132 groups", plan)
+    net.check("f16", *options)
+
+
 # One problem each, so that trying all candidates stays quick.
 SINGLES = {
     "product": nets.Net("n = Neg(x) y = MatMul(n, w) again = Abs(n)", {"x": (70, 264)}, {"w": (264, 44)}),

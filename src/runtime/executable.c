@@ -307,12 +307,12 @@ tx_status tx_executable_bind(tx_session *session, tx_executable *executable, con
 
 tx_status tx_session_check_chains(tx_session *session, double seconds, bool *repeat, tx_error *err)
 {
-    /* No device polls faster, so a shorter run need not be asked. */
-    const double poll_seconds = 0.5e-9;
     *repeat = false;
     for (size_t p = 0; p < session->plans.count; p++) {
         const tx_executable *executable = session->plans.at[p];
         const tx_plan *plan = executable->plan;
+        /* No GPU reaches its shared cache faster, so a shorter run need not be asked. */
+        double poll_seconds = plan->target.emulate_ptx ? 0 : 20e-9;
         if (executable->last_run != session->run_start || seconds < plan->target.chain.spins * poll_seconds)
             continue;
         for (size_t i = 0; i < plan->launches.count && !*repeat; i++)

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/integer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define KIB 1024U
@@ -81,12 +82,25 @@ static const struct {
     { "emulated-wgmma", { H100, .wgmma = true, .emulate_ptx = true } },
 };
 
+static bool read_chain_setting(const char *text, tx_chain_rules *chain)
+{
+    uint32_t *fields[] = { &chain->groups, &chain->spins };
+    for (size_t i = 0; i < TX_COUNT(fields) && *text == ':'; i++) {
+        char *end;
+        *fields[i] = (uint32_t)strtoul(text + 1, &end, 10);
+        text = end;
+    }
+    return *text == '\0' && (chain->groups > 0) == (chain->items > 0);
+}
+
 tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err)
 {
     for (size_t i = 0; name && i < TX_COUNT(profiles); i++) {
-        if (strcmp(name, profiles[i].name) == 0) {
+        size_t length = strcspn(name, ":");
+        if (strncmp(name, profiles[i].name, length) == 0 && profiles[i].name[length] == '\0') {
             *out = profiles[i].target;
-            return TX_OK;
+            if (read_chain_setting(name + length, &out->chain))
+                return TX_OK;
         }
     }
     return tx_fail(err, TX_MISUSE, "unknown target '%s': choose adreno, mali, intel, amd, nvidia or minimal",
@@ -122,7 +136,7 @@ void tx_target_restrict(tx_target *target, const tx_target *profile)
     target->wgmma = profile->wgmma && (target->wgmma || profile->emulate_ptx);
     target->ptx_local_bytes =
         target->ptx ? lesser(target->ptx_local_bytes, profile->ptx_local_bytes) : target->local_bytes;
-    if (profile->emulate_ptx || !profile->chain.items)
+    if (profile->emulate_ptx || target->chain.items)
         target->chain = profile->chain;
     if (profile->emulate_ptx) /* the number of units steers the choice of tiles */
         target->compute_units = profile->compute_units;

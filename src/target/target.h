@@ -47,7 +47,7 @@ typedef struct {
 
 /* adreno, mali, intel, amd, nvidia or minimal. For tests there are also nvidia-mma (nvidia without wgmma),
  * nvidia-unchained, and emulated-mma, emulated-wgmma and emulated-chains, which choose as nvidia does and set
- * `emulate_ptx`. */
+ * `emulate_ptx`. A profile with chains may be followed by ":GROUPS" or ":GROUPS:SPINS". */
 tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err);
 
 /* Makes a real device behave as a profile: it takes the profile's vendor rules and kind (`is_cpu`), the

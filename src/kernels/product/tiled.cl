@@ -81,7 +81,10 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     for (int p = 0; p < PIECES; p++)
         pieces[(slice * PIECES + p) * ITEMS] = PIECE(p);
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int p = slice; p < PIECES; p += SLICES) {
+    /* All slices take the same number of turns: in a chain, PoCL lets every work-item follow the first. */
+    for (int turn = 0; turn < PIECES; turn += SLICES) {
+        const int p = min(turn + slice, PIECES - 1);
+        const bool is_own = turn + slice < PIECES;
         float4 piece = 0;
 #pragma unroll
         for (int s = 0; s < SLICES; s++)
@@ -90,12 +93,13 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #pragma unroll
     for (int p = 0; p < PIECES; p++) {
         const float4 piece = PIECE(p);
+        const bool is_own = true;
 #endif
         const int m = first_m + DIV(p, OWN_N / 4) * ITEMS_M + item_m;
         const int chunk = first_n / 4 + MOD(p, OWN_N / 4) * ITEMS_N + item_n;
         NAME(finish)
         (ARGUMENTS, batch, min(m, ROWS - 1), min(chunk, COLUMN_CHUNKS - 1), piece,
-         m < ROWS && chunk < COLUMN_CHUNKS);
+         is_own && m < ROWS && chunk < COLUMN_CHUNKS);
     }
 }
 

@@ -1,0 +1,73 @@
+"""Chains: on a GPU that has them, and elsewhere through the twins of their PTX."""
+
+import functools
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from harness import reference, relative_error, succeed
+from library import Session
+from nets import TOLERANCE, Net
+
+# Stages of many tickets and of one. Equal layers share a body, and later tensors reuse memory.
+LAYERS = Net(
+    """a = Softmax(x) b = MatMul(a, w) c = Softmax(b) d = MatMul(c, w) e = Softmax(d) f = MatMul(e, w)
+    m = ReduceMax<axes=[0]>(f) g = Sub(f, m) h = Softmax(g) y = MatMul(h, w)""",
+    {"x": (200, 24)},
+    {"w": np.random.default_rng(0).normal(0, 3, (24, 24))},
+)
+
+
+@functools.cache
+def profile() -> str:
+    devices = json.loads(succeed("devices", "--json"))
+    return "nvidia" if any("H100" in d["name"] or "H200" in d["name"] for d in devices) else "emulated-chains"
+
+
+def assert_right(session, model, feeds):
+    got = session.run(feeds)["y"]
+    assert relative_error(got, reference(model, feeds)["y"]) <= TOLERANCE["f32"]
+    return got
+
+
+@pytest.mark.parametrize("groups", [1, 2, 1000])
+def test_any_number_of_groups_gives_the_same_bits_run_after_run(groups):
+    model, feeds = LAYERS.build()
+    with Session(model, target=f"{profile()}:{groups}:4000000000") as session:
+        first = assert_right(session, model, feeds)
+        assert_right(session, model, {"x": -3 * feeds["x"]})
+        assert np.array_equal(session.run(feeds)["y"], first)
+        assert session.stats().launches == 1
+
+
+def test_two_sessions_at_once():
+    model, feeds = LAYERS.build()
+
+    def work(scale):
+        with Session(model, target=profile()) as session:
+            for turn in range(10):
+                assert_right(session, model, {"x": feeds["x"] * (scale + turn)})
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, [1, -20]))
+
+
+def test_a_wait_that_runs_out_repeats_the_run_unchained():
+    model, feeds = LAYERS.build()
+    with Session(model, target=f"{profile()}:7:0") as session:
+        assert_right(session, model, feeds)
+        assert session.stats().launches == 7
+        assert_right(session, model, {"x": -feeds["x"]})
+
+
+def test_sizes_reach_the_stages_through_the_table(rng):
+    model, _ = LAYERS.build()
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    del model.graph.value_info[:]
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    with Session(model, target=profile()) as session:
+        for rows in (200, 100, 333, 65):
+            assert_right(session, model, {"x": rng.standard_normal((rows, 24), np.float32)})
+        assert session.stats().plans == 2
