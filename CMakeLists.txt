@@ -23,18 +23,22 @@ if(NOT OPENCL_INCLUDE_DIR OR NOT XXHASH_INCLUDE_DIR)
   message(FATAL_ERROR "The OpenCL and xxHash headers are needed: apt-get install opencl-c-headers libxxhash-dev")
 endif()
 
-# Each src/**/NAME.cl becomes `const char tx_cl_NAME[]`.
+# Appends to `list` a C file that defines the text of `file` as `const char symbol[]`.
+function(embed_text list file symbol)
+  set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded/${symbol}.c)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  add_custom_command(
+    OUTPUT ${embedded}
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${file} -DOUTPUT=${embedded} -DSYMBOL=${symbol} -P ${script}
+    DEPENDS ${file} ${script})
+  set(${list} ${${list}} ${embedded} PARENT_SCOPE)
+endfunction()
+
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB_RECURSE skeletons CONFIGURE_DEPENDS src/*.cl)
 foreach(skeleton IN LISTS skeletons)
   get_filename_component(name ${skeleton} NAME_WE)
-  set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded/${name}.c)
-  add_custom_command(
-    OUTPUT ${embedded}
-    COMMAND ${CMAKE_COMMAND} -DINPUT=${skeleton} -DOUTPUT=${embedded} -DSYMBOL=tx_cl_${name} -P
-            ${CMAKE_CURRENT_SOURCE_DIR}/cmake/embed.cmake
-    DEPENDS ${skeleton} cmake/embed.cmake)
-  list(APPEND library_sources ${embedded})
+  embed_text(library_sources ${skeleton} tx_cl_${name})
 endforeach()
 
 add_library(texelrt_objects OBJECT ${library_sources})

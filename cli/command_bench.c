@@ -30,7 +30,7 @@ static void print_results_json(const results *got)
 {
     const tx_session_stats *stats = got->stats;
     fputs("{\"device\": ", stdout);
-    print_json_string(got->device);
+    print_json_string(stdout, got->device);
     printf(", \"median_ms\": %.6f, \"p99_ms\": %.6f, \"with_copies_ms\": %.6f, \"runs\": %zu",
            got->on_device.median_ms, got->on_device.p99_ms, got->with_copies.median_ms, got->on_device.runs);
     printf(", \"ready_ms\": %.3f, \"context_ms\": %.3f, \"launches\": %zu, \"programs_built\": %zu",

@@ -64,7 +64,7 @@ static void print_dims(const tx_port_info *info, bool json)
         else if (!info->dim_names[i])
             fputs(json ? "null" : "?", stdout);
         else if (json)
-            print_json_string(info->dim_names[i]);
+            print_json_string(stdout, info->dim_names[i]);
         else
             print_text(stdout, info->dim_names[i]);
     }
@@ -138,7 +138,7 @@ static void print_ports_json(const port_list *ports)
     for (size_t i = 0; i < ports->count; i++) {
         const tx_port_info *info = ports->at[i].info;
         printf("%s\n    {\"name\": ", i ? "," : "");
-        print_json_string(info->name);
+        print_json_string(stdout, info->name);
         printf(", \"type\": \"%s\", \"shape\": ", tx_dtype_name(info->shape.type));
         print_dims(info, true);
         putchar('}');
@@ -155,9 +155,9 @@ static void print_nodes_json(const tx_model *model, const char *key, node_test *
         if (!is_listed(node))
             continue;
         printf("%s\n    {\"index\": %zu, \"name\": ", listed++ ? "," : "", i);
-        print_json_string(node->name);
+        print_json_string(stdout, node->name);
         fputs(", \"op_type\": ", stdout);
-        print_json_string(node->op_type);
+        print_json_string(stdout, node->op_type);
         putchar('}');
     }
     fputs(listed ? "\n  ]" : "]", stdout);
@@ -172,7 +172,7 @@ static void print_report_json(const job *work, const census *found)
     fputs("  \"operators\": {", stdout);
     for (size_t i = 0; i < found->operator_count; i++) {
         fputs(i ? ", " : "", stdout);
-        print_json_string(found->operators[i].name);
+        print_json_string(stdout, found->operators[i].name);
         printf(": %zu", found->operators[i].count);
     }
     puts("},");

@@ -1,100 +1,102 @@
-/* texelrt profile: the time and rates of each launch. */
+/* texelrt profile: each kernel's time beside its floor, and its rates. */
 #include "commands.h"
-#include "print.h"
+#include "files.h"
+#include "profile.h"
+
+#include <stdlib.h>
 
 enum { SHOWN_NODES = 3 };
 
-typedef struct {
-    size_t launches;
-    double milliseconds;
-    int kernel_width, schedule_width;
-} totals;
-
-typedef struct {
-    double microseconds, share, gflops, gbytes;
-} rates;
-
-static totals add_up(const tx_session *session)
+static void print_nodes(const profile *got, const profile_row *row)
 {
-    totals sum = { .kernel_width = text_width("kernel"), .schedule_width = text_width("schedule") };
-    for (; tx_session_launch(session, sum.launches); sum.launches++) {
-        const tx_launch_info *launch = tx_session_launch(session, sum.launches);
-        sum.milliseconds += launch->milliseconds;
-        if (text_width(launch->kernel) > sum.kernel_width)
-            sum.kernel_width = text_width(launch->kernel);
-        if (text_width(launch->schedule) > sum.schedule_width)
-            sum.schedule_width = text_width(launch->schedule);
-    }
-    return sum;
-}
-
-/* All zero for a launch that was too short for the device's clock. */
-static rates rates_of(const tx_launch_info *launch, const totals *sum)
-{
-    double ms = launch->milliseconds;
-    if (ms <= 0)
-        return (rates){ 0 };
-    return (rates){ ms * 1e3, ms / sum->milliseconds, launch->operations / ms / 1e6,
-                    launch->bytes / ms / 1e6 };
-}
-
-static void print_table(const job *work, const totals *sum)
-{
-    printf("%4s  %-*s  %-*s %10s %6s %9s %8s  nodes\n", "#", sum->kernel_width, "kernel", sum->schedule_width,
-           "schedule", "us", "share", "GFLOP/s", "GB/s");
-    for (size_t i = 0; i < sum->launches; i++) {
-        const tx_launch_info *launch = tx_session_launch(work->session, i);
-        rates rate = rates_of(launch, sum);
-        printf("%4zu  ", i);
-        print_padded(launch->kernel, sum->kernel_width + 2);
-        print_padded(launch->schedule, sum->schedule_width);
-        printf(" %10.1f %5.1f%% %9.1f %8.1f", rate.microseconds, 100 * rate.share, rate.gflops, rate.gbytes);
-        for (size_t node = 0; node < launch->node_count && node < SHOWN_NODES; node++) {
-            fputs(node ? ", " : "  ", stdout);
+    size_t count = 0;
+    for (size_t i = row->first; i != SIZE_MAX; i = profile_next(got, row, i)) {
+        const tx_launch_info *launch = tx_session_launch(got->session, i);
+        for (size_t node = 0; node < launch->node_count && count + node < SHOWN_NODES; node++) {
+            fputs(count + node ? ", " : "  ", stdout);
             print_text(stdout, launch->nodes[node]);
         }
-        if (launch->node_count > SHOWN_NODES)
-            printf(" and %zu more", launch->node_count - SHOWN_NODES);
+        count += launch->node_count;
+    }
+    if (count > SHOWN_NODES)
+        printf(" and %zu more", count - SHOWN_NODES);
+}
+
+static void print_table(const profile *got, bool by_launch)
+{
+    int kernel_width = text_width("kernel"), schedule_width = text_width("schedule");
+    for (size_t i = 0; i < got->total.count; i++) {
+        const tx_launch_info *launch = tx_session_launch(got->session, i);
+        if (text_width(launch->kernel) > kernel_width)
+            kernel_width = text_width(launch->kernel);
+        if (text_width(launch->schedule) > schedule_width)
+            schedule_width = text_width(launch->schedule);
+    }
+    printf("%5s  %-*s  %-*s %10s %9s %6s %9s %8s  nodes\n", by_launch ? "#" : "count", kernel_width, "kernel",
+           schedule_width, "schedule", "us", "floor", "share", "GFLOP/s", "GB/s");
+    for (size_t i = 0; i < (by_launch ? got->total.count : got->kernel_count); i++) {
+        const profile_row *row = by_launch ? &got->launches[i] : &got->kernels[i];
+        const tx_launch_info *launch = tx_session_launch(got->session, row->first);
+        printf("%5zu%c ", by_launch ? i : row->count, by_launch && launch->is_chained ? '+' : ' ');
+        print_padded(launch->kernel, kernel_width + 2);
+        print_padded(launch->schedule, schedule_width);
+        printf(" %10.1f %9.1f %5.1f%% %9.1f %8.1f", row->microseconds, row->floor_microseconds,
+               100 * row->share, row->gflops, row->gbytes);
+        print_nodes(got, row);
         putchar('\n');
     }
-    printf("total: %.1f us on ", sum->milliseconds * 1e3);
-    print_text(stdout, tx_device_get_info(work->device)->name);
+    printf("total: %.1f us, floor %.1f us at the measured %.1f GFLOP/s and %.1f GB/s of ",
+           got->total.microseconds, got->total.floor_microseconds, got->peaks.operations_per_second / 1e9,
+           got->peaks.bytes_per_second / 1e9);
+    print_text(stdout, got->device);
     putchar('\n');
 }
 
-static void print_json(const job *work, const totals *sum)
+/* Does nothing without a path. */
+static bool save(const char *path, profile_writer *writer, const profile *got)
 {
-    fputs("{\"device\": ", stdout);
-    print_json_string(tx_device_get_info(work->device)->name);
-    printf(", \"total_us\": %.3f, \"launches\": [", sum->milliseconds * 1e3);
-    for (size_t i = 0; i < sum->launches; i++) {
-        const tx_launch_info *launch = tx_session_launch(work->session, i);
-        rates rate = rates_of(launch, sum);
-        printf("%s\n  {\"index\": %zu, \"kernel\": ", i ? "," : "", i);
-        print_json_string(launch->kernel);
-        fputs(", \"schedule\": ", stdout);
-        print_json_string(launch->schedule);
-        printf(", \"us\": %.3f, \"share\": %.6g, \"gflop_per_s\": %.6g, \"gb_per_s\": %.6g",
-               rate.microseconds, rate.share, rate.gflops, rate.gbytes);
-        printf(", \"operations\": %.0f, \"bytes\": %.0f, \"nodes\": [", launch->operations, launch->bytes);
-        for (size_t node = 0; node < launch->node_count; node++) {
-            fputs(node ? ", " : "", stdout);
-            print_json_string(launch->nodes[node]);
-        }
-        fputs("]}", stdout);
-    }
-    puts("\n]}");
+    if (!path)
+        return true;
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream)
+        return fail_memory();
+    writer(stream, got);
+    bool is_whole = !ferror(stream);
+    bool ok = fclose(stream) == 0 && is_whole ? write_file(path, text, size, "", 0) : fail_memory();
+    free(text);
+    return ok;
+}
+
+static bool measure(job *work, tx_peaks *peaks)
+{
+    tx_error err;
+    progress_begin(&work->meter, "profiling", false);
+    tx_status status = tx_session_profile(work->session, &err);
+    if (status == TX_OK)
+        status = tx_device_measure_peaks(work->device, work->opts->precision, peaks, &err);
+    progress_end(&work->meter);
+    return job_check(work, status, &err);
 }
 
 bool command_profile(job *work)
 {
-    tx_error err;
+    const options *opts = work->opts;
     timing warm_up;
-    if (!job_start(work, MISSING_MADE_UP) || !job_tune(work, work->opts->tune_seconds) ||
-        !time_steps(job_run, work, 1, &warm_up) ||
-        !job_check(work, tx_session_profile(work->session, &err), &err))
+    if (!job_start(work, MISSING_MADE_UP) || !job_tune(work, opts->tune_seconds) ||
+        !time_steps(job_run, work, 1, &warm_up))
         return false;
-    totals sum = add_up(work->session);
-    (work->opts->json ? print_json : print_table)(work, &sum);
-    return true;
+    profile got = { .model = opts->model,
+                    .device = tx_device_get_info(work->device)->name,
+                    .precision = opts->precision == TX_PRECISION_F16 ? "f16" : "f32",
+                    .session = work->session };
+    bool ok = measure(work, &got.peaks) && profile_add_up(&got) &&
+              save(opts->trace, profile_write_trace, &got) && save(opts->html, profile_write_page, &got);
+    if (ok && opts->json)
+        profile_write_json(stdout, &got);
+    else if (ok)
+        print_table(&got, opts->launches);
+    profile_release(&got);
+    return ok;
 }

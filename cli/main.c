@@ -1,6 +1,6 @@
 /* The texelrt command: its subcommands, their help, and the exit status. */
 #include "commands.h"
-#include "print.h"
+#include "suggest.h"
 
 #include <errno.h>
 #include <string.h>
@@ -17,7 +17,8 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    { "devices", command_devices, TAKES_JSON, "List the OpenCL devices", "--json" },
+    { "devices", command_devices, TAKES_CHECK | TAKES_JSON, "List the OpenCL devices, or test one",
+      "--check --device 0" },
     { "inspect", command_inspect, TAKES_MODEL | TAKES_JSON,
       "List a model's inputs, outputs, operators and unsupported nodes", "model.onnx" },
     { "run", command_run, TAKES_FED_MODEL | TAKES_OUTPUTS | TAKES_CLASSES,
@@ -27,8 +28,8 @@ static const command commands[] = {
       "Measure latency, start-up time and memory", "model.onnx --precision f16 --shape image=8x3x224x224" },
     { "tune", command_tune, TAKES_FED_MODEL | TAKES_SECONDS,
       "Look for faster kernels, and keep them in the cache", "model.onnx --precision f16 --seconds 60" },
-    { "profile", command_profile, TAKES_FED_MODEL | TAKES_JSON, "Time each kernel launch",
-      "model.onnx --precision f16" },
+    { "profile", command_profile, TAKES_FED_MODEL | TAKES_REPORTS | TAKES_JSON,
+      "Time each kernel beside its floor", "model.onnx --precision f16 --html profile.html" },
     { "emit", command_emit, TAKES_FED_MODEL | TAKES_STAGE,
       "Print the OpenCL source, graph or plan; needs no device with --target",
       "model.onnx --target adreno --stage plan" },
@@ -91,7 +92,10 @@ static int dispatch(int count, char **words)
         printf("texelrt %s\n", tx_version());
         return STATUS_OK;
     }
-    say("there is no command '%s'", words[0]);
+    suggestion nearest = { .typed = words[0], .length = strlen(words[0]) };
+    for (size_t i = 0; i < COUNT(commands); i++)
+        suggestion_consider(&nearest, commands[i].name);
+    say("there is no command '%s'%s", words[0], suggestion_phrase(&nearest).text);
     fputs("Try 'texelrt --help'.\n", stderr);
     return STATUS_USAGE;
 }

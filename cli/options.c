@@ -1,6 +1,6 @@
 /* The options of every subcommand: one table gives the parser and the help. */
 #include "options.h"
-#include "print.h"
+#include "suggest.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -125,6 +125,18 @@ static bool set_dump(options *opts, const char *value)
     return true;
 }
 
+static bool set_trace(options *opts, const char *value)
+{
+    opts->trace = value;
+    return true;
+}
+
+static bool set_html(options *opts, const char *value)
+{
+    opts->html = value;
+    return true;
+}
+
 static bool set_runs(options *opts, const char *value)
 {
     return parse_count(value, &opts->runs);
@@ -238,6 +250,13 @@ static const option_spec specs[] = {
     { TAKES_SECONDS, "--seconds", "the time to spend (default 30)",
       VALUE("S", "a number of seconds above 0", set_seconds) },
     { TAKES_STAGE, "--stage", "what to print (default source)", VALUE(STAGES, NULL, set_stage) },
+    { TAKES_REPORTS, "--launches", "a row for each launch in order, instead of for each kernel",
+      FLAG(launches) },
+    { TAKES_REPORTS, "--trace", "write a timeline for Perfetto", VALUE("FILE", NULL, set_trace) },
+    { TAKES_REPORTS, "--html", "write a page with a timeline, a roofline plot and the kernels' source",
+      VALUE("FILE", NULL, set_html) },
+    { TAKES_CHECK, "--check", "test and time one device, which --device chooses, for a bug report",
+      FLAG(check) },
     { TAKES_JSON, "--json", "print JSON", FLAG(json) },
 
     { TAKES_PICTURES, "--resize", "scale the shorter side to N, or both to HxW, before the centre crop",
@@ -279,6 +298,15 @@ static const option_spec *find_spec(const char *word, size_t length, unsigned gr
     return NULL;
 }
 
+static bool refuse_option(const char *word, size_t length, const char *command, unsigned groups)
+{
+    suggestion nearest = { .typed = word, .length = length };
+    for (size_t i = 0; i < COUNT(specs); i++)
+        if (specs[i].group & groups)
+            suggestion_consider(&nearest, specs[i].name);
+    return fail("%s has no option %.*s%s", command, (int)length, word, suggestion_phrase(&nearest).text);
+}
+
 /* Takes the option at words[*at], and moves `*at` to its value if that is a word of its own. */
 static bool parse_option(int count, char **words, int *at, const char *command, unsigned groups, options *out)
 {
@@ -287,7 +315,7 @@ static bool parse_option(int count, char **words, int *at, const char *command, 
     const char *value = word[length] ? word + length + 1 : NULL;
     const option_spec *spec = find_spec(word, length, groups);
     if (!spec)
-        return fail("%s has no option %.*s", command, (int)length, word);
+        return refuse_option(word, length, command, groups);
     if (!spec->form) {
         *(bool *)((char *)out + spec->flag) = true;
         return !value || fail("%s takes no value", spec->name);

@@ -15,7 +15,9 @@ enum {
     TAKES_SECONDS = 1 << 6,
     TAKES_STAGE = 1 << 7,
     TAKES_PICTURES = 1 << 8,
-    TAKES_COMMON = 1 << 9
+    TAKES_COMMON = 1 << 9,
+    TAKES_REPORTS = 1 << 10,
+    TAKES_CHECK = 1 << 11
 };
 
 typedef struct {
@@ -25,7 +27,7 @@ typedef struct {
 
 /* Zero is the default. Strings are the program's arguments. */
 typedef struct {
-    const char *model, *labels, *dump;
+    const char *model, *labels, *dump, *trace, *html;
     word_list inputs, outputs, shapes; /* as typed: only the model can tell where a name ends */
     tx_device_options device;
     tx_precision precision;
@@ -34,7 +36,7 @@ typedef struct {
     preprocessing pictures;
     double tune_seconds;
     int64_t top, runs;
-    bool json, verbose, help;
+    bool json, launches, check, verbose, help;
 } options;
 
 /* Parses the arguments after the subcommand's name. Release `out` even after a failure. */

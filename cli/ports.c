@@ -1,7 +1,7 @@
 /* Matching NAME=VALUE arguments to a model's inputs and outputs. Names and paths may both contain '=', so
  * the split is found by trying the model's names. */
 #include "ports.h"
-#include "print.h"
+#include "suggest.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -52,13 +52,17 @@ static void say_unmatched(const port_list *ports, const char *option, const char
 {
     char names[1024] = "none";
     size_t used = 0;
+    suggestion nearest = { .typed = word, .length = strcspn(word, "=") };
+    for (size_t i = 0; i < ports->count; i++)
+        suggestion_consider(&nearest, ports->at[i].info->name);
     for (size_t i = 0; i < ports->count && used < sizeof names; i++)
         used += (size_t)snprintf(names + used, sizeof names - used, "%s'%s'", i ? ", " : "",
                                  ports->at[i].info->name);
     if (has_no_name(word))
         say("%s %s: put NAME= in front to say which %s; the model has %s", option, word, ports->kind, names);
     else
-        say("%s %s: no %s has that name; the model has %s", option, word, ports->kind, names);
+        say("%s %s: no %s has that name; the model has %s%s", option, word, ports->kind, names,
+            suggestion_phrase(&nearest).text);
 }
 
 static bool assign(const port_list *ports, const word_list *words, const char *option)

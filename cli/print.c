@@ -65,23 +65,23 @@ void print_padded(const char *text, int width)
     printf("%*s", used < width ? width - used : 0, "");
 }
 
-void print_json_string(const char *text)
+void print_json_string(FILE *to, const char *text)
 {
-    putchar('"');
+    fputc('"', to);
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         uint32_t code;
         size_t length = decode_character(at, &code);
         if (length == 0)
-            fputs("\\ufffd", stdout);
-        else if (is_control(code))
-            printf("\\u%04" PRIx32, code);
+            fputs("\\ufffd", to);
+        else if (is_control(code) || code == '<')
+            fprintf(to, "\\u%04" PRIx32, code);
         else if (code == '"' || code == '\\')
-            printf("\\%c", *at);
+            fprintf(to, "\\%c", *at);
         else
-            fwrite(at, 1, length, stdout);
+            fwrite(at, 1, length, to);
         at += length ? length : 1;
     }
-    putchar('"');
+    fputc('"', to);
 }
 
 void say(const char *format, ...)

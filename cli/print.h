@@ -22,8 +22,8 @@ void print_text(FILE *to, const char *text);
 int text_width(const char *text);
 void print_padded(const char *text, int width);
 
-/* On stdout, with the quotes. */
-void print_json_string(const char *text);
+/* With the quotes. It is safe inside an HTML script element too. */
+void print_json_string(FILE *to, const char *text);
 
 /* A short text that is returned by value. */
 typedef struct {

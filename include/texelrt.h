@@ -189,6 +189,38 @@ TX_API const tx_node_info *tx_model_node(const tx_model *model, size_t index);
 TX_API tx_status tx_decode_tensor_proto(const void *bytes, size_t size, tx_shape *shape, void *data,
                                         size_t data_size, tx_error *err);
 
+/* ---- Models made from operator names ----
+ *
+ * Operators and attributes are ONNX's. Tensors are named as in an ONNX graph, and may be used before they are
+ * defined. Everything passed is copied. A builder remembers its first failure for tx_builder_finish, and
+ * these functions all accept NULL, which is what tx_builder_create gives if there is no memory. */
+
+typedef struct tx_builder tx_builder;
+
+/* `opset` is the version of ONNX's operator set, which fixes what each name means. */
+TX_API tx_builder *tx_builder_create(int64_t opset);
+
+/* A dimension of -1 is left open. */
+TX_API void tx_builder_input(tx_builder *builder, const char *name, const tx_shape *shape);
+TX_API void tx_builder_constant(tx_builder *builder, const char *name, const tx_shape *shape,
+                                const void *data, size_t size);
+
+/* `inputs` and `outputs` are names between commas, as in "x, weights, bias". An empty name skips an optional
+ * one. `op_type` is spelled as in tx_node_info. */
+TX_API void tx_builder_node(tx_builder *builder, const char *op_type, const char *inputs,
+                            const char *outputs);
+
+/* An attribute of the last node. A single number is a list of one. */
+TX_API void tx_builder_ints(tx_builder *builder, const char *name, const int64_t *values, size_t count);
+TX_API void tx_builder_floats(tx_builder *builder, const char *name, const float *values, size_t count);
+TX_API void tx_builder_text(tx_builder *builder, const char *name, const char *value);
+
+/* Its type and shape are found when a session compiles. */
+TX_API void tx_builder_output(tx_builder *builder, const char *name);
+
+/* Destroys the builder, whether or not it succeeds. */
+TX_API tx_status tx_builder_finish(tx_builder *builder, tx_model **out, tx_error *err);
+
 /* ---- Tensors that stay on the device ---- */
 
 typedef struct tx_tensor tx_tensor;
@@ -290,6 +322,8 @@ typedef struct {
     size_t node_count;
     double milliseconds;
     double operations, bytes; /* arithmetic done, and the least memory traffic */
+    const char *source;       /* its OpenCL C, without the helpers that all kernels share */
+    bool is_chained;          /* a further stage of the launch before it, not a launch of its own */
 } tx_launch_info;
 
 /* Runs the model with the inputs now set and times each launch. Read the results with tx_session_launch. */
@@ -298,6 +332,20 @@ TX_API tx_status tx_session_profile(tx_session *session, tx_error *err);
 /* A launch of the last profile, or NULL past the last. Valid until the session next prepares, tunes or
  * profiles. */
 TX_API const tx_launch_info *tx_session_launch(const tx_session *session, size_t index);
+
+typedef struct {
+    double operations_per_second; /* of a large matrix product */
+    double bytes_per_second;      /* read and written by a large copy */
+} tx_peaks;
+
+/* Measures what this library's kernels reach on the device at best. The sizes are scaled to the device, so
+ * that it takes about a second once their programs are in the cache. */
+TX_API tx_status tx_device_measure_peaks(tx_device *device, tx_precision precision, tx_peaks *peaks,
+                                         tx_error *err);
+
+/* A launch's floor in milliseconds: the longer of its arithmetic and its traffic, each at the peak. One whose
+ * data stays in the device's caches can beat it. */
+TX_API double tx_launch_floor(const tx_launch_info *launch, const tx_peaks *peaks);
 
 /* ---- Looking at the compiler's work ---- */
 

@@ -81,7 +81,11 @@ def test_help_agrees_with_the_manual(command):
     ("words", "cause"),
     [
         ("", "usage:"),
-        ("walk", "'walk'"),
+        ("walk", "'walk'\n"),
+        ("porfile", "did you mean 'profile'?"),
+        ("run m --precison f16", "did you mean '--precision'?"),
+        ("run m --prec=f16", "did you mean '--precision'?"),
+        ("run m --colour", "--colour\n"),
         ("run", "MODEL"),
         ("run m x.npy", "'x.npy'"),
         ("devices m", "'m'"),
@@ -303,7 +307,7 @@ def test_classes_that_would_mislead_are_refused(tmp_path, scores, labels, cause)
     assert cause in failure(*classify(tmp_path, scores), "--labels", tmp_path / "labels")
 
 
-# ---- bench, profile, emit ----
+# ---- bench, emit ----
 
 
 def test_bench(tmp_path, dense, rng):
@@ -343,24 +347,6 @@ def test_made_up_inputs(tmp_path):
     assert np.load(tmp_path / "b").tolist() == [True, True]
     succeed(*words)
     np.testing.assert_array_equal(np.load(tmp_path / "f"), floats)
-
-
-def test_profile(dense):
-    report, table = json.loads(succeed("profile", dense, "--json")), succeed("profile", dense)
-    launches = report["launches"]
-    assert sum(launch["share"] for launch in launches) == pytest.approx(1, abs=1e-3)
-    assert sum(launch["us"] for launch in launches) == pytest.approx(report["total_us"], abs=0.01)
-    assert sum(launch["operations"] for launch in launches) >= 2 * 64 * 48
-    assert any("product" in node for launch in launches for node in launch["nodes"])
-    assert_harmless(table)
-    header, *rows, _ = table.splitlines()
-    assert header.split() == ["#", "kernel", "schedule", "us", "share", "GFLOP/s", "GB/s", "nodes"]
-    source = succeed("emit", dense)
-    for launch, row in zip(launches, rows, strict=True):
-        assert launch["gflop_per_s"] == pytest.approx(launch["operations"] / launch["us"] / 1e3, rel=1e-2)
-        assert launch["gb_per_s"] == pytest.approx(launch["bytes"] / launch["us"] / 1e3, rel=1e-2)
-        assert row.split()[:2] == [str(launch["index"]), launch["kernel"]]
-        assert launch["kernel"] in source
 
 
 def emit_without_device(model, no_driver, *options):

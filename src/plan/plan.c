@@ -9,6 +9,7 @@
 #include "plan/chains.h"
 #include "plan/growth.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 extern const char tx_cl_tensor_core[];
@@ -47,6 +48,41 @@ static uint32_t tensor_block(tx_plan *plan, const tx_value *value)
     return plan->block_of.at[value->id];
 }
 
+typedef struct {
+    const tx_graph *graph;
+    const tx_node *node;
+    const tx_value *value;
+    double elements;
+} read_count;
+
+static double count_points(const read_count *count, uint64_t slots)
+{
+    double points = 1;
+    for (uint32_t axis = 0; axis < count->node->axes.rank; axis++)
+        if (slots >> axis & 1)
+            points *= (double)tx_hint(count->graph->pool, count->node->axes.at[axis]);
+    return points;
+}
+
+static void count_load(void *context, const tx_expr *load)
+{
+    read_count *count = context;
+    if (tx_graph_source(count->graph, load) == count->value)
+        count->elements += count_points(count, load->slots);
+}
+
+/* A gather or a slice reads only part of a tensor. No load names the weights that a kernel has packed. */
+static double least_traffic(const tx_plan *plan, const tx_node *node, const tx_block *block, bool is_written)
+{
+    double whole = (double)tx_hint(plan->graph->pool, block->bytes);
+    if (is_written)
+        return whole;
+    read_count count = { plan->graph, node, block->value, 0 };
+    tx_node_visit_loads(plan->graph, node, count_load, &count);
+    double elements = count.elements > 0 ? count.elements : count_points(&count, UINT64_MAX);
+    return fmin(whole, elements * (double)tx_dtype_size(block->value->stored));
+}
+
 static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_launch *launch, tx_error *err)
 {
     tx_binding *bindings = TX_NEW(&plan->arena, tx_binding, code->parameters.count);
@@ -65,7 +101,7 @@ static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_la
         block->first = position < block->first ? position : block->first;
         block->last = position > block->last ? position : block->last;
         if (parameter->value)
-            launch->bytes += (double)tx_hint(plan->graph->pool, block->bytes);
+            launch->bytes += least_traffic(plan, launch->node, block, parameter->is_written);
     }
     launch->bindings = bindings;
     launch->binding_count = (uint32_t)code->parameters.count;

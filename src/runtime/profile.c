@@ -31,7 +31,7 @@ tx_status tx_session_time(tx_session *session, const tx_step *step, double of_in
 }
 
 /* The texts are copied, since the plan may be dropped while the profile is still read. */
-static bool record(tx_session *session, const tx_launch *launch, double seconds)
+static bool record(tx_session *session, const tx_launch *launch, double seconds, bool is_chained)
 {
     tx_arena *arena = &session->profile_arena;
     size_t count = launch->node ? launch->node->origins.count : 0;
@@ -44,7 +44,9 @@ static bool record(tx_session *session, const tx_launch *launch, double seconds)
                             .node_count = count,
                             .milliseconds = seconds * 1e3,
                             .operations = launch->operations,
-                            .bytes = launch->bytes };
+                            .bytes = launch->bytes,
+                            .source = tx_arena_format(arena, "%s", launch->body.source),
+                            .is_chained = is_chained };
     return !arena->failed && TX_APPEND(arena, &session->profile, info);
 }
 
@@ -60,7 +62,7 @@ static tx_status time_step(tx_session *session, size_t first, bool is_repeat, tx
     for (uint32_t i = 0; status == TX_OK && i < step->span; i++) {
         if (is_repeat)
             session->profile.at[executable->profiled_at + first + i].milliseconds += shares[i] * 1e3;
-        else if (!record(session, &executable->plan->launches.at[first + i], shares[i]))
+        else if (!record(session, &executable->plan->launches.at[first + i], shares[i], i > 0))
             status = tx_fail_memory(err);
     }
     free(shares);
@@ -96,7 +98,8 @@ static tx_status note_host_step(void *context, const tx_onnx_node *node, const c
                             .schedule = work,
                             .nodes = &node->label,
                             .node_count = 1,
-                            .milliseconds = seconds * 1e3 };
+                            .milliseconds = seconds * 1e3,
+                            .source = "" };
     return TX_APPEND(&session->profile_arena, &session->profile, info) ? TX_OK : tx_fail_memory(err);
 }
 
