@@ -101,7 +101,12 @@ def video_resnet() -> Any:
 
 
 ALL, BATCH, TEXT = (0, 2, 3), (0,), (0, 1)
-ENCODER = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 48}
+ENCODER: dict[str, Any] = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 48,
+}
 DECODER = {**ENCODER, "num_key_value_heads": 1, "head_dim": 16}
 SEQ2SEQ = {"d_model": 32, "max_position_embeddings": 64} | {
     f"{side}_{key}": value

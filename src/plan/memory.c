@@ -269,7 +269,7 @@ tx_status tx_memory_place(tx_memory_plan *memory, const tx_plan *plan, const int
 
 bool tx_memory_fits(const tx_memory_plan *memory, const tx_plan *plan, const int64_t *symbols)
 {
-    for (size_t i = 0; memory->spots && i < plan->blocks.count; i++) {
+    for (size_t i = 0; i < plan->blocks.count; i++) {
         const tx_spot *spot = &memory->spots[i];
         const tx_block *block = &plan->blocks.at[i];
         tx_spot now = { 0 };
@@ -279,7 +279,7 @@ bool tx_memory_fits(const tx_memory_plan *memory, const tx_plan *plan, const int
             now.width > spot->width || now.height > spot->height)
             return false;
     }
-    return memory->spots != NULL;
+    return true;
 }
 
 void tx_memory_release(tx_memory_plan *memory)

@@ -118,7 +118,7 @@ static tx_status create_steps(tx_session *session, tx_executable *executable, bo
     return TX_OK;
 }
 
-static tx_status load(tx_session *session, tx_executable *executable, tx_error *err)
+tx_status tx_executable_load(tx_session *session, tx_executable *executable, tx_error *err)
 {
     tx_plan *plan = executable->plan;
     for (bool replaced = true; replaced;) {
@@ -156,7 +156,7 @@ static tx_status create_for(tx_session *session, tx_plan_request *request, tx_ex
     tx_status status = make_plan(session, request, &executable->plan, err);
     if (status == TX_OK) {
         executable->steps = calloc(executable->plan->launches.count + 1, sizeof *executable->steps);
-        status = executable->steps ? load(session, executable, err) : tx_fail_memory(err);
+        status = executable->steps ? tx_executable_load(session, executable, err) : tx_fail_memory(err);
     }
     if (status == TX_OK)
         *out = executable;
@@ -207,7 +207,7 @@ tx_status tx_executable_replace(tx_session *session, tx_executable *executable, 
     tx_replay_forget(&executable->replay);
     tx_step_release(&executable->steps[launch], &session->device->context);
     TX_TRY(take_next_candidate(session, executable->plan, launch, cause, err));
-    return load(session, executable, err);
+    return tx_executable_load(session, executable, err);
 }
 
 static tx_status place_ports(tx_session *session, tx_executable *executable, tx_error *err)
@@ -275,9 +275,9 @@ static tx_status make_room(tx_executable *executable, tx_error *err)
     const tx_plan *plan = executable->plan;
     const int64_t *symbols = executable->symbols;
     tx_memory_plan *memory = &executable->memory;
-    if (tx_memory_fits(memory, plan, symbols))
-        return TX_OK;
     if (memory->spots) {
+        if (tx_memory_fits(memory, plan, symbols))
+            return TX_OK;
         for (size_t i = 0; i < TX_MAX_SYMBOLS; i++)
             if (symbols[i] > executable->room[i])
                 executable->room[i] = tx_max(symbols[i], executable->room[i] + executable->room[i] / 8);

@@ -69,8 +69,9 @@ static tx_status iterate(const frame *f, int64_t iteration, int64_t limit)
         TX_TRY(tx_report(&f->session->progress, "looping", (size_t)iteration, (size_t)limit, f->err));
     }
     for (size_t i = 0; i < step->carried; i++) {
-        f->held[i].datum->is_sizes = false; /* a counter should not cause a plan for each of its ranges */
-        tx_slot_share(body_input(f, f->skipped_inputs + i), f->held[i].datum);
+        tx_slot *input = body_input(f, f->skipped_inputs + i);
+        tx_slot_share(input, f->held[i].datum);
+        input->datum->is_sizes = false; /* a counter should not cause a plan for each of its ranges */
     }
     TX_TRY(tx_session_walk(f->session, step->body, f->err));
     for (size_t i = 0; i < f->count; i++) {
@@ -103,7 +104,7 @@ static tx_status stack_sequences(const frame *f, size_t first, const tx_scan_ord
     for (size_t i = first; i < f->count; i++) {
         tx_slot *home = node_output(f, i);
         tx_scan_order order = orders ? orders[i - first] : (tx_scan_order){ 0 };
-        if (!home)
+        if (!held[i].datum)
             continue;
         if (held[i].datum->items.count)
             TX_TRY(tx_host_join(f->slots, home, held[i].datum, order, true, f->err));

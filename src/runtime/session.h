@@ -80,6 +80,9 @@ tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source,
                                tx_executable **out, tx_error *err);
 void tx_executable_destroy(tx_session *session, tx_executable *executable);
 
+/* Builds and uploads what is missing. It is due whenever the plan has gained blocks, before the next bind. */
+tx_status tx_executable_load(tx_session *session, tx_executable *executable, tx_error *err);
+
 /* Places memory for these symbols, and points the kernels at it and at the session's slots. */
 tx_status tx_executable_bind(tx_session *session, tx_executable *executable, const int64_t *symbols,
                              tx_error *err);

@@ -366,7 +366,7 @@ static tx_status tune_segment(void *context, bool is_repeat, tx_error *err)
     free(t.problems);
     tx_snapshot_release(&t.want);
     tx_snapshot_release(&t.got);
-    return status;
+    return status == TX_OK ? tx_executable_load(c->session, executable, err) : status;
 }
 
 tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)

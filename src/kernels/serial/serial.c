@@ -56,9 +56,12 @@ static void emit_parts(tx_patch *patch, const tx_expr *operand, const tx_expr *c
 
 static void emit_recur_accessors(tx_code *code, const tx_node *node)
 {
-    static const char *const weight[] = { "direction", NULL, NULL, NULL, "unit", "phase", "gate", "depth" };
-    static const char *const initial[] = { "direction", "batch", NULL, NULL, "unit", NULL, NULL, NULL };
-    static const char *const next[] = { "direction", "batch", "step", NULL, "unit", "phase", NULL, NULL };
+    static const char *const weight[TX_MAX_AXES] = { "direction", NULL,    NULL,   NULL,
+                                                     "unit",      "phase", "gate", "depth" };
+    static const char *const initial[TX_MAX_AXES] = { "direction", "batch", NULL, NULL,
+                                                      "unit",      NULL,    NULL, NULL };
+    static const char *const next[TX_MAX_AXES] = { "direction", "batch", "step", NULL,
+                                                   "unit",      "phase", NULL,   NULL };
     static const tx_axes order = {
         .at = { TX_RECUR_DIRECTION, TX_RECUR_PHASE, TX_RECUR_DEPTH, TX_RECUR_GATE, TX_RECUR_UNIT }, .count = 5
     };
@@ -106,7 +109,9 @@ static void generate_recur(tx_code *code, const tx_node *node)
 
 static void generate_suppress(tx_code *code, const tx_node *node)
 {
-    static const char *const one[] = { "row", "item", NULL }, *const two[] = { "row", "item", "later" };
+    static const char *const one[TX_MAX_AXES] = { "row", "item", NULL }, *const two[TX_MAX_AXES] = {
+        "row", "item", "later"
+    };
     tx_pool *pool = code->pool;
     const tx_expr *items = node->axes.at[1];
     tx_patch patch = start_function(code, node, "bool", "is_candidate", one, "");
