@@ -384,8 +384,8 @@ static phrase print_leaf(tx_printer *printer, const tx_expr *e)
     case TX_OP_SYMBOL:
         printer->symbols |= 1U << e->value.i;
         return (phrase){ FORMAT("%ss%d", is_narrow(e) ? "" : "(long)", (int)e->value.i), ATOM };
-    case TX_OP_VAR:
-        return (phrase){ printer->function->variables[e->value.i], ATOM };
+    case TX_OP_VAR: /* never in a macro */
+        return (phrase){ printer->function ? printer->function->variables[e->value.i] : "", ATOM };
     case TX_OP_REGISTER:
         return (phrase){ FORMAT("r%d", (int)e->value.i - TX_FIRST_CODE_REGISTER), ATOM };
     default:

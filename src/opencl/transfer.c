@@ -31,7 +31,7 @@ static bool has_staging(tx_cl_queue *queue)
     return queue->staging != NULL;
 }
 
-/* A stretch of a copy. It is a read if `to` is not NULL. */
+/* A stretch of a copy. A read has `to`, and a write has `from`. */
 typedef struct {
     const tx_cl_queue *queue;
     cl_mem buffer;
@@ -39,8 +39,8 @@ typedef struct {
     const uint8_t *from;
     uint8_t *to, *staging;
     cl_event events[2]; /* of the last copy to or from each piece */
-    cl_int code;
     pthread_t thread;
+    cl_int code;
     bool has_thread;
 } share;
 
@@ -56,7 +56,7 @@ static void start_piece(share *s, size_t piece)
     size_t at = piece * PIECE_BYTES, size = piece_size(s, piece);
     uint8_t *staged = s->staging + piece % 2 * PIECE_BYTES;
     cl_event *event = &s->events[piece % 2];
-    if (s->to)
+    if (!s->from)
         s->code =
             api->EnqueueReadBuffer(queue, s->buffer, CL_FALSE, s->offset + at, size, staged, 0, NULL, event);
     else

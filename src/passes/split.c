@@ -6,7 +6,7 @@
 #include "passes/insert.h"
 #include "passes/passes.h"
 
-enum { MOST_PIECES = 16, PIECE_ALIGNMENT = 8 };
+enum { MOST_PIECES = 16, PIECE_ALIGNMENT = 8, SHORTEST_ALIGNED = 64 };
 
 typedef struct {
     tx_graph *graph;
@@ -45,7 +45,7 @@ static cut cut_into(tx_pool *pool, const tx_expr *extent, int64_t pieces)
 {
     cut c = { .extent = tx_fix(pool, extent).i };
     c.length = tx_ceil_div(c.extent, pieces);
-    if (c.length > PIECE_ALIGNMENT * PIECE_ALIGNMENT)
+    if (c.length > SHORTEST_ALIGNED)
         c.length = tx_round_up(c.length, PIECE_ALIGNMENT);
     c.count = c.extent >= pieces && pieces <= MOST_PIECES ? tx_ceil_div(c.extent, c.length) : 0;
     return c;
