@@ -13,8 +13,10 @@ SETTINGS = {
     "adreno": ["--storage", "image", "--target", "adreno"],
     "adreno-f16": ["--storage", "image", "--target", "adreno", "--precision", "f16"],
     "minimal": ["--target", "minimal"],
+    "f16": ["--precision", "f16"],
 }
 LAYOUT_CASES = ("image_", "lanes_", "channels_")
+HALF_CASES = ("fp16_", "cast_large_to_int64")
 NAMES = [
     item.name
     for family in make_cases.FAMILIES
@@ -27,7 +29,7 @@ def runs():
     """Without --full, one in five of the combinations."""
     for row, name in enumerate(NAMES):
         for column, setting in enumerate(SETTINGS):
-            if column < 2 or name.startswith(LAYOUT_CASES):
+            if name.startswith(HALF_CASES if setting == "f16" else LAYOUT_CASES) or column < 2:
                 yield pytest.param(name, setting, marks=[pytest.mark.full] * ((row + column) % 5 != 0))
 
 

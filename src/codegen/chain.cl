@@ -13,13 +13,6 @@ FUNCTION uint acquire(global uint *from)
 #define release_one(to) __asm__ volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(to) : "memory")
 #define warm_line(address) __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address))
 
-FUNCTION uint nanoseconds(void)
-{
-    uint now;
-    __asm__ volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(now));
-    return now;
-}
-
 /* Shows the assembler that a warp branches as one, which its warpgroup products need. */
 FUNCTION uint uniform_value(uint x)
 {

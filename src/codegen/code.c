@@ -31,6 +31,17 @@ void tx_code_workspace(tx_code *code, const tx_expr *workspace_bytes, const tx_e
     (void)TX_APPEND(code->arena, &code->parameters, counters);
 }
 
+void tx_code_alarm(tx_code *code)
+{
+    for (size_t i = 0; i < code->parameters.count; i++)
+        if (code->parameters.at[i].kind == TX_PARAMETER_ALARM)
+            return;
+    tx_parameter alarm = { .kind = TX_PARAMETER_ALARM,
+                           .bytes = tx_int(code->pool, sizeof(uint32_t)),
+                           .is_written = true };
+    (void)TX_APPEND(code->arena, &code->parameters, alarm);
+}
+
 void tx_code_define(tx_code *code, const char *name, const tx_expr *value)
 {
     tx_definition definition = { name, value };

@@ -15,7 +15,12 @@ enum { TX_FIRST_LANE_SLOT = TX_MAX_AXES, TX_FIRST_CODE_SLOT = 2 * TX_MAX_AXES, T
 /* Registers below this are placeholders, replaced before a statement holds them. */
 enum { TX_FIRST_CODE_REGISTER = 8 };
 
-typedef enum { TX_PARAMETER_TENSOR, TX_PARAMETER_WORKSPACE, TX_PARAMETER_COUNTERS } tx_parameter_kind;
+typedef enum {
+    TX_PARAMETER_TENSOR,
+    TX_PARAMETER_WORKSPACE,
+    TX_PARAMETER_COUNTERS,
+    TX_PARAMETER_ALARM
+} tx_parameter_kind;
 
 typedef struct {
     tx_parameter_kind kind;
@@ -51,6 +56,7 @@ typedef struct {
     tx_statement_kind kind;
     const tx_expr *target, *args[3], *values[TX_MAX_LANES];
     uint32_t lanes, parameter;
+    bool is_watched; /* the values are about to be narrowed */
     const char *text;
 } tx_statement;
 
@@ -96,6 +102,9 @@ uint32_t tx_code_tensor(tx_code *code, const tx_value *value, bool is_written);
 
 /* Adds `global float *workspace` and `global uint *counters`. */
 void tx_code_workspace(tx_code *code, const tx_expr *workspace_bytes, const tx_expr *counter_bytes);
+
+/* Adds the alarm for values that overflow a half, unless it is there. Functions see it as `uint *watch`. */
+void tx_code_alarm(tx_code *code);
 
 /* A macro for the skeleton. */
 void tx_code_define(tx_code *code, const char *name, const tx_expr *value);

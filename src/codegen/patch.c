@@ -179,7 +179,8 @@ static run store_run(const tx_patch *patch, const tx_store *store, const tx_dims
 }
 
 /* Makes a whole texel, with zeros past the end of its axis, for the caller's kernels to read. */
-static void pad_texel(const tx_patch *patch, run vector, tx_point point, tx_statement *write)
+static void zero_padding(const tx_patch *patch, const tx_value *value, run vector, tx_point point,
+                         tx_statement *write)
 {
     tx_pool *pool = patch->code->pool;
     const tx_expr *zero = tx_number(pool, TX_FLOAT32, 0);
@@ -188,7 +189,7 @@ static void pad_texel(const tx_patch *patch, run vector, tx_point point, tx_stat
         const tx_expr *inside = tx_patch_at(patch, patch->in_range[vector.axis], &point);
         write->values[lane] = tx_select(pool, inside, write->values[lane], zero);
     }
-    while (write->lanes < TX_TEXEL_LANES)
+    while (value->layout.is_image && write->lanes < TX_TEXEL_LANES)
         write->values[write->lanes++] = zero;
 }
 
@@ -226,8 +227,12 @@ static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t ax
                 write.values[lane] = tx_replace(pool, write.values[lane], patch->node->result,
                                                 results[tx_patch_number(patch, axes, &element)]);
         }
-        if (value->layout.is_image && value->port >= 0)
-            pad_texel(patch, vector, point, &write);
+        write.is_watched = value->stored == TX_FLOAT16 && value->type == TX_FLOAT32 &&
+                           patch->code->precision == TX_PRECISION_F16;
+        if (write.is_watched)
+            tx_code_alarm(patch->code);
+        if (write.is_watched || (value->layout.is_image && value->port >= 0))
+            zero_padding(patch, value, vector, point, &write);
         tx_code_add(patch->code, &write);
     } while (tx_patch_next(patch, axes, &point));
 }

@@ -163,6 +163,13 @@ FUNCTION float max_float(float a, float b)
     return a;
 }
 
+FUNCTION uint nanoseconds(void)
+{
+    uint now;
+    __asm__ volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(now));
+    return now;
+}
+
 FUNCTION float shuffle_xor(float x, int bits)
 {
     __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(bits));

@@ -8,19 +8,19 @@
 #include <inttypes.h>
 #include <string.h>
 
-extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_subgroups[];
+extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_subgroups[], tx_cl_watch[];
 
 #define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
 
 /* The values as one vector of `type`. */
 static const char *print_vector(tx_printer *printer, const tx_statement *statement, const char *type)
 {
-    if (statement->lanes == 1)
-        return tx_printer_value(printer, statement->values[0]);
     const char *list = "";
     for (uint32_t lane = 0; lane < statement->lanes; lane++)
         list = FORMAT("%s%s%s", list, lane ? ", " : "", tx_printer_value(printer, statement->values[lane]));
-    return FORMAT("(%s%" PRIu32 ")(%s)", type, statement->lanes, list);
+    const char *vector =
+        statement->lanes == 1 ? list : FORMAT("(%s%" PRIu32 ")(%s)", type, statement->lanes, list);
+    return statement->is_watched ? FORMAT("watched%" PRIu32 "(%s, watch)", statement->lanes, vector) : vector;
 }
 
 static void print_write(tx_printer *printer, const tx_statement *write)
@@ -212,7 +212,10 @@ static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, lis
     const char *separator = form == AS_PARAMETERS || form == AS_ARGUMENTS ? ", " : ",\n        ";
     for (size_t i = 0; i < code->parameters.count; i++) {
         tx_text_add(text, "%s", i ? separator : "");
-        print_parameter(text, &code->parameters.at[i], i, form, code->is_link);
+        if (code->parameters.at[i].kind == TX_PARAMETER_ALARM && form != AS_KERNEL_PARAMETERS)
+            tx_text_add(text, "%swatch", form == AS_PARAMETERS ? "uint *" : form == AS_ARGUMENTS ? "" : "&");
+        else
+            print_parameter(text, &code->parameters.at[i], i, form, code->is_link);
     }
     size_t word = code->parameters.count;
     for (int symbol = 0; symbol < TX_MAX_SYMBOLS; symbol++) {
@@ -228,14 +231,31 @@ static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, lis
         tx_text_add(text, ", %sgate", form == AS_PARAMETERS ? "chain_gate *" : "");
 }
 
+/* The rest of a wrapper, once it has `tile`. */
+static void print_call(tx_text *text, const tx_code *code, uint32_t symbols, list_form form,
+                       const char *scratch)
+{
+    size_t alarm = 0;
+    while (alarm < code->parameters.count && code->parameters.at[alarm].kind != TX_PARAMETER_ALARM)
+        alarm++;
+    tx_text_add(text, "%s    NAME(tile)(", alarm < code->parameters.count ? "    uint watch = 0;\n" : "");
+    print_list(text, code, symbols, form);
+    tx_text_add(text, ",\n        tile, %s);\n", scratch);
+    if (alarm < code->parameters.count) {
+        tx_text_add(text, "    if (has_overflowed(watch))\n        raise_alarm(");
+        print_parameter(text, &code->parameters.at[alarm], alarm, form, code->is_link);
+        tx_text_add(text, ");\n");
+    }
+    tx_text_add(text, "}\n\n");
+}
+
 static void print_link(tx_text *text, const tx_code *code, uint32_t symbols)
 {
     tx_text_add(
         text,
         "\nFUNCTION void KERNEL(local const ulong *words, chain_gate *gate, int tile, local uchar *scratch)\n"
-        "{\n    NAME(tile)(");
-    print_list(text, code, symbols, AS_TABLE_WORDS);
-    tx_text_add(text, ", tile, scratch);\n}\n\n");
+        "{\n");
+    print_call(text, code, symbols, AS_TABLE_WORDS, "scratch");
 }
 
 /* Declares the group's tile, as tx_dispatch_grid numbers them. */
@@ -261,9 +281,9 @@ static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
     if (code->scratch_bytes)
         tx_text_add(text, "    local uint4 scratch[%" PRIu32 "];\n", (code->scratch_bytes + 15) / 16);
     print_tile(text, code);
-    tx_text_add(text, "%s    NAME(tile)(", code->needs_wgmma ? "    exit_while_hidden();\n" : "");
-    print_list(text, code, symbols, AS_KERNEL_ARGUMENTS);
-    tx_text_add(text, ",\n        tile, %s);\n}\n\n", code->scratch_bytes ? "(local uchar *)scratch" : "0");
+    tx_text_add(text, "%s", code->needs_wgmma ? "    exit_while_hidden();\n" : "");
+    print_call(text, code, symbols, AS_KERNEL_ARGUMENTS,
+               code->scratch_bytes ? "(local uchar *)scratch" : "0");
 }
 
 /* All of the kernel but its name. Returns the symbols used. */
@@ -354,4 +374,6 @@ void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision preci
     bool ptx = target->ptx && !target->emulate_ptx;
     tx_text_add(text, "#define HAS_IMAGES %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
                 target->images, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
+    if (precision == TX_PRECISION_F16)
+        tx_text_add(text, "\n#define ALARM_LINGER_NS %d\n%s", TX_ALARM_LINGER_NS, tx_cl_watch);
 }

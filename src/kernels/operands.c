@@ -64,9 +64,9 @@ static const tx_expr *lower_chunk(tx_code *code, const tx_node *node, const tx_o
 }
 
 static void emit_result(const tx_patch *patch, const tx_operand *operand, const tx_expr *lowered,
-                        const char *text)
+                        const char *text, bool is_watched)
 {
-    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = text };
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = text, .is_watched = is_watched };
     tx_point point = { 0 };
     do
         result.values[result.lanes++] = tx_patch_at(patch, lowered, &point);
@@ -80,7 +80,7 @@ void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx
                      "int batch, int row, int step, int chunk");
     tx_patch patch;
     const tx_expr *lowered = lower_chunk(code, node, operand, &patch);
-    emit_result(&patch, operand, lowered, "return ");
+    emit_result(&patch, operand, lowered, "return ", false);
 }
 
 /* The READ behind a chunk that is eight aligned halves in a buffer, or NULL. */
@@ -99,7 +99,8 @@ void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const t
     tx_patch patch;
     const tx_expr *lowered = lower_chunk(code, node, operand, &patch), *read = whole_read(code, lowered);
     if (!read) {
-        emit_result(&patch, operand, lowered, "store_chunk(to, ");
+        tx_code_alarm(code);
+        emit_result(&patch, operand, lowered, "store_chunk(to, ", true);
         return;
     }
     tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_COPY,
@@ -193,7 +194,7 @@ void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *
     tx_patch patch = start_result(code, node, result);
     for (uint32_t i = 0; i < loads.count; i++)
         emit_result(&patch, result, tx_patch_lower(&patch, loads.at[i]),
-                    tx_arena_format(code->arena, "ahead[%u] = (", i));
+                    tx_arena_format(code->arena, "ahead[%u] = (", i), false);
     tx_code_define_int(code, "TAIL_READS", loads.count ? loads.count : 1);
     emit_finish(code, node, result, &loads);
 }

@@ -10,6 +10,8 @@ typedef struct {
     const tx_target *target;
     tx_precision precision;
     tx_storage storage;
+    const char *const *wide_nodes; /* ONNX nodes whose results stay float */
+    size_t wide_node_count;
 } tx_pass_options;
 
 /* Before the passes: says how an input or an output lies in the memory bound to it. False if the form is for

@@ -1,5 +1,6 @@
 /* Chooses which float tensors are stored as halves: all that are internal, except those whose expression
- * shows that they may pass 65504 or hold whole numbers that a half would round. */
+ * shows that they may pass 65504 or hold whole numbers that a half would round, and those that have been seen
+ * to overflow. */
 #include "base/dtype.h"
 #include "passes/passes.h"
 
@@ -24,7 +25,7 @@ static bool decide(const analysis *a, const tx_expr *e)
 {
     switch (e->op) {
     case TX_OP_CONST:
-        return isfinite(e->value.f) && fabs(e->value.f) > HALF_MAX;
+        return fabs(e->value.f) > HALF_MAX;
     case TX_OP_REGISTER:
         return a->result_is_large;
     case TX_OP_LOAD:
@@ -66,6 +67,15 @@ static bool may_be_large(analysis *a, const tx_expr *e)
     return a->is_large[e->id];
 }
 
+static bool has_overflowed(const tx_node *node, const tx_pass_options *options)
+{
+    for (size_t i = 0; i < node->origins.count; i++)
+        for (size_t k = 0; k < options->wide_node_count; k++)
+            if (strcmp(node->origins.at[i], options->wide_nodes[k]) == 0)
+                return true;
+    return false;
+}
+
 void tx_choose_precision(tx_graph *graph, const tx_pass_options *options)
 {
     if (options->precision != TX_PRECISION_F16)
@@ -81,7 +91,8 @@ void tx_choose_precision(tx_graph *graph, const tx_pass_options *options)
         }
         for (uint32_t k = 0; k < node->store_count; k++) {
             tx_value *value = node->stores[k].value;
-            value->needs_range = value->type == TX_FLOAT32 && may_be_large(&a, node->stores[k].expr);
+            value->needs_range = value->type == TX_FLOAT32 &&
+                                 (may_be_large(&a, node->stores[k].expr) || has_overflowed(node, options));
             if (value->type == TX_FLOAT32 && value->port < 0 && !value->needs_range)
                 value->stored = TX_FLOAT16;
         }

@@ -88,8 +88,10 @@ static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_la
     tx_binding *bindings = TX_NEW(&plan->arena, tx_binding, code->parameters.count);
     for (size_t i = 0; bindings && i < code->parameters.count; i++) {
         const tx_parameter *parameter = &code->parameters.at[i];
-        tx_block_kind kind =
-            parameter->kind == TX_PARAMETER_WORKSPACE ? TX_BLOCK_WORKSPACE : TX_BLOCK_COUNTERS;
+        static const tx_block_kind kinds[] = { [TX_PARAMETER_WORKSPACE] = TX_BLOCK_WORKSPACE,
+                                               [TX_PARAMETER_COUNTERS] = TX_BLOCK_COUNTERS,
+                                               [TX_PARAMETER_ALARM] = TX_BLOCK_ALARM };
+        tx_block_kind kind = kinds[parameter->kind];
         bindings[i].is_written = parameter->is_written;
         bindings[i].block =
             parameter->value
@@ -233,7 +235,9 @@ static tx_status compile(tx_plan *plan, const tx_plan_request *request, tx_error
         return tx_fail_memory(err);
     TX_TRY(tx_plan_import(plan, request, err));
     tx_find_growth(plan, &request->surroundings);
-    TX_TRY(tx_optimize(plan->graph, &(tx_pass_options){ &plan->target, plan->precision, request->storage },
+    TX_TRY(tx_optimize(plan->graph,
+                       &(tx_pass_options){ &plan->target, plan->precision, request->storage,
+                                           request->wide_nodes, request->wide_node_count },
                        err));
     tx_grow_in_place(plan);
     TX_TRY(add_launches(plan, request, err));

@@ -16,7 +16,8 @@ typedef enum {
     TX_BLOCK_CONSTANT,   /* filled by tx_graph_evaluate; shared between plans by value->key */
     TX_BLOCK_ACTIVATION, /* lives from launch `first` to launch `last`, both included */
     TX_BLOCK_WORKSPACE,  /* private to one launch, so all can share one buffer; starts as garbage */
-    TX_BLOCK_COUNTERS    /* likewise, but zero before the launch, which leaves it zero again */
+    TX_BLOCK_COUNTERS,   /* likewise, but zero before the launch, which leaves it zero again */
+    TX_BLOCK_ALARM       /* one word, which launch `first` sets if a half overflows */
 } tx_block_kind;
 
 /* A piece of device memory. An image is RGBA, of value->stored (float32 or float16). */
@@ -102,6 +103,8 @@ typedef struct {
     tx_target target;
     tx_precision precision;
     tx_storage storage;
+    const char *const *wide_nodes; /* ONNX nodes whose results stay float */
+    size_t wide_node_count;
     tx_choice_fn *choice; /* may be NULL */
     void *choice_context;
 } tx_plan_request;

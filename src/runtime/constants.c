@@ -98,6 +98,14 @@ static void narrow_to_half(uint8_t *data, size_t count)
     }
 }
 
+static bool has_infinity(const uint16_t *halves, size_t count)
+{
+    uint16_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        found |= (halves[i] & 0x7fffU) == 0x7c00U;
+    return found;
+}
+
 static tx_status upload(loader *l, const slab *into, const slab_entry *entry, tx_error *err)
 {
     if (l->stop && atomic_load(l->stop))
@@ -110,6 +118,11 @@ static tx_status upload(loader *l, const slab *into, const slab_entry *entry, tx
     else if (value->type != value->stored)
         return tx_fail(err, TX_UNSUPPORTED, "a %s constant cannot be stored as %s",
                        tx_dtype_name(value->type), tx_dtype_name(value->stored));
+    if (l->plan->precision == TX_PRECISION_F16 && value->stored == TX_FLOAT16 &&
+        has_infinity(l->staging, count)) {
+        l->constants->has_overflowed = true;
+        return tx_fail(err, TX_UNSUPPORTED, "a weight is too large for half precision");
+    }
     if (entry->width)
         return tx_cl_write_image(l->constants->queue, &into->memory, entry->width, into->memory.height,
                                  l->staging, err);

@@ -7,6 +7,7 @@
 typedef struct {
     tx_cl_queue *queue;
     struct tx_slab *first;
+    bool has_overflowed; /* a load failed because a weight is too large for a half */
 } tx_constants;
 
 /* Evaluates and uploads the constants that `launches` bind and that are missing. Gives TX_CANCELLED soon

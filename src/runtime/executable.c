@@ -1,7 +1,7 @@
 /* Brings a plan onto the device: builds its kernels, replaces those that fail, and binds its memory. */
 #include "base/hash.h"
 #include "base/integer.h"
-#include "runtime/session.h"
+#include "runtime/overflow.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -132,7 +132,7 @@ tx_status tx_executable_load(tx_session *session, tx_executable *executable, tx_
         return tx_fail_memory(err);
     for (size_t i = 0; i < plan->launches.count; i++)
         tx_constants_place(&session->constants, plan, &plan->launches.at[i], executable->places);
-    return TX_OK;
+    return tx_alarms_place(session, executable, err);
 }
 
 static tx_status make_plan(tx_session *session, tx_plan_request *request, tx_plan **out, tx_error *err)
@@ -178,11 +178,15 @@ tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source,
                                     .target = tx_device_target(session->device),
                                     .precision = session->precision,
                                     .storage = session->storage,
+                                    .wide_nodes = session->wide_nodes.at,
+                                    .wide_node_count = session->wide_nodes.count,
                                     .choice = tx_device_choice,
                                     .choice_context = session->device };
         tx_status status = create_for(session, &request, out, err);
         tx_target left = tx_device_target(session->device);
-        if (status != TX_DEVICE || tx_target_hash(&request.target) == tx_target_hash(&left))
+        if (status != TX_OK && session->constants.has_overflowed && session->precision == TX_PRECISION_F16)
+            session->precision = TX_PRECISION_F32;
+        else if (status != TX_DEVICE || tx_target_hash(&request.target) == tx_target_hash(&left))
             return status;
     }
 }
@@ -192,6 +196,7 @@ void tx_executable_destroy(tx_session *session, tx_executable *executable)
     tx_replay_forget(&executable->replay);
     for (size_t i = 0; executable->steps && i < executable->plan->launches.count; i++)
         tx_step_release(&executable->steps[i], &session->device->context);
+    tx_cl_memory_release(&session->device->context, &executable->alarms);
     free(executable->steps);
     free(executable->places);
     tx_memory_release(&executable->memory);

@@ -6,6 +6,7 @@
 #include "runtime/event.h"
 #include "runtime/feedback.h"
 #include "runtime/host.h"
+#include "runtime/overflow.h"
 
 #include <inttypes.h>
 
@@ -176,6 +177,8 @@ static tx_status hand_over(tx_slots *slots, const tx_handover *handover, const i
 static void start_stats(tx_session *session)
 {
     session->run_start = ++session->clock;
+    session->unchecked_since =
+        session->unchecked_since < session->clock ? session->unchecked_since : session->clock;
     session->stats.launches = 0;
     session->stats.weight_bytes = session->stats.peak_live_bytes = 0;
 }
@@ -268,7 +271,13 @@ tx_status tx_session_observe(tx_session *session, const tx_observer *observer, t
     if (finished == TX_OK) /* even a failure may be due to what an abandoned chain left */
         finished =
             tx_session_check_chains(session, tx_seconds() - start, &repeat, status == TX_OK ? err : NULL);
-    if (finished == TX_OK && repeat)
+    const char *overflowed = NULL;
+    if (finished == TX_OK && (repeat || observer))
+        finished = tx_alarms_clear(session, status == TX_OK ? err : NULL);
+    else if (finished == TX_OK)
+        finished = tx_session_check_overflow(session, tx_seconds() - start, &overflowed,
+                                             status == TX_OK ? err : NULL);
+    if (finished == TX_OK && (repeat || overflowed))
         return tx_session_run(session, err);
     if (finished != TX_OK) /* a kernel that was cut short may have left its counters set */
         tx_session_drop_plans(session);

@@ -1,8 +1,10 @@
 /* A session's life, its inputs and its outputs. */
 #include "runtime/session.h"
+#include "runtime/overflow.h"
 
 #include "runtime/feedback.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -202,6 +204,13 @@ tx_status tx_session_get_output(tx_session *session, const char *name, void *dat
     TX_TRY(find_result(session, name, &port, err));
     if (check_host_data(&port->shape, data, size, err) != TX_OK)
         return tx_fail_within(err, TX_MISUSE, "output '%s'", port->name);
+    const char *overflowed; /* in a run that was only queued */
+    TX_TRY(tx_session_check_overflow(session, INFINITY, &overflowed, err));
+    for (size_t i = 0; overflowed && i < session->output_count; i++)
+        session->outputs[i].has_data = false;
+    if (overflowed)
+        return tx_fail(err, TX_UNSUPPORTED,
+                       "node '%s' overflowed half precision; the next run keeps it wider", overflowed);
     return tx_datum_read(&session->slots, port->slot->datum, data, err);
 }
 

@@ -26,6 +26,7 @@ typedef struct {
     tx_step *steps;   /* one for each launch */
     tx_place *places; /* one for each block */
     tx_replay replay;
+    tx_cl_memory alarms; /* a word for each launch; none if no launch narrows a value */
     tx_memory_plan memory;
     int64_t symbols[TX_MAX_SYMBOLS]; /* those that it is bound for */
     int64_t room[TX_MAX_SYMBOLS];    /* those that `memory` was made for */
@@ -57,6 +58,10 @@ struct tx_session {
     tx_port *inputs, *outputs;
     size_t input_count, output_count;
     tx_slots slots;
+
+    TX_LIST(const char *) wide_nodes; /* seen to overflow half precision */
+    uint32_t widenings;
+    uint64_t unchecked_since; /* the first run whose alarms may be unread, by the clock */
 
     tx_chain_mode chain_mode;
     tx_programs programs;

@@ -96,7 +96,7 @@ static tx_status list_problems(tuner *t, tx_error *err)
 
 static bool is_scratch(const tx_block *block)
 {
-    return block->kind == TX_BLOCK_WORKSPACE || block->kind == TX_BLOCK_COUNTERS;
+    return block->value == NULL;
 }
 
 static tx_status open_trial(tuner *t, const tx_launch *launch, trial *out, tx_error *err)
