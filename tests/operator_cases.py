@@ -6,6 +6,7 @@ import itertools
 import re
 import sys
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import ml_dtypes
@@ -30,6 +31,7 @@ class Case:
     tolerance: float = 2e-5
     requantizes: bool = False  # a sum that lies on a tie may round to either code
     by_reference: bool = False  # ONNX Runtime lacks it, so ONNX's reference evaluator is the oracle
+    later: Sequence[dict] = ()  # inputs of other sizes, for the same session
 
     def build(self) -> tuple[onnx.ModelProto, dict]:
         text = self.nodes.replace("ms.", "com.microsoft.")
@@ -329,9 +331,44 @@ def old_opsets(r):
     )
 
 
+def changing_sizes(r):
+    def step(past, fresh):
+        feeds = {"x": r(1, fresh, 32), "pk": r(1, 1, past, 16), "pv": r(1, 1, past, 16)}
+        return feeds | {"last": int32(past + fresh - 1), "total": np.int32(past + fresh)}
+
+    nodes = """all = ms.MatMulNBits<K=32, N=64, block_size=16>(x, b, s)
+        a, k, v = ms.GroupQueryAttention<num_heads=2, kv_num_heads=1, do_rotary=1>(
+            all, "", "", pk, pv, last, total, cos, sin)
+        y = ms.SkipSimplifiedLayerNormalization(a, x, g)"""
+    weights = {
+        "b": r.codes(np.uint8, 64, 2, 8),
+        "s": r.scales(64, 2),
+        "g": r(32),
+        "cos": r(12, 8),
+        "sin": r(12, 8),
+    }
+    later = [step(3, 1), step(4, 1), step(5, 1), step(0, 5), step(5, 2)]
+    yield Case("changing_decoder", nodes, step(0, 3), weights, later=later)
+
+    def signal(length):
+        return {"wave": r(1, length, 1), "x": r(2, length, 4), "codes": r.codes(np.uint8, length, 300)}
+
+    nodes = """s = STFT(wave, hop, "", size) c = CumSum<reverse=1, exclusive=1>(x, axis)
+        a = ms.Attention<num_heads=2, unidirectional=1>(x, w, bias) i = MatMulInteger(codes, bytes)"""
+    weights = {
+        "hop": 2,
+        "size": 4,
+        "axis": 1,
+        "w": r(4, 12),
+        "bias": r(12),
+        "bytes": r.codes(np.uint8, 300, 2),
+    }
+    yield Case("changing_length", nodes, signal(6), weights, later=[signal(9), signal(37)])
+
+
 FAMILIES = [
     *(dequantized_weights, bit_blocks, integer_products, linear_operators, fusions, attention, rotations),
-    *(regions, signals, matrices, edges, old_opsets),
+    *(regions, signals, matrices, edges, old_opsets, changing_sizes),
 ]
 
 
@@ -342,8 +379,14 @@ def cases() -> dict[str, Case]:
 
 def check(name: str, **options) -> None:
     case = cases()[name]
-    model, feeds = case.build()
-    got = library.run(model, feeds, **options)
+    model, first = case.build()
+    with library.Session(model, **options) as session:
+        for changes in {}, *case.later:
+            feeds = first | {key: as_array(value) for key, value in changes.items()}
+            compare(case, model, feeds, session.run(feeds))
+
+
+def compare(case: Case, model: onnx.ModelProto, feeds: dict, got: dict) -> None:
     if case.by_reference:
         want = dict(zip(got, ReferenceEvaluator(model).run(None, feeds), strict=True))
     else:
