@@ -10,7 +10,7 @@
 #include "passes/insert.h"
 #include "passes/passes.h"
 
-enum { TAPS = 3, TILE = 2, SIDE = TILE + TAPS - 1, POINTS = SIDE * SIDE };
+enum { TAPS = 3, TILE = 2, SIDE = TILE + TAPS - 1, POINTS = SIDE * SIDE, DEEPEST_DEQUANTIZING = 4 };
 
 /* The axes of the products. */
 enum { POINT_AXIS, TILE_AXIS, OUTPUT_AXIS, INPUT_AXIS };
@@ -61,24 +61,39 @@ static bool find_place(convolution *c, uint32_t which, uint32_t places)
     return false;
 }
 
+typedef struct {
+    tx_graph *graph;
+    int depth;
+    bool found;
+} code_search;
+
 static void note_codes(void *context, const tx_expr *e)
 {
-    *(bool *)context |= e->op == TX_OP_LOAD && !tx_dtype_is_float(e->type);
+    code_search *search = context;
+    if (e->op != TX_OP_LOAD || search->found)
+        return;
+    const tx_node *producer = tx_graph_source(search->graph, e)->producer;
+    search->found = !tx_dtype_is_float(e->type);
+    if (producer && search->depth < DEEPEST_DEQUANTIZING) {
+        search->depth++;
+        tx_node_visit_loads(search->graph, producer, note_codes, search);
+        search->depth--;
+    }
 }
 
 /* Such weights stay small on the device, which transforming them would undo. */
-static bool is_quantized(tx_pool *pool, const tx_expr *weights)
+static bool is_quantized(tx_graph *graph, const tx_expr *weights)
 {
-    bool has_codes = false;
-    tx_visit(pool, weights, note_codes, &has_codes);
-    return has_codes;
+    code_search search = { graph, 0, false };
+    tx_visit(graph->pool, weights, note_codes, &search);
+    return search.found;
 }
 
 static bool recognise(convolution *c)
 {
     const tx_node *node = c->node;
     if (node->kind != TX_NODE_CONTRACT || !tx_graph_is_constant(c->graph, node->operands[1]) ||
-        is_quantized(c->pool, node->operands[1]))
+        is_quantized(c->graph, node->operands[1]))
         return false;
     uint32_t data = (uint32_t)node->operands[0]->slots, weights = (uint32_t)node->operands[1]->slots;
     uint32_t outputs = weights & ~node->inner;
