@@ -92,6 +92,11 @@ class Texelrt:
         inputs = [word for name, file in case.input_files().items() for word in ("-i", f"{name}={file}")]
         return self.call(subcommand, case.model, *inputs, *options, env=env)
 
+    def floor(self, case: Case, precision: str, options: Sequence[object]) -> Record:
+        report = json.loads(self.on_case("profile", case, ["--json", "--precision", precision, *options]))
+        peaks = {key: report[key] for key in ("peak_gflop_per_s", "peak_gb_per_s")}
+        return {"floor_ms": report["floor_us"] / 1e3, "layers": len(report["launches"]), **peaks}
+
     def bench(
         self, case: Case, precision: str, options: Sequence[object], env: dict[str, str] | None = None
     ) -> Record:

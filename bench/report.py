@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from command import Record
 from results import Results, error_text, table
-from suite import TOLERANCE
+from suite import BATCH_1, NAMES, OTHERS, TOLERANCE
 
 OURS = "texelrt "
 
@@ -13,6 +13,10 @@ OURS = "texelrt "
 def time_text(record: Record) -> str:
     is_right = record["error"] is not None and record["error"] <= TOLERANCE["f16"]
     return f"{record['median_ms']:.3f}{'' if is_right else ' (!)'}"
+
+
+def floor_text(record: Record) -> str:
+    return f"{record['floor_ms']:.3f} ({record['layers']} layers)" if "floor_ms" in record else ""
 
 
 def by_model(results: Results, engines: Sequence[str], text: Callable[[Record], str]) -> str:
@@ -45,6 +49,10 @@ def ratio_table(results: Results, ours: Sequence[str], peers: Sequence[str]) -> 
     mnn_modes = [peer for peer in peers if peer.startswith("mnn-")]
     if len(mnn_modes) > 1:
         rivals["mnn, better mode"] = times(results, mnn_modes)
+    if "torch" in rivals:
+        groups = {"batch 1": BATCH_1, "batch 32": NAMES[len(BATCH_1) :], "other models": OTHERS}
+        for label, group in groups.items():
+            rivals[f"torch, {label}"] = {name: ms for name, ms in rivals["torch"].items() if name in group}
     rows = [
         [peer, *(ratio_text(times(results, [e]), theirs) for e in ours)] for peer, theirs in rivals.items()
     ]
@@ -63,6 +71,9 @@ def render(results: Results) -> str:
         parts += ["Peer's time over texelrt's: geometric mean and range.", ratio_table(results, ours, peers)]
     if ours:
         parts += ["Launches in one inference.", by_model(results, ours, lambda r: str(r["launches"]))]
+    floored = [e for e in ours if any("floor_ms" in record for record in results.records[e].values())]
+    if floored:
+        parts += ["Sum of the layers' floors, in ms.", by_model(results, floored, floor_text)]
     parts += ["Norm of the error over norm of the reference.", by_model(results, ours + peers, error_text)]
     versions = {r["version"] for peer in peers for r in results.records[peer].values() if "version" in r}
     if versions:

@@ -50,6 +50,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--variants", nargs="*", type=parse_variant, default=both, metavar="VARIANT", help="default: f16 f32")
     add("--tune", type=positive, default=10, metavar="S", help="tuning for each model of a -tuned variant")
     add("--runs", type=positive, metavar="N", help="texelrt's timed runs; default: a second's worth")
+    add(
+        "--floors",
+        action="store_true",
+        help="also profile the first variant, for the sum of its layers' floors",
+    )
     add("--peers", nargs="*", choices=peers.NAMES, help="default: those found")
     add("--mnn", type=Path, metavar="PATH", help="an install with bin/MNNConvert, include and lib/libMNN.so")
     args = parser.parse_args()
@@ -63,15 +68,16 @@ def parse_arguments() -> argparse.Namespace:
 def measure_texelrt(
     texelrt: Texelrt, cases: Sequence[Case], results: Results, work: Path, args: argparse.Namespace
 ) -> bool:
-    """Builds all programs side by side, then times one at a time. True if every output was right."""
+    """Builds and tunes side by side, then times one at a time. True if every output was right."""
 
     def options(variant: Variant) -> list[object]:
         # With a fresh cache for each variant, no tuning reaches one that is called untuned.
         return [*variant.options, "--cache", work / f"cache-{variant.name}"]
 
     def fill_cache(variant: Variant, case: Case) -> None:
+        tuning = ["--tune", args.tune] if variant.tuned else []
         with contextlib.suppress(Failure):  # the timed run will report it
-            texelrt.on_case("run", case, ["--precision", variant.precision, *options(variant)])
+            texelrt.on_case("run", case, ["--precision", variant.precision, *options(variant), *tuning])
 
     pairs = [(variant, case) for variant in args.variants for case in cases]
     with ThreadPoolExecutor(args.jobs) as pool:
@@ -79,9 +85,10 @@ def measure_texelrt(
             future.result()
     all_right = True
     for variant, case in pairs:
-        tuning = ["--tune", args.tune] if variant.tuned else []
         runs = ["--runs", args.runs] if args.runs else []
-        record = attempt(texelrt.bench, case, variant.precision, [*options(variant), *tuning, *runs])
+        record = attempt(texelrt.bench, case, variant.precision, [*options(variant), *runs])
+        if args.floors and variant == args.variants[0] and "failure" not in record:
+            record |= attempt(texelrt.floor, case, variant.precision, options(variant))
         results.add(report.OURS + variant.name, case.name, record)
         all_right &= "failure" not in record
     return all_right
