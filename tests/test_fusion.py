@@ -111,3 +111,10 @@ def test_batch_norm_is_folded_into_the_weights(tmp_path):
 def test_half_precision_keeps_float_where_the_range_needs_it():
     text = "e = Exp(x) total = ReduceSum(e, last) share = Div(e, total) y = MatMul(share, w) z = Log(total)"
     Net(text, {"x": np.linspace(10, 14, 72).reshape(6, 12)}, {"last": [1], "w": (12, 8)}).check("f16")
+
+
+def test_half_precision_stores_halves_through_an_ordinary_network(tmp_path):
+    model = model_file(nets.WINDOWS.build()[0], tmp_path)
+    plan = succeed("emit", model, "--stage", "plan", "--target", "nvidia", "--precision", "f16")
+    assert "activation float16" in plan
+    assert "activation float32" not in plan

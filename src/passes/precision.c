@@ -24,8 +24,8 @@ static bool is_large_when_shrunk(const analysis *a, const tx_expr *e)
 static bool decide(const analysis *a, const tx_expr *e)
 {
     switch (e->op) {
-    case TX_OP_CONST:
-        return fabs(e->value.f) > HALF_MAX;
+    case TX_OP_CONST: /* a pool's infinite padding is never its result */
+        return fabs(e->value.f) > HALF_MAX && (isfinite(e->value.f) || a->node->kind != TX_NODE_REDUCE);
     case TX_OP_REGISTER:
         return a->result_is_large;
     case TX_OP_LOAD:
