@@ -28,8 +28,8 @@ def faults(check: Callable[..., None], args: argparse.Namespace, item: object) -
         print(item, flush=True)
     try:
         check(item, device=args.device, target=args.target, storage=args.storage)
-    except (AssertionError, library.Failure) as error:
-        return " ".join(str(error).split())[:400] or "a wrong result"
+    except Exception as error:  # also an oracle that is too old for a case
+        return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
     return None
 
 

@@ -39,9 +39,16 @@ def cases() -> dict:
     }
 
 
+def release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")[:2]]
+
+
 def is_known_failure(name: str) -> bool:
-    lines = Path(__file__).with_name("node_failures.txt").read_text().splitlines()
-    return any(fnmatch.fnmatchcase(name, line) for line in lines if not line.startswith("#"))
+    for line in Path(__file__).with_name("node_failures.txt").read_text().splitlines():
+        pattern, _, corrected = line.partition(" before ")
+        if fnmatch.fnmatchcase(name, pattern):
+            return not corrected or release(onnx.__version__) < release(corrected)
+    return False
 
 
 def as_array(value: object) -> np.ndarray:

@@ -23,7 +23,7 @@ NOISE, STABLE, TOLERANCE = 3e-7, 2e-5, 2e-4
 
 
 class Graph:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, *seed: int) -> None:
         self.rng = np.random.default_rng(seed)
         self.nodes, self.feeds, self.weights = [], {}, {}
         self.values, self.noisy, self.floats = {}, {}, []
@@ -285,8 +285,8 @@ STEPS = [
 ]
 
 
-def grow(seed: int) -> tuple[Graph, onnx.ModelProto]:
-    g = Graph(seed)
+def grow(seed: int, attempt: int = 0) -> tuple[Graph, onnx.ModelProto]:
+    g = Graph(seed, attempt)
     shape = [0]
     while not 0 < math.prod(shape) <= MOST_ELEMENTS // 3:
         shape = [g.pick(*SIZES) for _ in range(g.pick(1, 2, 3, 3, 4, 4, 4, 5))]
@@ -304,7 +304,14 @@ def grow(seed: int) -> tuple[Graph, onnx.ModelProto]:
     outputs = [name for node in g.nodes for name in node.output if name not in read or g.chance(0.1)]
     g.feeds = {name: value for name, value in g.feeds.items() if name in read}
     weights = {name: value for name, value in g.weights.items() if name in read}
-    return g, assemble(g.nodes, g.feeds, weights, outputs, OPSET)
+    model = assemble(g.nodes, g.feeds, weights, outputs, OPSET)
+    try:
+        oracle(model, g.feeds)
+    except Exception as error:  # it ran each node, but may infer other shapes for the whole than it computes
+        if "ShapeInferenceError" not in str(error):
+            raise
+        return grow(seed, attempt + 1)
+    return g, model
 
 
 def other_sizes(g: Graph) -> list[dict]:

@@ -37,7 +37,7 @@ static const tx_expr *sample(tx_lowering *l, const sampler *s, tx_dims index, co
                              uint32_t axis)
 {
     tx_pool *pool = l->pool;
-    if (axis == index.rank)
+    if (axis >= index.rank)
         return tx_graph_load_if(l->graph, l->in[0], &index, valid);
     const tx_expr *size = l->in[0]->shape.at[axis], *total = NULL;
     const tx_expr *x = s->filter == CUBIC ? s->coordinates[axis] : fold(l, s, s->coordinates[axis], size);
@@ -300,7 +300,7 @@ tx_status tx_finish_roi_align(tx_lowering *l)
                   .takes_largest = tx_attribute_choice(l, "mode", modes) };
     const tx_expr *taken = tx_bool(pool, true), *near = taken, *one = tx_number(pool, x->type, 1),
                   *count = one;
-    for (uint32_t axis = 2; axis < 4; axis++) {
+    for (uint32_t axis = 2; axis < index.rank; axis++) {
         bin_layout b = lay_out_aligned(l, &shape, axis);
         const tx_expr *step = tx_cast(pool, one->type, steps.at[axis - 2]);
         const tx_expr *at =
