@@ -248,6 +248,9 @@ typedef enum { TX_STORAGE_AUTO = 0, TX_STORAGE_BUFFER = 1, TX_STORAGE_IMAGE = 2 
 /* Called during long work with a stage such as "building" or "tuning". Return false to cancel it. */
 typedef bool tx_progress_fn(void *context, const char *stage, size_t done, size_t total);
 
+/* A progress function whose context is a sig_atomic_t. It cancels while that is not zero. */
+TX_API bool tx_stop_on_flag(void *context, const char *stage, size_t done, size_t total);
+
 typedef struct {
     uint32_t size;
     tx_precision precision;

@@ -1,0 +1,202 @@
+"""The C library through ctypes, which releases the GIL in each call: structs, errors and handles."""
+
+import concurrent.futures
+import contextlib
+import ctypes
+import enum
+import os
+import sys
+import weakref
+from ctypes import (
+    POINTER,
+    Structure,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from pathlib import Path
+from typing import Any
+
+MAX_RANK = 8
+ERROR_BYTES = 512
+
+
+class Status(enum.IntEnum):
+    MALFORMED = 1
+    UNSUPPORTED = 2
+    NO_MEMORY = 3
+    DEVICE = 4
+    MISUSE = 5
+    IO = 6
+    CANCELLED = 7
+
+
+class Error(RuntimeError):
+    """A failure of the library, with its message."""
+
+    def __init__(self, message: str, status: Status) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Error, (str(self), self.status)
+
+
+def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Shape(Structure):
+    _fields_ = [("type", c_int), ("rank", c_uint32), ("dims", c_int64 * MAX_RANK)]
+
+
+class DeviceInfo(Structure):
+    _fields_ = [
+        ("index", c_uint32),
+        *fields(c_char_p, "name vendor platform version driver"),
+        *fields(c_bool, "is_gpu images half_arithmetic tensor_cores"),
+        *fields(c_uint32, "compute_units max_group_size"),
+        *fields(c_uint64, "memory_bytes local_bytes"),
+    ]
+
+
+class DeviceOptions(Structure):
+    _fields_ = [
+        ("size", c_uint32),
+        *fields(c_char_p, "select target cache_dir"),
+        *fields(c_bool, "no_cache portable"),
+    ]
+
+
+class PortInfo(Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("shape", Shape),
+        ("has_shape", c_bool),
+        ("dim_names", c_char_p * MAX_RANK),
+    ]
+
+
+class SessionOptions(Structure):
+    _fields_ = [
+        ("size", c_uint32),
+        *fields(c_int, "precision storage"),
+        *fields(c_void_p, "progress progress_context"),
+    ]
+
+
+class SessionStats(Structure):
+    _fields_ = [
+        *fields(c_size_t, "launches plans_made programs_built problems_tuned problems_improved"),
+        *fields(c_uint64, "device_bytes weight_bytes peak_live_bytes"),
+    ]
+
+
+class LaunchInfo(Structure):
+    _fields_ = [
+        *fields(c_char_p, "kernel schedule"),
+        ("nodes", POINTER(c_char_p)),
+        ("node_count", c_size_t),
+        *fields(c_double, "milliseconds operations bytes"),
+        ("source", c_char_p),
+        ("is_chained", c_bool),
+    ]
+
+
+class Peaks(Structure):
+    _fields_ = fields(c_double, "operations_per_second bytes_per_second")
+
+
+def load() -> ctypes.CDLL:
+    name = "libtexelrt.dylib" if sys.platform == "darwin" else "libtexelrt.so"
+    try:
+        loaded = ctypes.CDLL(os.environ.get("TEXELRT_LIBRARY") or str(Path(__file__).with_name(name)))
+    except OSError as error:
+        raise ImportError(
+            f"{error}; install texelrt with pip, or name a built {name} in TEXELRT_LIBRARY"
+        ) from None
+    results: dict[str, Any] = {
+        "tx_version": c_char_p,
+        "tx_dtype_name": c_char_p,
+        "tx_device_describe": POINTER(DeviceInfo),
+        "tx_device_get_info": POINTER(DeviceInfo),
+        "tx_model_input": POINTER(PortInfo),
+        "tx_model_output": POINTER(PortInfo),
+        "tx_session_get_stats": POINTER(SessionStats),
+        "tx_session_launch": POINTER(LaunchInfo),
+        "tx_launch_floor": c_double,
+    }
+    for function, result in results.items():
+        getattr(loaded, function).restype = result
+    return loaded
+
+
+library = load()
+
+
+def encode(text: str | None) -> bytes | None:
+    """Names from a model need not be UTF-8, and come back to the library as they left it."""
+    if text is not None and "\0" in text:
+        raise ValueError(f"{text!r} holds a null character")
+    return None if text is None else text.encode(errors="surrogateescape")
+
+
+def decode(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
+
+
+def version() -> str:
+    return decode(library.tx_version())
+
+
+def call(function: str, *args: object) -> None:
+    """Calls a function that takes a tx_error after `args`."""
+    error = ctypes.create_string_buffer(ERROR_BYTES)
+    status = getattr(library, function)(*args, error)
+    if status:
+        raise Error(error.value.decode(errors="replace"), Status(status))
+
+
+def call_interruptibly(stop: c_int, function: str, *args: object) -> None:
+    """Sets `stop` on Ctrl-C, and waits until the call has seen it.
+
+    Python handles signals only between bytecodes, so another thread makes the call.
+    """
+    with concurrent.futures.ThreadPoolExecutor(1) as worker:
+        work = worker.submit(call, function, *args)
+        try:
+            work.result()
+        finally:
+            stop.value = 1
+            while not work.done():
+                with contextlib.suppress(KeyboardInterrupt):
+                    concurrent.futures.wait([work])
+
+
+def members(struct: Structure) -> dict[str, Any]:
+    values = {field[0]: getattr(struct, field[0]) for field in struct._fields_}
+    return {name: decode(value) if isinstance(value, bytes) else value for name, value in values.items()}
+
+
+def entries(function: str, *args: object) -> list[Any]:
+    """The structs that a function gives for indices from 0 until it gives NULL."""
+    found: list[Any] = []
+    while entry := getattr(library, function)(*args, c_size_t(len(found))):
+        found.append(entry.contents)
+    return found
+
+
+class Handle:
+    """An object of the library. It is destroyed with the last reference to it, and before what it `needs`."""
+
+    def __init__(self, create: str, *args: object, destroy: str, needs: object = None) -> None:
+        self._as_parameter_ = pointer = c_void_p()
+        call(create, *args, ctypes.byref(pointer))
+        finalizer = weakref.finalize(self, lambda _: getattr(library, destroy)(pointer), needs)
+        finalizer.atexit = False  # another thread may still be using it

@@ -1,0 +1,254 @@
+"""A model on a device, with the interface of ONNX Runtime's InferenceSession."""
+
+import dataclasses
+import difflib
+import functools
+import os
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from ctypes import addressof, byref, c_double, c_int, c_size_t, c_void_p, cast, sizeof
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texelrt._arrays import Array, dense, make_shape, memory, numpy_type, onnx_type
+from texelrt._device import Device, Tensor, as_device, open_device
+from texelrt._library import (
+    Handle,
+    Peaks,
+    PortInfo,
+    SessionOptions,
+    Shape,
+    call,
+    call_interruptibly,
+    decode,
+    encode,
+    entries,
+    library,
+    members,
+)
+
+# In the order of the library's enumerations.
+Precision = Literal["f32", "f16"]
+Storage = Literal["auto", "buffer", "image"]
+Feeds = Mapping[str, ArrayLike | Tensor]
+
+
+@dataclasses.dataclass(frozen=True)
+class NodeArg:
+    """An input or an output as the model declares it. An open dimension is its name, or None."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stats:
+    """tx_session_stats, which texelrt.h describes."""
+
+    launches: int
+    plans_made: int
+    programs_built: int
+    problems_tuned: int
+    problems_improved: int
+    device_bytes: int
+    weight_bytes: int
+    peak_live_bytes: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    """tx_launch_info, which texelrt.h describes, and its floor at the device's measured peaks."""
+
+    kernel: str
+    schedule: str
+    nodes: list[str]
+    milliseconds: float
+    floor_milliseconds: float
+    operations: float
+    bytes: float
+    is_chained: bool
+    source: str = dataclasses.field(repr=False)
+
+
+def describe(port: PortInfo) -> NodeArg:
+    dims = zip(port.shape.dims[: port.shape.rank], port.dim_names, strict=False)
+    shape = [size if size >= 0 else name and decode(name) for size, name in dims]
+    return NodeArg(decode(port.name), onnx_type(port.shape.type), shape)
+
+
+def check_name(name: str, known: Collection[str], kind: str) -> None:
+    if name not in known:
+        hint = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(str(name), known, 1))
+        raise ValueError(f"there is no {kind} {name!r}, only {list(known)}{hint}")
+
+
+def choice_number(name: str, choices: object, kind: str) -> int:
+    check_name(name, get_args(choices), kind)
+    return get_args(choices).index(name)
+
+
+def load_model(source: Path | bytes, data_dir: Path | None) -> Handle:
+    if isinstance(source, Path):
+        return Handle("tx_model_load_file", encode(str(source)), destroy="tx_model_destroy")
+    folder = encode(str(data_dir)) if data_dir else None
+    return Handle(
+        "tx_model_load_memory",
+        source,
+        c_size_t(len(source)),
+        folder,
+        destroy="tx_model_destroy",
+        needs=source,
+    )
+
+
+class InferenceSession:
+    """A model, given as a path or as bytes, on a device. Kernels are compiled at the first run.
+
+    `sess_options`, `providers` and `provider_options` are ONNX Runtime's, and are ignored. `data_dir` holds
+    the external data of a model given as bytes. Threads may share a session, and take turns. A pickled
+    session holds the model's file and these options.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes,
+        sess_options: object = None,
+        providers: object = None,
+        provider_options: object = None,
+        *,
+        device: Device | int | str | None = None,
+        precision: Precision = "f32",
+        storage: Storage = "auto",
+        data_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.device, self.precision, self.storage = as_device(device), precision, storage
+        self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
+        self._data_dir = None if data_dir is None else Path(data_dir).absolute()
+        self._lock = threading.Lock()
+        self._stop = c_int()
+        self._bound: dict[tuple[str, str], Tensor] = {}  # by side and name
+        self._fed_back: set[str] = set()
+        self._options = SessionOptions(
+            size=sizeof(SessionOptions),
+            precision=choice_number(precision, Precision, "precision"),
+            storage=choice_number(storage, Storage, "storage"),
+            progress=cast(library.tx_stop_on_flag, c_void_p),
+            progress_context=addressof(self._stop),
+        )
+        model = load_model(self._source, self._data_dir)
+        arguments = open_device(self.device), model, byref(self._options)
+        self._handle = Handle(
+            "tx_session_create", *arguments, destroy="tx_session_destroy", needs=(model, self._bound)
+        )
+        self._inputs = {decode(port.name): port for port in entries("tx_model_input", model)}
+        self._outputs = entries("tx_model_output", model)
+        self._output_names = [decode(port.name) for port in self._outputs]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source, folder = self._source, self._data_dir
+        if isinstance(source, Path):
+            folder, source = source.parent, source.read_bytes()
+        options: dict[str, Any] = {
+            "device": self.device,
+            "precision": self.precision,
+            "storage": self.storage,
+        }
+        return functools.partial(InferenceSession, data_dir=folder, **options), (source,)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [describe(port) for port in self._inputs.values()]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [describe(port) for port in self._outputs]
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Feeds,
+        run_options: object = None,
+        *,
+        into: Mapping[str, Tensor] | None = None,
+    ) -> list[Array]:
+        """The named outputs; if there are no names, all that do not go `into` a tensor on the device."""
+        into = into or {}
+        names = output_names or [name for name in self._output_names if name not in into]
+        for name in (*names, *into):
+            check_name(name, self._output_names, "output")
+        with self._lock:
+            self._feed(input_feed, into)
+            call("tx_session_run", self._handle)
+            return [self._fetch(name) for name in names]
+
+    def feed_back(self, pairs: Mapping[str, str]) -> None:
+        """Makes each output of the last run an input, on the device. Runs may then leave those inputs out."""
+        with self._lock:
+            for output, name in pairs.items():
+                check_name(output, self._output_names, "output")
+                check_name(name, self._inputs, "input")
+                call("tx_session_feed_back", self._handle, encode(output), encode(name))
+                self._bound.pop(("input", name), None)
+                self._fed_back.add(name)
+
+    def tune(self, input_feed: Feeds, seconds: float = 30) -> None:
+        """Looks for faster kernels for these inputs, and keeps them in the cache. Ctrl-C stops it."""
+        with self._lock:
+            self._feed(input_feed, {})
+            try:
+                call_interruptibly(self._stop, "tx_session_tune", self._handle, c_double(seconds))
+            finally:
+                self._stop.value = 0
+
+    def profile(self, input_feed: Feeds) -> list[Launch]:
+        """Times each launch of a run, and measures the device's peaks for their floors."""
+        peaks, launches = Peaks(), []
+        with self._lock:
+            self._feed(input_feed, {})
+            call("tx_session_profile", self._handle)
+            call("tx_device_measure_peaks", open_device(self.device), self._options.precision, byref(peaks))
+            for info in entries("tx_session_launch", self._handle):
+                values = members(info)
+                values["nodes"] = [decode(node) for node in info.nodes[: values.pop("node_count")]]
+                launches.append(
+                    Launch(**values, floor_milliseconds=library.tx_launch_floor(byref(info), byref(peaks)))
+                )
+        return launches
+
+    def stats(self) -> Stats:
+        with self._lock:
+            return Stats(**members(library.tx_session_get_stats(self._handle).contents))
+
+    def _bind(self, side: str, name: str, tensor: Tensor | None) -> None:
+        if self._bound.get((side, name)) is tensor:
+            return
+        call(f"tx_session_bind_{side}", self._handle, encode(name), tensor._handle if tensor else None)
+        if tensor:
+            self._bound[side, name] = tensor
+        else:
+            del self._bound[side, name]
+
+    def _feed(self, feeds: Feeds, into: Mapping[str, Tensor]) -> None:
+        for name in feeds:
+            check_name(name, self._inputs, "input")
+        if missing := [name for name in self._inputs if name not in feeds and name not in self._fed_back]:
+            raise ValueError(f"required inputs {missing} are missing from the input feed {list(feeds)}")
+        for name in self._output_names:
+            self._bind("output", name, into.get(name))
+        for name, value in feeds.items():
+            self._fed_back.discard(name)
+            self._bind("input", name, value if isinstance(value, Tensor) else None)
+            if not isinstance(value, Tensor):
+                kind = None if hasattr(value, "dtype") else numpy_type(self._inputs[name].shape.type)
+                array = dense(np.asarray(value, kind))
+                shape = make_shape(array.shape, array.dtype)
+                call("tx_session_set_input", self._handle, encode(name), byref(shape), *memory(array))
+
+    def _fetch(self, name: str) -> Array:
+        shape = Shape()
+        call("tx_session_output_shape", self._handle, encode(name), byref(shape))
+        array = np.empty(shape.dims[: shape.rank], numpy_type(shape.type))
+        call("tx_session_get_output", self._handle, encode(name), *memory(array))
+        return array
