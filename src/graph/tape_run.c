@@ -120,6 +120,37 @@ static bool index_lanes(const tx_expr *e, void *restrict buffer, const tx_scalar
     return true;
 }
 
+/* What unpacking quantized weights needs. None of these can wrap, so none has to narrow its result. */
+static bool code_lanes(const tx_expr *e, void *restrict buffer, const tx_scalar *a, const tx_scalar *b,
+                       int64_t count)
+{
+    tx_scalar *out = buffer;
+    float *floats = buffer;
+    const tx_expr *first = e->args[0], *last = e->args[e->count - 1];
+    if (e->op == TX_OP_CAST && e->type == TX_FLOAT32)
+        EACH_LANE(floats[l] = (float)a[l].i)
+    else if (e->type == TX_BOOL || tx_dtype_is_float(e->type))
+        return false;
+    else if (e->op == TX_OP_CAST && first->lo >= e->lo && first->hi <= e->hi)
+        EACH_LANE(out[l] = a[l])
+    else if (e->op == TX_OP_AND)
+        EACH_LANE(out[l].i = a[l].i & b[l].i)
+    else if (e->op == TX_OP_XOR)
+        EACH_LANE(out[l].i = a[l].i ^ b[l].i)
+    else if (e->op == TX_OP_SHIFT_RIGHT && last->lo >= 0 && last->hi < 32)
+        EACH_LANE(out[l].i = a[l].i >> (b[l].i & 31))
+    else
+        return false;
+    return true;
+}
+
+static bool select_wide(tx_scalar *restrict out, const uint8_t *flags, const tx_scalar *a, const tx_scalar *b,
+                        int64_t count)
+{
+    EACH_LANE(int64_t x = a[l].i; int64_t y = b[l].i; out[l].i = flags[l] ? x : y)
+    return true;
+}
+
 static bool select_floats(float *restrict out, const uint8_t *flags, const float *a, const float *b,
                           int64_t count)
 {
@@ -130,16 +161,20 @@ static bool select_floats(float *restrict out, const uint8_t *flags, const float
 static bool fast_lanes(const tx_expr *e, void *out, const void *const *in, int64_t count)
 {
     if (e->op == TX_OP_SELECT)
-        return e->type == TX_FLOAT32 && select_floats(out, in[0], in[1], in[2], count);
+        return e->type == TX_FLOAT32 ? select_floats(out, in[0], in[1], in[2], count)
+                                     : e->type != TX_BOOL && select_wide(out, in[0], in[1], in[2], count);
     switch (e->args[0]->type) {
     case TX_FLOAT32:
         return float_lanes(e->op, out, in[0], in[1], count);
     case TX_BOOL:
         return bool_lanes(e->op, out, in[0], in[1], count);
     case TX_INT64:
-        return index_lanes(e, out, in[0], in[1], count);
-    default:
+        return index_lanes(e, out, in[0], in[1], count) || code_lanes(e, out, in[0], in[1], count);
+    case TX_UINT64:
+    case TX_FLOAT64:
         return false;
+    default:
+        return code_lanes(e, out, in[0], in[1], count);
     }
 }
 
@@ -194,7 +229,11 @@ static inline float float_at(tx_dtype type, const gather *g, int64_t lane)
 static void gather_checked(tx_dtype type, void *restrict out, gather g, int64_t count)
 {
     float *floats = out;
-    if (type == TX_FLOAT32)
+    tx_scalar *codes = out;
+    int sign = type == TX_INT8 ? 0x80 : 0;
+    if (type != TX_BOOL && tx_dtype_size(type) == 1)
+        EACH_LANE(codes[l].i = is_present(&g, l) ? ((uint8_t)g.data[position_of(&g, l)] ^ sign) - sign : 0)
+    else if (type == TX_FLOAT32)
         EACH_LANE(floats[l] = is_present(&g, l) ? float_at(TX_FLOAT32, &g, l) : 0)
     else if (tx_dtype_computed(type) == TX_FLOAT32)
         EACH_LANE(floats[l] = is_present(&g, l) ? float_at(type, &g, l) : 0)
