@@ -221,7 +221,7 @@ static tx_status place_ports(tx_session *session, tx_executable *executable, tx_
     for (size_t i = 0; i < plan->blocks.count; i++) {
         const tx_block *block = &plan->blocks.at[i];
         bool is_input = block->kind == TX_BLOCK_INPUT;
-        if ((!is_input && block->kind != TX_BLOCK_OUTPUT) || !executable->memory.spots[i].is_bound)
+        if ((!is_input && block->kind != TX_BLOCK_OUTPUT) || block->first > block->last) /* or unused */
             continue;
         const size_t *slots = is_input ? plan->segment.inputs.at : plan->segment.outputs.at;
         tx_datum *datum = session->slots.at[slots[block->value->port]].datum;
