@@ -28,6 +28,6 @@ def execute(*words: object, **options) -> str:
     return result.stdout
 
 
-def python(*words: object, **changes: str) -> str:
+def python(*words: object) -> str:
     """Runs another interpreter that can import the package."""
-    return execute(sys.executable, *words, env=environment(PYTHONPATH=str(ROOT / "python"), **changes))
+    return execute(sys.executable, *words, env=environment(PYTHONPATH=str(ROOT / "python")))

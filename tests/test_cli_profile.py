@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -93,7 +92,7 @@ document.body.textContent = "@@" + encodeURIComponent(xml) + "@@";
 </script>"""
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+@pytest.mark.full
 def test_page_in_a_browser(profiled, tmp_path):
     path, report = profiled
     page = (path.parent / "page.html").read_text()

@@ -1,5 +1,7 @@
 """Runs each program in examples/. tests/test_install.py runs first.c."""
 
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -10,7 +12,7 @@ from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import resnet18
-from harness import BINARY, ROOT, make_model, model_file, reference, relative_error
+from harness import BINARY, ROOT, environment, make_model, model_file, reference, relative_error
 from package import execute, python
 from test_trained import MINILM, tokenize
 from test_trained_exports import exported
@@ -111,7 +113,8 @@ def test_generate_with_distilgpt2():
 
 @pytest.mark.full
 def test_two_ray_workers(tmp_path, rng):
-    """It needs `pip install ray[data]`."""
+    """Ray gets a network of loopback alone. It is also told not to look for its own address, and given a
+    cluster's description, without which it asks cloud providers' metadata services where it is."""
     nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
     weights, rows = (
         {"w": rng.standard_normal((16, 4), np.float32)},
@@ -120,5 +123,10 @@ def test_two_ray_workers(tmp_path, rng):
     model = make_model(nodes, {"x": (np.float32, ["n", 16])}, {"y": (np.float32, None)}, weights)
     np.save(tmp_path / "rows.npy", rows)
     files = model_file(model, tmp_path), tmp_path / "rows.npy", tmp_path / "results.npy"
-    assert "2048 rows on 2 workers" in python(SCRIPTS / "ray_batch.py", *files, RAY_USAGE_STATS_ENABLED="0")
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    local = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    offline = "unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"
+    env = environment(PYTHONPATH=str(ROOT / "python"), **local)
+    printed = execute(*offline, sys.executable, SCRIPTS / "ray_batch.py", *files, env=env)
+    assert "2048 rows on 2 workers" in printed
     assert relative_error(np.load(files[2]), reference(model, {"x": rows})["y"]) < 1e-5
