@@ -203,7 +203,7 @@ def normalise(g, x, shape):
         g.add(g.pick("Softmax", "Softmax", "LogSoftmax"), x, axis=axis)
     elif kind == 2:
         g.add("LayerNormalization", x, g.fresh(shape[axis:]), g.fresh(shape[axis:]), axis=axis)
-    else:
+    elif math.prod(shape[2:]) > 1:  # of one element, ONNX Runtime's result is mostly rounding error
         g.add("InstanceNormalization", x, g.fresh(shape[1:2]), g.fresh(shape[1:2]))
 
 
