@@ -99,6 +99,17 @@ bool job_start(job *work, missing_inputs missing)
            compile_and_run(work);
 }
 
+bool job_open_session(job *work)
+{
+    return create_session(work) && send_inputs(work) && compile_and_run(work);
+}
+
+void job_close_session(job *work)
+{
+    tx_session_destroy(work->session);
+    work->session = NULL;
+}
+
 bool job_tune(job *work, double seconds)
 {
     if (seconds == 0)
@@ -115,7 +126,7 @@ static bool same_shape(const tx_shape *a, const tx_shape *b)
     return a->type == b->type && a->rank == b->rank && !memcmp(a->dims, b->dims, a->rank * sizeof a->dims[0]);
 }
 
-static bool fetch_output(job *work, port *output)
+bool job_fetch_output(job *work, port *output)
 {
     const char *name = output->info->name;
     array *value = &output->value;
@@ -134,7 +145,7 @@ static bool fetch_output(job *work, port *output)
 bool job_fetch_outputs(job *work)
 {
     for (size_t i = 0; i < work->outputs.count; i++)
-        if (!fetch_output(work, &work->outputs.at[i]))
+        if (!job_fetch_output(work, &work->outputs.at[i]))
             return false;
     return true;
 }

@@ -25,10 +25,15 @@ bool job_open_device(job *work);
 /* Both of those, then a session that is compiled for its inputs and has run once. */
 bool job_start(job *work, missing_inputs missing);
 
+/* A further session, for the inputs already loaded, that has run once. */
+bool job_open_session(job *work);
+void job_close_session(job *work);
+
 /* Does nothing for 0 seconds. Otherwise it ends with a run of the tuned kernels. */
 bool job_tune(job *work, double seconds);
 
-/* Copies every output of the last run into `outputs`. */
+/* Copies one output of the last run into its port, or all of `outputs`. */
+bool job_fetch_output(job *work, port *output);
 bool job_fetch_outputs(job *work);
 
 /* Writes the fetched outputs that were given a file. */

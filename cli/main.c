@@ -30,6 +30,8 @@ static const command commands[] = {
       "Look for faster kernels, and keep them in the cache", "model.onnx --precision f16 --seconds 60" },
     { "profile", command_profile, TAKES_FED_MODEL | TAKES_REPORTS | TAKES_JSON,
       "Time each kernel beside its floor", "model.onnx --precision f16 --html profile.html" },
+    { "check", command_check, TAKES_FED_MODEL | TAKES_TOLERANCE,
+      "Compare the chosen options with plain f32, tensor by tensor", "model.onnx -i x.npy --precision f16" },
     { "emit", command_emit, TAKES_FED_MODEL | TAKES_STAGE,
       "Print the OpenCL source, graph or plan; needs no device with --target",
       "model.onnx --target adreno --stage plan" },

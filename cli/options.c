@@ -153,6 +153,12 @@ static bool set_seconds(options *opts, const char *value)
     return set_tune(opts, value) && opts->tune_seconds > 0;
 }
 
+static bool set_tolerance(options *opts, const char *value)
+{
+    const char *end = scan_real(value, &opts->tolerance);
+    return end && !*end && opts->tolerance > 0;
+}
+
 static bool set_stage(options *opts, const char *value)
 {
     int choice = find_choice(value, STAGES);
@@ -249,6 +255,8 @@ static const option_spec specs[] = {
       VALUE("N", "a whole number above 0", set_runs) },
     { TAKES_SECONDS, "--seconds", "the time to spend (default 30)",
       VALUE("S", "a number of seconds above 0", set_seconds) },
+    { TAKES_TOLERANCE, "--tolerance", "the relative error allowed (default 1e-4, or 1e-2 with f16)",
+      VALUE("E", "a number above 0", set_tolerance) },
     { TAKES_STAGE, "--stage", "what to print (default source)", VALUE(STAGES, NULL, set_stage) },
     { TAKES_REPORTS, "--launches", "a row for each launch in order, instead of for each kernel",
       FLAG(launches) },

@@ -17,7 +17,8 @@ enum {
     TAKES_PICTURES = 1 << 8,
     TAKES_COMMON = 1 << 9,
     TAKES_REPORTS = 1 << 10,
-    TAKES_CHECK = 1 << 11
+    TAKES_CHECK = 1 << 11,
+    TAKES_TOLERANCE = 1 << 12
 };
 
 typedef struct {
@@ -34,7 +35,7 @@ typedef struct {
     tx_storage storage;
     tx_stage stage;
     preprocessing pictures;
-    double tune_seconds;
+    double tune_seconds, tolerance;
     int64_t top, runs;
     bool json, launches, check, verbose, help;
 } options;

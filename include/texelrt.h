@@ -185,6 +185,20 @@ TX_API const tx_port_info *tx_model_input(const tx_model *model, size_t index);
 TX_API const tx_port_info *tx_model_output(const tx_model *model, size_t index);
 TX_API const tx_node_info *tx_model_node(const tx_model *model, size_t index);
 
+typedef struct {
+    const char *name;
+    const tx_node_info *node; /* that computes it */
+    const char *node_label;   /* as in messages: its name, or one made up */
+} tx_tensor_info;
+
+/* The tensors on the way from the inputs to the outputs, in the order of computing; NULL past the last. Those
+ * inside subgraphs are left out, and so is any value that might be a sequence. */
+TX_API const tx_tensor_info *tx_model_tensor(const tx_model *model, size_t index);
+
+/* Makes one of those a further output, unless it is one already. Its readers still see it in the session's
+ * precision, but less may be fused. The model must have no session, and no other thread may be using it. */
+TX_API tx_status tx_model_add_output(tx_model *model, const char *name, tx_error *err);
+
 /* Decodes an ONNX TensorProto, the .pb file of ONNX's test data. Call with `data` NULL to learn the shape. */
 TX_API tx_status tx_decode_tensor_proto(const void *bytes, size_t size, tx_shape *shape, void *data,
                                         size_t data_size, tx_error *err);

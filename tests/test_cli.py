@@ -29,7 +29,7 @@ from harness import (
     texelrt,
 )
 
-COMMANDS = ["devices", "inspect", "run", "bench", "tune", "profile", "emit"]
+COMMANDS = ["devices", "inspect", "run", "bench", "tune", "profile", "check", "emit"]
 HOSTILE = 'a"b\\c\n\x1b[31m\u009b\u202eé'
 
 

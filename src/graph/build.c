@@ -179,17 +179,27 @@ tx_value *tx_graph_table(tx_graph *graph, tx_dtype type, const tx_dims *shape, c
     return table;
 }
 
-void tx_graph_output(tx_graph *graph, const char *name, tx_value *value)
+static void append_output(tx_graph *graph, const char *name, tx_value *value)
 {
-    if (value->kind != TX_VALUE_COMPUTED || value->port >= 0) {
-        tx_dims index = tx_dims_vars(graph->pool, &value->shape, 0);
-        tx_node copy = draft_map(&value->shape, tx_graph_load(graph, value, &index));
-        value = add_produced(graph, TX_VALUE_COMPUTED, &copy, value->type, &value->shape);
-    }
     if (!value || !TX_APPEND(graph->arena, &graph->outputs, value))
         return;
     value->name = name;
     value->port = (int32_t)graph->outputs.count - 1;
+}
+
+void tx_graph_output_copy(tx_graph *graph, const char *name, const tx_value *value)
+{
+    tx_dims index = tx_dims_vars(graph->pool, &value->shape, 0);
+    tx_node copy = draft_map(&value->shape, tx_graph_load(graph, value, &index));
+    append_output(graph, name, add_produced(graph, TX_VALUE_COMPUTED, &copy, value->type, &value->shape));
+}
+
+void tx_graph_output(tx_graph *graph, const char *name, tx_value *value)
+{
+    if (value->kind == TX_VALUE_COMPUTED && value->port < 0)
+        append_output(graph, name, value);
+    else
+        tx_graph_output_copy(graph, name, value);
 }
 
 /* ---- Reductions, contractions and norms ---- */

@@ -152,6 +152,9 @@ tx_value *tx_graph_elements(tx_graph *graph, tx_dtype type, const tx_dims *shape
  */
 void tx_graph_output(tx_graph *graph, const char *name, tx_value *value);
 
+/* Always copies, so that `value` is still stored as an inner tensor is. */
+void tx_graph_output_copy(tx_graph *graph, const char *name, const tx_value *value);
+
 /* ---- Reading ---- */
 
 /* value[index], in the computed type. The index must be in range. Views are resolved, and a constant at a

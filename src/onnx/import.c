@@ -175,7 +175,10 @@ static void add_output(struct tx_importer *importer, const tx_onnx_definition *d
                        size_t slot)
 {
     importer->graph->origin = definition->producer ? definition->producer->label : definition->name;
-    tx_graph_output(importer->graph, definition->name, value);
+    if (definition->is_watched)
+        tx_graph_output_copy(importer->graph, definition->name, value);
+    else
+        tx_graph_output(importer->graph, definition->name, value);
     (void)TX_APPEND(importer->graph->arena, &importer->segment->outputs, slot);
 }
 

@@ -45,6 +45,8 @@ static tx_status load(tx_model *model, tx_bytes bytes, const char *data_dir, tx_
     tx_onnx_parse(&loader, bytes);
     if (tx_onnx_loader_ok(&loader))
         tx_onnx_link(&loader);
+    if (tx_onnx_loader_ok(&loader))
+        tx_onnx_list_tensors(model);
     return tx_onnx_loader_ok(&loader) ? TX_OK : loader.wire.status;
 }
 

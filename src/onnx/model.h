@@ -36,6 +36,7 @@ typedef struct {
     tx_onnx_node *producer;
     bool needed;      /* by an output of its graph */
     size_t last_read; /* the position of its last needed reader; SIZE_MAX if it is an output */
+    bool is_watched;  /* made an output after loading */
 } tx_onnx_definition;
 
 typedef struct {
@@ -77,6 +78,11 @@ typedef struct {
     tx_bytes bytes;
 } tx_onnx_data_file;
 
+typedef struct {
+    tx_tensor_info info;
+    tx_onnx_definition *definition;
+} tx_onnx_inner_tensor;
+
 struct tx_model {
     tx_arena arena;
     tx_bytes mapped; /* the model's own file, unless it was loaded from memory */
@@ -84,6 +90,7 @@ struct tx_model {
     int64_t opset;
     tx_onnx_graph *graph;
     TX_LIST(tx_onnx_node *) nodes; /* of all graphs, in the order of the file */
+    TX_LIST(tx_onnx_inner_tensor) tensors;
     size_t definition_count;
     bool has_host_steps; /* loops or sequences, whose tensors the host may cut and join */
 };
@@ -118,5 +125,8 @@ void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);
 
 /* Resolves names, sorts the nodes and marks those that are needed or constant. */
 void tx_onnx_link(tx_onnx_loader *loader);
+
+/* Fills in the `tensors` of a linked model. */
+void tx_onnx_list_tensors(tx_model *model);
 
 #endif
