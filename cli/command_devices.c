@@ -1,7 +1,7 @@
 /* texelrt devices: the OpenCL devices of this machine. */
-#include "check.h"
 #include "commands.h"
 #include "print.h"
+#include "self_test.h"
 
 #include <inttypes.h>
 #include <sys/utsname.h>

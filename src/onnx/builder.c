@@ -36,9 +36,10 @@ static bool admit(tx_builder *builder, const char *function, const char *name, b
 {
     if (!builder)
         return false;
-    if (!name || !name[0] || !has_arguments)
-        REFUSE(builder, "%s: %s", function, name && !name[0] ? "the name is empty" : "an argument is NULL");
-    return tx_onnx_loader_ok(&builder->loader);
+    if (name && name[0] && has_arguments)
+        return tx_onnx_loader_ok(&builder->loader);
+    REFUSE(builder, "%s: %s", function, name && !name[0] ? "the name is empty" : "an argument is NULL");
+    return false;
 }
 
 static const char *keep(tx_builder *builder, const char *text)

@@ -107,7 +107,7 @@ tx_status tx_device_measure_peaks(tx_device *device, tx_precision precision, tx_
                       .first_side = device->info.is_gpu ? 384 : 96,
                       .largest_side = 3072 };
     trial copy = { .type = TX_FLOAT32,
-                   .factor = 2 * 2 * sizeof(float),
+                   .factor = 2.0 * 2 * sizeof(float),
                    .power = 2,
                    .first_side = 1024,
                    .largest_side = 4096 };

@@ -1,6 +1,6 @@
 /* The self-test of `devices --check`. */
-#ifndef CLI_CHECK_H
-#define CLI_CHECK_H
+#ifndef CLI_SELF_TEST_H
+#define CLI_SELF_TEST_H
 
 #include "texelrt.h"
 

@@ -1,6 +1,6 @@
 /* The self-test of `devices --check`: a dense, a depthwise and a pointwise convolution, a matrix product and
  * a softmax, on the device and in plain loops. The sizes fill no tile exactly. */
-#include "check.h"
+#include "self_test.h"
 #include "print.h"
 #include "timing.h"
 
