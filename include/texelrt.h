@@ -324,7 +324,7 @@ typedef struct {
     size_t programs_built;    /* from source since the session was created; cache hits do not count */
     size_t problems_tuned;    /* by tx_session_tune, since the session was created */
     size_t problems_improved; /* those of them where another kernel won */
-    uint64_t device_bytes;    /* all device memory that the session holds */
+    uint64_t device_bytes;    /* all that the session holds, with weights that other sessions share */
     uint64_t weight_bytes;    /* the packed weights of the current plan */
     uint64_t peak_live_bytes; /* the most that its activations, inputs and outputs need at one time */
 } tx_session_stats;
