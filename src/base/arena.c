@@ -7,7 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef TX_SEPARATE_ALLOCATIONS /* so that a sanitizer sees where each ends */
+enum { CHUNK_BYTES = 0, ALIGNMENT = 1 };
+#else
 enum { CHUNK_BYTES = 64 * 1024, ALIGNMENT = alignof(max_align_t) };
+#endif
 
 struct tx_arena_chunk {
     struct tx_arena_chunk *next;
