@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -22,6 +23,8 @@ bool tx_bytes_take(tx_bytes *from, uint64_t count, tx_bytes *out)
 
 static tx_status fail_errno(const char *path, tx_error *err)
 {
+    if (errno == ENOMEM)
+        return tx_fail(err, TX_NO_MEMORY, "cannot read '%s': out of host memory", path);
     char reason[128] = "unknown error";
     (void)strerror_r(errno, reason, sizeof reason);
     return tx_fail(err, TX_IO, "cannot read '%s': %s", path, reason);
@@ -54,6 +57,11 @@ tx_status tx_file_map(const char *path, tx_bytes *out, tx_error *err)
     tx_status status = map_descriptor(descriptor, path, out, err);
     close(descriptor);
     return status;
+}
+
+tx_status tx_file_resolve(const char *path, char *out, tx_error *err)
+{
+    return realpath(path, out) ? TX_OK : fail_errno(path, err);
 }
 
 void tx_file_unmap(tx_bytes *mapped)

@@ -16,4 +16,7 @@ bool tx_bytes_take(tx_bytes *from, uint64_t count, tx_bytes *out);
 tx_status tx_file_map(const char *path, tx_bytes *out, tx_error *err);
 void tx_file_unmap(tx_bytes *mapped);
 
+/* The absolute path with all links followed. `out` has PATH_MAX bytes. */
+tx_status tx_file_resolve(const char *path, char *out, tx_error *err);
+
 #endif

@@ -10,6 +10,9 @@
 
 enum { MAX_THREADS = 4, ELEMENTS_PER_THREAD = 1 << 18 };
 
+/* Evaluated constants may take this many times the bytes of the given ones, and TX_MAX_FOLDED_BYTES more. */
+enum { MAX_FOLDING_GROWTH = 32 };
+
 /* ---- Maps ---- */
 
 typedef struct {
@@ -180,6 +183,15 @@ static void find_missing(void *context, const tx_expr *load)
 static bool keep(tx_graph *graph, tx_record *record)
 {
     const tx_value *value = &record->value;
+    struct tx_graph_state *state = graph->state;
+    state->kept_bytes += (uint64_t)tx_dims_count(&value->shape) * tx_dtype_size(value->type);
+    if (state->kept_bytes > TX_MAX_FOLDED_BYTES + MAX_FOLDING_GROWTH * state->given_bytes) {
+        tx_graph_fail(
+            graph, TX_UNSUPPORTED,
+            "folding constants would take %.1f GiB, over the limit of 2 GiB and %d times the weights",
+            (double)state->kept_bytes * 0x1p-30, MAX_FOLDING_GROWTH);
+        return false;
+    }
     void *data =
         tx_arena_array(graph->arena, (size_t)tx_dims_count(&value->shape), tx_dtype_size(value->type));
     tx_error cause;

@@ -4,7 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MAX_TENSOR_RANK = TX_MAX_RANK + 2, MAX_ELEMENTS_LOG2 = 40, LONGEST_LIST = TX_MAX_RANK };
+enum {
+    MAX_TENSOR_RANK = TX_MAX_RANK + 2,
+    MAX_ELEMENTS_LOG2 = 40,
+    LONGEST_LIST = TX_MAX_RANK,
+    FEWEST_BUCKETS = 256
+};
 
 tx_graph *tx_graph_create(tx_arena *arena)
 {
@@ -139,28 +144,55 @@ tx_value *tx_graph_view(tx_graph *graph, tx_dtype type, const tx_dims *shape, co
 
 tx_value *tx_graph_recall(const tx_graph *graph, uint64_t recipe)
 {
-    for (tx_record *record = graph->state->known[recipe % TX_KNOWN_BUCKETS]; record;
-         record = record->next_known)
+    const struct tx_graph_state *state = graph->state;
+    tx_record *first = state->known ? state->known[recipe % state->bucket_count] : NULL;
+    for (tx_record *record = first; record; record = record->next_known)
         if (record->recipe == recipe)
             return &record->value;
     return NULL;
 }
 
+static void add_to_bucket(tx_record **buckets, size_t count, tx_record *record)
+{
+    record->next_known = buckets[record->recipe % count];
+    buckets[record->recipe % count] = record;
+}
+
+static bool add_buckets(tx_graph *graph)
+{
+    struct tx_graph_state *state = graph->state;
+    size_t count = state->known ? 4 * state->bucket_count : FEWEST_BUCKETS;
+    tx_record **buckets = TX_NEW(graph->arena, tx_record *, count);
+    if (!buckets)
+        return false;
+    for (size_t i = 0; state->known && i < state->bucket_count; i++) {
+        for (tx_record *record = state->known[i], *next; record; record = next) {
+            next = record->next_known;
+            add_to_bucket(buckets, count, record);
+        }
+    }
+    state->known = buckets;
+    state->bucket_count = count;
+    return true;
+}
+
 tx_value *tx_graph_remember(tx_graph *graph, uint64_t recipe, tx_value *value)
 {
-    tx_record *record = tx_record_of(graph, value),
-              **bucket = &graph->state->known[recipe % TX_KNOWN_BUCKETS];
-    if (value != graph->state->harmless && !record->recipe) {
-        record->recipe = recipe;
-        record->next_known = *bucket;
-        *bucket = record;
-    }
+    struct tx_graph_state *state = graph->state;
+    tx_record *record = tx_record_of(graph, value);
+    if (value == state->harmless || record->recipe ||
+        (state->known_count == state->bucket_count && !add_buckets(graph)))
+        return value;
+    record->recipe = recipe;
+    add_to_bucket(state->known, state->bucket_count, record);
+    state->known_count++;
     return value;
 }
 
 void tx_graph_forget(tx_graph *graph)
 {
-    memset((void *)graph->state->known, 0, sizeof graph->state->known);
+    graph->state->known = NULL;
+    graph->state->known_count = graph->state->bucket_count = 0;
 }
 
 /* ---- Sources ---- */
@@ -199,6 +231,7 @@ static tx_value *add_constant(tx_graph *graph, const tx_shape *shape, const void
         return graph->state->harmless;
     value->data = data;
     value->key = key;
+    graph->state->given_bytes += copy ? 0 : bytes;
     return tx_graph_remember(graph, key, value);
 }
 

@@ -8,7 +8,7 @@
 #include "expr/scalar.h"
 #include "graph/graph.h"
 
-enum { TX_SMALL_ELEMENTS = 64, TX_KNOWN_BUCKETS = 1024 };
+enum { TX_SMALL_ELEMENTS = 64 };
 
 /* The most that one folded constant may take on the host. */
 #define TX_MAX_FOLDED_BYTES ((int64_t)1 << 31)
@@ -38,7 +38,9 @@ struct tx_graph_state {
     tx_status status;
     tx_error error;
     tx_value *harmless;
-    tx_record *known[TX_KNOWN_BUCKETS];
+    tx_record **known; /* a hash table of chains, by recipe */
+    size_t known_count, bucket_count;
+    uint64_t given_bytes, kept_bytes; /* of the constants borrowed from the model, and of those evaluated */
 };
 
 static inline tx_record *tx_record_of(const tx_graph *graph, const tx_value *value)

@@ -75,12 +75,15 @@ void tx_node_rewrite(tx_graph *graph, tx_node *node, tx_rewrite_fn *rule, void *
 
 /* ---- Origins ---- */
 
+/* Any number of equal ONNX nodes may share one node, so only the latest are searched for a repeat. */
+enum { ORIGINS_SEARCHED = 256 };
+
 void tx_node_add_origin(tx_graph *graph, tx_node *node, const char *origin)
 {
     if (!origin)
         return;
-    for (size_t i = 0; i < node->origins.count; i++)
-        if (strcmp(node->origins.at[i], origin) == 0)
+    for (size_t back = 1; back <= node->origins.count && back <= ORIGINS_SEARCHED; back++)
+        if (strcmp(node->origins.at[node->origins.count - back], origin) == 0)
             return;
     if (!TX_APPEND(graph->arena, &node->origins, origin))
         tx_graph_fail_memory(graph);

@@ -36,12 +36,12 @@ static const char *impostor(tx_bytes bytes)
     return NULL;
 }
 
-static tx_status load(tx_model *model, tx_bytes bytes, const char *data_dir, tx_error *err)
+static tx_status load(tx_model *model, tx_bytes bytes, const char *data_dir, const char *path, tx_error *err)
 {
     const char *reason = impostor(bytes);
     if (reason)
         return tx_fail(err, TX_MALFORMED, "%s", reason);
-    tx_onnx_loader loader = { .wire = { .err = err }, .model = model, .data_dir = data_dir };
+    tx_onnx_loader loader = { .wire = { .err = err }, .model = model, .data_dir = data_dir, .path = path };
     tx_onnx_parse(&loader, bytes);
     if (tx_onnx_loader_ok(&loader))
         tx_onnx_link(&loader);
@@ -54,8 +54,9 @@ static tx_status load_path(tx_model *model, const char *path, tx_error *err)
 {
     TX_TRY(tx_file_map(path, &model->mapped, err));
     const char *slash = strrchr(path, '/');
-    const char *folder = slash ? tx_arena_copy(&model->arena, path, (size_t)(slash - path)) : ".";
-    tx_status status = folder ? load(model, model->mapped, folder, err) : tx_fail_memory(err);
+    const char *folder =
+        slash ? tx_arena_copy(&model->arena, path, (size_t)(slash - path) + (slash == path)) : ".";
+    tx_status status = folder ? load(model, model->mapped, folder, path, err) : tx_fail_memory(err);
     return status == TX_OK ? TX_OK : tx_fail_within(err, status, "cannot load '%s'", path);
 }
 
@@ -90,7 +91,8 @@ tx_status tx_model_load_memory(const void *bytes, size_t size, const char *data_
     tx_model *model = calloc(1, sizeof *model);
     if (!model)
         return tx_fail_memory(err);
-    tx_status status = load(model, (tx_bytes){ bytes, size }, data_dir && !data_dir[0] ? "." : data_dir, err);
+    tx_status status =
+        load(model, (tx_bytes){ bytes, size }, data_dir && !data_dir[0] ? "." : data_dir, NULL, err);
     if (status != TX_OK)
         tx_error_prefix(err, "cannot load the model");
     return keep_or_destroy(model, status, out);
@@ -143,6 +145,9 @@ const tx_node_info *tx_model_node(const tx_model *model, size_t index)
 
 tx_status tx_model_check_operators(const tx_model *model, tx_error *err)
 {
+    if (model->opset > TX_NEWEST_OPSET) /* any operator may have changed its meaning */
+        return tx_fail(err, TX_UNSUPPORTED, "the model uses opset %" PRId64 ", and the newest known is %d",
+                       model->opset, TX_NEWEST_OPSET);
     for (size_t i = 0; i < model->nodes.count; i++) {
         const tx_onnx_node *node = model->nodes.at[i];
         if (node->info.supported)

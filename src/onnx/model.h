@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "onnx/wire.h"
 
-enum { TX_MAX_GRAPH_DEPTH = 32 };
+enum { TX_MAX_GRAPH_DEPTH = 32, TX_NEWEST_OPSET = 29 };
 
 typedef struct tx_onnx_graph tx_onnx_graph;
 typedef struct tx_onnx_node tx_onnx_node;
@@ -97,15 +97,18 @@ struct tx_model {
 
 typedef struct {
     const char *op_type; /* as in a node that calls it */
-    tx_bytes overload, message;
+    const char *overload;
+    tx_bytes message;
 } tx_onnx_function;
 
 typedef struct {
     tx_wire wire;
     tx_model *model;
-    const char *data_dir; /* NULL if external data is refused */
-    TX_LIST(tx_onnx_function) functions;
-    size_t calls, expanded_nodes;
+    const char *data_dir;                /* NULL if external data is refused */
+    const char *path;                    /* of the model's own file, or NULL */
+    TX_LIST(tx_onnx_function) functions; /* sorted */
+    size_t calls, nodes;
+    uint64_t expanded_bytes;
 } tx_onnx_loader;
 
 /* Turns a failed allocation into the loader's failure. Returns whether all is well so far. */
@@ -113,6 +116,12 @@ bool tx_onnx_loader_ok(tx_onnx_loader *loader);
 
 /* A copy with a zero byte after it. Never NULL. */
 const char *tx_onnx_copy_text(tx_onnx_loader *loader, tx_bytes text);
+
+/* The same for a name, which must hold no zero byte itself. */
+const char *tx_onnx_copy_name(tx_onnx_loader *loader, tx_bytes name);
+
+/* The contents of an external data file, which stays mapped while the model lives. */
+tx_status tx_onnx_map_data_file(tx_onnx_loader *loader, const char *location, tx_bytes *out);
 
 /* The element type with this number in ONNX; TX_UNDEFINED if it is not one of ours. */
 tx_dtype tx_onnx_dtype(int64_t number);

@@ -1,7 +1,10 @@
 /* Reads a ModelProto and the messages inside it. Fields that do not affect inference are skipped.
  * A call of one of the model's functions is replaced by its body as it is read. */
 #include "base/dtype.h"
+#include "base/integer.h"
 #include "onnx/flow.h"
+
+#include <stdlib.h>
 
 enum { MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
@@ -38,12 +41,12 @@ enum {
     ATTRIBUTE_KIND = 20,
     ATTRIBUTE_REFERENCE = 21
 };
-enum { KIND_FLOAT = 1, KIND_INT = 2 };
+enum { KIND_FLOAT = 1, KIND_INT = 2, KIND_TEXT = 3 };
 enum { PORT_NAME = 1, PORT_TYPE = 2, TYPE_TENSOR = 1, TENSOR_ELEMENT = 1, TENSOR_SHAPE = 2 };
 enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2, SPARSE_VALUES = 1 };
 
-/* Functions that call each other twice over double the model at each level. */
-enum { MAX_EXPANDED_NODES = 1 << 19 };
+/* These count what calls expand to: functions that call each other twice double the model at each level. */
+enum { MAX_NODES = 500000, MAX_EXPANDED_MIB = 1024 };
 
 /* The call of a function whose body is being read. */
 typedef struct call {
@@ -67,6 +70,14 @@ const char *tx_onnx_copy_text(tx_onnx_loader *loader, tx_bytes text)
 {
     const char *copy = tx_arena_copy(&loader->model->arena, text.at, text.left);
     return copy ? copy : "";
+}
+
+const char *tx_onnx_copy_name(tx_onnx_loader *loader, tx_bytes name)
+{
+    const char *copy = tx_onnx_copy_text(loader, name);
+    if (tx_onnx_loader_ok(loader) && strlen(copy) != name.left)
+        tx_wire_fail(&loader->wire, TX_MALFORMED, "the name that starts '%.100s' holds a zero byte", copy);
+    return copy;
 }
 
 static bool next_field(tx_onnx_loader *loader, tx_bytes *message, tx_field *field)
@@ -105,7 +116,7 @@ static int64_t int_member(tx_onnx_loader *loader, tx_bytes message, uint32_t num
 
 static const char *text_member(tx_onnx_loader *loader, tx_bytes message, uint32_t number)
 {
-    return tx_onnx_copy_text(loader, member(loader, message, number));
+    return tx_onnx_copy_name(loader, member(loader, message, number));
 }
 
 static bool is_default_domain(const char *domain)
@@ -173,12 +184,12 @@ static bool find_actual(tx_onnx_loader *loader, const call *in, uint32_t formals
 static const char *tensor_name(tx_onnx_loader *loader, const call *in, tx_bytes name)
 {
     if (!in || name.left == 0)
-        return tx_onnx_copy_text(loader, name);
+        return tx_onnx_copy_name(loader, name);
     tx_bytes actual;
     if (find_actual(loader, in, FUNCTION_INPUT, NODE_INPUT, name, &actual) ||
         (find_actual(loader, in, FUNCTION_OUTPUT, NODE_OUTPUT, name, &actual) && actual.left))
         return tensor_name(loader, in->caller, actual);
-    return tx_arena_format(&loader->model->arena, "%s (call %zu)", tx_onnx_copy_text(loader, name),
+    return tx_arena_format(&loader->model->arena, "%s (call %zu)", tx_onnx_copy_name(loader, name),
                            in->number);
 }
 
@@ -195,9 +206,14 @@ static bool find_attribute(tx_onnx_loader *loader, tx_bytes message, uint32_t nu
 static bool follow_reference(tx_onnx_loader *loader, const call **in, tx_bytes *attribute)
 {
     const call *own = *in;
-    tx_bytes name = own ? member(loader, *attribute, ATTRIBUTE_REFERENCE) : (tx_bytes){ 0 };
+    tx_bytes name = member(loader, *attribute, ATTRIBUTE_REFERENCE);
     if (name.left == 0)
         return true;
+    if (!own) {
+        tx_wire_fail(&loader->wire, TX_MALFORMED, "an attribute refers to '%.100s' outside a function",
+                     tx_onnx_copy_text(loader, name));
+        return false;
+    }
     *in = own->caller;
     if (find_attribute(loader, own->node, NODE_ATTRIBUTE, name, attribute) &&
         follow_reference(loader, in, attribute))
@@ -251,15 +267,28 @@ static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes messag
         APPEND(loader, &attribute.floats, 0.0F);
     if (kind == KIND_INT && attribute.ints.count == 0)
         APPEND(loader, &attribute.ints, 0);
+    if (kind == KIND_TEXT && !attribute.text)
+        attribute.text = "";
     return attribute;
+}
+
+static void count_expansion(tx_onnx_loader *loader, tx_bytes message)
+{
+    loader->expanded_bytes += message.left;
+    if (loader->expanded_bytes >> 20 >= MAX_EXPANDED_MIB)
+        tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "its functions expand to more than %d MiB",
+                     MAX_EXPANDED_MIB);
 }
 
 static void add_attribute(tx_onnx_loader *loader, tx_onnx_node *node, tx_bytes message, const call *in,
                           int depth)
 {
     const char *name = text_member(loader, message, ATTRIBUTE_NAME);
+    bool is_in_function = in != NULL;
     if (!follow_reference(loader, &in, &message))
         return;
+    if (is_in_function)
+        count_expansion(loader, message);
     tx_onnx_attribute attribute = parse_attribute(loader, message, in, depth);
     attribute.name = name;
     APPEND(loader, &node->attributes, attribute);
@@ -279,16 +308,22 @@ static void name_node(tx_onnx_loader *loader, tx_onnx_node *node, tx_bytes messa
         node->label = tx_arena_format(arena, "%.200s/%s", in->label, node->label);
 }
 
+static int compare_functions(const void *left, const void *right)
+{
+    const tx_onnx_function *a = left, *b = right;
+    int order = strcmp(a->op_type, b->op_type);
+    return order ? order : strcmp(a->overload, b->overload);
+}
+
 /* The function that a node calls. Its address is NULL if there is none. */
 static tx_bytes find_function(tx_onnx_loader *loader, const tx_onnx_node *node, tx_bytes message)
 {
-    for (size_t i = 0; i < loader->functions.count; i++) {
-        const tx_onnx_function *function = &loader->functions.at[i];
-        if (strcmp(function->op_type, node->info.op_type) == 0 &&
-            same_bytes(function->overload, member(loader, message, NODE_OVERLOAD)))
-            return function->message;
-    }
-    return (tx_bytes){ 0 };
+    if (loader->functions.count == 0)
+        return (tx_bytes){ 0 };
+    tx_onnx_function key = { node->info.op_type, text_member(loader, message, NODE_OVERLOAD), { 0 } };
+    const tx_onnx_function *found =
+        bsearch(&key, loader->functions.at, loader->functions.count, sizeof key, compare_functions);
+    return found ? found->message : key.message;
 }
 
 static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes message, const call *in,
@@ -299,6 +334,7 @@ static void expand_call(tx_onnx_loader *loader, tx_onnx_graph *graph, const call
     if (depth > TX_MAX_GRAPH_DEPTH)
         tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "node '%.100s': functions are nested more than %d deep",
                      in->label, TX_MAX_GRAPH_DEPTH);
+    count_expansion(loader, in->function);
     for (tx_bytes function = in->function, node; next_member(loader, &function, FUNCTION_NODE, &node);)
         parse_node(loader, graph, node, in, depth);
 }
@@ -307,9 +343,9 @@ static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes me
                        int depth)
 {
     tx_model *model = loader->model;
-    if (in && ++loader->expanded_nodes > MAX_EXPANDED_NODES)
-        tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "its functions expand to more than %d nodes",
-                     MAX_EXPANDED_NODES);
+    if (++loader->nodes > MAX_NODES)
+        tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "it has more than %d nodes%s", MAX_NODES,
+                     in ? " once its functions are expanded" : "");
     tx_onnx_node *node = TX_NEW(&model->arena, tx_onnx_node, 1);
     if (!node)
         return;
@@ -373,13 +409,14 @@ static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, cons
     return graph;
 }
 
-/* Notes the version of ONNX's own operators, if the message names it. Returns whether it names any set. */
+/* Notes the highest version of ONNX's own operators that the message names. Returns whether it names any set.
+ */
 static bool parse_opsets(tx_onnx_loader *loader, tx_bytes message, uint32_t number)
 {
     bool has_opsets = false;
     for (tx_bytes opset; next_member(loader, &message, number, &opset); has_opsets = true)
         if (is_default_domain(text_member(loader, opset, OPSET_DOMAIN)))
-            loader->model->opset = int_member(loader, opset, OPSET_VERSION, 0);
+            loader->model->opset = tx_max(loader->model->opset, int_member(loader, opset, OPSET_VERSION, 0));
     return has_opsets;
 }
 
@@ -391,16 +428,24 @@ static void list_functions(tx_onnx_loader *loader, tx_bytes model)
         tx_onnx_function function = { is_default_domain(domain)
                                           ? name
                                           : tx_arena_format(&loader->model->arena, "%s.%s", domain, name),
-                                      member(loader, message, FUNCTION_OVERLOAD), message };
+                                      text_member(loader, message, FUNCTION_OVERLOAD), message };
         APPEND(loader, &loader->functions, function);
         if (loader->model->opset == 0) /* a graph that only makes calls need not name ONNX's operators */
             (void)parse_opsets(loader, message, FUNCTION_OPSET);
     }
+    tx_onnx_function *functions = loader->functions.at;
+    if (functions)
+        qsort(functions, loader->functions.count, sizeof *functions, compare_functions);
+    for (size_t i = 1; functions && i < loader->functions.count; i++)
+        if (compare_functions(&functions[i - 1], &functions[i]) == 0)
+            tx_wire_fail(&loader->wire, TX_MALFORMED, "function '%s' is defined twice", functions[i].op_type);
 }
 
 void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message)
 {
-    tx_bytes graph = member(loader, message, MODEL_GRAPH);
+    tx_bytes graph = { 0 }, rest = message, second;
+    if (next_member(loader, &rest, MODEL_GRAPH, &graph) && next_member(loader, &rest, MODEL_GRAPH, &second))
+        tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "it has two graphs, as if two files had been joined");
     bool has_opsets = parse_opsets(loader, message, MODEL_OPSET);
     if (!graph.at || !has_opsets)
         tx_wire_fail(&loader->wire, TX_MALFORMED, "it has no %s: the data is truncated or not an ONNX model",

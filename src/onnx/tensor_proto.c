@@ -206,45 +206,6 @@ static void spread_bits(uint8_t *data, size_t count, size_t bits)
 
 /* ---- External data ---- */
 
-static bool stays_in_folder(const char *location)
-{
-    if (location[0] == '\0' || location[0] == '/')
-        return false;
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && part[0] == '.' && part[1] == '.')
-            return false;
-        part += length;
-    }
-    return true;
-}
-
-static tx_status map_data_file(tx_onnx_loader *loader, const char *location, tx_bytes *out)
-{
-    tx_model *model = loader->model;
-    tx_error *err = loader->wire.err;
-    for (size_t i = model->data_files.count; i-- > 0;) {
-        if (strcmp(model->data_files.at[i].location, location) == 0) {
-            *out = model->data_files.at[i].bytes;
-            return TX_OK;
-        }
-    }
-    if (!stays_in_folder(location))
-        return tx_fail(err, TX_MALFORMED,
-                       "external data '%s' must be a relative path inside the model's folder", location);
-    if (!loader->data_dir)
-        return tx_fail(err, TX_MISUSE, "external data '%s' needs a folder to look in, and none was given",
-                       location);
-    const char *path = tx_arena_format(&model->arena, "%s/%s", loader->data_dir, location);
-    tx_onnx_data_file file = { .location = location };
-    if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_files, file))
-        return tx_fail_memory(err);
-    if (tx_file_map(path, out, err) != TX_OK)
-        return tx_fail_within(err, TX_IO, "external data");
-    model->data_files.at[model->data_files.count - 1].bytes = *out;
-    return TX_OK;
-}
-
 /* Leaves `number` alone if the text is empty. */
 static bool parse_decimal(tx_bytes text, uint64_t *number)
 {
@@ -262,7 +223,7 @@ static bool parse_decimal(tx_bytes text, uint64_t *number)
 static tx_status external_data(tx_onnx_loader *loader, const tensor_header *header, const void **out)
 {
     tx_error *err = loader->wire.err;
-    const char *location = tx_onnx_copy_text(loader, header->location);
+    const char *location = tx_onnx_copy_name(loader, header->location);
     if (!tx_onnx_loader_ok(loader))
         return loader->wire.status;
     uint64_t offset = 0, length = header->size;
@@ -272,7 +233,7 @@ static tx_status external_data(tx_onnx_loader *loader, const tensor_header *head
         return tx_fail(err, TX_MALFORMED, "its external data has length %" PRIu64 ", but its shape needs %zu",
                        length, header->size);
     tx_bytes file, skipped, data;
-    TX_TRY(map_data_file(loader, location, &file));
+    TX_TRY(tx_onnx_map_data_file(loader, location, &file));
     size_t file_size = file.left;
     if (!tx_bytes_take(&file, offset, &skipped) || !tx_bytes_take(&file, header->size, &data))
         return tx_fail(
@@ -289,7 +250,7 @@ tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message)
 {
     tx_wire *wire = &loader->wire;
     tensor_header header = read_header(wire, message);
-    const char *name = tx_onnx_copy_text(loader, header.name);
+    const char *name = tx_onnx_copy_name(loader, header.name);
     tx_onnx_tensor *tensor = TX_NEW(&loader->model->arena, tx_onnx_tensor, 1);
     if (!tx_onnx_loader_ok(loader) || !tensor)
         return NULL;

@@ -1,0 +1,211 @@
+"""Models that must be refused, the limits on them, and where their external data may be."""
+
+import resource
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from cases import make_cases
+from harness import command_line, environment, make_model, model_file, run_model
+
+CAUSES = {
+    "truncated_file": "truncated",
+    "empty_file": "it is empty",
+    "git_lfs_pointer": "git lfs pull",
+    "html_page": "HTML",
+    "raw_data_short": "tensor 'w': it holds 860 bytes, but its shape needs 864",
+    "negative_dimension": "tensor 'w': dimension 0 is negative",
+    "external_file_missing": "w.bin': No such file",
+    "external_file_short": "'w.bin' is too short",
+    "external_path_escapes": "inside the model's folder",
+    "cycle": "part of a cycle",
+    "missing_input": "'nowhere' is not defined",
+    "unknown_operator": "(NoSuchOperator): the operator is not supported",
+    "conv_group_mismatch": "group=4",
+    "constant_of_absurd_shape": "[262144, 262144, 262144] is too large",
+    "if_nested_500_deep": "nested more than 32 deep",
+}
+X = np.arange(4, dtype=np.float32)
+W = np.array([3, 5, 7, 9], np.float32)
+
+
+def confined(*words: object) -> subprocess.CompletedProcess[str]:
+    """Runs the command with 10 s of processor time and 4 GiB."""
+
+    def confine() -> None:
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+        resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+
+    return subprocess.run(
+        command_line(*words),
+        env=environment(),
+        preexec_fn=confine,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def refusal(*words: object) -> str:
+    result = confined(*words)
+    assert result.returncode == 1, result.stderr
+    return result.stderr
+
+
+def compile_refusal(model, folder) -> str:
+    return refusal("emit", model_file(model, folder), "--target", "minimal")
+
+
+def parse(body: str, functions: str = "", opsets: str = '"" : 17, "f" : 1') -> onnx.ModelProto:
+    head = f"<ir_version: 9, opset_import: [{opsets}]>"
+    return onnx.parser.parse_model(f"{head} g (float[4] x) => (float[4] y) {{ {body} }} {functions}")
+
+
+def function(name: str, body: str) -> str:
+    return f'<domain: "f", opset_import: ["" : 17, "f" : 1]> {name} (a) => (b) {{ {body} }}\n'
+
+
+def test_the_refuse_cases(tmp_path):
+    families = make_cases.not_a_model, make_cases.bad_weights, make_cases.bad_graphs, make_cases.excesses
+    cases = [case for family in families for case in family(make_cases.Draw(family.__name__))]
+    assert sorted(case.name for case in cases) == sorted(CAUSES)
+    for case in cases:
+        folder = tmp_path / case.name
+        make_cases.save(folder, case.model, case.files, **{"in": case.inputs})
+        inputs = [word for file in folder.glob("in/*") for word in ("-i", f"{file.stem}={file}")]
+        assert CAUSES[case.name] in refusal("run", folder / "model.onnx", *inputs).replace(str(folder), "")
+
+
+# Limits
+
+
+def doubling(levels: int, leaf: str) -> onnx.ModelProto:
+    calls = [function(f"F{i + 1}", f"t = f.F{i}(a) b = f.F{i}(t)") for i in range(levels)]
+    return parse(f"y = f.F{levels}(x)", function("F0", leaf) + "".join(calls))
+
+
+LONG_ATTRIBUTE = 'b = Neg<note = "' + "." * 200_000 + '">(a)'
+HUGE_RANGE = """zero = Constant<value_float = 0.0>() one = Constant<value_float = 1.0>()
+    end = Constant<value_float = 1e9>() r = Range(zero, end, one) s = Sin(r) y = Add(x, s)"""
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: doubling(30, "b = Neg(a)"), "more than 500000 nodes once its functions are expanded"),
+        (lambda: doubling(16, LONG_ATTRIBUTE), "expand to more than 1024 MiB"),
+        (lambda: parse("y = f.F(x)", function("F", "b = f.F(a)")), "functions are nested more than 32 deep"),
+        (lambda: parse(HUGE_RANGE), "constant of 3.7 GiB, over the limit of 2 GiB"),
+        (lambda: make_model([], {"x": ("f4", [1] * 9)}, {"x": ("f4", None)}), "over the limit of 8"),
+    ],
+)
+def test_limits(tmp_path, make, cause):
+    assert cause in compile_refusal(make(), tmp_path)
+
+
+def long_model(kind: str, count: int) -> onnx.ModelProto:
+    nodes, weights = [], {}
+    for i in range(count // 2):
+        weights[f"w{i}"] = np.full((4, 4), 0 if kind == "repeats" else i, np.float32)
+        source = f"t{i - 1}" if kind == "chain" and i else "x"
+        nodes.append(helper.make_node("MatMul", [source, "w0" if kind == "repeats" else f"w{i}"], [f"p{i}"]))
+        nodes.append(helper.make_node("Softmax", [f"p{i}"], [f"t{i}"]))
+    outputs = [node.output[0] for node in nodes[1::2]]
+    return make_model(
+        nodes,
+        {"x": ("f4", [4, 4])},
+        dict.fromkeys(outputs[-1:] if kind == "chain" else outputs, ("f4", None)),
+        weights,
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["chain", "branches", "repeats"])
+def test_time_grows_linearly(tmp_path, kind):
+    seconds = []
+    for count in 5_000, 50_000:
+        path = model_file(long_model(kind, count), tmp_path)
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+        assert confined("emit", path, "--target", "adreno", "--stage", "plan").returncode == 0
+        seconds.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before)
+    assert seconds[1] < 20 * seconds[0]
+
+
+# What ONNX's specification of its format says
+
+
+def test_the_highest_opset_binds(tmp_path):
+    model = parse("y = HardSwish(x)", opsets='"" : 14, "ai.onnx" : 9')
+    assert confined("emit", model_file(model, tmp_path), "--target", "minimal").returncode == 0
+
+
+def test_breaches_of_the_format(tmp_path):
+    assert "uses opset 1000" in compile_refusal(parse("y = Neg(x)", opsets='"" : 1000'), tmp_path)
+    twice = function("F", "b = Neg(a)") + function("F", "b = Abs(a)")
+    assert "function 'f.F' is defined twice" in compile_refusal(parse("y = f.F(x)", twice), tmp_path)
+    reference = parse("y = LeakyRelu<alpha: float = @slope>(x)")
+    assert "refers to 'slope' outside a function" in compile_refusal(reference, tmp_path)
+    model = parse("y = Neg(x)")
+    (tmp_path / "joined.onnx").write_bytes(2 * model.SerializeToString())
+    assert "two graphs" in compile_refusal(tmp_path / "joined.onnx", tmp_path)
+    model.graph.node[0].input[0] = "x\0other"
+    assert "holds a zero byte" in compile_refusal(model, tmp_path)
+
+
+# External data
+
+
+def save_with_external_data(path, location: str, offset: int = 0) -> None:
+    model = parse("y = Add(x, w)")
+    tensor = model.graph.initializer.add(name="w", dims=[4], data_type=1, data_location=1)
+    tensor.external_data.add(key="location", value=location)
+    tensor.external_data.add(key="offset", value=str(offset))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(model.SerializeToString())
+
+
+def run_file(path) -> np.ndarray:
+    return run_model(path, {"x": X})["y"]
+
+
+def test_a_model_in_a_cache_of_links(tmp_path):
+    save_with_external_data(tmp_path / "blobs" / "1a", "model.onnx_data")
+    (tmp_path / "blobs" / "2b").write_bytes(W.tobytes())
+    snapshot = tmp_path / "snapshots" / "3c" / "onnx"
+    snapshot.mkdir(parents=True)
+    (snapshot / "model.onnx").symlink_to("../../../blobs/1a")
+    (snapshot / "model.onnx_data").symlink_to("../../../blobs/2b")
+    assert np.array_equal(run_file(snapshot / "model.onnx"), X + W)
+
+
+def test_links_within_the_folder_and_to_it(tmp_path):
+    save_with_external_data(tmp_path / "real" / "model.onnx", "w.bin")
+    (tmp_path / "real" / "parts").mkdir()
+    (tmp_path / "real" / "parts" / "w").write_bytes(W.tobytes())
+    (tmp_path / "real" / "w.bin").symlink_to("parts/w")
+    (tmp_path / "alias").symlink_to("real")
+    assert np.array_equal(run_file(tmp_path / "alias" / "model.onnx"), X + W)
+
+
+@pytest.mark.parametrize("location", ["w.bin", "up/w.bin", "sub/../../model2/w.bin", "{outside}"])
+def test_data_outside_the_folder_is_refused(tmp_path, location):
+    folder, outside = tmp_path / "model", tmp_path / "model2" / "w.bin"
+    save_with_external_data(folder / "model.onnx", location.format(outside=outside))
+    outside.parent.mkdir()
+    outside.write_bytes(W.tobytes())
+    (folder / "sub").mkdir()
+    (folder / "w.bin").symlink_to(outside)
+    (folder / "up").symlink_to(outside.parent)
+    assert "the model's folder" in compile_refusal(folder / "model.onnx", tmp_path)
+
+
+def test_an_offset_beyond_4_gib(tmp_path):
+    offset = (5 << 30) + 1
+    save_with_external_data(tmp_path / "model.onnx", "w.bin", offset)
+    with open(tmp_path / "w.bin", "wb") as sparse:
+        sparse.seek(offset)
+        sparse.write(W.tobytes())
+    assert np.array_equal(run_file(tmp_path / "model.onnx"), X + W)
