@@ -95,9 +95,7 @@ HUGE_RANGE = """zero = Constant<value_float = 0.0>() one = Constant<value_float 
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: doubling(30, "b = Neg(a)"), "more than 500000 nodes once its functions are expanded"),
         (lambda: doubling(16, LONG_ATTRIBUTE), "expand to more than 1024 MiB"),
-        (lambda: parse("y = f.F(x)", function("F", "b = f.F(a)")), "functions are nested more than 32 deep"),
         (lambda: parse(HUGE_RANGE), "constant of 3.7 GiB, over the limit of 2 GiB"),
         (lambda: make_model([], {"x": ("f4", [1] * 9)}, {"x": ("f4", None)}), "over the limit of 8"),
     ],

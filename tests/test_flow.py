@@ -162,7 +162,7 @@ def test_functions_take_attributes_and_call_each_other():
     assert check(model, {"x": [-4.0, 0.0, 2.0]}).launches == 2
 
 
-@pytest.mark.parametrize(("levels", "cause"), [(40, "nested more than"), (25, "expand to more than")])
+@pytest.mark.parametrize(("levels", "cause"), [(40, "nested more than"), (25, "more than 500000 nodes")])
 def test_functions_cannot_expand_without_bound(levels, cause):
     head = '<domain: "own", opset_import: ["" : 18, "own" : 1]>'
     chain = [f"{head} F{i}(a) => (b) {{ t = own.F{i + 1}(a) b = own.F{i + 1}(t) }}" for i in range(levels)]
