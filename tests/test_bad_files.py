@@ -1,6 +1,7 @@
 """Models that must be refused, the limits on them, and where their external data may be."""
 
 import resource
+import shutil
 import subprocess
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnx
 import pytest
 from onnx import helper
 
+import batch
 from cases import make_cases
 from harness import command_line, environment, make_model, model_file, run_model
 
@@ -207,3 +209,19 @@ def test_an_offset_beyond_4_gib(tmp_path):
         sparse.seek(offset)
         sparse.write(W.tobytes())
     assert np.array_equal(run_file(tmp_path / "model.onnx"), X + W)
+
+
+# Input data
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--most", 1],
+        pytest.param(["--storage", "buffer"], marks=pytest.mark.full),
+        pytest.param(["--storage", "image", "--target", "adreno"], marks=pytest.mark.full),
+    ],
+)
+def test_wild_indices_stay_inside_their_buffers(options):
+    batch.run_script("wild_indices.py", *options, simulated=True)

@@ -21,4 +21,15 @@ void tx_text_append(tx_text *text, const char *bytes, size_t length);
 const char *tx_text_string(const tx_text *text);
 void tx_text_release(tx_text *text);
 
+/* These ignore the caller's locale, unlike those of ctype.h. */
+static inline bool tx_is_lower(char c)
+{
+    return c >= 'a' && c <= 'z';
+}
+
+static inline char tx_to_lower(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
 #endif

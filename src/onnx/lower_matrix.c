@@ -1,8 +1,6 @@
 /* Matrix products: MatMul, Gemm, GroupedMatMul and Einsum; and the determinant. */
 #include "onnx/lowering.h"
 
-#include <ctype.h>
-
 static tx_status refuse_product(tx_lowering *l, const tx_value *a, const tx_value *b)
 {
     return tx_refuse(l, "shapes %s and %s cannot be multiplied", tx_shape_text(l, &a->shape),
@@ -173,7 +171,7 @@ static bool read_term(const char **text, int rank, int spread, term *t)
 {
     const char *at = *text, *end = at + strcspn(at, ",-");
     for (const char *c = at; c < end; c++)
-        rank -= isalpha((unsigned char)*c) != 0;
+        rank -= tx_is_lower(tx_to_lower(*c));
     spread = spread < 0 ? rank : spread;
     bool fine = spread >= 0;
     for (; fine && at < end; at++)

@@ -2,7 +2,6 @@
  */
 #include "onnx/lowering.h"
 
-#include <ctype.h>
 #include <math.h>
 
 enum { X, W, R, B, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
@@ -44,7 +43,7 @@ typedef struct {
 
 static bool same_letters(const char *text, const char *lower_case)
 {
-    while (*text && tolower((unsigned char)*text) == *lower_case)
+    while (*text && tx_to_lower(*text) == *lower_case)
         text++, lower_case++;
     return *text == *lower_case;
 }

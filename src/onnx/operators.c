@@ -4,8 +4,6 @@
 #include "onnx/narrow.h"
 #include "onnx/statistic.h"
 
-#include <ctype.h>
-
 #define AS_ROW(name, since, inputs, outputs, lower, variant)                                                 \
     { #name, inputs, tx_lower_##lower, since, outputs, variant },
 #define AS_MICROSOFT_ROW(name, since, inputs, outputs, lower, variant)                                       \
@@ -44,7 +42,7 @@ const char *tx_operator_refusal(const char *name)
 static const char *misfit(char letter, tx_dtype type)
 {
     bool is_number = type != TX_BOOL && !tx_dtype_is_narrow(type);
-    switch (tolower(letter)) {
+    switch (tx_to_lower(letter)) {
     case 'n':
         return is_number ? NULL : "a number";
     case 'r':
@@ -77,9 +75,9 @@ tx_status tx_check_inputs(tx_lowering *l, const char *letters)
         TX_TRY(tx_require_input(l, i));
         tx_dtype type = l->in[i]->type;
         const char *wanted = misfit(letter, type);
-        if (islower(letter) && shared == TX_UNDEFINED)
+        if (tx_is_lower(letter) && shared == TX_UNDEFINED)
             shared = type;
-        if (!wanted && islower(letter) && type != shared)
+        if (!wanted && tx_is_lower(letter) && type != shared)
             wanted = tx_dtype_name(shared);
         if (wanted)
             return tx_refuse(l, "input '%s' must be %s, not %s", tx_input_name(l, i), wanted,

@@ -12,7 +12,9 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
-MOST_BYTES = 4096
+import operator_cases
+
+MOST_BYTES = 16384
 
 
 def with_constants(case, kept: int) -> onnx.ModelProto:
@@ -30,9 +32,25 @@ def onnx_seeds() -> Iterator[bytes]:
         cases = collect_testcases(None)
     for index, case in enumerate(cases):
         model = with_constants(case, 0 if index % 4 == 0 else 1)
-        yield (model if model.ByteSize() <= MOST_BYTES else case.model).SerializeToString()
+        yield (model if model.ByteSize() <= MOST_BYTES // 4 else case.model).SerializeToString()
         if index % 40 == 0:
             yield from (tensor.SerializeToString() for tensor in model.graph.initializer)
+
+
+def operator_seeds() -> Iterator[bytes]:
+    """Each node that reads only inputs and weights, as a model of its own."""
+    for case in operator_cases.cases().values():
+        whole = case.build()[0]
+        yield whole.SerializeToString()
+        for node in whole.graph.node:
+            inputs, weights = (
+                [part for part in parts if part.name in node.input]
+                for parts in (whole.graph.input, whole.graph.initializer)
+            )
+            if {part.name for part in inputs + weights} >= set(node.input) - {""}:
+                outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
+                graph = onnx.helper.make_graph([node], "", inputs, outputs, weights)
+                yield onnx.helper.make_model(graph, opset_imports=whole.opset_import).SerializeToString()
 
 
 def npy_seeds() -> Iterator[bytes]:
@@ -50,7 +68,11 @@ def cache_seeds() -> Iterator[bytes]:
 
 
 def main() -> None:
-    for target, seeds in ("onnx", onnx_seeds()), ("npy", npy_seeds()), ("cache", cache_seeds()):
+    for target, seeds in (
+        ("onnx", [*onnx_seeds(), *operator_seeds()]),
+        ("npy", npy_seeds()),
+        ("cache", cache_seeds()),
+    ):
         folder = Path(sys.argv[1]) / target
         folder.mkdir(parents=True, exist_ok=True)
         for index, seed in enumerate(sorted({seed for seed in seeds if len(seed) <= MOST_BYTES})):

@@ -41,8 +41,19 @@ static void put_field(buffer *out, const tx_field *field)
     put(out, field->bytes.at, field->bytes.left);
 }
 
+/* A changed name seldom gets past the linker, so text is picked least. */
+static size_t weight_of(const tx_field *field)
+{
+    if (field->type != TX_WIRE_BYTES)
+        return 12;
+    for (size_t i = 0; i < field->bytes.left; i++)
+        if (field->bytes.at[i] < ' ')
+            return 12 + (field->bytes.left < 200 ? field->bytes.left : 200);
+    return 1;
+}
+
 /* A random field, with this number unless that is 0. Returns its place from 1, or 0 if there is none or the
- * bytes are no message. Large fields are likelier. */
+ * bytes are no message. */
 static size_t pick_field(uint64_t *state, tx_bytes message, uint32_t number, tx_field *out)
 {
     tx_wire wire = { 0 };
@@ -51,7 +62,7 @@ static size_t pick_field(uint64_t *state, tx_bytes message, uint32_t number, tx_
         place++;
         if (number && field.number != number)
             continue;
-        size_t weight = 4 + (field.bytes.left < 64 ? field.bytes.left : 64);
+        size_t weight = weight_of(&field);
         total += weight;
         if (draw(state, total) < weight) {
             picked = place;
@@ -95,9 +106,9 @@ static bool mutate(uint64_t *state, tx_bytes message, tx_bytes donor, int depth,
     if (!picked)
         return false;
     bool has_gift = pick_field(state, donor, changed.number, &given) != 0;
-    size_t choice = draw(state, depth ? 24 : 200), copies = choice != 0;
+    size_t choice = draw(state, depth ? 60 : 600), copies = choice != 0;
     bool keeps_old = choice == 1 || choice == 2;
-    if (has_gift && choice >= 2 && choice < 10) {
+    if (has_gift && choice >= 2 && choice < 14) {
         changed = given;
     } else if (choice > 2) {
         buffer *payload = &payloads[depth];
