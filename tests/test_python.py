@@ -8,6 +8,7 @@ import re
 import signal
 import threading
 import time
+import unittest
 
 import numpy as np
 import onnx
@@ -212,6 +213,26 @@ def test_the_backend(path, feeds):
     got = backend.run_node(clip, [feeds["state"], np.float32(0.5)], select=DEVICE)
     assert_close(got, [np.minimum(feeds["state"], 0.5)])
     assert backend.supports_device("CPU") and not backend.supports_device("TPU")
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_onnxs_own_runner_drives_the_backend():
+    import onnx.backend.test
+
+    from texelrt import backend
+
+    cases = onnx.backend.test.BackendTest(backend, __name__).test_cases["OnnxBackendNodeModelTest"]
+    names = [
+        "add_bcast",
+        "basic_conv_with_padding",
+        "top_k",
+        "reshape_zero_dim",
+        "quantizelinear_e4m3fn",
+        "if",
+    ]
+    result = unittest.TestSuite(cases(f"test_{name}_cpu") for name in names).run(unittest.TestResult())
+    assert (result.testsRun, result.errors, result.failures, result.skipped) == (len(names), [], [], [])
 
 
 def test_the_structs_match_the_header(tmp_path):
