@@ -5,6 +5,7 @@ function(add_example name)
 endfunction()
 
 add_example(first)
+add_example(custom_operator)
 
 find_package(PNG QUIET)
 find_library(OPENCL_LIBRARY NAMES OpenCL libOpenCL.so.1)

@@ -364,6 +364,52 @@ TX_API tx_status tx_device_measure_peaks(tx_device *device, tx_precision precisi
  * data stays in the device's caches can beat it. */
 TX_API double tx_launch_floor(const tx_launch_info *launch, const tx_peaks *peaks);
 
+/* ---- Operators of the caller's own. docs/custom-operators.md has an example. ---- */
+
+#define TX_MAX_CUSTOM_OUTPUTS 4
+
+/* Applies to float32 tensors of rank 4, [N, C, H, W]. All others are row-major buffers. */
+typedef enum {
+    TX_CUSTOM_ROW_MAJOR = 0,
+    TX_CUSTOM_CHANNELS_LAST = 1, /* a buffer in the order N, H, W, C */
+    TX_CUSTOM_IMAGE = 2          /* RGBA; column c / 4 * W + x, row n * H + y; spare lanes hold garbage */
+} tx_custom_layout;
+
+/* One node of a custom operator, being compiled. It may gain fields at its end. */
+typedef struct {
+    const tx_shape *inputs;
+    size_t input_count;
+    tx_shape *outputs; /* for the shape function to fill */
+    size_t output_count;
+    float *attributes;  /* in the order declared; NaN where the node has none, until the function sets it */
+    int64_t work_items; /* left at 0, it is the number of elements in the first output */
+} tx_custom_call;
+
+/* Called on any thread that compiles, for each new set of input shapes. `err` is never NULL. */
+typedef tx_status tx_shape_fn(void *context, tx_custom_call *call, tx_error *err);
+
+typedef struct {
+    uint32_t size;
+    const char *op_type; /* spelled as in tx_node_info */
+    tx_shape_fn *shape;
+    void *shape_context;
+    const char *const *attributes; /* NULL, or names up to a NULL; each is of a single number */
+
+    /* Statements of OpenCL C, run for each `item` from 0 to work_items - 1. They see the buffers or images
+     * in0, in1 ... and out0 ...; each one's dimensions as in0_dim0 ...; each attribute as a float of its
+     * name; and `local uchar *scratch`. They must write all of each output, and read none. */
+    const char *source;
+    tx_precision precision; /* with f16, float32 tensors are halves, for vload_half and vstore_half */
+    tx_custom_layout layout;
+    uint32_t group_size;    /* 0: any. Else consecutive items share a group, and it must divide work_items */
+    uint32_t scratch_bytes; /* for each group */
+} tx_custom_operator;
+
+/* Gives a kernel to the model's nodes of an operator that the library lacks. Call it before the model has a
+ * session or is shared between threads. Calling it again adds a kernel for another precision or layout; a
+ * session takes the one that suits it best, and converts the tensors around it. */
+TX_API tx_status tx_model_define_operator(tx_model *model, const tx_custom_operator *op, tx_error *err);
+
 /* ---- Looking at the compiler's work ---- */
 
 typedef enum { TX_STAGE_SOURCE = 0, TX_STAGE_GRAPH = 1, TX_STAGE_PLAN = 2 } tx_stage;

@@ -26,6 +26,10 @@ def test_classify(tmp_path):
     assert any(cat in printed for cat in ("tabby cat", "tiger cat", "Egyptian cat")), printed
 
 
+def test_custom_operator():
+    assert execute(BUILT / "custom_operator") == "2 5 5 7\n4 4 6 6\n"
+
+
 def upscale(folder, *model):
     photograph = Image.open(resnet18.packaged_file("scikit-image", "skimage/data/chelsea.png"))
     frame = photograph.convert("RGB").crop((100, 80, 201, 147))

@@ -35,7 +35,14 @@ typedef struct {
     tx_dtype stored;
     tx_layout layout;
     bool needs_range; /* its values may not fit a half */
+    bool is_pinned;   /* a custom kernel expects it as it is now stored */
 } tx_value;
+
+/* Whether the passes must keep it whole, and stored as it is. */
+static inline bool tx_value_is_fixed(const tx_value *value)
+{
+    return value->port >= 0 || value->is_pinned;
+}
 
 typedef enum {
     TX_NODE_MAP,       /* stores only */
@@ -44,7 +51,8 @@ typedef enum {
     TX_NODE_NORM,      /* result = operands[0] normalised over the inner axes, which the stores also span */
     TX_NODE_ATTENTION, /* see tx_attention */
     TX_NODE_RECUR,     /* these two are serial: see tx_graph_serial */
-    TX_NODE_SUPPRESS
+    TX_NODE_SUPPRESS,
+    TX_NODE_CUSTOM /* see graph/custom.h; the passes treat it as serial */
 } tx_node_kind;
 
 /* Over no elements these give 0, 1, the type's highest and its lowest (infinities for floats). MIN and MAX
@@ -100,6 +108,7 @@ struct tx_node {
     tx_norm_kind norm;
     double epsilon;
     tx_attention attention;
+    struct tx_custom *custom;
 
     /* A builder gives a node one store, whose index is its first axes in order. Fusion changes that. */
     tx_store stores[TX_MAX_STORES];
@@ -228,7 +237,7 @@ tx_value *tx_graph_serial(tx_graph *graph, tx_node_kind kind, const tx_dims *sha
 
 static inline bool tx_node_is_serial(const tx_node *node)
 {
-    return node->kind == TX_NODE_RECUR || node->kind == TX_NODE_SUPPRESS;
+    return node->kind == TX_NODE_RECUR || node->kind == TX_NODE_SUPPRESS || node->kind == TX_NODE_CUSTOM;
 }
 
 /* ---- For passes ---- */

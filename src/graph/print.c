@@ -27,9 +27,8 @@ static void print_value(tx_text *text, const char *role, const tx_value *value)
 
 static void print_kind(tx_text *text, const tx_node *node)
 {
-    static const char *const kinds[] = {
-        "map", "reduce", "contract", "norm", "attention", "recur", "suppress"
-    };
+    static const char *const kinds[] = { "map",       "reduce", "contract", "norm",
+                                         "attention", "recur",  "suppress", "custom" };
     static const char *const reductions[] = {
         "sum", "product", "min", "max", "first_arg_min", "last_arg_min", "first_arg_max", "last_arg_max"
     };

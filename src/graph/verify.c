@@ -53,7 +53,8 @@ static void check_operands(checker *c)
                                        [TX_NODE_NORM] = 1,
                                        [TX_NODE_ATTENTION] = 4,
                                        [TX_NODE_RECUR] = TX_SERIAL_OPERANDS,
-                                       [TX_NODE_SUPPRESS] = TX_SERIAL_OPERANDS };
+                                       [TX_NODE_SUPPRESS] = TX_SERIAL_OPERANDS,
+                                       [TX_NODE_CUSTOM] = 1 };
     const tx_node *node = c->node;
     uint64_t barred[TX_MAX_OPERANDS] = { 0 };
     if (node->kind == TX_NODE_ATTENTION) {

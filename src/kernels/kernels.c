@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "codegen/chain.h"
 #include "kernels/attention/attention.h"
+#include "kernels/custom/custom.h"
 #include "kernels/nest/nest.h"
 #include "kernels/product/product.h"
 #include "kernels/serial/serial.h"
@@ -48,6 +49,10 @@ void tx_keep_cheapest(tx_candidates *candidates, size_t first, size_t count)
 
 void tx_rank_candidates(tx_candidates *candidates)
 {
+    if (candidates->node->kind == TX_NODE_CUSTOM) {
+        tx_add_custom_candidate(candidates);
+        return;
+    }
     if (tx_node_is_serial(candidates->node)) {
         tx_add_serial_candidates(candidates);
         return;

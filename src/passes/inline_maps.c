@@ -96,7 +96,7 @@ static bool try_inline(inlining *state, const tx_node *map)
     state->store = &map->stores[0];
     const readership *readers = &state->readers[state->store->value->id];
     state->reader = readers->node;
-    if (map->kind != TX_NODE_MAP || map->store_count > 1 || state->store->value->port >= 0 ||
+    if (map->kind != TX_NODE_MAP || map->store_count > 1 || tx_value_is_fixed(state->store->value) ||
         !readers->node || readers->has_others || !tx_can_share_kernel(state->graph, map, readers->node) ||
         !is_worthwhile(state))
         return false;

@@ -87,7 +87,7 @@ static reference find_reference(tx_graph *graph, const tx_node *node)
         return best;
     }
     for (uint32_t i = 0; i < node->store_count; i++)
-        if (node->stores[i].value->port >= 0)
+        if (tx_value_is_fixed(node->stores[i].value))
             consider(&best, node->stores[i].value, &node->stores[i].index);
     tx_node_visit_loads(graph, node, consider_load, &best);
     return best;
@@ -171,7 +171,7 @@ static bool try_image(tx_pool *pool, const tx_target *target, tx_value *value)
     return true;
 }
 
-static bool wants_images(const tx_pass_options *options)
+bool tx_wants_images(const tx_pass_options *options)
 {
     return options->storage == TX_STORAGE_IMAGE ||
            (options->storage == TX_STORAGE_AUTO && tx_target_prefers_images(options->target));
@@ -204,7 +204,7 @@ static void lay_out_store(tx_pool *pool, const tx_pass_options *options, const t
     sort_axes(value->layout.order, keys, store->index.rank);
     if (store->index.rank == 0 || !can_pack(pool, node, store, value->layout.order[store->index.rank - 1]))
         return;
-    if (!wants_images(options) || !try_image(pool, options->target, value))
+    if (!tx_wants_images(options) || !try_image(pool, options->target, value))
         try_padding(pool, options->target, value);
 }
 
@@ -283,13 +283,15 @@ void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options)
     tx_pool *pool = graph->pool;
     for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
         tx_node *node = graph->nodes.at[i];
+        if (node->kind == TX_NODE_CUSTOM)
+            continue;
         order_node(graph, node);
         for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
             if (tx_hint(pool, tx_dims_product(pool, &store->value->shape)) == 0)
                 continue;
             if (store->value->layout.is_image && !can_write_image(pool, node, store))
                 store_through_copy(graph, i, store);
-            if (store->value->port < 0 && !tx_node_is_serial(node))
+            if (!tx_value_is_fixed(store->value) && !tx_node_is_serial(node))
                 lay_out_store(pool, options, node, store);
         }
         pack_arguments(graph, options->target, node);

@@ -17,6 +17,7 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
         { "folding scales", tx_fold_scales },
         { "merging products", tx_merge_products },
     };
+    tx_place_custom(graph, options); /* before pruning, which sees only what expressions load */
     tx_graph_prune(graph);
     for (size_t i = 0; i < TX_COUNT(passes); i++) {
         passes[i].run(graph);

@@ -22,6 +22,9 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
 
 /* The passes themselves. Each may leave NULL entries among the nodes, and stores that nothing reads. */
 
+/* Chooses each custom node's kernel, and puts maps around it that convert to and from its storage. */
+void tx_place_custom(tx_graph *graph, const tx_pass_options *options);
+
 /* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
  * element. */
 void tx_fuse_tails(tx_graph *graph);
@@ -43,6 +46,7 @@ void tx_choose_precision(tx_graph *graph, const tx_pass_options *options);
 /* Cuts activations and weights that are too large for one allocation into pieces. */
 void tx_split_large(tx_graph *graph, const tx_pass_options *options);
 
+bool tx_wants_images(const tx_pass_options *options);
 void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options);
 
 #endif

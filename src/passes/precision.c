@@ -93,7 +93,7 @@ void tx_choose_precision(tx_graph *graph, const tx_pass_options *options)
             tx_value *value = node->stores[k].value;
             value->needs_range = value->type == TX_FLOAT32 &&
                                  (may_be_large(&a, node->stores[k].expr) || has_overflowed(node, options));
-            if (value->type == TX_FLOAT32 && value->port < 0 && !value->needs_range)
+            if (value->type == TX_FLOAT32 && !tx_value_is_fixed(value) && !value->needs_range)
                 value->stored = TX_FLOAT16;
         }
     }

@@ -169,7 +169,7 @@ static void add_piece(const splitter *s, size_t position, const tx_node *whole, 
         tx_dims shape = piece_shape(s->pool, &d->whole->shape, d->axis, along, piece);
         d->pieces[piece] = store->value = tx_graph_add_value(s->graph, d->whole->type, &shape);
         store->value->name = d->whole->name;
-        store->value->stored = d->whole->port < 0 ? d->whole->stored : d->whole->type;
+        store->value->stored = !tx_value_is_fixed(d->whole) ? d->whole->stored : d->whole->type;
         store->value->needs_range = d->whole->needs_range;
         store->index.at[d->axis] = tx_var(s->pool, axis, node.axes.at[axis]);
         store->expr = tx_substitute(s->pool, store->expr, shifted.at, shifted.rank);
@@ -193,10 +193,10 @@ static void split_node(const splitter *s, size_t position, uint32_t axis, cut al
     for (uint32_t i = 0; i < node->store_count && tx_graph_status(graph, NULL) == TX_OK; i++) {
         tx_value *whole = node->stores[i].value;
         tx_dims index = tx_dims_vars(s->pool, &whole->shape, 0);
-        if (whole->port >= 0)
+        if (tx_value_is_fixed(whole))
             tx_insert_map(graph, position + 1, whole,
                           load_pieces(&stores[i], tx_graph_load(graph, whole, &index)), node);
-        for (size_t k = position + 1; whole->port < 0 && k < graph->nodes.count; k++)
+        for (size_t k = position + 1; !tx_value_is_fixed(whole) && k < graph->nodes.count; k++)
             tx_node_rewrite(graph, graph->nodes.at[k], load_pieces, &stores[i]);
     }
     node->store_count = 0;
@@ -219,7 +219,7 @@ static void split_if_large(const splitter *s, size_t position)
     int64_t pieces = which >= 0 ? pieces_of_weights(s, node, node->operands[which]) : 1;
     uint64_t axes = pieces > 1 ? node->operands[which]->slots : UINT64_MAX;
     for (uint32_t i = 0; i < node->store_count; i++)
-        if (node->stores[i].value->port < 0)
+        if (!tx_value_is_fixed(node->stores[i].value))
             pieces = tx_max(pieces, pieces_of(s, node->stores[i].value));
     int axis = pieces > 1 ? choose_axis(s, node, axes) : -1;
     cut along = axis >= 0 ? cut_into(s->pool, node->axes.at[axis], pieces) : (cut){ 0 };

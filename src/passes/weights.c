@@ -101,7 +101,8 @@ typedef struct {
 /* The one axis that only the weights use, or TX_MAX_AXES if the node cannot be merged along any. */
 static uint32_t column_axis(tx_graph *graph, const tx_node *node)
 {
-    if (!has_constant_weights(graph, node) || node->store_count != 1 || node->stores[0].value->port >= 0)
+    if (!has_constant_weights(graph, node) || node->store_count != 1 ||
+        tx_value_is_fixed(node->stores[0].value))
         return TX_MAX_AXES;
     const tx_store *store = &node->stores[0];
     uint64_t columns = node->operands[1]->slots & ~node->operands[0]->slots & ~(uint64_t)node->inner;

@@ -75,7 +75,7 @@ static void count_load(void *context, const tx_expr *load)
 static double least_traffic(const tx_plan *plan, const tx_node *node, const tx_block *block, bool is_written)
 {
     double whole = (double)tx_hint(plan->graph->pool, block->bytes);
-    if (is_written)
+    if (is_written || node->kind == TX_NODE_CUSTOM)
         return whole;
     read_count count = { plan->graph, node, block->value, 0 };
     tx_node_visit_loads(plan->graph, node, count_load, &count);
