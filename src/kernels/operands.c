@@ -126,6 +126,7 @@ tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_op
     tx_fetch_kind kind = whole_read(&code, lowered) ? TX_FETCH_COPIED
                          : has_vector               ? TX_FETCH_COMPUTED
                                                     : TX_FETCH_GATHERED;
+    graph->arena->failed |= arena.failed;
     tx_arena_release(&arena);
     return kind;
 }

@@ -32,7 +32,7 @@ static int64_t pieces_needed(const splitter *s, const tx_expr *elements, tx_dtyp
     int64_t most = tx_max((int64_t)(s->options->target->max_alloc_bytes / 8 * 7 / tx_dtype_size(type)), 1);
     if (tx_holds(s->pool, tx_less(s->pool, elements, tx_int(s->pool, most + 1))))
         return 1;
-    return tx_ceil_div(tx_hint(s->pool, elements), most);
+    return tx_max(tx_ceil_div(tx_hint(s->pool, elements), most), 1); /* a pool that has failed gives zeros */
 }
 
 static int64_t pieces_of(const splitter *s, const tx_value *value)
