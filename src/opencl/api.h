@@ -38,6 +38,7 @@
     X(ReleaseKernel)                                                                                         \
     X(CreateUserEvent)                                                                                       \
     X(SetUserEventStatus)                                                                                    \
+    X(GetEventInfo)                                                                                          \
     X(GetEventProfilingInfo)                                                                                 \
     X(WaitForEvents)                                                                                         \
     X(ReleaseEvent)                                                                                          \

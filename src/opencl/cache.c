@@ -2,6 +2,7 @@
 #include "opencl/cache.h"
 
 #include "base/arena.h"
+#include "base/clock.h"
 #include "base/hash.h"
 
 #include <dirent.h>
@@ -157,8 +158,11 @@ static void make_parents(char *path)
 void tx_cache_store(const tx_cache *cache, uint64_t key, const void *data, size_t size)
 {
     static atomic_uint writes;
-    char tail[48], temporary[PATH_MAX], path[PATH_MAX];
-    (void)snprintf(tail, sizeof tail, ".%ld-%u", (long)getpid(), atomic_fetch_add(&writes, 1));
+    char tail[64], temporary[PATH_MAX], path[PATH_MAX];
+    /* The time is there because in a container every start has the same process number, and a writer that
+     * was killed has left its name behind. */
+    (void)snprintf(tail, sizeof tail, ".%ld-%u-%" PRIx64, (long)getpid(), atomic_fetch_add(&writes, 1),
+                   (uint64_t)(tx_seconds() * 1e9));
     if (size > cache->max_bytes / 2 || !entry_path(cache, key, "", path) ||
         !entry_path(cache, key, tail, temporary))
         return;

@@ -61,12 +61,13 @@ tx_status tx_cl_context_wrap(tx_cl_context *context, const tx_cl_device *device,
                              tx_error *err)
 {
     TX_TRY(check_context(device, handle, err));
-    if (queue) {
+    if (queue)
         TX_TRY(check_queue(device, handle, queue, err));
-        device->api->RetainCommandQueue(queue);
-    }
-    device->api->RetainContext(handle);
-    *context = (tx_cl_context){ device->api, device, *settings, handle, queue };
+    TX_TRY(tx_cl_check(device->api->RetainContext(handle), "retain the context", err));
+    *context = (tx_cl_context){ device->api, device, *settings, handle, NULL };
+    if (queue)
+        TX_TRY(tx_cl_check(device->api->RetainCommandQueue(queue), "retain the queue", err));
+    context->shared_queue = queue;
     return TX_OK;
 }
 
@@ -160,7 +161,7 @@ tx_status tx_cl_memory_wrap(const tx_cl_context *context, cl_mem handle, bool is
     tx_cl_memory memory = { .handle = handle, .serial = next_serial(), .bytes = bytes };
     if (is_image)
         TX_TRY(describe_image(api, &memory, err));
-    api->RetainMemObject(handle);
+    TX_TRY(tx_cl_check(api->RetainMemObject(handle), "retain the memory", err));
     *out = memory;
     return TX_OK;
 }

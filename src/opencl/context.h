@@ -26,7 +26,7 @@ typedef struct {
 tx_status tx_cl_context_open(tx_cl_context *context, const tx_cl_device *device,
                              const tx_cl_settings *settings, tx_error *err);
 
-/* Retains the caller's context, and its queue unless that is NULL. */
+/* Retains the caller's context, and its queue unless that is NULL. Close it even after a failure. */
 tx_status tx_cl_context_wrap(tx_cl_context *context, const tx_cl_device *device,
                              const tx_cl_settings *settings, cl_context handle, cl_command_queue queue,
                              tx_error *err);

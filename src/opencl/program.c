@@ -197,24 +197,25 @@ tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cac
     return status;
 }
 
-static tx_status check_group_size(const tx_cl_context *context, cl_kernel kernel, size_t group_size,
+static tx_status check_group_size(const tx_cl_context *context, cl_kernel kernel, size_t *group_size,
                                   tx_error *err)
 {
     /* NVIDIA's drivers may answer 256 for kernels that run in larger groups, so there the launch decides. */
     if (context->device->target.vendor == TX_VENDOR_NVIDIA)
         return TX_OK;
-    size_t limit = 0;
+    size_t limit = 0, needed = *group_size;
     cl_int code = context->api->GetKernelWorkGroupInfo(kernel, context->device->id, CL_KERNEL_WORK_GROUP_SIZE,
                                                        sizeof limit, &limit, NULL);
     TX_TRY(tx_cl_check(code, "query a kernel", err));
-    if (limit < group_size)
-        return tx_fail(err, TX_DEVICE, "the kernel needs groups of %zu, but the device allows it %zu",
-                       group_size, limit);
-    return TX_OK;
+    if (limit >= needed)
+        return TX_OK;
+    *group_size = limit;
+    return tx_fail(err, TX_DEVICE, "the kernel needs groups of %zu, but the device allows it %zu", needed,
+                   limit);
 }
 
 tx_status tx_cl_kernel_create(const tx_cl_context *context, cl_program program, const char *name,
-                              size_t group_size, cl_kernel *out, tx_error *err)
+                              size_t *group_size, cl_kernel *out, tx_error *err)
 {
     *out = NULL;
     cl_int code = CL_SUCCESS;

@@ -17,9 +17,9 @@ void tx_cl_program_release(const tx_cl_context *context, cl_program program);
 /* Appends `ptx` without its markers, and retargeted to sm_90a. False unless it is PTX text for sm_90. */
 bool tx_cl_uncover_ptx(tx_text *out, const char *ptx, const char *marker);
 
-/* Fails if the kernel cannot run in groups of `group_size`. */
+/* Fails if the kernel cannot run in groups of `*group_size`, and then lowers that to what it allows. */
 tx_status tx_cl_kernel_create(const tx_cl_context *context, cl_program program, const char *name,
-                              size_t group_size, cl_kernel *out, tx_error *err);
+                              size_t *group_size, cl_kernel *out, tx_error *err);
 void tx_cl_kernel_release(const tx_cl_context *context, cl_kernel kernel);
 tx_status tx_cl_kernel_set(const tx_cl_context *context, cl_kernel kernel, uint32_t index, const void *value,
                            size_t size, tx_error *err);

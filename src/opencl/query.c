@@ -208,15 +208,17 @@ bool tx_cl_query(tx_cl_device *device, tx_arena *arena)
     device->is_discrete =
         info->is_gpu && !device_number(device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));
 
-    const char *names[] = {
-        info->name,    info->vendor, info->platform,
-        info->version, info->driver, platform_string(device, CL_PLATFORM_VERSION, arena)
-    };
+    const char *platform_version = platform_string(device, CL_PLATFORM_VERSION, arena);
+    const char *names[] = { info->name,    info->vendor, info->platform,
+                            info->version, info->driver, platform_version };
     device->identity = 0;
     for (size_t i = 0; i < TX_COUNT(names); i++)
         device->identity = tx_hash_string(device->identity, names[i]);
 
-    return device_number(device, CL_DEVICE_AVAILABLE, sizeof(cl_bool)) &&
+    /* A loader exports the functions of 1.2 even for a driver whose table ends before them. */
+    return parse_version(platform_version, "OpenCL ") >= 120 &&
+           device_number(device, CL_DEVICE_ENDIAN_LITTLE, sizeof(cl_bool)) &&
+           device_number(device, CL_DEVICE_AVAILABLE, sizeof(cl_bool)) &&
            device_number(device, CL_DEVICE_COMPILER_AVAILABLE, sizeof(cl_bool)) &&
            device->target.compute_units && device->target.max_group_size && device->target.max_alloc_bytes;
 }

@@ -22,8 +22,8 @@ tx_status tx_cl_queue_open(tx_cl_queue *queue, const tx_cl_context *context, boo
     cl_int code = CL_SUCCESS;
     *queue = (tx_cl_queue){ .context = context, .wants_staging = context->device->is_discrete };
     if (context->shared_queue && !can_time) {
-        queue->handle = context->shared_queue;
-        code = context->api->RetainCommandQueue(queue->handle);
+        code = context->api->RetainCommandQueue(context->shared_queue);
+        queue->handle = code == CL_SUCCESS ? context->shared_queue : NULL;
     } else {
         queue->handle = create_queue(context, can_time, &code);
     }
@@ -35,22 +35,20 @@ void tx_cl_queue_close(tx_cl_queue *queue)
     if (!queue->handle)
         return;
     const tx_cl_api *api = queue->context->api;
-    if (queue->staging)
-        api->EnqueueUnmapMemObject(queue->handle, queue->staging_buffer, queue->staging, 0, NULL, NULL);
+    tx_cl_pinned_release(queue, &queue->staging);
     api->Finish(queue->handle);
     for (size_t i = 0; i < TX_COUNT(queue->fences); i++)
         if (queue->fences[i])
             api->ReleaseEvent(queue->fences[i]);
-    if (queue->staging_buffer)
-        api->ReleaseMemObject(queue->staging_buffer);
     api->ReleaseCommandQueue(queue->handle);
     *queue = (tx_cl_queue){ 0 };
 }
 
 tx_status tx_cl_finish(tx_cl_queue *queue, tx_error *err)
 {
+    TX_TRY(tx_cl_check(queue->context->api->Finish(queue->handle), "finish the device's work", err));
     queue->staging_used = 0;
-    return tx_cl_check(queue->context->api->Finish(queue->handle), "finish the device's work", err);
+    return TX_OK;
 }
 
 tx_status tx_cl_flush(tx_cl_queue *queue, tx_error *err)
@@ -182,6 +180,8 @@ tx_status tx_cl_time(tx_cl_queue *queue, const tx_cl_range *range, unsigned repe
         status = enqueue_range(queue, range, NULL, i + 1 == repeats ? &last : NULL, err);
 
     code = api->SetUserEventStatus(gate, CL_COMPLETE);
+    if (code != CL_SUCCESS) /* a gate left shut would hang whatever waits for the queue */
+        code = api->SetUserEventStatus(gate, CL_COMPLETE);
     if (code == CL_SUCCESS)
         code = api->Finish(queue->handle);
     if (status == TX_OK)

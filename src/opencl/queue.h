@@ -5,16 +5,21 @@
 #include "dispatch/dispatch.h"
 #include "opencl/context.h"
 
+/* Host memory of the driver's, which it can copy to and from without holding up the caller. Zero is none. */
+typedef struct {
+    cl_mem buffer;
+    uint8_t *data;
+    size_t size;
+} tx_cl_pinned;
+
 /* Zero is a closed queue. */
 typedef struct {
     const tx_cl_context *context;
     cl_command_queue handle;
 
-    /* Pinned host memory, through which copies to and from a discrete GPU are faster. Made when first needed.
-     */
+    /* Copies to and from a discrete GPU are faster through pinned memory, which is made when first needed. */
     bool wants_staging;
-    cl_mem staging_buffer;
-    uint8_t *staging;
+    tx_cl_pinned staging;
     size_t staging_used; /* by writes that may be in flight */
 
     uint64_t launches;
@@ -44,6 +49,12 @@ tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t of
                      tx_error *err);
 tx_status tx_cl_fill(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, uint8_t byte,
                      size_t size, tx_error *err);
+
+/* Unless `waits`, the memory is only for what this queue does next, until that is complete. */
+tx_status tx_cl_pinned_create(tx_cl_queue *queue, size_t size, bool waits, tx_cl_pinned *out, tx_error *err);
+
+/* The driver keeps it for the copies already queued. */
+void tx_cl_pinned_release(tx_cl_queue *queue, tx_cl_pinned *pinned);
 
 /* Rows of a buffer, each `pitch` bytes after the one before. */
 typedef struct {

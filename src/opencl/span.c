@@ -19,6 +19,30 @@ tx_status tx_cl_span_end(tx_cl_span *span, tx_cl_queue *queue, tx_error *err)
     return tx_cl_flush(queue, err);
 }
 
+tx_status tx_cl_span_read(tx_cl_span *span, tx_cl_queue *queue, const tx_cl_memory *buffer, void *pinned,
+                          tx_error *err)
+{
+    const tx_cl_api *api = span->api = queue->context->api;
+    cl_event end = NULL;
+    cl_int code = api->EnqueueReadBuffer(queue->handle, buffer->handle, CL_FALSE, 0, (size_t)buffer->bytes,
+                                         pinned, 0, NULL, &end);
+    TX_TRY(tx_cl_check(code, "copy from the device", err));
+    if (span->end)
+        api->ReleaseEvent(span->end);
+    span->end = end;
+    return TX_OK;
+}
+
+tx_status tx_cl_span_poll(const tx_cl_span *span, bool *has_ended, tx_error *err)
+{
+    cl_int state = CL_COMPLETE, code = CL_SUCCESS;
+    if (span->end)
+        code =
+            span->api->GetEventInfo(span->end, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+    *has_ended = code == CL_SUCCESS && state <= CL_COMPLETE;
+    return tx_cl_check(*has_ended ? state : code, "finish the device's work", err);
+}
+
 tx_status tx_cl_span_wait(const tx_cl_span *span, double *seconds, tx_error *err)
 {
     TX_TRY(tx_cl_check(span->api->WaitForEvents(1, &span->end), "finish the device's work", err));

@@ -15,20 +15,39 @@ enum {
     STAGING_ALIGNMENT = 256
 };
 
+tx_status tx_cl_pinned_create(tx_cl_queue *queue, size_t size, bool waits, tx_cl_pinned *out, tx_error *err)
+{
+    const tx_cl_api *api = queue->context->api;
+    cl_int code = CL_SUCCESS;
+    *out = (tx_cl_pinned){ .size = size };
+    out->buffer = api->CreateBuffer(queue->context->handle, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size,
+                                    NULL, &code);
+    if (code == CL_SUCCESS)
+        out->data = api->EnqueueMapBuffer(queue->handle, out->buffer, waits, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                          size, 0, NULL, NULL, &code);
+    if (code != CL_SUCCESS)
+        tx_cl_pinned_release(queue, out);
+    return tx_cl_check(code, "allocate pinned memory", err);
+}
+
+void tx_cl_pinned_release(tx_cl_queue *queue, tx_cl_pinned *pinned)
+{
+    const tx_cl_api *api = queue->context->api;
+    if (pinned->data &&
+        api->EnqueueUnmapMemObject(queue->handle, pinned->buffer, pinned->data, 0, NULL, NULL) != CL_SUCCESS)
+        api->Finish(queue->handle); /* no command holds on to it, and copies may still use it */
+    if (pinned->buffer)
+        api->ReleaseMemObject(pinned->buffer);
+    *pinned = (tx_cl_pinned){ 0 };
+}
+
 /* Without pinned memory copies are only slower, so failing to get it is no error. */
 static bool has_staging(tx_cl_queue *queue)
 {
-    if (queue->wants_staging) {
-        const tx_cl_api *api = queue->context->api;
-        queue->wants_staging = false;
-        queue->staging_buffer = api->CreateBuffer(
-            queue->context->handle, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, STAGING_BYTES, NULL, NULL);
-        if (queue->staging_buffer)
-            queue->staging =
-                api->EnqueueMapBuffer(queue->handle, queue->staging_buffer, CL_TRUE,
-                                      CL_MAP_READ | CL_MAP_WRITE, 0, STAGING_BYTES, 0, NULL, NULL, NULL);
-    }
-    return queue->staging != NULL;
+    if (queue->wants_staging)
+        (void)tx_cl_pinned_create(queue, STAGING_BYTES, true, &queue->staging, NULL);
+    queue->wants_staging = false;
+    return queue->staging.data != NULL;
 }
 
 /* A stretch of a copy. A read has `to`, and a write has `from`. */
@@ -106,7 +125,7 @@ static cl_int copy_in_shares(tx_cl_queue *queue, share whole)
                       .size = i + 1 < count ? each : whole.size - i * each,
                       .from = whole.from ? whole.from + i * each : NULL,
                       .to = whole.to ? whole.to + i * each : NULL,
-                      .staging = queue->staging + 2 * i * PIECE_BYTES };
+                      .staging = queue->staging.data + 2 * i * PIECE_BYTES };
         s->has_thread = i > 0 && pthread_create(&s->thread, NULL, copy_share, s) == 0;
     }
     cl_int code = CL_SUCCESS;
@@ -135,7 +154,7 @@ tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t o
             queue, (share){ .buffer = buffer->handle, .offset = (size_t)offset, .size = size, .from = data });
     } else {
         if (is_staged) {
-            data = memcpy(queue->staging + queue->staging_used, data, size);
+            data = memcpy(queue->staging.data + queue->staging_used, data, size);
             queue->staging_used += (size_t)tx_round_up((int64_t)size, STAGING_ALIGNMENT);
         }
         code = queue->context->api->EnqueueWriteBuffer(queue->handle, buffer->handle, !is_staged,
@@ -157,9 +176,10 @@ tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t of
             queue, (share){ .buffer = buffer->handle, .offset = (size_t)offset, .size = size, .to = data });
     } else {
         code = queue->context->api->EnqueueReadBuffer(queue->handle, buffer->handle, CL_TRUE, (size_t)offset,
-                                                      size, is_staged ? queue->staging : data, 0, NULL, NULL);
+                                                      size, is_staged ? queue->staging.data : data, 0, NULL,
+                                                      NULL);
         if (code == CL_SUCCESS && is_staged) {
-            memcpy(data, queue->staging, size);
+            memcpy(data, queue->staging.data, size);
             queue->staging_used = 0;
         }
     }

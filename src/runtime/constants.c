@@ -8,22 +8,14 @@
 
 #include <stdlib.h>
 
-typedef struct {
-    uint64_t key, offset, bytes;
-    uint32_t block; /* in the plan that first asked for it */
-    uint32_t width; /* of an image, which is a slab by itself */
-} slab_entry;
-
-typedef struct tx_slab {
-    struct tx_slab *next;
-    tx_cl_memory memory;
+typedef struct tx_hold {
+    struct tx_hold *next;
+    tx_slab *slab;
     bool is_marked;
-    size_t count;
-    slab_entry entries[];
-} slab;
+} hold;
 
 /* The key of a binding's constant; false if it binds something else. */
-static bool describe(const tx_plan *plan, tx_binding binding, slab_entry *out)
+static bool describe(const tx_plan *plan, tx_binding binding, tx_slab_entry *out)
 {
     const tx_block *block = &plan->blocks.at[binding.block];
     if (block->kind != TX_BLOCK_CONSTANT)
@@ -31,23 +23,43 @@ static bool describe(const tx_plan *plan, tx_binding binding, slab_entry *out)
     uint64_t bytes = (uint64_t)tx_evaluate(block->bytes, plan->hints).i;
     uint64_t key = tx_hash_word(tx_hash_word(block->value->key, block->value->stored), bytes);
     uint32_t width = block->width ? (uint32_t)tx_evaluate(block->width, plan->hints).i : 0;
-    *out = (slab_entry){
+    *out = (tx_slab_entry){
         .key = tx_hash_word(key, width), .bytes = bytes, .block = binding.block, .width = width
     };
     return true;
 }
 
-static slab *find(const tx_constants *constants, uint64_t key, uint64_t *offset)
+static hold *find(const tx_constants *constants, uint64_t key, uint64_t *offset)
 {
-    for (slab *in = constants->first; in; in = in->next) {
-        for (size_t i = 0; i < in->count; i++) {
-            if (in->entries[i].key == key) {
-                *offset = in->entries[i].offset;
-                return in;
-            }
+    for (hold *in = constants->first; in; in = in->next) {
+        const tx_slab_entry *entry = tx_slab_find(in->slab, key);
+        if (entry) {
+            *offset = entry->offset;
+            return in;
         }
     }
     return NULL;
+}
+
+/* Call these two with the weights' lock held. False if there is no memory. */
+static bool take_hold(tx_constants *constants, tx_slab *slab)
+{
+    hold *made = malloc(sizeof *made);
+    if (!made)
+        return false;
+    *made = (hold){ constants->first, slab, false };
+    constants->first = made;
+    slab->holders++;
+    return true;
+}
+
+static bool borrow(tx_constants *constants, uint64_t key, bool *found)
+{
+    tx_slab *slab = constants->shared->slabs;
+    while (slab && !tx_slab_find(slab, key))
+        slab = slab->next;
+    *found = slab != NULL;
+    return !slab || take_hold(constants, slab);
 }
 
 typedef struct {
@@ -55,7 +67,7 @@ typedef struct {
     tx_plan *plan;
     const atomic_bool *stop;
     tx_arena arena;
-    TX_LIST(slab_entry) missing;
+    TX_LIST(tx_slab_entry) missing;
     size_t largest; /* of what is missing, before or after narrowing */
     void *staging;
 } loader;
@@ -71,11 +83,13 @@ static size_t element_count(const tx_plan *plan, const tx_value *value)
 static bool list_missing(loader *l, const tx_launch *launch)
 {
     for (uint32_t b = 0; b < launch->binding_count; b++) {
-        slab_entry entry;
+        tx_slab_entry entry;
         bool skip =
             !describe(l->plan, launch->bindings[b], &entry) || find(l->constants, entry.key, &entry.offset);
         for (size_t i = 0; i < l->missing.count && !skip; i++)
             skip = l->missing.at[i].key == entry.key;
+        if (!skip && !borrow(l->constants, entry.key, &skip))
+            return false;
         if (skip)
             continue;
         const tx_value *value = l->plan->blocks.at[entry.block].value;
@@ -106,7 +120,7 @@ static bool has_infinity(const uint16_t *halves, size_t count)
     return found;
 }
 
-static tx_status upload(loader *l, const slab *into, const slab_entry *entry, tx_error *err)
+static tx_status upload(loader *l, const tx_slab *into, const tx_slab_entry *entry, tx_error *err)
 {
     if (l->stop && atomic_load(l->stop))
         return tx_fail(err, TX_CANCELLED, "cancelled");
@@ -130,7 +144,7 @@ static tx_status upload(loader *l, const slab *into, const slab_entry *entry, tx
                        count * tx_dtype_size(value->stored), err);
 }
 
-static tx_status allocate(const loader *l, slab *made, uint64_t bytes, tx_error *err)
+static tx_status allocate(const loader *l, tx_slab *made, uint64_t bytes, tx_error *err)
 {
     const tx_cl_context *context = l->constants->queue->context;
     const tx_block *block = &l->plan->blocks.at[made->entries[0].block];
@@ -144,12 +158,12 @@ static tx_status allocate(const loader *l, slab *made, uint64_t bytes, tx_error 
 static tx_status load_slab(loader *l, size_t *next, tx_error *err)
 {
     size_t most = l->missing.at[*next].width ? 1 : l->missing.count - *next;
-    slab *made = calloc(1, sizeof *made + most * sizeof *made->entries);
+    tx_slab *made = calloc(1, sizeof *made + most * sizeof *made->entries);
     if (!made)
         return tx_fail_memory(err);
     uint64_t end = 0;
     for (; *next < l->missing.count; ++*next) {
-        slab_entry entry = l->missing.at[*next];
+        tx_slab_entry entry = l->missing.at[*next];
         entry.offset = (uint64_t)tx_round_up((int64_t)end, TX_BLOCK_ALIGNMENT);
         if (made->count && (entry.width || made->entries[0].width ||
                             tx_padded_bytes(entry.offset + entry.bytes) > l->plan->target.max_alloc_bytes))
@@ -161,9 +175,13 @@ static tx_status load_slab(loader *l, size_t *next, tx_error *err)
     tx_status status = allocate(l, made, end, err);
     for (size_t i = 0; i < made->count && status == TX_OK; i++)
         status = upload(l, made, &made->entries[i], err);
+    if (status == TX_OK) /* even a blocking write need not have reached the device, as other queues see it */
+        status = tx_cl_finish(l->constants->queue, err);
+    if (status == TX_OK && !take_hold(l->constants, made))
+        status = tx_fail_memory(err);
     if (status == TX_OK) {
-        made->next = l->constants->first;
-        l->constants->first = made;
+        made->next = l->constants->shared->slabs;
+        l->constants->shared->slabs = made;
     } else {
         tx_cl_memory_release(context, &made->memory);
         free(made);
@@ -176,12 +194,14 @@ tx_status tx_constants_load(tx_constants *constants, tx_plan *plan, const tx_lau
 {
     loader l = { .constants = constants, .plan = plan, .stop = stop };
     bool listed = true;
+    pthread_mutex_lock(&constants->shared->lock);
     for (size_t i = 0; i < count && listed; i++)
         listed = list_missing(&l, &launches[i]);
     l.staging = listed ? malloc(l.largest + 1) : NULL;
     tx_status status = l.staging ? TX_OK : tx_fail_memory(err);
     for (size_t next = 0; next < l.missing.count && status == TX_OK;)
         status = load_slab(&l, &next, err);
+    pthread_mutex_unlock(&constants->shared->lock);
     free(l.staging);
     tx_arena_release(&l.arena);
     return status;
@@ -191,11 +211,11 @@ void tx_constants_place(const tx_constants *constants, const tx_plan *plan, cons
                         tx_place *places)
 {
     for (uint32_t b = 0; b < launch->binding_count; b++) {
-        slab_entry entry;
-        const slab *in =
+        tx_slab_entry entry;
+        const hold *in =
             describe(plan, launch->bindings[b], &entry) ? find(constants, entry.key, &entry.offset) : NULL;
         if (in)
-            places[entry.block] = (tx_place){ in->memory, entry.offset };
+            places[entry.block] = (tx_place){ in->slab->memory, entry.offset };
     }
 }
 
@@ -204,8 +224,8 @@ void tx_constants_mark(tx_constants *constants, const tx_plan *plan)
     for (size_t i = 0; i < plan->launches.count; i++) {
         const tx_launch *launch = &plan->launches.at[i];
         for (uint32_t b = 0; b < launch->binding_count; b++) {
-            slab_entry entry;
-            slab *in = describe(plan, launch->bindings[b], &entry) ? find(constants, entry.key, &entry.offset)
+            tx_slab_entry entry;
+            hold *in = describe(plan, launch->bindings[b], &entry) ? find(constants, entry.key, &entry.offset)
                                                                    : NULL;
             if (in)
                 in->is_marked = true;
@@ -215,14 +235,14 @@ void tx_constants_mark(tx_constants *constants, const tx_plan *plan)
 
 void tx_constants_sweep(tx_constants *constants)
 {
-    for (slab **link = &constants->first; *link;) {
-        slab *current = *link;
+    for (hold **link = &constants->first; *link;) {
+        hold *current = *link;
         if (current->is_marked) {
             current->is_marked = false;
             link = &current->next;
         } else {
             *link = current->next;
-            tx_cl_memory_release(constants->queue->context, &current->memory);
+            tx_weights_let_go(constants->shared, current->slab);
             free(current);
         }
     }
@@ -231,7 +251,7 @@ void tx_constants_sweep(tx_constants *constants)
 uint64_t tx_constants_bytes(const tx_constants *constants)
 {
     uint64_t bytes = 0;
-    for (const slab *current = constants->first; current; current = current->next)
-        bytes += current->memory.bytes;
+    for (const hold *current = constants->first; current; current = current->next)
+        bytes += current->slab->memory.bytes;
     return bytes;
 }

@@ -1,18 +1,19 @@
-/* The packed weights of a session: many to a buffer, and shared by all its plans. */
+/* The packed weights that a session holds, for all its plans. */
 #ifndef TX_RUNTIME_CONSTANTS_H
 #define TX_RUNTIME_CONSTANTS_H
 
 #include "runtime/step.h"
+#include "runtime/weights.h"
 
 typedef struct {
     tx_cl_queue *queue;
-    struct tx_slab *first;
+    tx_weights *shared;
+    struct tx_hold *first;
     bool has_overflowed; /* a load failed because a weight is too large for a half */
 } tx_constants;
 
-/* Evaluates and uploads the constants that `launches` bind and that are missing. Gives TX_CANCELLED soon
- * after
- * `*stop` is set; `stop` may be NULL. */
+/* Evaluates and uploads the constants that `launches` bind and that no session has on the device. Gives
+ * TX_CANCELLED soon after `*stop` is set; `stop` may be NULL. */
 tx_status tx_constants_load(tx_constants *constants, tx_plan *plan, const tx_launch *launches, size_t count,
                             const atomic_bool *stop, tx_error *err);
 
@@ -20,7 +21,7 @@ tx_status tx_constants_load(tx_constants *constants, tx_plan *plan, const tx_lau
 void tx_constants_place(const tx_constants *constants, const tx_plan *plan, const tx_launch *launch,
                         tx_place *places);
 
-/* A sweep releases the buffers that hold nothing of the plans marked since the last sweep. */
+/* A sweep lets go of the buffers that hold nothing of the plans marked since the last sweep. */
 void tx_constants_mark(tx_constants *constants, const tx_plan *plan);
 void tx_constants_sweep(tx_constants *constants);
 

@@ -82,11 +82,11 @@ static tx_status build(const request *r, const tx_code *code, tx_conversion *out
                                      : tx_cl_program_create(context, &r->device->cache, source.data, NULL,
                                                             &program, &was_cached, err);
     tx_text_release(&source);
+    out->range.local = code->group_size;
     if (status == TX_OK)
         status =
-            tx_cl_kernel_create(context, program, printed.name, code->group_size, &out->range.kernel, err);
+            tx_cl_kernel_create(context, program, printed.name, &out->range.local, &out->range.kernel, err);
     tx_cl_program_release(context, program);
-    out->range.local = code->group_size;
     out->range.global = (size_t)tx_hint(code->pool, tx_code_work_items(code));
     return status;
 }
@@ -123,8 +123,9 @@ static tx_status find_conversion(request *r, tx_error *err)
 }
 
 /* The kernel's parameters are in the order in which the copy meets them. */
-static tx_status launch(void *context, tx_error *err)
+static tx_status launch(void *context, tx_verdict **verdict, tx_error *err)
 {
+    (void)verdict;
     const request *r = context;
     if (!r->conversion)
         return TX_OK;

@@ -32,6 +32,7 @@ struct tx_device {
     tx_cl_queue queue;    /* for the copies of tensors */
     tx_arena arena;
     TX_LIST(tx_choice) choices;
+    struct tx_weights *weights; /* of each model that has a session */
     tx_conversion conversions[TX_KEPT_CONVERSIONS];
     size_t conversions_made;
 };

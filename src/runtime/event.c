@@ -1,12 +1,11 @@
 /* Events for queued work. */
 #include "runtime/event.h"
 
-#include "opencl/span.h"
-
 #include <stdlib.h>
 
 struct tx_event {
     tx_cl_span span;
+    tx_verdict *verdict;
 };
 
 tx_status tx_event_surround(tx_cl_queue *queue, cl_uint wait_count, const cl_event *wait_for,
@@ -16,8 +15,10 @@ tx_status tx_event_surround(tx_cl_queue *queue, cl_uint wait_count, const cl_eve
     if (!event)
         return tx_fail_memory(err);
     tx_status status = tx_cl_span_start(&event->span, queue, wait_count, wait_for, err);
+    tx_verdict *verdict = NULL;
     if (status == TX_OK)
-        status = work(context, err);
+        status = work(context, &verdict, err);
+    event->verdict = tx_verdict_hold(verdict);
     if (status == TX_OK)
         status = tx_cl_span_end(&event->span, queue, err);
     if (status == TX_OK && done)
@@ -39,12 +40,14 @@ tx_status tx_event_wait(const tx_event *event, double *milliseconds, tx_error *e
     TX_TRY(tx_cl_span_wait(&event->span, milliseconds, err));
     if (milliseconds)
         *milliseconds *= 1e3;
-    return TX_OK;
+    return tx_verdict_tell(event->verdict, err);
 }
 
 void tx_event_destroy(tx_event *event)
 {
-    if (event)
-        tx_cl_span_release(&event->span);
+    if (!event)
+        return;
+    tx_cl_span_release(&event->span);
+    tx_verdict_release(event->verdict);
     free(event);
 }

@@ -2,10 +2,11 @@
 #ifndef TX_RUNTIME_EVENT_H
 #define TX_RUNTIME_EVENT_H
 
-#include "opencl/queue.h"
+#include "runtime/verdict.h"
 #include "texelrt_opencl.h"
 
-typedef tx_status tx_work_fn(void *context, tx_error *err);
+/* Work that can overflow lends its verdict. */
+typedef tx_status tx_work_fn(void *context, tx_verdict **verdict, tx_error *err);
 
 /* Calls `work`, which adds to the queue, between a wait for the events and a new event. `done` may be NULL.
  */

@@ -112,7 +112,10 @@ static tx_status create_steps(tx_session *session, tx_executable *executable, bo
             TX_TRY(report_rejected(session, plan, i, &cause, err));
             return tx_fail(err, TX_DEVICE, "kernel %s: %s", launch->kernel.name, cause.text);
         }
-        TX_TRY(take_next_candidate(session, plan, i, &cause, err));
+        status = take_next_candidate(session, plan, i, &cause, err);
+        if (status == TX_DEVICE && step->range.local && step->range.local < launch->group_size)
+            session->group_limit = (uint32_t)step->range.local;
+        TX_TRY(status);
         *replaced = true;
     }
     return TX_OK;
@@ -165,7 +168,18 @@ static tx_status create_for(tx_session *session, tx_plan_request *request, tx_ex
     return status;
 }
 
-/* Building the plan's own kernels is the probe for wgmma and chains: a failure takes one from the target. */
+static tx_target target_of(const tx_session *session)
+{
+    tx_target target = tx_device_target(session->device);
+    if (session->group_limit) {
+        target.max_group_size = session->group_limit;
+        target.chain = (tx_chain_rules){ 0 };
+    }
+    return target;
+}
+
+/* Building the plan's own kernels is the probe for wgmma, chains and large groups: a failure takes one of
+ * them from the target. */
 tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source, size_t first,
                                tx_executable **out, tx_error *err)
 {
@@ -175,7 +189,7 @@ tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source,
                                     .source = source,
                                     .first = first,
                                     .surroundings = tx_slots_surroundings(&session->slots),
-                                    .target = tx_device_target(session->device),
+                                    .target = target_of(session),
                                     .precision = session->precision,
                                     .storage = session->storage,
                                     .wide_nodes = session->wide_nodes.at,
@@ -183,7 +197,7 @@ tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source,
                                     .choice = tx_device_choice,
                                     .choice_context = session->device };
         tx_status status = create_for(session, &request, out, err);
-        tx_target left = tx_device_target(session->device);
+        tx_target left = target_of(session);
         if (status != TX_OK && session->constants.has_overflowed && session->precision == TX_PRECISION_F16)
             session->precision = TX_PRECISION_F32;
         else if (status != TX_DEVICE || tx_target_hash(&request.target) == tx_target_hash(&left))

@@ -36,15 +36,20 @@ tx_status tx_alarms_clear(tx_session *session, tx_error *err)
     return TX_OK;
 }
 
-static tx_status widen(tx_session *session, const tx_node *node, bool *is_hopeless, tx_error *err)
+static tx_suspect suspect_of(const tx_node *node)
 {
-    const char *name = node->origins.count ? node->origins.at[0] : "";
-    *is_hopeless |= node->origins.count == 0 || node->stores[0].value->needs_range;
-    const char *copy = tx_arena_format(&session->arena, "%s", name);
-    if (session->arena.failed || !TX_APPEND(&session->arena, &session->wide_nodes, copy))
+    if (!node || node->origins.count == 0)
+        return (tx_suspect){ "", true };
+    return (tx_suspect){ node->origins.at[0], node->stores[0].value->needs_range };
+}
+
+static tx_status widen(tx_session *session, tx_suspect culprit, bool *is_hopeless, tx_error *err)
+{
+    *is_hopeless |= culprit.is_hopeless;
+    if (!TX_APPEND(&session->arena, &session->wide_nodes, culprit.name))
         return tx_fail_memory(err);
     tx_error line;
-    tx_error_set(&line, "widening node '%s', which overflows half precision", name);
+    tx_error_set(&line, "widening node '%s', which overflows half precision", culprit.name);
     return tx_report(&session->progress, line.text, 0, 1, err);
 }
 
@@ -63,29 +68,86 @@ static tx_status widen_alarmed(tx_session *session, const tx_executable *executa
         first++;
     free(alarms);
     return status == TX_OK && first < plan->launches.count
-               ? widen(session, plan->launches.at[first].node, is_hopeless, err)
+               ? widen(session, suspect_of(plan->launches.at[first].node), is_hopeless, err)
                : status;
+}
+
+static void end_round(tx_session *session, bool is_hopeless)
+{
+    if (is_hopeless || session->widenings >= MOST_ROUNDS)
+        session->precision = TX_PRECISION_F32;
+    session->widenings++;
+    tx_session_drop_plans(session);
+}
+
+static bool may_have_alarmed(const tx_session *session, const tx_executable *executable)
+{
+    return executable->alarms.handle && executable->last_run == session->run_start;
 }
 
 tx_status tx_session_check_overflow(tx_session *session, double seconds, const char **node, tx_error *err)
 {
     size_t known = session->wide_nodes.count;
-    bool is_hopeless = session->widenings == MOST_ROUNDS;
+    bool is_hopeless = false;
     *node = NULL;
     for (size_t i = 0; i < session->plans.count; i++) {
         const tx_executable *executable = session->plans.at[i];
         const tx_target *target = &executable->plan->target;
         bool is_too_short = target->ptx && !target->emulate_ptx && seconds < TX_ALARM_LINGER_NS * 0.9e-9;
-        if (executable->alarms.handle && executable->last_run >= session->unchecked_since && !is_too_short)
+        if (may_have_alarmed(session, executable) && !is_too_short)
             TX_TRY(widen_alarmed(session, executable, &is_hopeless, err));
     }
-    session->unchecked_since = UINT64_MAX;
     if (session->wide_nodes.count == known)
         return TX_OK;
     *node = session->wide_nodes.at[known];
-    session->widenings++;
-    if (is_hopeless)
-        session->precision = TX_PRECISION_F32;
-    tx_session_drop_plans(session);
+    end_round(session, is_hopeless);
     return TX_OK;
+}
+
+/* ---- Queued runs ---- */
+
+tx_status tx_session_watch(tx_session *session, tx_verdict **verdict, tx_error *err)
+{
+    size_t alarms = 0;
+    *verdict = NULL;
+    for (size_t p = 0; p < session->plans.count; p++)
+        if (may_have_alarmed(session, session->plans.at[p]))
+            alarms += session->plans.at[p]->plan->launches.count;
+    if (alarms == 0)
+        return TX_OK;
+    TX_TRY(tx_verdict_open(&session->verdicts, alarms, session->widenings, err));
+    for (size_t p = 0; p < session->plans.count; p++) {
+        const tx_executable *executable = session->plans.at[p];
+        tx_suspect *suspects;
+        if (!may_have_alarmed(session, executable))
+            continue;
+        TX_TRY(tx_verdict_add(&session->verdicts, &executable->alarms, &suspects, err));
+        for (size_t i = 0; i < executable->plan->launches.count; i++)
+            suspects[i] = suspect_of(executable->plan->launches.at[i].node);
+    }
+    *verdict = session->verdicts.last;
+    return TX_OK;
+}
+
+/* An alarm stays raised, so the runs queued behind the culprit's are found wanting too. They belong to a
+ * round that is over by then. */
+tx_status tx_session_review(tx_session *session, tx_review purpose, tx_error *err)
+{
+    if (session->verdicts.first && purpose != TX_REVIEW_TO_QUEUE)
+        TX_TRY(tx_cl_finish(&session->queue, err));
+    tx_finding finding;
+    tx_status status = tx_verdicts_collect(&session->verdicts, session->widenings, &finding, err);
+    if (status == TX_OK && !finding.culprit.name)
+        return TX_OK;
+    for (size_t i = 0; i < session->output_count; i++)
+        session->outputs[i].has_data = false;
+    if (!finding.culprit.name) {
+        tx_session_drop_plans(session); /* a kernel that was cut short may have left its counters set */
+        return status;
+    }
+    bool is_hopeless = false;
+    status = widen(session, finding.culprit, &is_hopeless, err);
+    end_round(session, is_hopeless);
+    return finding.was_told && purpose != TX_REVIEW_TO_READ ? status
+                                                            : tx_fail_overflow(finding.culprit.name, err);
 }

@@ -177,8 +177,6 @@ static tx_status hand_over(tx_slots *slots, const tx_handover *handover, const i
 static void start_stats(tx_session *session)
 {
     session->run_start = ++session->clock;
-    session->unchecked_since =
-        session->unchecked_since < session->clock ? session->unchecked_since : session->clock;
     session->stats.launches = 0;
     session->stats.weight_bytes = session->stats.peak_live_bytes = 0;
 }
@@ -249,18 +247,25 @@ tx_status tx_session_walk(tx_session *session, const tx_onnx_graph *source, tx_e
 
 /* ---- Whole runs ---- */
 
-tx_status tx_session_prepare(tx_session *session, tx_error *err)
+static tx_status prepare(tx_session *session, tx_error *err)
 {
-    TX_TRY(check_ports(session, err));
     TX_TRY(prepare_segment(session, session->model->graph, 0, err));
     start_stats(session);
     (void)count_segment(session);
     return TX_OK;
 }
 
+tx_status tx_session_prepare(tx_session *session, tx_error *err)
+{
+    TX_TRY(check_ports(session, err));
+    TX_TRY(tx_session_review(session, TX_REVIEW_TO_QUEUE, err));
+    return prepare(session, err);
+}
+
 tx_status tx_session_observe(tx_session *session, const tx_observer *observer, tx_error *err)
 {
     TX_TRY(check_ports(session, err));
+    TX_TRY(tx_session_review(session, TX_REVIEW_TO_RUN, err));
     start_stats(session);
     double start = tx_seconds();
     session->observer = observer;
@@ -292,12 +297,17 @@ tx_status tx_session_run(tx_session *session, tx_error *err)
     return tx_session_observe(session, NULL, err);
 }
 
-static tx_status submit(void *context, tx_error *err)
+static tx_status submit(void *context, tx_verdict **verdict, tx_error *err)
 {
     tx_session *session = context;
     TX_TRY(check_ports(session, err));
     start_stats(session);
     tx_status status = tx_session_walk(session, session->model->graph, err);
+    /* Even a failure may be due to an overflow, and an alarm that is left raised would hide the next. */
+    tx_status watched = tx_session_watch(session, verdict, status == TX_OK ? err : NULL);
+    if (watched != TX_OK)
+        tx_session_drop_plans(session);
+    status = status == TX_OK ? watched : status;
     for (size_t i = 0; i < session->output_count; i++)
         session->outputs[i].has_data = status == TX_OK;
     return status;
@@ -309,13 +319,14 @@ tx_status tx_session_enqueue(tx_session *session, cl_uint wait_count, const cl_e
     if (done)
         *done = NULL;
     TX_TRY(check_ports(session, err));
+    TX_TRY(tx_session_review(session, TX_REVIEW_TO_QUEUE, err));
     /* Nobody will be there to repeat the run if a chain's wait runs out. */
     session->is_settled &= session->chain_mode == TX_CHAINS_APART;
     session->chain_mode = TX_CHAINS_APART;
     /* Preparing may wait for the queue, so it comes before the events. If it read an input that is not
      * written yet, its failure means nothing. */
     size_t reads = session->slots.reads;
-    tx_status status = tx_session_prepare(session, err);
+    tx_status status = prepare(session, err);
     if (status != TX_OK && session->slots.reads == reads)
         return status;
     return tx_event_surround(&session->queue, wait_count, wait_for, submit, session, done, err);

@@ -4,7 +4,6 @@
 
 #include "runtime/feedback.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,9 +11,13 @@ static tx_status set_up(tx_session *session, tx_error *err)
 {
     tx_device *device = session->device;
     session->programs = (tx_programs){ .device = device };
-    session->constants = (tx_constants){ .queue = &session->queue };
+    session->constants =
+        (tx_constants){ .queue = &session->queue, .shared = tx_weights_join(device, session->model) };
+    session->verdicts = (tx_verdicts){ .queue = &session->queue };
     session->heaps =
         (tx_heaps){ .queue = &session->queue, .max_alloc_bytes = device->target.max_alloc_bytes };
+    if (!session->constants.shared)
+        return tx_fail_memory(err);
     TX_TRY(tx_cl_queue_open(&session->queue, &device->context, false, err));
 
     size_t inputs = tx_model_input_count(session->model), outputs = tx_model_output_count(session->model);
@@ -70,7 +73,9 @@ void tx_session_destroy(tx_session *session)
         return;
     if (session->queue.handle)
         (void)tx_cl_finish(&session->queue, NULL);
+    tx_verdicts_close(&session->verdicts);
     tx_session_drop_plans(session);
+    tx_weights_leave(session->constants.shared);
     tx_programs_sweep(&session->programs);
     for (size_t i = 0; i < session->input_count; i++)
         free(session->inputs[i].loan.host);
@@ -204,13 +209,7 @@ tx_status tx_session_get_output(tx_session *session, const char *name, void *dat
     TX_TRY(find_result(session, name, &port, err));
     if (check_host_data(&port->shape, data, size, err) != TX_OK)
         return tx_fail_within(err, TX_MISUSE, "output '%s'", port->name);
-    const char *overflowed; /* in a run that was only queued */
-    TX_TRY(tx_session_check_overflow(session, INFINITY, &overflowed, err));
-    for (size_t i = 0; overflowed && i < session->output_count; i++)
-        session->outputs[i].has_data = false;
-    if (overflowed)
-        return tx_fail(err, TX_UNSUPPORTED,
-                       "node '%s' overflowed half precision; the next run keeps it wider", overflowed);
+    TX_TRY(tx_session_review(session, TX_REVIEW_TO_READ, err));
     return tx_datum_read(&session->slots, port->slot->datum, data, err);
 }
 

@@ -6,6 +6,7 @@
 #include "runtime/constants.h"
 #include "runtime/replay.h"
 #include "runtime/slots.h"
+#include "runtime/verdict.h"
 
 /* For the segments that start at one node. */
 enum { TX_MAX_PLANS = 8 };
@@ -61,8 +62,9 @@ struct tx_session {
 
     TX_LIST(const char *) wide_nodes; /* seen to overflow half precision */
     uint32_t widenings;
-    uint64_t unchecked_since; /* the first run whose alarms may be unread, by the clock */
+    tx_verdicts verdicts; /* on queued runs */
 
+    uint32_t group_limit; /* 0, or what a kernel allowed when it had no smaller candidate */
     tx_chain_mode chain_mode;
     tx_programs programs;
     tx_constants constants;

@@ -13,7 +13,7 @@ tx_status tx_step_create(tx_step *step, const tx_programs *programs, const tx_la
     if (!program->handle)
         return tx_fail(err, TX_DEVICE, "%s", program->failure.text);
     const tx_cl_context *context = &programs->device->context;
-    TX_TRY(tx_cl_kernel_create(context, program->handle, launch->kernel.name, launch->group_size,
+    TX_TRY(tx_cl_kernel_create(context, program->handle, launch->kernel.name, &step->range.local,
                                &step->range.kernel, err));
     size_t bytes = (2 * (size_t)launch->binding_count + TX_MAX_SYMBOLS) * sizeof *step->arguments;
     step->arguments = malloc(bytes);

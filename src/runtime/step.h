@@ -19,7 +19,8 @@ typedef struct {
     uint32_t repeats;    /* how often it runs them */
 } tx_step;
 
-/* The kernel must have been through tx_programs_build. TX_DEVICE means that it cannot be used. */
+/* The kernel must have been through tx_programs_build. TX_DEVICE means that it cannot be used; if that
+ * is for its group size, `range.local` is left at what it allows. */
 tx_status tx_step_create(tx_step *step, const tx_programs *programs, const tx_launch *launch, tx_error *err);
 
 /* Sets the sizes, and those arguments that have changed. `places` is indexed by block. */

@@ -4,11 +4,15 @@
 
 #include <fcntl.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
 
 #include <cmocka.h>
 
@@ -123,6 +127,124 @@ static void the_longest_unused_go_first(void **state)
     assert_int_equal(scratch_files(&folder, NULL), 3);
 }
 
+/* ---- Other processes ---- */
+
+enum { LONG_ENTRY = 100000, NOBODY = 65534 };
+
+static void store_long(uint64_t key, char letter)
+{
+    static char entry[LONG_ENTRY];
+    tx_cache_store(&cache, key, memset(entry, letter, sizeof entry), sizeof entry);
+}
+
+/* The letter that fills the entry; 0 on a miss. */
+static char load_long(uint64_t key)
+{
+    size_t size = 0;
+    char *data = tx_cache_load(&cache, key, &size);
+    if (!data)
+        return 0;
+    char letter = data[0];
+    assert_true(size == LONG_ENTRY && memcmp(data, data + 1, size - 1) == 0);
+    free(data);
+    return letter;
+}
+
+static pid_t start_child(bool (*work)(char), char letter)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!work(letter));
+    assert_true(child > 0);
+    return child;
+}
+
+/* 0 if its work succeeded. */
+static int end_of(pid_t child)
+{
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return status;
+}
+
+static bool write_often(char letter)
+{
+    for (int i = 0; i < 200; i++)
+        store_long(1, letter);
+    return true;
+}
+
+static void two_writers_never_spoil_an_entry(void **state)
+{
+    (void)state;
+    store_long(1, 'a');
+    const pid_t writers[] = { start_child(write_often, 'b'), start_child(write_often, 'c') };
+    for (size_t i = 0; i < TX_COUNT(writers); i++) {
+        int status = -1;
+        while (waitpid(writers[i], &status, WNOHANG) == 0)
+            assert_int_not_equal(load_long(1), 0);
+        assert_int_equal(status, 0);
+    }
+    assert_in_range(load_long(1), 'b', 'c');
+    assert_int_equal(scratch_files(&folder, NULL), 1);
+}
+
+/* Passing the limit kills the process in the middle of the entry, or fails the write if that is ignored. */
+static bool write_half(char letter)
+{
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }) != 0 ||
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){ LONG_ENTRY / 2, LONG_ENTRY / 2 }) != 0)
+        return false;
+    store_long(1, letter);
+    return true;
+}
+
+static void killed_writers_leave_the_old_entry_and_bounded_litter(void **state)
+{
+    (void)state;
+    assert_true(signal(SIGXFSZ, SIG_DFL) != SIG_ERR);
+    store_long(1, 'a');
+    for (int i = 0; i < 30; i++)
+        assert_true(WIFSIGNALED(end_of(start_child(write_half, 'b'))));
+    assert_int_equal(load_long(1), 'a');
+    assert_int_equal(scratch_files(&folder, NULL), 31);
+    nanosleep(&(struct timespec){ .tv_nsec = 20000000 }, NULL); /* a tick of the file system's clock */
+    store_long(1, 'c');
+    assert_int_equal(load_long(1), 'c');
+    assert_true(scratch_files(&folder, NULL) <= cache.max_bytes / (LONG_ENTRY / 2));
+}
+
+static void a_full_disk_keeps_the_old_entry(void **state)
+{
+    (void)state;
+    assert_true(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    store_long(1, 'a');
+    assert_int_equal(end_of(start_child(write_half, 'b')), 0);
+    assert_int_equal(load_long(1), 'a');
+    assert_int_equal(scratch_files(&folder, NULL), 1);
+}
+
+/* Permissions do not bind root. The folder is entered first, as its parents may be closed to others. */
+static bool use_without_rights(char letter)
+{
+    const tx_cache here = { ".", cache.max_bytes };
+    if (chdir(folder.path) != 0 || (geteuid() == 0 && setuid(NOBODY) != 0))
+        return false;
+    tx_cache_store(&here, 2, &letter, 1);
+    return holds(&here, 1, "kept");
+}
+
+static void a_read_only_folder_is_still_read(void **state)
+{
+    (void)state;
+    (void)umask(022);
+    store(&cache, 1, "kept");
+    assert_int_equal(chmod(folder.path, 0555), 0);
+    assert_int_equal(end_of(start_child(use_without_rights, 'b')), 0);
+    assert_int_equal(chmod(folder.path, 0700), 0);
+    assert_int_equal(scratch_files(&folder, NULL), 1);
+}
+
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
 
 int main(void)
@@ -132,6 +254,10 @@ int main(void)
         IN_FOLDER(any_damage_is_a_miss),
         IN_FOLDER(folders_are_made_or_done_without),
         IN_FOLDER(the_longest_unused_go_first),
+        IN_FOLDER(two_writers_never_spoil_an_entry),
+        IN_FOLDER(killed_writers_leave_the_old_entry_and_bounded_litter),
+        IN_FOLDER(a_full_disk_keeps_the_old_entry),
+        IN_FOLDER(a_read_only_folder_is_still_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

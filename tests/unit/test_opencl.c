@@ -68,9 +68,11 @@ static bool builds_from_cache(const tx_cache *cache)
     int32_t values[64];
     double seconds;
     assert_int_equal(tx_cl_program_create(&context, cache, source, NULL, &program, &was_cached, NULL), TX_OK);
-    assert_int_equal(tx_cl_kernel_create(&context, program, "count", 1 << 30, &range.kernel, NULL),
-                     TX_DEVICE);
-    assert_int_equal(tx_cl_kernel_create(&context, program, "count", 16, &range.kernel, NULL), TX_OK);
+    assert_int_equal(
+        tx_cl_kernel_create(&context, program, "count", &(size_t){ 1 << 30 }, &range.kernel, NULL),
+        TX_DEVICE);
+    assert_int_equal(tx_cl_kernel_create(&context, program, "count", &range.local, &range.kernel, NULL),
+                     TX_OK);
     tx_cl_program_release(&context, program);
     assert_int_equal(tx_cl_buffer_create(&context, sizeof values, &buffer, NULL), TX_OK);
     assert_int_equal(tx_cl_fill(&queue, &buffer, 0, 0, sizeof values, NULL), TX_OK);
@@ -154,7 +156,7 @@ static void staged_copies_keep_their_order(void **state)
     for (size_t i = 0; i < BYTES; i++)
         sent[i] = (uint8_t)(i % 251);
     assert_int_equal(tx_cl_write(&staged, &buffer, 0, sent, BYTES, NULL), TX_OK);
-    assert_non_null(staged.staging);
+    assert_non_null(staged.staging.data);
     for (size_t at = 5; at + SHORT < BYTES; at += SHORT + SHORT / 2) {
         memset(sent + at, (int)(at % 256), SHORT);
         assert_int_equal(tx_cl_write(&staged, &buffer, at, sent + at, SHORT, NULL), TX_OK);

@@ -106,7 +106,7 @@ static void start(tx_device_options options)
     for (uint32_t k = 0; k < STEPS; k++) {
         tx_cl_range *range = &steps[k].range;
         *range = (tx_cl_range){ .global = ITEMS, .local = ITEMS / 4 };
-        assert_int_equal(tx_cl_kernel_create(context, program, "mix_in", range->local, &range->kernel, NULL),
+        assert_int_equal(tx_cl_kernel_create(context, program, "mix_in", &range->local, &range->kernel, NULL),
                          TX_OK);
         assert_int_equal(
             tx_cl_kernel_set(context, range->kernel, 0, (void *)&buffer.handle, sizeof(cl_mem), NULL), TX_OK);

@@ -1,0 +1,71 @@
+/* The lives of the weights that sessions share. */
+#include "runtime/weights.h"
+
+#include <stdlib.h>
+
+/* Call with the device's lock held. */
+static tx_weights *find_or_add(tx_device *device, const tx_model *model)
+{
+    for (tx_weights *weights = device->weights; weights; weights = weights->next)
+        if (weights->model == model)
+            return weights;
+    tx_weights *weights = calloc(1, sizeof *weights);
+    if (!weights || pthread_mutex_init(&weights->lock, NULL) != 0) {
+        free(weights);
+        return NULL;
+    }
+    weights->device = device;
+    weights->model = model;
+    weights->next = device->weights;
+    device->weights = weights;
+    return weights;
+}
+
+tx_weights *tx_weights_join(tx_device *device, const tx_model *model)
+{
+    pthread_mutex_lock(&device->lock);
+    tx_weights *weights = find_or_add(device, model);
+    if (weights)
+        weights->users++;
+    pthread_mutex_unlock(&device->lock);
+    return weights;
+}
+
+void tx_weights_leave(tx_weights *weights)
+{
+    if (!weights)
+        return;
+    tx_device *device = weights->device;
+    pthread_mutex_lock(&device->lock);
+    if (--weights->users == 0) {
+        tx_weights **link = &device->weights;
+        while (*link != weights)
+            link = &(*link)->next;
+        *link = weights->next;
+        pthread_mutex_destroy(&weights->lock);
+        free(weights);
+    }
+    pthread_mutex_unlock(&device->lock);
+}
+
+void tx_weights_let_go(tx_weights *weights, tx_slab *slab)
+{
+    pthread_mutex_lock(&weights->lock);
+    if (--slab->holders == 0) {
+        tx_slab **link = &weights->slabs;
+        while (*link != slab)
+            link = &(*link)->next;
+        *link = slab->next;
+        tx_cl_memory_release(&weights->device->context, &slab->memory);
+        free(slab);
+    }
+    pthread_mutex_unlock(&weights->lock);
+}
+
+const tx_slab_entry *tx_slab_find(const tx_slab *slab, uint64_t key)
+{
+    for (size_t i = 0; i < slab->count; i++)
+        if (slab->entries[i].key == key)
+            return &slab->entries[i];
+    return NULL;
+}
