@@ -70,6 +70,10 @@ else()
   include(cmake/install.cmake)
 endif()
 
+if(TEXELRT_TESTS AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(tests/stress)
+endif()
+
 find_library(CMOCKA_LIBRARY cmocka)
 if(TEXELRT_TESTS AND CMOCKA_LIBRARY)
   enable_testing()
