@@ -128,7 +128,7 @@ def transpose(g, x, shape):
 def reshape(g, x, shape):
     kept = g.between(0, len(shape) - 1)
     rest, sizes = math.prod(shape[kept:]), []
-    for _ in range(g.between(0, 3)):
+    for _ in range(min(g.between(0, 3), 7 - kept)):  # a rank of at most 8
         sizes.append(g.pick(*[d for d in range(1, rest + 1) if rest % d == 0]))
         rest //= sizes[-1]
     sizes.insert(g.between(0, len(sizes)), -1)

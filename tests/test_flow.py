@@ -68,7 +68,7 @@ def test_constants_and_sizes_cross_a_cut_without_launches(rng):
             steps = Range(zero, n, one) p = MatMul(x, t) y = Reshape(p, shape) }""",
         w=rng.normal(size=(4, 4)), zero=0, one=1,
     )  # fmt: skip
-    assert check(model, {"x": np.ones((3, 4))}, {"x": np.ones((5, 4))}).launches == 3
+    assert check(model, {"x": np.ones((3, 4))}, {"x": np.ones((5, 4))}, target="minimal").launches == 3
 
 
 def test_a_condition_from_data_picks_a_branch_that_may_itself_be_cut():
@@ -159,7 +159,7 @@ def test_functions_take_attributes_and_call_each_other():
         <domain: "own", opset_import: ["" : 18]> Leak<alpha: float = 0.25>(a) => (b) {
             t = LeakyRelu<alpha: float = @alpha>(a) b = Add(t, a) }"""
     )
-    assert check(model, {"x": [-4.0, 0.0, 2.0]}).launches == 2
+    assert check(model, {"x": [-4.0, 0.0, 2.0]}, target="minimal").launches == 2
 
 
 @pytest.mark.parametrize(("levels", "cause"), [(40, "nested more than"), (25, "more than 500000 nodes")])
@@ -278,3 +278,9 @@ def test_two_hundred_widths_cause_no_more_builds(rng):
         assert last.programs == warm.programs and is_steady(warm, last)
         for width in (71, 300, 128, 511):
             expect(session, model, x=rng.normal(size=(1, 3, 6, width)))
+
+
+def test_whole_quotients_survive_rounding_down():
+    model = parse("g (float[N] a, float[N] b) => (float[N] y) { q = Div(a, b) y = Floor(q) }")
+    whole, divisor = np.mgrid[1.0:200, 1.0:200].reshape(2, -1)
+    check(model, {"a": whole * divisor, "b": divisor}, tolerance=1e-9)
