@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_NAME_WIDTH = 48 };
+enum { MOST_NAME_WIDTH = 64 };
 
 typedef struct {
     job *chosen;

@@ -106,6 +106,14 @@ def test_limits(tmp_path, make, cause):
     assert cause in compile_refusal(make(), tmp_path)
 
 
+@pytest.mark.full
+def test_folded_constants_are_limited_together(tmp_path):
+    text = HUGE_RANGE.replace("1e9", "3e8").partition("s = ")[0]
+    text += """a = Sqrt(r) b = Sqrt(a) c = Sqrt(b) last = Constant<value_ints = [-1]>()
+        k = Gather(c, last) y = Add(x, k)"""
+    assert "folding constants would take 2.2 GiB" in refusal("bench", model_file(parse(text), tmp_path))
+
+
 def long_model(kind: str, count: int) -> onnx.ModelProto:
     nodes, weights = [], {}
     for i in range(count // 2):
@@ -220,7 +228,7 @@ def test_an_offset_beyond_4_gib(tmp_path):
     [
         ["--most", 1],
         pytest.param(["--storage", "buffer"], marks=pytest.mark.full),
-        pytest.param(["--storage", "image", "--target", "adreno"], marks=pytest.mark.full),
+        pytest.param(["--storage", "image"], marks=pytest.mark.full),
     ],
 )
 def test_wild_indices_stay_inside_their_buffers(options):

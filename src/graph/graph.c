@@ -145,7 +145,7 @@ tx_value *tx_graph_view(tx_graph *graph, tx_dtype type, const tx_dims *shape, co
 tx_value *tx_graph_recall(const tx_graph *graph, uint64_t recipe)
 {
     const struct tx_graph_state *state = graph->state;
-    tx_record *first = state->known ? state->known[recipe % state->bucket_count] : NULL;
+    tx_record *first = state->bucket_count ? state->known[recipe % state->bucket_count] : NULL;
     for (tx_record *record = first; record; record = record->next_known)
         if (record->recipe == recipe)
             return &record->value;
@@ -161,11 +161,11 @@ static void add_to_bucket(tx_record **buckets, size_t count, tx_record *record)
 static bool add_buckets(tx_graph *graph)
 {
     struct tx_graph_state *state = graph->state;
-    size_t count = state->known ? 4 * state->bucket_count : FEWEST_BUCKETS;
+    size_t count = state->bucket_count ? 4 * state->bucket_count : FEWEST_BUCKETS;
     tx_record **buckets = TX_NEW(graph->arena, tx_record *, count);
     if (!buckets)
         return false;
-    for (size_t i = 0; state->known && i < state->bucket_count; i++) {
+    for (size_t i = 0; i < state->bucket_count; i++) {
         for (tx_record *record = state->known[i], *next; record; record = next) {
             next = record->next_known;
             add_to_bucket(buckets, count, record);
@@ -181,7 +181,7 @@ tx_value *tx_graph_remember(tx_graph *graph, uint64_t recipe, tx_value *value)
     struct tx_graph_state *state = graph->state;
     tx_record *record = tx_record_of(graph, value);
     if (value == state->harmless || record->recipe ||
-        (state->known_count == state->bucket_count && !add_buckets(graph)))
+        (state->known_count >= state->bucket_count && !add_buckets(graph)))
         return value;
     record->recipe = recipe;
     add_to_bucket(state->known, state->bucket_count, record);
@@ -191,7 +191,6 @@ tx_value *tx_graph_remember(tx_graph *graph, uint64_t recipe, tx_value *value)
 
 void tx_graph_forget(tx_graph *graph)
 {
-    graph->state->known = NULL;
     graph->state->known_count = graph->state->bucket_count = 0;
 }
 
