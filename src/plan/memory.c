@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ATTEMPTS = 16 };
+enum { MAX_ATTEMPTS = 16, MOST_PLACED_BY_SIZE = 8192 };
 
 /* The spots placed so far: buffers by offset, images in any order. */
 typedef struct {
@@ -148,11 +148,27 @@ static int largest_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static int earliest_first(const void *left, const void *right)
+{
+    const tx_spot *a = *(tx_spot *const *)left, *b = *(tx_spot *const *)right;
+    return a->first == b->first ? largest_first(left, right) : a->first < b->first ? -1 : 1;
+}
+
+static void forget_dead(placed_list *placed, size_t launch)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < placed->count; i++)
+        if (placed->at[i]->last >= launch)
+            placed->at[kept++] = placed->at[i];
+    placed->count = kept;
+}
+
 typedef struct {
     tx_spot **order, **best_order;
     size_t count;
     placed_list buffers, images;
     bool *busy;
+    bool is_by_time; /* so that a spot is compared only with those still live */
 } placer;
 
 /* Places everything afresh. Gives the bytes that it takes, or UINT64_MAX if there is no host memory. */
@@ -162,6 +178,8 @@ static uint64_t place_in_order(tx_memory_plan *memory, const tx_plan *plan, plac
     uint64_t limit = plan->target.max_alloc_bytes, total = 0;
     for (size_t i = 0; i < p->count; i++) {
         const tx_block *block = &plan->blocks.at[order[i] - memory->spots];
+        if (p->is_by_time)
+            forget_dead(block->width ? &p->images : &p->buffers, order[i]->first);
         if (block->width ? !place_image(memory, &p->images, p->busy, order[i], block->value->stored, limit)
                          : !place_buffer(memory, &p->buffers, order[i], limit))
             return UINT64_MAX;
@@ -208,7 +226,10 @@ static bool place_all(tx_memory_plan *memory, const tx_plan *plan)
         if (memory->spots[i].is_bound && (kind == TX_BLOCK_ACTIVATION || kind == TX_BLOCK_WORKSPACE))
             p.order[p.count++] = &memory->spots[i];
     }
-    qsort((void *)p.order, p.count, sizeof(tx_spot *), largest_first);
+    p.is_by_time = p.count > MOST_PLACED_BY_SIZE;
+    qsort((void *)p.order, p.count, sizeof(tx_spot *), p.is_by_time ? earliest_first : largest_first);
+    if (p.is_by_time)
+        return place_in_order(memory, plan, &p, p.order) != UINT64_MAX;
 
     uint64_t least = UINT64_MAX, tight = memory->peak_live_bytes + memory->peak_live_bytes / 8;
     for (int attempt = 0; attempt < MAX_ATTEMPTS && (attempt == 0 || promote_highest(&p)); attempt++) {

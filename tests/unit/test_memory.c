@@ -148,6 +148,32 @@ static void heap_stays_near_the_peak(void **state)
     }
 }
 
+static void very_many_blocks_are_placed_by_time(void **state)
+{
+    (void)state;
+    enum { COUNT = 100000, LONGEST_LIFE = 6, MOST_BYTES = 100000 };
+    static tx_binding bindings[COUNT];
+    fixture f;
+    open_fixture(&f, 0);
+    f.plan.launches.count = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        tx_block block = { .kind = TX_BLOCK_ACTIVATION,
+                           .bytes = tx_int(f.pool, 1 + draw(&f, MOST_BYTES)),
+                           .first = i,
+                           .last = i + LONGEST_LIFE < COUNT ? i + (size_t)draw(&f, LONGEST_LIFE) : i };
+        bindings[i].block = (uint32_t)i;
+        tx_launch launch = { .bindings = &bindings[i], .binding_count = 1 };
+        assert_true(TX_APPEND(&f.plan.arena, &f.plan.blocks, block));
+        assert_true(TX_APPEND(&f.plan.arena, &f.plan.launches, launch));
+    }
+    assert_int_equal(tx_memory_place(&f.memory, &f.plan, NULL, NULL), TX_OK);
+    assert_true(f.memory.heaps.at[0] <= 2 * f.memory.peak_live_bytes);
+    for (size_t i = 0; i < COUNT; i++)
+        for (size_t j = i + 1; j <= f.plan.blocks.at[i].last; j++)
+            assert_false(share_space(&f, i, j));
+    close_fixture(&f);
+}
+
 static void sizes_follow_the_symbols(void **state)
 {
     (void)state;
@@ -178,6 +204,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(live_blocks_never_overlap),
         cmocka_unit_test(heap_stays_near_the_peak),
+        cmocka_unit_test(very_many_blocks_are_placed_by_time),
         cmocka_unit_test(sizes_follow_the_symbols),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
