@@ -172,6 +172,7 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
     if (target.images) {
         target.max_image_width = device_limit(device, CL_DEVICE_IMAGE2D_MAX_WIDTH, sizeof(size_t));
         target.max_image_height = device_limit(device, CL_DEVICE_IMAGE2D_MAX_HEIGHT, sizeof(size_t));
+        target.images = target.max_image_width && target.max_image_height;
     }
     if (target.vendor == TX_VENDOR_NVIDIA && has_extension(extensions, "cl_nv_device_attribute_query"))
         query_ptx(device, &target);

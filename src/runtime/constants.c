@@ -68,7 +68,8 @@ typedef struct {
     const atomic_bool *stop;
     tx_arena arena;
     TX_LIST(tx_slab_entry) missing;
-    size_t largest; /* of what is missing, before or after narrowing */
+    size_t *numbers, table_size; /* a hash table of what is missing, counted from 1 */
+    size_t largest;              /* of what is missing, before or after narrowing */
     void *staging;
 } loader;
 
@@ -80,14 +81,23 @@ static size_t element_count(const tx_plan *plan, const tx_value *value)
     return count;
 }
 
+/* Where the table has the key, or would have it. It has room for twice the plan's blocks. */
+static size_t *number_of(const loader *l, uint64_t key)
+{
+    size_t at = (size_t)(key % l->table_size);
+    while (l->numbers[at] && l->missing.at[l->numbers[at] - 1].key != key)
+        at = (at + 1) % l->table_size;
+    return &l->numbers[at];
+}
+
 static bool list_missing(loader *l, const tx_launch *launch)
 {
     for (uint32_t b = 0; b < launch->binding_count; b++) {
         tx_slab_entry entry;
         bool skip =
             !describe(l->plan, launch->bindings[b], &entry) || find(l->constants, entry.key, &entry.offset);
-        for (size_t i = 0; i < l->missing.count && !skip; i++)
-            skip = l->missing.at[i].key == entry.key;
+        size_t *number = skip ? NULL : number_of(l, entry.key);
+        skip = skip || *number;
         if (!skip && !borrow(l->constants, entry.key, &skip))
             return false;
         if (skip)
@@ -97,6 +107,7 @@ static bool list_missing(loader *l, const tx_launch *launch)
         l->largest = evaluated > l->largest ? evaluated : l->largest;
         if (!TX_APPEND(&l->arena, &l->missing, entry))
             return false;
+        *number = l->missing.count;
     }
     return true;
 }
@@ -180,8 +191,7 @@ static tx_status load_slab(loader *l, size_t *next, tx_error *err)
     if (status == TX_OK && !take_hold(l->constants, made))
         status = tx_fail_memory(err);
     if (status == TX_OK) {
-        made->next = l->constants->shared->slabs;
-        l->constants->shared->slabs = made;
+        tx_weights_list(l->constants->shared, made);
     } else {
         tx_cl_memory_release(context, &made->memory);
         free(made);
@@ -192,8 +202,11 @@ static tx_status load_slab(loader *l, size_t *next, tx_error *err)
 tx_status tx_constants_load(tx_constants *constants, tx_plan *plan, const tx_launch *launches, size_t count,
                             const atomic_bool *stop, tx_error *err)
 {
-    loader l = { .constants = constants, .plan = plan, .stop = stop };
-    bool listed = true;
+    loader l = {
+        .constants = constants, .plan = plan, .stop = stop, .table_size = 2 * plan->blocks.count + 1
+    };
+    l.numbers = TX_NEW(&l.arena, size_t, l.table_size);
+    bool listed = l.numbers != NULL;
     pthread_mutex_lock(&constants->shared->lock);
     for (size_t i = 0; i < count && listed; i++)
         listed = list_missing(&l, &launches[i]);

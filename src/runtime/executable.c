@@ -208,7 +208,8 @@ tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source,
 void tx_executable_destroy(tx_session *session, tx_executable *executable)
 {
     tx_replay_forget(&executable->replay);
-    for (size_t i = 0; executable->steps && i < executable->plan->launches.count; i++)
+    /* Newest first: PoCL searches a list that starts there. */
+    for (size_t i = executable->steps ? executable->plan->launches.count : 0; i-- > 0;)
         tx_step_release(&executable->steps[i], &session->device->context);
     tx_cl_memory_release(&session->device->context, &executable->alarms);
     free(executable->steps);

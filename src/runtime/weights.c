@@ -62,10 +62,20 @@ void tx_weights_let_go(tx_weights *weights, tx_slab *slab)
     pthread_mutex_unlock(&weights->lock);
 }
 
+static int by_key(const void *left, const void *right)
+{
+    uint64_t a = ((const tx_slab_entry *)left)->key, b = ((const tx_slab_entry *)right)->key;
+    return (a > b) - (a < b);
+}
+
+void tx_weights_list(tx_weights *weights, tx_slab *slab)
+{
+    qsort(slab->entries, slab->count, sizeof *slab->entries, by_key);
+    slab->next = weights->slabs;
+    weights->slabs = slab;
+}
+
 const tx_slab_entry *tx_slab_find(const tx_slab *slab, uint64_t key)
 {
-    for (size_t i = 0; i < slab->count; i++)
-        if (slab->entries[i].key == key)
-            return &slab->entries[i];
-    return NULL;
+    return bsearch(&(tx_slab_entry){ .key = key }, slab->entries, slab->count, sizeof *slab->entries, by_key);
 }

@@ -36,10 +36,13 @@ tx_weights *tx_weights_join(tx_device *device, const tx_model *model);
 /* The caller must hold no slab. Accepts NULL. */
 void tx_weights_leave(tx_weights *weights);
 
+/* Call it with the lock held. */
+void tx_weights_list(tx_weights *weights, tx_slab *slab);
+
 /* Takes the lock. The last holder frees the slab. */
 void tx_weights_let_go(tx_weights *weights, tx_slab *slab);
 
-/* NULL if the slab lacks it. */
+/* NULL if the slab, which must be listed, lacks it. */
 const tx_slab_entry *tx_slab_find(const tx_slab *slab, uint64_t key);
 
 #endif
