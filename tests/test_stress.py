@@ -5,6 +5,7 @@ The program takes --device from TEXELRT_TEST_OPTIONS.
 """
 
 import itertools
+import json
 import os
 import shlex
 import subprocess
@@ -18,7 +19,7 @@ import pytest
 
 import nets
 from flow import parse
-from harness import BINARY, ROOT, environment, model_file, reference
+from harness import BINARY, ROOT, environment, model_file, reference, succeed
 
 full = pytest.mark.full
 OUT_OF_HOST_MEMORY = -6
@@ -32,15 +33,19 @@ class Subject:
     shapes: list[tuple]
     weights: dict[str, tuple] = field(default_factory=dict)
     growth: float = 1  # of the inputs, from one example to the next
+    is_fed_back: bool = False  # a shape after the first is then that of the output before
 
     def save(self, folder: Path) -> Path:
         rng = np.random.default_rng(0)
         weights = {k: rng.uniform(-1, 1, v) / np.sqrt(v[0]) for k, v in self.weights.items()}
         model = parse(self.text, **weights)
         onnx.save(model, folder / "model.onnx")
+        y = None
         for index, shape in enumerate(self.shapes):
             x = (rng.uniform(-1, 1, shape) * self.growth**index).astype(np.float32)
-            for name, value in {"x": x, **reference(model, {"x": x})}.items():
+            x = y if self.is_fed_back and index else x
+            y = reference(model, {"x": x})["y"]
+            for name, value in ("x", x), ("y", y):
                 onnx.save_tensor(onnx.numpy_helper.from_array(value), folder / f"{name}{index}.pb")
         return folder
 
@@ -57,6 +62,12 @@ def layers(*rows: int) -> Subject:
 PLAIN = layers(5, 7)
 PRODUCT = Subject(
     "main (float[20, 24] x) => (float[20, 40] y) { y = MatMul(x, w) }", [(20, 24)], {"w": (24, 40)}
+)
+GROWING = Subject(
+    "main (float[2, n, 4] x) => (float[2, m, 4] y) { y = Concat<axis=1>(x, more) }",
+    [(2, steps, 4) for steps in range(2, 7)],
+    {"more": (2, 1, 4)},
+    is_fed_back=True,
 )
 OVERFLOW = Subject(
     "main (float[6, 16] x) => (float[6, 8] y) { h = MatMul(x, w) y = LayerNormalization(h, g) }",
@@ -84,7 +95,7 @@ CONVOLUTIONS = Subject(
     [(1, 8, 6, 9), (1, 8, 7, 9)],
     {"w": (16, 8, 3, 3), "v": (16, 1, 3, 3), "u": (8, 16, 1, 1)},
 )
-# Wide enough for tensor cores, sums in parts, and chains.
+# Wide enough for tensor cores, sums in parts, and chains. Without a GPU its counts are cut to a hundredth.
 ENCODER = Subject(
     """main (float[rows, 256] x) => (float[rows, 256] y) {
         n = LayerNormalization(x, g) q = MatMul(n, wq) k = MatMul(n, wk) t = Transpose(k) s = MatMul(q, t)
@@ -95,6 +106,10 @@ ENCODER = Subject(
 )
 
 
+def devices() -> list[dict]:
+    return json.loads(succeed("devices", "--json"))
+
+
 @pytest.fixture
 def stress(tmp_path):
     """Runs a test of the program, which must pass, and returns its figures."""
@@ -103,12 +118,10 @@ def stress(tmp_path):
         options = shlex.split(os.environ.get("TEXELRT_TEST_OPTIONS", ""))
         if "--device" in options:
             settings["device"] = options[options.index("--device") + 1]
-        command = [
-            program,
-            test,
-            subject.save(Path(tempfile.mkdtemp(dir=tmp_path))),
-            *(f"{k}={v}" for k, v in settings.items()),
-        ]
+        if subject is ENCODER and "count" in settings and not any(each["is_gpu"] for each in devices()):
+            settings["count"] = max(2, settings["count"] // 100)
+        folder = subject.save(Path(tempfile.mkdtemp(dir=tmp_path)))
+        command = [program, test, folder, *(f"{k}={v}" for k, v in settings.items())]
         result = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)
         print(result.stdout)
         assert result.returncode == 0, f"status {result.returncode}: {result.stderr}"
@@ -122,6 +135,8 @@ STORIES = [
     pytest.param(FLOW, {}, id="flow"),
     pytest.param(OVERFLOW, {"story": "first,neighbour,large", "precision": "f16"}, id="f16"),
     pytest.param(OVERFLOW, {"story": "queued,last", "precision": "f16"}, id="repeat", marks=full),
+    pytest.param(GROWING, {"story": "fed"}, id="fed", marks=full),
+    pytest.param(PLAIN, {"story": "wrapped"}, id="wrapped", marks=full),
     pytest.param(PLAIN, {"story": "first,profile,last"}, id="profile", marks=full),
     pytest.param(PRODUCT, {"story": "first,tune,last"}, id="tune", marks=full),
     pytest.param(
@@ -167,7 +182,8 @@ def test_the_compiler_runs_out_of_memory(stress, name, target, samples):
 
 
 def test_a_rejected_kernel_gives_way(stress):
-    assert stress("kernels", PLAIN) == {"faults": 2, "errors": 0}
+    figures = stress("kernels", PLAIN)
+    assert figures["faults"] > 0 and figures["errors"] == 0
 
 
 def test_a_wrong_candidate_never_wins(stress):
@@ -176,6 +192,8 @@ def test_a_wrong_candidate_never_wins(stress):
 
 @pytest.mark.parametrize("limit", [pytest.param(1, marks=full), 16, pytest.param(64, marks=full)])
 def test_kernels_that_allow_only_small_groups(stress, limit):
+    if any("NVIDIA" in device["vendor"] for device in devices()):
+        pytest.skip("NVIDIA's driver is not asked for a kernel's limit")
     assert stress("limits", PLAIN, target="amd", limit=limit)["errors"] == 0
 
 

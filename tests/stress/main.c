@@ -80,8 +80,7 @@ tx_status rig_open(rig *r, tx_error *err)
     return r->session ? TX_OK : tx_session_create(r->device, r->model, &subject.session, &r->session, err);
 }
 
-/* Reads the output from the bound tensor, if there is one. */
-static tx_status check_output(const rig *r, const array *want, tx_error *err)
+tx_status rig_check(const rig *r, const array *want, tx_error *err)
 {
     float *got = __real_malloc(want->bytes);
     REQUIRE(got);
@@ -120,7 +119,7 @@ tx_status rig_run(rig *r, const example *e, tx_error *err)
     unbind(r);
     TX_TRY(tx_session_set_input(r->session, NULL, &e->x.shape, e->x.data, e->x.bytes, err));
     TX_TRY(tx_session_run(r->session, err));
-    return check_output(r, &e->y, err);
+    return rig_check(r, &e->y, err);
 }
 
 tx_status rig_bind(rig *r, const example *e, tx_error *err)
@@ -139,7 +138,7 @@ tx_status rig_enqueue(rig *r, const example *e, tx_error *err)
     TX_TRY(tx_session_enqueue(r->session, 0, NULL, &done, err));
     tx_status status = tx_event_wait(done, NULL, err);
     tx_event_destroy(done);
-    return status == TX_OK ? check_output(r, &e->y, err) : status;
+    return status == TX_OK ? rig_check(r, &e->y, err) : status;
 }
 
 void rig_end_session(rig *r)

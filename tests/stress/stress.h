@@ -61,6 +61,9 @@ tx_status rig_run(rig *r, const example *e, tx_error *err);
 tx_status rig_bind(rig *r, const example *e, tx_error *err);
 tx_status rig_enqueue(rig *r, const example *e, tx_error *err);
 
+/* Reads the output, from the bound tensor if there is one. */
+tx_status rig_check(const rig *r, const array *want, tx_error *err);
+
 /* A hash of the bits of the last answer that this thread checked. */
 uint64_t last_answer(void);
 

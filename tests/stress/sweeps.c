@@ -1,12 +1,13 @@
 /* Faults of the driver and of the host's allocator, each in turn. The outcome must be a right answer or an
  * error, and nothing may be left behind. */
 #include "base/hash.h"
+#include "runtime/device.h"
 #include "stress.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { LONG_COPY_BYTES = 5 << 19, RUNS_UNTIL_REPLAY = 6, MOST_INPUTS = 256 };
+enum { LONG_COPY_BYTES = 5 << 19, RUNS_UNTIL_REPLAY = 6, MOST_INPUTS = 256, IMAGE_SIDE = 16 };
 
 /* ---- A story that uses most of the API ---- */
 
@@ -55,6 +56,47 @@ static tx_status run_neighbour(rig *r, tx_error *err)
     return status;
 }
 
+/* Each example's input is the output of the one before. */
+static tx_status run_fed_back(rig *r, tx_error *err)
+{
+    TX_TRY(run_first(r, err));
+    for (size_t i = 1; i < subject.example_count; i++) {
+        TX_TRY(tx_session_feed_back(r->session, NULL, NULL, err));
+        TX_TRY(tx_session_run(r->session, err));
+        TX_TRY(rig_check(r, &subject.examples[i].y, err));
+    }
+    return TX_OK;
+}
+
+/* The input is a matrix in the caller's image. */
+static tx_status run_in_image(rig *r, cl_mem image, tx_error *err)
+{
+    const example *e = subject.examples;
+    TX_TRY(tx_tensor_wrap_image(r->device, &e->x.shape, image, TX_IMAGE_MATRIX_BY_WIDTH, &r->x, err));
+    TX_TRY(tx_tensor_write(r->x, e->x.data, e->x.bytes, err));
+    TX_TRY(rig_open(r, err));
+    TX_TRY(tx_session_bind_input(r->session, NULL, r->x, err));
+    return rig_enqueue(r, e, err);
+}
+
+/* The rig's own context and queue play the caller's. */
+static tx_status run_wrapped(rig *r, tx_error *err)
+{
+    const tx_cl_context *context = &r->device->context;
+    rig guest = { .model = r->model };
+    tx_cl_memory image;
+    TX_TRY(tx_cl_image_create(context, TX_FLOAT32, IMAGE_SIDE, IMAGE_SIDE, &image, err));
+    tx_status status = tx_device_wrap(context->handle, context->device->id, r->device->queue.handle,
+                                      &subject.device, &guest.device, err);
+    if (status == TX_OK)
+        status = run_in_image(&guest, image.handle, err);
+    rig_end_session(&guest);
+    tx_device_close(guest.device);
+    tx_cl_memory_release(context, &image);
+    /* A device whose query for images failed has none. */
+    return status == TX_UNSUPPORTED && !r->device->target.images ? TX_OK : status;
+}
+
 static tx_status copy_long(rig *r, tx_error *err)
 {
     static uint8_t sent[LONG_COPY_BYTES], received[LONG_COPY_BYTES], turn;
@@ -83,11 +125,10 @@ static tx_status tune(rig *r, tx_error *err)
 static const struct {
     const char *name;
     tx_status (*perform)(rig *r, tx_error *err);
-} scenes[] = { { "open", rig_open },     { "first", run_first },
-               { "often", run_often },   { "neighbour", run_neighbour },
-               { "queued", run_queued }, { "copy", copy_long },
-               { "profile", profile },   { "tune", tune },
-               { "large", run_large },   { "last", run_last } };
+} scenes[] = { { "open", rig_open },           { "first", run_first },     { "often", run_often },
+               { "neighbour", run_neighbour }, { "queued", run_queued },   { "copy", copy_long },
+               { "profile", profile },         { "tune", tune },           { "large", run_large },
+               { "fed", run_fed_back },        { "wrapped", run_wrapped }, { "last", run_last } };
 
 /* Plays the scenes that the setting `story` names. If `must_recover`, one that fails must succeed when tried
  * again. Returns the first failure. */
