@@ -114,6 +114,13 @@ def test_folded_constants_are_limited_together(tmp_path):
     assert "folding constants would take 2.2 GiB" in refusal("bench", model_file(parse(text), tmp_path))
 
 
+def test_skips_past_the_end_cost_nothing(tmp_path):
+    model = parse("""i = Cast<to = 7>(x) y = TfIdfVectorizer<min_gram_length = 2, max_gram_length = 2,
+        max_skip_count = 2000000000, mode = "TF", ngram_counts = [0, 0], ngram_indexes = [0, 1, 2, 3],
+        pool_int64s = [0, 3, 1, 2, 3, 0, 0, 2]>(i)""")
+    assert run_file(model_file(model, tmp_path)).tolist() == [1, 1, 0, 1]
+
+
 def long_model(kind: str, count: int) -> onnx.ModelProto:
     nodes, weights = [], {}
     for i in range(count // 2):

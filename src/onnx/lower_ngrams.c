@@ -56,7 +56,8 @@ static tx_status put_counts(tx_lowering *l, const tx_value *grams, int64_t lengt
     tx_dims index = tx_dims_vars(pool, shape, 0), entry = { 2, { index.at[last], tx_int(pool, 0) } },
             inner = { 0 };
     const tx_expr *extent = l->in[0]->shape.at[last];
-    int64_t skips = length > 1 ? tx_max(0, tx_min(tx_attribute_int(l, "max_skip_count", 0), INT32_MAX)) : 0;
+    int64_t widest = tx_min(extent->hi, INT32_MAX); /* a skip past the end finds nothing */
+    int64_t skips = length > 1 ? tx_max(0, tx_min(tx_attribute_int(l, "max_skip_count", 0), widest)) : 0;
     const tx_expr *stride = tx_plus(l, tx_add_inner_axis(l, shape, &inner, tx_int(pool, skips + 1)), 1);
     index.at[last] = tx_add_inner_axis(l, shape, &inner, extent);
     const tx_expr *found = tx_cast(pool, TX_BOOL, tx_graph_load(l->graph, grams, &entry));
