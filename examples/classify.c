@@ -38,9 +38,11 @@ static void read_photograph(const char *path, float image[3][SIDE][SIDE])
     require(png_image_finish_read(&png, NULL, pixels, 0, NULL), png.message);
     for (size_t y = 0; y < SIDE; y++) {
         for (size_t x = 0; x < SIDE; x++) {
-            size_t row = (height - square) / 2 + y * square / SIDE, column = (width - square) / 2 + x * square / SIDE;
+            size_t row = (height - square) / 2 + y * square / SIDE,
+                   column = (width - square) / 2 + x * square / SIDE;
             for (size_t c = 0; c < 3; c++)
-                image[c][y][x] = ((float)pixels[(row * width + column) * 3 + c] / 255 - mean[c]) / deviation[c];
+                image[c][y][x] =
+                    ((float)pixels[(row * width + column) * 3 + c] / 255 - mean[c]) / deviation[c];
         }
     }
     free(pixels);

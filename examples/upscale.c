@@ -2,8 +2,8 @@
  *
  *     upscale frame.png larger.png [MODEL.onnx]
  *
- * A model takes [1, 3, H, W] with values from 0 to 1, and gives [1, 3, 2H, 2W]. Without one, the graph builder
- * makes a bicubic filter. */
+ * A model takes [1, 3, H, W] with values from 0 to 1, and gives [1, 3, 2H, 2W]. Without one, the graph
+ * builder makes a bicubic filter. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <math.h>
 #include <png.h>
@@ -60,8 +60,11 @@ static application open_application(void)
 static frame create_frame(const application *app, size_t width, size_t height, float *texels)
 {
     cl_image_format format = { CL_RGBA, CL_FLOAT };
-    cl_image_desc size = { .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = width, .image_height = height };
-    cl_mem image = clCreateImage(app->context, texels ? CL_MEM_COPY_HOST_PTR : 0, &format, &size, texels, NULL);
+    cl_image_desc size = { .image_type = CL_MEM_OBJECT_IMAGE2D,
+                           .image_width = width,
+                           .image_height = height };
+    cl_mem image =
+        clCreateImage(app->context, texels ? CL_MEM_COPY_HOST_PTR : 0, &format, &size, texels, NULL);
     require(image, "cannot create an image");
     return (frame){ width, height, image };
 }
@@ -86,15 +89,19 @@ static frame read_frame(const application *app, const char *path)
 
 static void write_frame(const application *app, const frame *from, const char *path)
 {
-    size_t count = from->width * from->height * RGBA, origin[3] = { 0 }, region[] = { from->width, from->height, 1 };
+    size_t count = from->width * from->height * RGBA, origin[3] = { 0 },
+           region[] = { from->width, from->height, 1 };
     uint8_t *bytes = calloc(count, 1);
     float *texels = calloc(count, sizeof *texels);
     require(bytes && texels, "out of memory");
-    cl_int status = clEnqueueReadImage(app->queue, from->image, CL_TRUE, origin, region, 0, 0, texels, 0, NULL, NULL);
+    cl_int status =
+        clEnqueueReadImage(app->queue, from->image, CL_TRUE, origin, region, 0, 0, texels, 0, NULL, NULL);
     require(status == CL_SUCCESS, "cannot read the image");
     for (size_t i = 0; i < count; i++)
         bytes[i] = i % RGBA == RGBA - 1 ? 255 : (uint8_t)lrintf(255 * fminf(fmaxf(texels[i], 0), 1));
-    png_image png = { .version = PNG_IMAGE_VERSION, .width = from->width, .height = from->height, .format = PNG_FORMAT_RGBA };
+    png_image png = {
+        .version = PNG_IMAGE_VERSION, .width = from->width, .height = from->height, .format = PNG_FORMAT_RGBA
+    };
     require(png_image_write_to_file(&png, path, 0, bytes, 0, NULL), png.message);
     free(bytes);
     free(texels);

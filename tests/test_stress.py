@@ -70,10 +70,12 @@ GROWING = Subject(
     is_fed_back=True,
 )
 OVERFLOW = Subject(
-    "main (float[6, 16] x) => (float[6, 8] y) { h = MatMul(x, w) y = LayerNormalization(h, g) }",
+    """main (float[6, 16] x) => (float[6, 8] y) {
+        h = MatMul(x, w) gain = Constant<value_float=1e3>() large = Mul(h, gain)
+        y = LayerNormalization(large, g) }""",
     [(6, 16)] * 2,
     {"w": (16, 8), "g": (8,)},
-    growth=1e6,
+    growth=1e3,  # so the input fits a half, and only the result overflows
 )
 FLOW = Subject(
     """main (float[2, 8] x) => (float[2, 2, 8] y) {
@@ -254,8 +256,9 @@ def test_a_session_ends_with_work_pending(stress):
     stress("pending", PLAIN, precision="f16")
 
 
-def test_a_queued_run_that_overflows_names_the_node(stress):
-    stress("overflow", OVERFLOW, precision="f16", node="'MatMul#0'")
+@pytest.mark.parametrize("settings", [{}, {"target": "emulated-mma"}], ids=["own", "tensor cores"])
+def test_a_queued_run_that_overflows_names_the_node(stress, settings):
+    stress("overflow", OVERFLOW, precision="f16", node="'MatMul#0'", **settings)
 
 
 @full

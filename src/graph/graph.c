@@ -163,7 +163,7 @@ static bool add_buckets(tx_graph *graph)
     struct tx_graph_state *state = graph->state;
     size_t count = state->bucket_count ? 4 * state->bucket_count : FEWEST_BUCKETS;
     tx_record **buckets = TX_NEW(graph->arena, tx_record *, count);
-    if (!buckets)
+    if (!buckets || count == 0)
         return false;
     for (size_t i = 0; i < state->bucket_count; i++) {
         for (tx_record *record = state->known[i], *next; record; record = next) {

@@ -127,10 +127,11 @@ static bool code_lanes(const tx_expr *e, void *restrict buffer, const tx_scalar 
     tx_scalar *out = buffer;
     float *floats = buffer;
     const tx_expr *first = e->args[0], *last = e->args[e->count - 1];
-    if (e->op == TX_OP_CAST && e->type == TX_FLOAT32)
-        EACH_LANE(floats[l] = (float)a[l].i)
-    else if (e->type == TX_BOOL || tx_dtype_is_float(e->type))
+    bool to_float = e->op == TX_OP_CAST && e->type == TX_FLOAT32;
+    if (!to_float && (e->type == TX_BOOL || tx_dtype_is_float(e->type)))
         return false;
+    if (to_float)
+        EACH_LANE(floats[l] = (float)a[l].i)
     else if (e->op == TX_OP_CAST && first->lo >= e->lo && first->hi <= e->hi)
         EACH_LANE(out[l] = a[l])
     else if (e->op == TX_OP_AND)

@@ -174,7 +174,8 @@ static void add_along_outer(const problem *p, bool is_window)
         else if (p->node->kind == TX_NODE_CONTRACT && p->inner.count > 0)
             widen(p, &s, tx_axes_last(&p->inner), TEXEL_LANES);
         int64_t items = count_blocks(p, &p->outer, &s) * (is_window ? 1 : choose_team(p, &s));
-        double cost = 2 * items >= p->enough ? (double)i : 2.0 * TX_COUNT(shapes) - (double)i;
+        size_t rank = 2 * items >= p->enough ? i : 2 * TX_COUNT(shapes) - i;
+        double cost = (double)rank;
         if (is_window)
             add_windows(p, s, cost);
         else

@@ -1,5 +1,6 @@
-/* Greedy suppression. All work-items walk a row's candidates together. At each one that is still standing, they share
- * out the later ones and strike those that conflict with it, so only what is kept costs a barrier. */
+/* Greedy suppression. All work-items walk a row's candidates together. At each one that is still standing,
+ * they share out the later ones and strike those that conflict with it, so only what is kept costs a barrier.
+ */
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
     const int id = get_local_id(0);
