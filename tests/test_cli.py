@@ -186,6 +186,7 @@ def test_inspect_as_json(odd_model, no_driver):
         "inputs": [{"name": HOSTILE, "type": "float32", "shape": [HOSTILE, None, 3]}],
         "outputs": [{"name": "y", "type": "float16", "shape": None}],
         "operators": {"Relu": 2, "Frobnicate": 1, "org.example.Twiddle": 1},
+        "on_host": [],
         "unsupported": [
             {"index": 1, "name": "first", "op_type": "Frobnicate"},
             {"index": 3, "name": HOSTILE, "op_type": "org.example.Twiddle"},

@@ -298,7 +298,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         NAME(add_slices)(owned, sums, scratch, slice, id);
 #if PARTS > 1
         if (!NAME(add_parts)(ARGUMENTS, owned, (local uint *)scratch, slice, id, tile))
-            return;
+            break;
 #endif
         UNROLL
         for (int from = 0; from < OWNED; from += TAIL_BATCH) {
@@ -310,6 +310,10 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
             }
         }
     } while (STRIDE && (tile += STRIDE) < TILES);
+#if PARTS > 1 && !HAS_PTX
+    barrier(
+        CLK_LOCAL_MEM_FENCE); /* without it, PoCL 3.1 sends all work-items down the first one's branches */
+#endif
 }
 
 #undef ITEMS
