@@ -37,7 +37,7 @@ NETS = {
 def intel(monkeypatch):
     """Makes Intel's runtime the only one. It vanishes silently if its libraries are not found."""
     if not INTEL.is_dir():
-        pytest.skip("scripts/setup installs Intel's OpenCL runtime, if it finds micromamba")
+        pytest.skip("scripts/setup full installs Intel's OpenCL runtime, if it finds micromamba")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(INTEL / "etc" / "OpenCL" / "vendors"))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(INTEL / "lib"))
     assert [device["platform"] for device in json.loads(succeed("devices", "--json"))] == ["Intel(R) OpenCL"]
