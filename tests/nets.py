@@ -94,3 +94,12 @@ ROWS = Net(
     {"x": (3, 37, 50), "long": (2, 5003), "row": (1, 301)},
     {"g": (50,), "b": (50,), "w": (301, 13)},
 )
+
+
+FAMILIES = {
+    "convolutions": CONVOLUTIONS,
+    "products": PRODUCTS,
+    "windows": WINDOWS,
+    "rows": ROWS,
+    "attention": attention(37, 150, 20, 24),
+}

@@ -9,13 +9,6 @@ import pytest
 import nets
 from harness import command_line, environment, input_options, model_file, succeed, texelrt
 
-NETS = {
-    "convolutions": nets.CONVOLUTIONS,
-    "products": nets.PRODUCTS,
-    "windows": nets.WINDOWS,
-    "rows": nets.ROWS,
-    "attention": nets.attention(37, 150, 20, 24),
-}
 SETTINGS = {
     "default": ("f32",),
     "default-f16": ("f16",),
@@ -27,9 +20,9 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("name", NETS)
+@pytest.mark.parametrize("name", nets.FAMILIES)
 def test_family(name, setting):
-    NETS[name].check(*SETTINGS[setting])
+    nets.FAMILIES[name].check(*SETTINGS[setting])
 
 
 @pytest.mark.parametrize("instruction", ["mma", "wgmma"])
@@ -37,10 +30,16 @@ def test_family(name, setting):
 def test_tensor_core_skeletons_through_their_twins(name, instruction, tmp_path):
     options = "--target", f"emulated-{instruction}"
     plan = succeed(
-        "emit", model_file(NETS[name].build()[0], tmp_path), "--stage", "plan", "--precision", "f16", *options
+        "emit",
+        model_file(nets.FAMILIES[name].build()[0], tmp_path),
+        "--stage",
+        "plan",
+        "--precision",
+        "f16",
+        *options,
     )
     assert "mma " in plan
-    NETS[name].check("f16", *options)
+    nets.FAMILIES[name].check("f16", *options)
 
 
 def test_a_sliding_convolution_that_persists(tmp_path):
@@ -82,9 +81,9 @@ def test_every_candidate_agrees_with_the_plain_kernel(name, precision, target, t
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
 @pytest.mark.parametrize("setting", ["local-memory", "half-images"])
-@pytest.mark.parametrize("name", NETS)
+@pytest.mark.parametrize("name", nets.FAMILIES)
 def test_no_access_is_out_of_bounds_or_racing(name, setting, tmp_path):
-    model, feeds = NETS[name].build()
+    model, feeds = nets.FAMILIES[name].build()
     log = tmp_path / "log"
     options = "--device", "oclgrind", "--cache", "off", "--precision", *SETTINGS[setting]
     command = command_line("run", model_file(model, tmp_path), *input_options(feeds, tmp_path), *options)

@@ -24,14 +24,6 @@ SUITE = os.environ.get("TEXELRT_SUITE")
 
 needs_suite = pytest.mark.skipif(not SUITE, reason="TEXELRT_SUITE names no folder written by bench/models.py")
 
-NETS = {
-    "convolutions": nets.CONVOLUTIONS,
-    "products": nets.PRODUCTS,
-    "windows": nets.WINDOWS,
-    "rows": nets.ROWS,
-    "attention": nets.attention(37, 150, 20, 24),
-}
-
 
 @pytest.fixture
 def intel(monkeypatch):
@@ -83,9 +75,9 @@ def test_replayed_runs_give_the_same_result(intel, tmp_path):
 @pytest.mark.parametrize("storage", ["buffer", "image"])
 @pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("profile", PROFILES)
-@pytest.mark.parametrize("name", NETS)
+@pytest.mark.parametrize("name", nets.FAMILIES)
 def test_every_family_in_every_setting(name, profile, precision, storage, intel):
-    NETS[name].check(precision, "--target", profile, "--storage", storage)
+    nets.FAMILIES[name].check(precision, "--target", profile, "--storage", storage)
 
 
 @pytest.mark.full
@@ -137,7 +129,7 @@ def compile_with_clang(model: object, profile: str, precision: str, version: str
 @pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("profile", PROFILES)
 def test_kernels_compile_under_clang(profile, precision, tmp_path):
-    for net in NETS.values():
+    for net in nets.FAMILIES.values():
         compile_with_clang(model_file(net.build()[0], tmp_path), profile, precision)
 
 

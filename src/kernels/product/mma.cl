@@ -311,8 +311,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         }
     } while (STRIDE && (tile += STRIDE) < TILES);
 #if PARTS > 1 && !HAS_PTX
-    barrier(
-        CLK_LOCAL_MEM_FENCE); /* without it, PoCL 3.1 sends all work-items down the first one's branches */
+    /* Without this, PoCL 3.1 miscompiles the branches of the tail, and stores out of bounds. */
+    barrier(CLK_LOCAL_MEM_FENCE);
 #endif
 }
 
