@@ -1,11 +1,12 @@
 """Image layouts, Winograd convolutions, and tensors beyond the device's limits, against ONNX Runtime."""
 
+import json
 import re
 
 import numpy as np
 import pytest
 
-from harness import model_file, succeed
+from harness import input_options, model_file, succeed, texelrt
 from nets import CONVOLUTIONS, PRODUCTS, WINDOWS, Net
 
 IMAGES = "--target", "adreno", "--storage", "image"
@@ -58,6 +59,45 @@ def test_winograd_matches_the_plain_convolution(precision, options, tmp_path):
 def test_winograd_is_used_only_where_it_applies_and_pays(attributes, weights, options, expected, tmp_path):
     net = Net(f"y = Conv<{attributes}>(x, w)", {"x": (1, 256, 56, 56)}, {"w": weights})
     assert count_winograd(plan(net, tmp_path, *options)) == expected
+
+
+def tune(net: Net, folder, *options: object) -> str:
+    model, feeds = net.build()
+    arguments = model_file(model, folder), *input_options(feeds, folder), "--seconds", 1e-12, "--verbose"
+    result = texelrt("tune", *arguments, *options)
+    assert result.returncode == 0, result.stderr
+    return result.stderr
+
+
+def uses_winograd(net: Net, folder, *options: object) -> bool:
+    """Of the three launches, only the products are no map."""
+    profile = succeed("profile", model_file(net.build()[0], folder), "--json", *options)
+    return len(json.loads(profile)["launches"]) == 3
+
+
+@pytest.mark.parametrize("options", [("--target", "minimal"), pytest.param(IMAGES, marks=pytest.mark.full)])
+def test_the_tuner_keeps_the_faster_algorithm(options, tmp_path):
+    net = Net("c = Conv(x, w, b) y = Relu(c)", {"x": (1, 70, 13, 16)}, {"w": (66, 70, 3, 3), "b": (66,)})
+    options = *options, "--cache", tmp_path / "cache"
+    assert not uses_winograd(net, tmp_path, *options)
+    report = tune(net, tmp_path, *options)
+    times = {name: float(us) for name, us in re.findall(r"timed conv_70_to_66\S+ \| (\w+) \| (\S+)", report)}
+    assert set(times) == {"direct", "winograd"} and "rejected" not in report
+    assert uses_winograd(net, tmp_path, *options) == (times["winograd"] < 0.97 * times["direct"])
+    net.check("f32", *options)
+
+
+def test_the_tuner_gives_up_winograd_where_it_is_inaccurate(tmp_path, rng):
+    """The filters ignore a column of huge values, which Winograd's transforms mix into the others."""
+    x, w = rng.uniform(-1, 1, (1, 200, 122, 4)), rng.uniform(-1, 1, (200, 200, 3, 3))
+    x[..., 2] *= 1e6
+    w[..., 1:] = 0
+    net = Net("y = Conv(x, w)", {"x": x}, {"w": w})
+    options = "--target", "minimal", "--cache", tmp_path / "cache"
+    assert uses_winograd(net, tmp_path, *options)
+    assert re.search(r"rejected .* \| winograd \| its result is off", tune(net, tmp_path, *options))
+    assert not uses_winograd(net, tmp_path, *options)
+    net.check("f32", *options)
 
 
 def test_quantized_weights_are_not_transformed(tmp_path, rng):

@@ -98,6 +98,13 @@ typedef struct {
 
 enum { TX_MAX_STORES = 4, TX_RESULT_REGISTER = 0 };
 
+/* A convolution that can be computed in two ways, between which tuning chooses. */
+typedef struct {
+    uint64_t problem;
+    const char *label; /* for reports */
+    const char *usual; /* the way that is taken unless one is forced */
+} tx_algorithm;
+
 struct tx_node {
     tx_node_kind kind;
     tx_dims axes;                             /* extents */
@@ -109,6 +116,7 @@ struct tx_node {
     double epsilon;
     tx_attention attention;
     struct tx_custom *custom;
+    const tx_algorithm *algorithm; /* that it is a part of, or NULL */
 
     /* A builder gives a node one store, whose index is its first axes in order. Fusion changes that. */
     tx_store stores[TX_MAX_STORES];

@@ -12,6 +12,7 @@ void tx_insert_node(tx_graph *graph, size_t position, const tx_node *draft, cons
     memmove((void *)&nodes[position + 1], (void *)&nodes[position],
             (graph->nodes.count - 1 - position) * sizeof(tx_node *));
     nodes[position] = node;
+    node->algorithm = origin->algorithm;
     memset(&node->origins, 0, sizeof node->origins);
     tx_node_inherit(graph, node, origin);
     for (uint32_t i = 0; i < node->store_count; i++)

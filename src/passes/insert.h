@@ -4,7 +4,8 @@
 
 #include "graph/graph.h"
 
-/* Puts a copy of `draft` at `position`, as the producer of its stores and with the origins of `origin`. */
+/* Puts a copy of `draft` at `position`, as the producer of its stores and with the origins and the algorithm
+ * of `origin`. */
 void tx_insert_node(tx_graph *graph, size_t position, const tx_node *draft, const tx_node *origin);
 
 /* The same for a map that fills `value` with `body`, an expression over the value's axes. */

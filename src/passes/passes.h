@@ -6,12 +6,21 @@
 #include "graph/graph.h"
 #include "target/target.h"
 
+#define TX_ALGORITHM_DIRECT "direct"
+#define TX_ALGORITHM_WINOGRAD "winograd"
+
+/* What tuning chose for a problem, or NULL. A name that is no candidate is ignored. */
+typedef const char *tx_choice_fn(void *context, uint64_t problem);
+
 typedef struct {
     const tx_target *target;
     tx_precision precision;
     tx_storage storage;
     const char *const *wide_nodes; /* ONNX nodes whose results stay float */
     size_t wide_node_count;
+    tx_choice_fn *choice; /* may be NULL */
+    void *choice_context;
+    const char *algorithm; /* NULL, or the one to take wherever there is a choice */
 } tx_pass_options;
 
 /* Before the passes: says how an input or an output lies in the memory bound to it. False if the form is for
@@ -38,7 +47,8 @@ void tx_fold_scales(tx_graph *graph);
 /* Joins products of the same data with different weights, such as queries, keys and values. */
 void tx_merge_products(tx_graph *graph);
 
-/* Turns 3x3 convolutions into Winograd's transforms and matrix products, where that should be faster. */
+/* Turns 3x3 convolutions into Winograd's transforms and matrix products, where tuning has found that faster
+ * or, failing that, an estimate says so. */
 void tx_use_winograd(tx_graph *graph, const tx_pass_options *options);
 
 void tx_choose_precision(tx_graph *graph, const tx_pass_options *options);

@@ -7,8 +7,13 @@
  * that transforms the sums back and keeps the convolution's tail. Larger tiles would save more, but lose
  * accuracy. */
 #include "base/dtype.h"
+#include "base/hash.h"
+#include "kernels/kernels.h"
 #include "passes/insert.h"
 #include "passes/passes.h"
+
+#include <inttypes.h>
+#include <string.h>
 
 enum { TAPS = 3, TILE = 2, SIDE = TILE + TAPS - 1, POINTS = SIDE * SIDE, DEEPEST_DEQUANTIZING = 4 };
 
@@ -121,7 +126,7 @@ static bool recognise(convolution *c)
 
 /* Costs are in multiply-adds, and lean towards the plain convolution: an element through memory, written and
  * read, is taken as 64 of them, and a launch as half a million on each compute unit. */
-static bool is_faster(const convolution *c, const tx_target *target)
+static double relative_cost(const convolution *c, uint32_t compute_units)
 {
     const double activation = 64, weight = 32, launch = 5e5;
     double inputs = (double)tx_hint(c->pool, c->node->axes.at[c->input]);
@@ -130,7 +135,28 @@ static bool is_faster(const convolution *c, const tx_target *target)
     double plain = (double)tx_hint(c->pool, tx_dims_product(c->pool, &c->node->axes));
     double transformed = POINTS * tiles * (inputs * outputs + activation * (inputs + outputs)) +
                          (POINTS - TAPS * TAPS) * inputs * outputs * weight;
-    return transformed + 2 * launch * target->compute_units < plain;
+    return (transformed + 2 * launch * compute_units) / plain;
+}
+
+/* Lets the tuner see the choice. NULL if the work alone, without the launches, makes it hopeless. */
+static const tx_algorithm *offer(const convolution *c, const tx_pass_options *options)
+{
+    const double hopeless = 3;
+    tx_algorithm *algorithm =
+        relative_cost(c, 0) < hopeless ? TX_NEW(c->graph->arena, tx_algorithm, 1) : NULL;
+    if (!algorithm)
+        return NULL;
+    uint64_t key = tx_hash_string(tx_problem_key(c->graph, c->node), TX_ALGORITHM_WINOGRAD);
+    algorithm->problem = tx_hash_word(tx_hash_word(key, options->precision), tx_wants_images(options));
+    algorithm->label = tx_arena_format(
+        c->graph->arena, "conv_%" PRId64 "_to_%" PRId64 "_in_%" PRId64 "_tiles",
+        tx_hint(c->pool, c->node->axes.at[c->input]), tx_hint(c->pool, c->node->axes.at[c->output]),
+        tx_hint(c->pool, tx_dims_product(c->pool, &c->tiles)));
+    algorithm->usual = options->choice ? options->choice(options->choice_context, algorithm->problem) : NULL;
+    if (!algorithm->usual)
+        algorithm->usual = relative_cost(c, options->target->compute_units) < 1 ? TX_ALGORITHM_WINOGRAD
+                                                                                : TX_ALGORITHM_DIRECT;
+    return algorithm;
 }
 
 /* ---- The three transforms, each along rows and then along columns ---- */
@@ -274,7 +300,11 @@ void tx_use_winograd(tx_graph *graph, const tx_pass_options *options)
     for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
         tx_node *node = graph->nodes.at[i];
         convolution c = { .graph = graph, .pool = graph->pool, .node = node };
-        if (!recognise(&c) || !is_faster(&c, options->target))
+        if (!recognise(&c))
+            continue;
+        node->algorithm = offer(&c, options);
+        if (!node->algorithm || strcmp(options->algorithm ? options->algorithm : node->algorithm->usual,
+                                       TX_ALGORITHM_WINOGRAD) != 0)
             continue;
         const tx_value *sums = add_products(&c, add_data(&c, i), i + 1);
         become_map(c.pool, node, transform_sums(&c, sums, tx_int(c.pool, 0), 0));

@@ -237,7 +237,8 @@ static tx_status compile(tx_plan *plan, const tx_plan_request *request, tx_error
     tx_find_growth(plan, &request->surroundings);
     TX_TRY(tx_optimize(plan->graph,
                        &(tx_pass_options){ &plan->target, plan->precision, request->storage,
-                                           request->wide_nodes, request->wide_node_count },
+                                           request->wide_nodes, request->wide_node_count, request->choice,
+                                           request->choice_context, request->algorithm },
                        err));
     tx_grow_in_place(plan);
     TX_TRY(add_launches(plan, request, err));

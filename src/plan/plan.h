@@ -4,7 +4,7 @@
 #define TX_PLAN_PLAN_H
 
 #include "onnx/import.h"
-#include "target/target.h"
+#include "passes/passes.h"
 
 /* A block starts on a multiple of TX_BLOCK_ALIGNMENT, and is padded to a multiple of TX_BLOCK_PADDING.
  * Kernels may rely only on TX_VECTOR_BYTES for both, as that is all that a caller's buffer promises. */
@@ -70,9 +70,6 @@ typedef struct {
     double operations, bytes;            /* for the sizes that the plan was made with */
 } tx_launch;
 
-/* The schedule that tuning chose for a problem, or NULL. One that is no candidate is ignored. */
-typedef const char *tx_choice_fn(void *context, uint64_t problem);
-
 typedef struct {
     tx_shape shape;  /* of type TX_UNDEFINED for a sequence or an empty optional */
     uint8_t varying; /* a bit for each axis to keep symbolic */
@@ -107,6 +104,7 @@ typedef struct {
     size_t wide_node_count;
     tx_choice_fn *choice; /* may be NULL */
     void *choice_context;
+    const char *algorithm; /* NULL, or the one to take wherever there is a choice */
 } tx_plan_request;
 
 /* What a plan supposes of a slot: its shape or, if `element` is not NULL, one of its elements. */

@@ -195,10 +195,12 @@ tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source,
                                     .wide_nodes = session->wide_nodes.at,
                                     .wide_node_count = session->wide_nodes.count,
                                     .choice = tx_device_choice,
-                                    .choice_context = session->device };
+                                    .choice_context = session->device,
+                                    .algorithm = session->algorithm };
         tx_status status = create_for(session, &request, out, err);
         tx_target left = target_of(session);
-        if (status != TX_OK && session->constants.has_overflowed && session->precision == TX_PRECISION_F16)
+        if (status != TX_OK && session->constants.has_overflowed && session->precision == TX_PRECISION_F16 &&
+            !session->algorithm)
             session->precision = TX_PRECISION_F32;
         else if (status != TX_DEVICE || tx_target_hash(&request.target) == tx_target_hash(&left))
             return status;

@@ -64,7 +64,8 @@ struct tx_session {
     uint32_t widenings;
     tx_verdicts verdicts; /* on queued runs */
 
-    uint32_t group_limit; /* 0, or what a kernel allowed when it had no smaller candidate */
+    uint32_t group_limit;  /* 0, or what a kernel allowed when it had no smaller candidate */
+    const char *algorithm; /* forced on new plans while the tuner tries it; else NULL */
     tx_chain_mode chain_mode;
     tx_programs programs;
     tx_constants constants;

@@ -2,6 +2,8 @@
 #include "runtime/snapshot.h"
 
 #include "base/dtype.h"
+#include "base/integer.h"
+#include "expr/scalar.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -130,6 +132,25 @@ static double float_at(const uint8_t *at, tx_dtype type)
     }
 }
 
+typedef struct {
+    double difference, norm; /* sums of squares */
+} distance;
+
+static void add_pair(distance *d, double got, double want)
+{
+    if (isfinite(got) && isfinite(want)) {
+        d->difference += (got - want) * (got - want);
+        d->norm += want * want;
+    } else if (got != want && !(isnan(got) && isnan(want))) {
+        d->difference = INFINITY;
+    }
+}
+
+static double relative(distance d)
+{
+    return d.difference == 0 ? 0 : d.norm == 0 ? INFINITY : sqrt(d.difference / d.norm);
+}
+
 static double tensor_error(const uint8_t *got, const uint8_t *want, const tx_value *value,
                            const int64_t *symbols)
 {
@@ -138,7 +159,7 @@ static double tensor_error(const uint8_t *got, const uint8_t *want, const tx_val
     if (memcmp(got, want, p.elements * size) == 0)
         return 0;
     bool is_float = tx_dtype_is_float(value->stored);
-    double difference = 0, norm = 0;
+    distance d = { 0 };
     for (size_t i = 0; i < p.elements; i++, got += size, want += size) {
         if (is_padding(&p, i))
             continue;
@@ -147,15 +168,9 @@ static double tensor_error(const uint8_t *got, const uint8_t *want, const tx_val
                 return INFINITY;
             continue;
         }
-        double a = float_at(got, value->stored), b = float_at(want, value->stored);
-        if (isfinite(a) && isfinite(b)) {
-            difference += (a - b) * (a - b);
-            norm += b * b;
-        } else if (a != b && !(isnan(a) && isnan(b))) {
-            return INFINITY;
-        }
+        add_pair(&d, float_at(got, value->stored), float_at(want, value->stored));
     }
-    return difference == 0 ? 0 : norm == 0 ? INFINITY : sqrt(difference / norm);
+    return relative(d);
 }
 
 double tx_snapshot_error(const tx_snapshot *got, const tx_snapshot *want, const tx_executable *executable,
@@ -173,4 +188,67 @@ double tx_snapshot_error(const tx_snapshot *got, const tx_snapshot *want, const 
         offset += bytes;
     }
     return worst;
+}
+
+double tx_snapshot_tolerance(const tx_session *session)
+{
+    return session->precision == TX_PRECISION_F16 ? 5e-3 : 1e-4;
+}
+
+/* Where the element at a row-major position is stored. */
+static int64_t stored_position(const tx_layout *layout, const int64_t *dims, uint32_t rank, int64_t position)
+{
+    int64_t index[TX_MAX_AXES] = { 0 }, block = 0;
+    for (uint32_t axis = rank; axis-- > 0; position /= dims[axis])
+        index[axis] = position % dims[axis];
+    for (uint32_t place = 0; place < rank; place++) {
+        uint32_t axis = layout->order[place];
+        int64_t lanes = axis == layout->packed_axis ? layout->lanes : 1;
+        block = block * tx_ceil_div(dims[axis], lanes) + index[axis] / lanes;
+    }
+    return block * layout->lanes + index[layout->packed_axis] % layout->lanes;
+}
+
+static bool append_elements(tx_elements *out, const uint8_t *data, const tx_value *value,
+                            const int64_t *symbols)
+{
+    int64_t dims[TX_MAX_AXES], count = 1;
+    for (uint32_t axis = 0; axis < value->shape.rank; axis++)
+        count *= dims[axis] = tx_evaluate(value->shape.at[axis], symbols).i;
+    float *longer = realloc(out->at, (out->count + (size_t)count + 1) * sizeof *longer);
+    if (!longer)
+        return false;
+    out->at = longer;
+    for (int64_t i = 0; i < count; i++) {
+        tx_scalar element =
+            tx_scalar_read(value->stored, data, stored_position(&value->layout, dims, value->shape.rank, i));
+        longer[out->count++] = tx_dtype_is_float(value->stored) ? (float)element.f : (float)element.i;
+    }
+    return true;
+}
+
+tx_status tx_snapshot_elements(const tx_snapshot *snapshot, const tx_executable *executable, size_t launch,
+                               tx_elements *out, tx_error *err)
+{
+    const tx_launch *planned = &executable->plan->launches.at[launch];
+    const uint8_t *data = snapshot->data;
+    out->count = 0;
+    for (uint32_t b = 0; b < planned->binding_count; b++) {
+        size_t bytes = written_bytes(executable, planned->bindings[b]);
+        const tx_value *value = executable->plan->blocks.at[planned->bindings[b].block].value;
+        if (bytes && !append_elements(out, data, value, executable->symbols))
+            return tx_fail_memory(err);
+        data += bytes;
+    }
+    return TX_OK;
+}
+
+double tx_elements_error(const tx_elements *got, const tx_elements *want)
+{
+    if (got->count != want->count)
+        return INFINITY;
+    distance d = { 0 };
+    for (size_t i = 0; i < got->count; i++)
+        add_pair(&d, got->at[i], want->at[i]);
+    return relative(d);
 }

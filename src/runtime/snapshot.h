@@ -19,6 +19,22 @@ tx_status tx_snapshot_take(tx_snapshot *snapshot, tx_session *session, size_t la
 double tx_snapshot_error(const tx_snapshot *got, const tx_snapshot *want, const tx_executable *executable,
                          size_t launch);
 
+/* The error beyond which a candidate counts as wrong. */
+double tx_snapshot_tolerance(const tx_session *session);
+
+/* Results in row-major order, by which plans with different layouts and types are compared. Zero is none. */
+typedef struct {
+    float *at; /* from malloc */
+    size_t count;
+} tx_elements;
+
+/* Replaces `out` by the tensors that the launch's node stores, one after another. */
+tx_status tx_snapshot_elements(const tx_snapshot *snapshot, const tx_executable *executable, size_t launch,
+                               tx_elements *out, tx_error *err);
+
+/* As tx_snapshot_error, over all elements. It is infinite if their numbers differ. */
+double tx_elements_error(const tx_elements *got, const tx_elements *want);
+
 void tx_snapshot_release(tx_snapshot *snapshot);
 
 #endif

@@ -2,6 +2,7 @@
  * that share a program. Each batch steps through the plan once, so that every trial has its real inputs. */
 #include "base/clock.h"
 #include "plan/growth.h"
+#include "runtime/algorithms.h"
 #include "runtime/profile.h"
 #include "runtime/snapshot.h"
 
@@ -14,7 +15,6 @@ enum {
     RANKS_PER_ROUND = 3,
     BATCH_LAUNCHES = PROBLEMS_PER_BATCH * (RANKS_PER_ROUND + 1)
 };
-static const double least_gain = 0.03;
 
 typedef struct {
     size_t launch; /* the first that poses it */
@@ -144,7 +144,7 @@ static tx_status time_and_check(tuner *t, const problem *p, const tx_step *step,
     TX_TRY(tx_session_time(t->session, step, fmin(p->incumbent_seconds, p->best_seconds), seconds, err));
     TX_TRY(tx_snapshot_take(&t->got, t->session, p->launch, step, err));
     double error = tx_snapshot_error(&t->got, &t->want, t->executable, p->launch);
-    if (error > (t->session->precision == TX_PRECISION_F16 ? 5e-3 : 1e-4))
+    if (error > tx_snapshot_tolerance(t->session))
         return tx_fail(err, TX_DEVICE, "its result is off by %.3g of the plain kernel's", error);
     return TX_OK;
 }
@@ -303,7 +303,7 @@ static tx_status remember_winners(tuner *t, bool *improved, tx_error *err)
     for (size_t i = 0; i < t->problem_count; i++) {
         const problem *p = &t->problems[i];
         session->stats.problems_tuned += p->was_tried;
-        if (p->best_seconds < p->incumbent_seconds * (1 - least_gain)) {
+        if (p->best_seconds < p->incumbent_seconds * (1 - TX_LEAST_GAIN)) {
             TX_TRY(tx_device_remember(session->device, t->executable->plan->launches.at[p->launch].problem,
                                       p->best, err));
             session->stats.problems_improved++;
@@ -318,7 +318,7 @@ typedef struct {
     tx_session *session;
     size_t launches;
     double seconds;
-    bool has_other_sizes, improved;
+    bool has_other_sizes, has_algorithms, improved;
 } campaign;
 
 static bool has_other_sizes(const tx_executable *executable)
@@ -335,6 +335,8 @@ static tx_status survey_segment(void *context, bool is_repeat, tx_error *err)
     if (!is_repeat) {
         c->launches += executable->plan->launches.count;
         c->has_other_sizes |= has_other_sizes(executable);
+        for (size_t i = 0; i < executable->plan->launches.count; i++)
+            c->has_algorithms |= executable->plan->launches.at[i].node->algorithm != NULL;
     }
     return TX_OK;
 }
@@ -380,13 +382,17 @@ tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)
     /* Candidates are ranked, and may be specialised, for the sizes that their plan was made with. */
     if (c.has_other_sizes)
         tx_session_drop_plans(session);
-    tx_status status =
-        tx_session_observe(session, &(tx_observer){ .segment = tune_segment, .context = &c }, err);
+    /* Algorithms come first, as they decide which kernels there are. Those keep at least half the time. */
+    double start = tx_seconds();
+    tx_status status = c.has_algorithms ? tx_tune_algorithms(session, &c.improved, err) : TX_OK;
+    c.seconds = fmax(seconds - (tx_seconds() - start), seconds / 2);
+    if (status == TX_OK)
+        status = tx_session_observe(session, &(tx_observer){ .segment = tune_segment, .context = &c }, err);
 
     /* Planning afresh frees what the losers held, and caches the very programs that the next start will ask
      * for. */
     tx_session_drop_plans(session);
-    if (c.improved)
+    if (c.improved || c.has_algorithms)
         tx_programs_sweep(&session->programs);
     for (size_t i = 0; i < session->output_count; i++)
         session->outputs[i].has_data = false;
