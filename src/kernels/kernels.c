@@ -5,6 +5,7 @@
 #include "codegen/chain.h"
 #include "kernels/attention/attention.h"
 #include "kernels/custom/custom.h"
+#include "kernels/matvec/matvec.h"
 #include "kernels/nest/nest.h"
 #include "kernels/product/product.h"
 #include "kernels/serial/serial.h"
@@ -61,8 +62,10 @@ void tx_rank_candidates(tx_candidates *candidates)
         tx_add_attention_candidates(candidates);
         return;
     }
-    if (candidates->node->kind == TX_NODE_CONTRACT)
+    if (candidates->node->kind == TX_NODE_CONTRACT) {
+        tx_add_matvec_candidates(candidates);
         tx_add_product_candidates(candidates);
+    }
     tx_add_nest_candidates(candidates);
 }
 

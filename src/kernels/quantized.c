@@ -3,6 +3,7 @@
 #include "kernels/quantized.h"
 
 #include "base/dtype.h"
+#include "base/integer.h"
 
 enum { MOST_STEPS = 256, WORD_BITS = 32, LARGEST_BLOCK = 1024, PROBE_SLOT = TX_MAX_AXES };
 
@@ -89,6 +90,7 @@ typedef struct {
     const tx_node *node;
     const tx_axes *order;
     double bytes; /* of the tables so far */
+    tx_codes codes;
 } packer;
 
 /* The shape of a table that has an element for each block of points, along the axes that its contents use. */
@@ -152,6 +154,8 @@ static const tx_expr *pack_parameter(packer *p, const tx_expr *e)
     int64_t blocks[TX_MAX_AXES] = { 0 };
     for (uint32_t axis = 0; axis < p->node->axes.rank; axis++)
         blocks[axis] = find_block(p, e, axis);
+    if (e->slots >> tx_axes_last(p->order) & 1)
+        p->codes.block = tx_min(p->codes.block, blocks[tx_axes_last(p->order)]);
     grid g = make_grid(p, e->slots, blocks);
     affine whole = find_affine(&(search){ p->graph, MOST_STEPS }, e);
     tx_dtype type = TX_FLOAT32;
@@ -161,7 +165,7 @@ static const tx_expr *pack_parameter(packer *p, const tx_expr *e)
 }
 
 /* Words of codes along the last axis, lowest first. Gives the code less its lowest possible value. */
-static const tx_expr *pack_codes(packer *p, const tx_expr *code)
+static const tx_expr *pack_words(packer *p, const tx_expr *code)
 {
     tx_pool *pool = p->graph->pool;
     int64_t span = code->hi - code->lo, bits = span < 4 ? 2 : span < 16 ? 4 : 8, blocks[TX_MAX_AXES];
@@ -179,25 +183,30 @@ static const tx_expr *pack_codes(packer *p, const tx_expr *code)
     }
     const tx_expr *place = tx_mod(pool, tx_var(pool, last, extent), tx_int(pool, blocks[last]));
     const tx_expr *shift = tx_cast(pool, TX_UINT32, tx_mul(pool, place, tx_int(pool, bits)));
-    word = tx_binary(pool, TX_OP_SHIFT_RIGHT, load_table(p, &g, TX_UINT32, word), shift);
+    word = load_table(p, &g, TX_UINT32, word);
+    p->codes.words = word->op == TX_OP_LOAD ? tx_graph_source(p->graph, word) : NULL;
+    p->codes.bits = (uint32_t)bits;
+    word = tx_binary(pool, TX_OP_SHIFT_RIGHT, word, shift);
     return tx_binary(pool, TX_OP_AND, word, tx_number(pool, TX_UINT32, (1 << bits) - 1));
 }
 
-const tx_expr *tx_pack_quantized(tx_graph *graph, const tx_node *node, const tx_expr *weights,
-                                 const tx_axes *order, tx_dtype type)
+bool tx_pack_codes(tx_graph *graph, const tx_node *node, const tx_expr *weights, const tx_axes *order,
+                   tx_dtype type, tx_codes *out)
 {
     tx_pool *pool = graph->pool;
     affine a = find_affine(&(search){ graph, MOST_STEPS }, weights);
     if (!a.code || a.code->hi - a.code->lo > UINT8_MAX || !order->count ||
         !(a.code->slots >> tx_axes_last(order) & 1))
-        return NULL;
-    packer p = { graph, node, order, 0 };
-    const tx_expr *code = tx_cast(pool, TX_FLOAT32, pack_codes(&p, a.code));
-    const tx_expr *zero =
-        tx_sub(pool, pack_parameter(&p, a.zero), tx_number(pool, TX_FLOAT32, (double)a.code->lo));
-    const tx_expr *scale = pack_parameter(&p, a.scale);
+        return false;
+    packer p = { graph, node, order, 0, { .block = LARGEST_BLOCK } };
+    p.codes.code = tx_cast(pool, TX_FLOAT32, pack_words(&p, a.code));
+    p.codes.zero = tx_sub(pool, pack_parameter(&p, a.zero), tx_number(pool, TX_FLOAT32, (double)a.code->lo));
+    p.codes.scale = pack_parameter(&p, a.scale);
     tx_axes used = tx_axes_of(node, (uint32_t)weights->slots);
     double unpacked =
         (double)tx_hint(pool, tx_axes_steps(pool, node, &used, 1)) * (double)tx_dtype_size(type);
-    return p.bytes <= 0.75 * unpacked ? tx_mul(pool, tx_sub(pool, code, zero), scale) : NULL;
+    if (p.bytes > 0.75 * unpacked)
+        return false;
+    *out = p.codes;
+    return true;
 }
