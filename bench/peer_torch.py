@@ -19,7 +19,8 @@ def device_input(name: str, tensor: torch.Tensor, device: str) -> torch.Tensor:
         additive.masked_fill_(tensor == 0, torch.finfo(torch.half).min)
         return additive[:, None, None, :].to(device)
     if tensor.is_floating_point():
-        return tensor.to(device, torch.half).contiguous(memory_format=torch.channels_last)
+        layout = torch.channels_last if tensor.dim() == 4 else torch.contiguous_format
+        return tensor.to(device, torch.half).contiguous(memory_format=layout)
     return tensor.to(device)
 
 

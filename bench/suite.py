@@ -24,8 +24,12 @@ BATCH_1 = (
     "minilm",
 )
 NAMES = (*BATCH_1, "resnet50_b32", "bert_b32")
-# Models to which no rule was fitted.
-OTHERS = ("resnet18", "regnety_008", "bert_wide", "resnet34_320", "mobilenetv3_b4", "deit_small_b8")
+# The keys of models.OTHERS: other sizes and other architectures.
+OTHERS = (
+    "resnet18", "regnety_008", "bert_wide", "resnet34_320", "mobilenetv3_b4", "deit_small_b8",
+    "densenet121", "resnext50", "inception_v3", "shufflenet_v2", "cspdarknet53", "swin_tiny", "mobilevit_s",
+    "unet", "styliser", "segformer_b0", "whisper_encoder", "wav2vec2", "gpt2_prompt", "llama_prompt",
+)  # fmt: skip
 
 # The largest relative error that counts as right, by precision.
 TOLERANCE = {"f32": 1e-4, "f16": 5e-3}

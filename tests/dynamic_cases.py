@@ -3,9 +3,10 @@
     dynamic_cases.py minilm.onnx 1xN 8 207        every input is 1 x N, for 200 values of N
     dynamic_cases.py resnet.onnx 1x3x224xN 120 319
 
-The warm-up is the two ends of the range and its middle. Latency is compared with that of a session that has
-seen one size only: "same" when the size repeats, and "new" when it has just changed. The status is 1 if more
-than 10 programs are built after the warm-up, or memory grows by more than an eighth.
+The warm-up is the smallest size, each power of two, and the largest size.
+Latency is compared with that of a session that has seen one size only: "same" when the size repeats, and
+"new" when it has just changed. The status is 1 if more than 10 programs are built after the warm-up,
+or memory grows by more than an eighth.
 """
 
 import argparse
@@ -29,7 +30,7 @@ def make_feeds(model: onnx.ModelProto, pattern: str, size: int) -> dict[str, np.
 
 def sweep(session: library.Session, model: onnx.ModelProto, pattern: str, sizes: range) -> tuple:
     """The session's figures after the warm-up, and after all sizes in a random order."""
-    for size in (sizes[-1], sizes[0], sizes[len(sizes) // 2]):
+    for size in (sizes[0], *(size for size in sizes if size.bit_count() == 1), sizes[-1]):
         session.run(make_feeds(model, pattern, size))
     warm = session.stats()
     for size in np.random.default_rng(0).permutation(sizes):

@@ -68,6 +68,6 @@ def test_sizes_reach_the_stages_through_the_table(rng):
     del model.graph.value_info[:]
     model.graph.output[0].type.tensor_type.ClearField("shape")
     with Session(model, target=profile()) as session:
-        for rows in (200, 100, 333, 65):
+        for rows in (200, 100, 127, 65):
             assert_right(session, model, {"x": rng.standard_normal((rows, 24), np.float32)})
         assert session.stats().plans == 2

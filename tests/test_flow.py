@@ -280,7 +280,16 @@ def test_two_hundred_widths_cause_no_more_builds(rng):
             expect(session, model, x=rng.normal(size=(1, 3, 6, width)))
 
 
-def test_whole_quotients_survive_rounding_down():
-    model = parse("g (float[N] a, float[N] b) => (float[N] y) { q = Div(a, b) y = Floor(q) }")
+@pytest.mark.parametrize(("result", "rounding"), [("float", "Floor(q)"), ("int32", "Cast<to=6>(q)")])
+def test_whole_quotients_survive_rounding_down(result, rounding):
+    model = parse(f"g (float[N] a, float[N] b) => ({result}[N] y) {{ q = Div(a, b) y = {rounding} }}")
     whole, divisor = np.mgrid[1.0:200, 1.0:200].reshape(2, -1)
     check(model, {"a": whole * divisor, "b": divisor}, tolerance=1e-9)
+
+
+@pytest.mark.parametrize("widths", [(3, 4), (9, 15), (65, 127), (257, 511)])
+def test_indices_are_divided_exactly_by_a_size_that_varies(widths):
+    """Up to the largest index that takes the quotient in floats."""
+    model = parse("g (float[R, W] x, float[W] b) => (float[R, W] y) { y = Add(x, b) }")
+    rows = 2**19 // widths[1]
+    check(model, *({"x": np.zeros((rows, w)), "b": np.arange(float(w))} for w in (2, *widths)), tolerance=1e-9)

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-extern const char tx_cl_chain[];
+extern const char tx_cl_gate[], tx_cl_chain[];
 
 #define AS_DEFINITION(name, value) "#define " #name " " #value "\n"
 
@@ -18,20 +18,18 @@ tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_prin
                 "#define CHAIN_ITEMS %" PRIu32 "\n#define CHAIN_SPINS %" PRIu32
                 "u\n#define CHAIN_SCRATCH %" PRIu32 "\n%s\n%s",
                 target->chain.items, target->chain.spins, scratch_bytes / 16 + 1,
-                TX_CHAIN_LAYOUT(AS_DEFINITION), tx_cl_chain);
+                TX_CHAIN_LAYOUT(AS_DEFINITION), tx_cl_gate);
     tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID gate->id\n");
     for (size_t i = 0; i < count; i++)
         tx_text_add(&text, "%s", bodies[i].source);
-    tx_text_add(&text,
-                "\n#undef LOCAL_ID\n#define LOCAL_ID get_local_id(0)\n\n"
-                "FUNCTION void run_stage(uint body, local const ulong *words, chain_gate *gate, int tile, "
-                "local uchar *scratch)\n{\n    switch (body) {\n");
+    /* As a function, the switch would be optimised twice, with all the bodies in it. */
+    tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID get_local_id(0)\n\n"
+                       "#define RUN_STAGE(body, words, gate, tile, scratch) switch (body) { \\\n");
     for (size_t i = 0; i < count; i++) {
-        tx_text_add(&text, i + 1 < count ? "    case %zu:\n" : "    default: /* %zu */\n", i);
-        tx_text_add(&text, "        %s(words, gate, tile, scratch);\n        end_stage();\n        break;\n",
-                    bodies[i].name);
+        tx_text_add(&text, i + 1 < count ? "    case %zu:" : "    default: /* %zu */", i);
+        tx_text_add(&text, " %s(words, gate, tile, scratch); end_stage(); break; \\\n", bodies[i].name);
     }
-    tx_text_add(&text, "    }\n}\n");
+    tx_text_add(&text, "}\n\n%s", tx_cl_chain);
 
     *out = (tx_printed){ .hash = tx_hash_string(0, tx_text_string(&text)) };
     out->name = tx_arena_format(arena, "chain_%012" PRIx64, out->hash >> 16);

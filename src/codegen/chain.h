@@ -20,6 +20,7 @@
 #define TX_CHAIN_LAYOUT(X)                                                                                   \
     X(STATE_TICKETS, 0)                                                                                      \
     X(STATE_DONE, 64)                                                                                        \
+    X(STATE_LEFT, 96)                                                                                        \
     X(STATE_EXPIRED, 128)                                                                                    \
     X(STATE_STAMPS, 160)                                                                                     \
     X(STATE_TABLE, 512)                                                                                      \

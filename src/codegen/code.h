@@ -78,7 +78,8 @@ typedef struct {
     tx_pool *pool;
     const tx_target *target;
     tx_precision precision;
-    bool is_link; /* a stage of a chain, which has the chain's group size and no wrapper of its own */
+    bool is_link;         /* a stage of a chain, which has the chain's group size and no wrapper of its own */
+    bool divides_exactly; /* the graph rounds floats to whole numbers somewhere */
 
     TX_LIST(tx_parameter) parameters;
     TX_LIST(tx_definition) definitions;
@@ -94,6 +95,12 @@ typedef struct {
 
 /* The size of the kernel's range. */
 const tx_expr *tx_code_work_items(const tx_code *code);
+
+/* Whether the prelude's SMALL_DIV and SMALL_MOD are right, and faster than DIV and MOD. */
+static inline bool tx_is_small_division(const tx_expr *dividend, const tx_expr *divisor)
+{
+    return dividend->hi < 1 << 20 && divisor->op != TX_OP_CONST;
+}
 
 /* Builders do nothing once the arena has failed. */
 

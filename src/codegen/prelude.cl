@@ -10,6 +10,11 @@
 /* For operands known not to be negative, which divide faster. */
 #define DIV(a, b) (int)((uint)(a) / (uint)(b))
 #define MOD(a, b) (int)((uint)(a) % (uint)(b))
+
+/* The same for a dividend below 2^20 and a divisor that is no constant. GPUs have no integer divider. Half a
+ * step more keeps the quotient further from whole numbers than the roundings can move it. */
+#define SMALL_DIV(a, b) (int)(((float)(a) + 0.5f) * (1.0f / (float)(b)))
+#define SMALL_MOD(a, b) ((a)-SMALL_DIV(a, b) * (b))
 #define SHL(a, b) ((a) << (b))
 #define SHR(a, b) ((a) >> (b))
 
@@ -43,6 +48,13 @@ FUNCTION ulong div_ulong(ulong a, ulong b)
 FUNCTION ulong rem_ulong(ulong a, ulong b)
 {
     return a % max(b, 1ul);
+}
+
+/* OpenCL lets a quotient be off by 2.5 units in the last place, which rounding would make a whole step. */
+FUNCTION float exact_quotient(float a, float b)
+{
+    const float rough = a / b, correction = fma(-rough, b, a) / b;
+    return correction != 0 && isfinite(correction) ? rough + correction : rough;
 }
 
 FUNCTION long pow_long(long base, long exponent)
@@ -170,6 +182,17 @@ FUNCTION uint nanoseconds(void)
     return now;
 }
 
+/* Publishes what the group has written, and takes in what those before it did. */
+FUNCTION uint count_arrival(global uint *counter)
+{
+    uint earlier;
+    __asm__ volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+                     : "=r"(earlier)
+                     : "l"(counter)
+                     : "memory");
+    return earlier;
+}
+
 FUNCTION float shuffle_xor(float x, int bits)
 {
     __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(bits));
@@ -233,6 +256,7 @@ FUNCTION void store_half8(global half *to, float8 x)
 }
 #else
 EXTREMES(float)
+#define count_arrival(counter) atomic_inc(counter)
 #define load_half2(from) vloada_half2(0, from)
 #define load_half4(from) vloada_half4(0, from)
 #define load_half8(from) vloada_half8(0, from)

@@ -270,7 +270,9 @@ static phrase print_float(tx_printer *printer, const tx_expr *e)
     case TX_OP_MUL:
         return infix(printer, e, type, "*", PRODUCT);
     case TX_OP_DIV:
-        return infix(printer, e, type, "/", PRODUCT);
+        return printer->code->divides_exactly && e->type == TX_FLOAT32
+                   ? call(printer, e, type, "exact_quotient")
+                   : infix(printer, e, type, "/", PRODUCT);
     case TX_OP_NEG:
         return call(printer, e, type, "-");
     case TX_OP_REM:
@@ -293,7 +295,9 @@ static phrase print_division(tx_printer *printer, const tx_expr *e, const char *
 {
     bool is_quotient = e->op == TX_OP_DIV || e->op == TX_OP_FLOOR_DIV;
     if (e->args[0]->lo >= 0 && e->args[1]->lo > 0 && strcmp(type, "int") == 0)
-        return call(printer, e, type, is_quotient ? "DIV" : "MOD");
+        return call(printer, e, type,
+                    FORMAT("%s%s", tx_is_small_division(e->args[0], e->args[1]) ? "SMALL_" : "",
+                           is_quotient ? "DIV" : "MOD"));
     if (!tx_dtype_is_signed(e->type))
         return call(printer, e, "ulong", is_quotient ? "div_ulong" : "rem_ulong");
     const char *width = strcmp(type, "long") == 0 ? "long" : "int";

@@ -62,8 +62,8 @@ tx_dispatch tx_dispatch_create(tx_pool *pool, const tx_target *target, const tx_
                                const tx_dispatch_request *request)
 {
     const tx_expr *items = tx_dimensions_items(pool, dimensions);
-    uint32_t group =
-        request->group_size ? request->group_size : choose_group_size(target, request, tx_hint(pool, items));
+    uint32_t group = request->group_size ? request->group_size
+                                         : choose_group_size(target, request, tx_expected(pool, items));
     uint32_t per_group = group / request->team;
     tx_dispatch dispatch = { .group_size = group,
                              .team = request->team,

@@ -1,5 +1,8 @@
 /* Sizes known only at run time: their values now, their values later, and the guards that tie the two. */
+#include "base/integer.h"
 #include "expr/internal.h"
+
+enum { LEAST_EXPECTED = 32 };
 
 int64_t tx_hint(const tx_pool *pool, const tx_expr *e)
 {
@@ -65,6 +68,15 @@ tx_scalar tx_evaluate(const tx_expr *e, const int64_t *symbols)
     state.symbols = symbols;
     state.filled = 0;
     return evaluate(&state, e);
+}
+
+int64_t tx_expected(const tx_pool *pool, const tx_expr *size)
+{
+    int64_t tops[TX_MAX_SYMBOLS];
+    for (uint32_t i = 0; i < pool->symbol_count; i++)
+        tops[i] = tx_min(pool->symbols[i].hi, tx_max(LEAST_EXPECTED, tx_ceil_pow2(pool->symbols[i].hint)));
+    int64_t at_top = tx_evaluate(size, tops).i, now = tx_hint(pool, size);
+    return at_top > now ? at_top : now; /* a size may shrink as a symbol grows */
 }
 
 bool tx_guards_hold(const tx_pool *pool, const int64_t *symbols)

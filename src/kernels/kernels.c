@@ -77,7 +77,7 @@ typedef struct {
 static uint64_t hash_dims(const tx_pool *pool, uint64_t hash, const tx_dims *dims)
 {
     for (uint32_t i = 0; i < dims->rank; i++)
-        hash = tx_hash_word(tx_hash_word(hash, dims->at[i]->hash), (uint64_t)tx_hint(pool, dims->at[i]));
+        hash = tx_hash_word(tx_hash_word(hash, dims->at[i]->hash), (uint64_t)tx_expected(pool, dims->at[i]));
     return hash;
 }
 

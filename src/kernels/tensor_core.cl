@@ -55,16 +55,8 @@ FUNCTION void multiply_add(float *sums, uint4 a, uint2 b, local uint *exchange)
 
 #define swap_lanes(x, bits, exchange) shuffle_xor(x, bits)
 
-/* Publishes what the group has written, and takes in what those before it did. */
-FUNCTION uint count_arrival(global uint *counter)
-{
-    uint earlier;
-    __asm__ volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
-                     : "=r"(earlier)
-                     : "l"(counter)
-                     : "memory");
-    return earlier;
-}
+/* Orders a work-item's own accesses to local memory with those of bulk copies and warpgroup products. */
+#define fence_proxies() __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory")
 
 /* A signal tells when the bulk copies that name it have arrived. Work-item 0 opens the signals and starts the
  * copies. */
@@ -75,7 +67,7 @@ FUNCTION void open_signals(local ulong *signals, int count, int id)
         for (int i = 0; i < count; i++)
             __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(SHARED_ADDRESS(signals + i))
                              : "memory");
-        __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        fence_proxies();
     }
 }
 
@@ -110,7 +102,8 @@ FUNCTION void copy_bulk(local uchar *to, global const half *from, int bytes, loc
         : "memory");
 }
 
-/* Each try sleeps until the signal comes or a time limit passes, so only a broken device reaches the bound.
+/* Each try sleeps until the signal comes or a time limit passes, so only a broken device reaches the bound,
+ * and the launch then fails.
  */
 FUNCTION void await_signal(local ulong *signal, int lap)
 {
@@ -122,6 +115,7 @@ FUNCTION void await_signal(local ulong *signal, int lap)
             : "=r"(has_come)
             : "r"(SHARED_ADDRESS(signal)), "r"(lap)
             : "memory");
+    __asm__ volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0; @p trap; }" ::"r"(has_come));
 }
 
 /* What another group wrote, past this unit's own cache. */
@@ -137,7 +131,6 @@ FUNCTION float4 load_shared_result(global const float4 *from)
 /* wgmma is hidden in comments until the program has been retargeted. Until then a kernel exits at once, which
  * spares the assembler its work; uncovering turns that exit into a comment. */
 #define exit_while_hidden() __asm__ volatile("//@/*\nexit; //*/\n")
-#define publish_to_warpgroups() __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory")
 #define begin_warpgroup_products() __asm__ volatile("//@wgmma.fence.sync.aligned;\n" ::: "memory")
 #define commit_warpgroup_products() __asm__ volatile("//@wgmma.commit_group.sync.aligned;\n" ::: "memory")
 #define await_warpgroup_products(still_pending)                                                              \
@@ -191,13 +184,12 @@ WARPGROUP_PRODUCT(256,
 #define copy_chunk_cached copy_chunk
 #define commit_copies()
 #define await_copies(still_pending)
-#define count_arrival(counter) atomic_inc(counter)
 #define open_signals(signals, count, id)
 #define close_signals(signals, count, id)
 #define expect_bytes(signal, bytes, id)
 #define await_signal(signal, lap)
 #define load_shared_result(from) (*(volatile global const float4 *)(from))
-#define publish_to_warpgroups()
+#define fence_proxies()
 #define begin_warpgroup_products()
 #define commit_warpgroup_products()
 #define await_warpgroup_products(still_pending)

@@ -13,21 +13,13 @@ typedef struct {
     char text[96];
 } option_text;
 
-/* OpenCL lets a quotient be off by 2.5 units in the last place, which rounding makes a whole step. */
-static bool rounds_to_whole(const char *source)
-{
-    return strstr(source, "rint(") || strstr(source, "floor(") || strstr(source, "ceil(");
-}
-
 /* No fast or finite math: masks hold infinities. */
-static option_text build_options(const tx_cl_context *context, const char *source)
+static option_text build_options(const tx_cl_context *context)
 {
-    bool exact = context->device->can_divide_exactly && rounds_to_whole(source);
     unsigned language = context->settings.language ? context->settings.language : 120;
     option_text options;
-    (void)snprintf(options.text, sizeof options.text, "-cl-std=CL%u.%u -w%s%s", language / 100,
-                   language / 10 % 10, context->device->refuses_restrict ? " -Drestrict=" : "",
-                   exact ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+    (void)snprintf(options.text, sizeof options.text, "-cl-std=CL%u.%u -w%s", language / 100,
+                   language / 10 % 10, context->device->refuses_restrict ? " -Drestrict=" : "");
     return options;
 }
 
@@ -82,7 +74,7 @@ static tx_status build_source(const tx_cl_context *context, const char *source, 
     cl_int code = CL_SUCCESS;
     cl_program program = context->api->CreateProgramWithSource(context->handle, 1, &source, NULL, &code);
     TX_TRY(tx_cl_check(code, "create a program", err));
-    return build(context, program, build_options(context, source).text, out, err);
+    return build(context, program, build_options(context).text, out, err);
 }
 
 static tx_status build_binary(const tx_cl_context *context, const void *binary, size_t size, cl_program *out,
@@ -173,7 +165,7 @@ static tx_status build_uncovered(const tx_cl_context *context, const tx_cache *c
 static tx_status load_or_build(const tx_cl_context *context, const tx_cache *cache, const char *source,
                                const char *hidden_ptx, cl_program *out, bool *was_cached, tx_error *err)
 {
-    uint64_t key = tx_hash_string(context->device->identity, build_options(context, source).text);
+    uint64_t key = tx_hash_string(context->device->identity, build_options(context).text);
     key = tx_hash_string(tx_hash_string(key, hidden_ptx ? hidden_ptx : ""), source);
     size_t size = 0;
     void *binary = tx_cache_load(cache, key, &size);

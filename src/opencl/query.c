@@ -205,9 +205,6 @@ bool tx_cl_query(tx_cl_device *device, tx_arena *arena)
     query_language(device, extensions, arena);
     query_queues(device, extensions);
     device->refuses_restrict = tx_cl_name_contains(info->platform, "oclgrind");
-    device->can_divide_exactly =
-        device_number(device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof(cl_device_fp_config)) &
-        CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     tx_cl_describe_target(info, &device->target);
     device->is_discrete =
         info->is_gpu && !device_number(device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));

@@ -34,8 +34,8 @@ static void note_reader(void *context, const tx_expr *load)
 
 static double size_of(const inlining *state)
 {
-    return (double)tx_hint(state->graph->pool,
-                           tx_dims_product(state->graph->pool, &state->store->value->shape));
+    return (double)tx_expected(state->graph->pool,
+                               tx_dims_product(state->graph->pool, &state->store->value->shape));
 }
 
 static void count_evaluations(void *context, const tx_expr *e)
@@ -47,7 +47,7 @@ static void count_evaluations(void *context, const tx_expr *e)
     for (uint32_t axis = 0; axis < state->reader->axes.rank; axis++)
         if (state->axes >> axis & 1)
             *(e->slots >> axis & 1 ? &distinct : &repeats) *=
-                (double)tx_hint(state->graph->pool, state->reader->axes.at[axis]);
+                (double)tx_expected(state->graph->pool, state->reader->axes.at[axis]);
     if (state->may_be_guarded && !tx_is_int(e->args[0], true))
         distinct = fmin(distinct, size_of(state));
     state->evaluations += distinct * repeats;

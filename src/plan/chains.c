@@ -34,7 +34,7 @@ static void count_tensor(census *c, const tx_value *value)
     if (c->fits)
         c->tensors[c->count++] = value;
     if (value->kind != TX_VALUE_CONSTANT)
-        c->bytes += (double)tx_hint(pool, tx_dims_product(pool, &value->shape)) *
+        c->bytes += (double)tx_expected(pool, tx_dims_product(pool, &value->shape)) *
                     (double)tx_dtype_size(value->stored);
 }
 

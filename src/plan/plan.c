@@ -115,15 +115,29 @@ static void find_double(void *context, const tx_expr *e)
     *(bool *)context |= e->type == TX_FLOAT64;
 }
 
-static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error *err)
+static void find_rounding(void *context, const tx_expr *e)
 {
-    bool has_double = false;
-    for (size_t i = 0; i < TX_MAX_OPERANDS + node->store_count && !plan->target.fp64; i++) {
+    bool truncates = e->op == TX_OP_CAST && tx_dtype_is_float(e->args[0]->type) &&
+                     !tx_dtype_is_float(e->type) && e->type != TX_BOOL;
+    *(bool *)context |= truncates || e->op == TX_OP_FLOOR || e->op == TX_OP_CEIL || e->op == TX_OP_ROUND;
+}
+
+static bool node_has(const tx_plan *plan, const tx_node *node, tx_visit_fn *find)
+{
+    bool found = false;
+    for (size_t i = 0; i < TX_MAX_OPERANDS + node->store_count; i++) {
         const tx_expr *e = i < TX_MAX_OPERANDS ? node->operands[i] : node->stores[i - TX_MAX_OPERANDS].expr;
         if (e)
-            tx_visit(plan->graph->pool, e, find_double, &has_double);
+            tx_visit(plan->graph->pool, e, find, &found);
     }
-    return has_double ? tx_fail(err, TX_UNSUPPORTED, "it needs float64, which this device lacks") : TX_OK;
+    return found;
+}
+
+static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error *err)
+{
+    return !plan->target.fp64 && node_has(plan, node, find_double)
+               ? tx_fail(err, TX_UNSUPPORTED, "it needs float64, which this device lacks")
+               : TX_OK;
 }
 
 /* Picks the candidate named `wanted` if there is one, else that of rank `launch->candidate`. */
@@ -152,7 +166,8 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
                      .pool = plan->graph->pool,
                      .target = &plan->target,
                      .precision = plan->precision,
-                     .is_link = launch->is_link };
+                     .is_link = launch->is_link,
+                     .divides_exactly = plan->rounds };
     candidate->generate(&code, launch->node, candidate->schedule);
     TX_TRY(tx_graph_status(plan->graph, err));
     tx_printed printed;
@@ -201,6 +216,8 @@ static tx_status add_launches(tx_plan *plan, const tx_plan_request *request, tx_
         tensor_block(plan, graph->inputs.at[i]);
     for (size_t i = 0; i < graph->outputs.count; i++)
         tensor_block(plan, graph->outputs.at[i]);
+    for (size_t i = 0; i < graph->nodes.count && !plan->rounds; i++)
+        plan->rounds = node_has(plan, graph->nodes.at[i], find_rounding);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const tx_node *node = graph->nodes.at[i];
         if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))

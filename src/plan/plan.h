@@ -96,7 +96,8 @@ typedef struct {
     const tx_onnx_graph *source; /* the segment starts at node `first` of this graph */
     size_t first;
     tx_surroundings surroundings;
-    bool is_exact; /* make no symbols, whatever varies */
+    bool is_exact;   /* make no symbols, whatever varies */
+    bool has_growth; /* some input of the model is a cache that grows */
     tx_target target;
     tx_precision precision;
     tx_storage storage;
@@ -129,6 +130,7 @@ typedef struct {
     TX_LIST(tx_premise) premises;
     TX_LIST(tx_growth) growths;
     bool reads_contents; /* some premise is about an element */
+    bool rounds;         /* some node makes whole numbers of floats */
     uint64_t forms;      /* a hash of the forms that it supposes of the segment's inputs and outputs */
     size_t first_output_slot;
     tx_target target;

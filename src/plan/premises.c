@@ -6,10 +6,19 @@
 
 #include <string.h>
 
-/* A symbol's range is one of [2, 64], [65, 512], [513, 4096] and so on. That bounds indices, and lets kernels
- * be chosen again when a size has changed a great deal. Sizes 0 and 1 stay constants, since they change what
- * operators mean. */
-enum { SMALLEST_SYMBOL = 2, FIRST_RANGE = 64, RANGE_GROWTH = 8, LARGEST_SYMBOL = 1 << 30 };
+/* Sizes 0 and 1 stay constants, since they change what operators mean. */
+enum { SMALLEST_SYMBOL = 2, LARGEST_SYMBOL = 1 << 30 };
+
+/* A symbol's range bounds indices, and lets kernels be chosen again when a size has changed much. The first
+ * range ends at `top`, and each further one is `ratio` times as long. */
+typedef struct {
+    int64_t top, ratio;
+} ranges;
+
+/* A heavy axis has many elements for each index, as a batch of pictures has. Wide ranges are for numbers that
+ * no warm-up foresees: those read from data, and the length of a cache, which passes through every size. */
+static const ranges light_ranges = { 32, 2 }, heavy_ranges = { 4, 2 }, wide_ranges = { 64, 8 };
+enum { HEAVY_ELEMENTS = 128 };
 
 typedef struct {
     tx_plan *plan;
@@ -22,7 +31,7 @@ typedef struct {
 
 /* Equal sizes share a symbol: they usually are the same thing, and the plan is refused for inputs where they
  * differ. */
-static const tx_expr *size_for(inquiry *q, int64_t size, bool varies)
+static const tx_expr *size_for(inquiry *q, int64_t size, bool varies, ranges kind)
 {
     tx_pool *pool = q->plan->graph->pool;
     if (!varies || q->request->is_exact || size < SMALLEST_SYMBOL || size > LARGEST_SYMBOL)
@@ -32,8 +41,8 @@ static const tx_expr *size_for(inquiry *q, int64_t size, bool varies)
             return q->symbols[i];
     if (q->symbol_count == TX_MAX_SYMBOLS)
         return tx_int(pool, size);
-    int64_t lo = SMALLEST_SYMBOL, hi = FIRST_RANGE;
-    for (; hi < size; hi *= RANGE_GROWTH)
+    int64_t lo = SMALLEST_SYMBOL, hi = kind.top;
+    for (; hi < size; hi *= kind.ratio)
         lo = hi + 1;
     q->plan->hints[q->symbol_count] = size;
     return q->symbols[q->symbol_count++] = tx_symbol(pool, size, lo, hi);
@@ -46,8 +55,8 @@ static const tx_expr *number_for(inquiry *q, tx_dtype type, tx_element element)
     if (tx_dtype_is_float(type))
         return tx_const(pool, tx_dtype_computed(type), element.value);
     if (element.value.i < 0 && element.value.i >= -LARGEST_SYMBOL)
-        return tx_unary(pool, TX_OP_NEG, size_for(q, -element.value.i, element.varies));
-    return size_for(q, element.value.i, element.varies);
+        return tx_unary(pool, TX_OP_NEG, size_for(q, -element.value.i, element.varies, wide_ranges));
+    return size_for(q, element.value.i, element.varies, wide_ranges);
 }
 
 static const tx_expr *read_element(inquiry *q, const tx_premise *shape, int64_t position)
@@ -105,9 +114,15 @@ static tx_value *admit(void *context, const tx_onnx_definition *definition)
     if (outline.shape.type == TX_UNDEFINED)
         return NULL;
     tx_dims dims = { .rank = outline.shape.rank };
+    double elements = 1;
     for (uint32_t axis = 0; axis < dims.rank; axis++)
-        dims.at[axis] =
-            size_for(q, outline.shape.dims[axis], !outline.is_sizes && outline.varying >> axis & 1);
+        elements *= (double)outline.shape.dims[axis];
+    for (uint32_t axis = 0; axis < dims.rank; axis++) {
+        int64_t size = outline.shape.dims[axis];
+        ranges kind = elements >= HEAVY_ELEMENTS * (double)size ? heavy_ranges : light_ranges;
+        dims.at[axis] = size_for(q, size, !outline.is_sizes && outline.varying >> axis & 1,
+                                 q->request->has_growth || q->request->first > 0 ? wide_ranges : kind);
+    }
     tx_value *input = tx_graph_input(plan->graph, definition->name, outline.shape.type, &dims);
     tx_premise premise = { .slot = definition->id, .like = input };
     (void)TX_APPEND(&plan->arena, &plan->segment.inputs, definition->id);

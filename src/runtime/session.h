@@ -9,7 +9,7 @@
 #include "runtime/verdict.h"
 
 /* For the segments that start at one node. */
-enum { TX_MAX_PLANS = 8 };
+enum { TX_MAX_PLANS = 16 };
 
 /* An input or an output. */
 typedef struct {

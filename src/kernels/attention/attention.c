@@ -165,8 +165,8 @@ static double cost_of_tile(const tx_candidates *candidates, uint32_t queries, ui
     tx_pool *pool = candidates->graph->pool;
     const tx_node *node = candidates->node;
     roles r = roles_of(node);
-    int64_t count = tx_hint(pool, node->axes.at[node->attention.query]);
-    int64_t batches = tx_hint(pool, tx_axes_steps(pool, node, &r.batch, 1));
+    int64_t count = tx_expected(pool, node->axes.at[node->attention.query]);
+    int64_t batches = tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1));
     while (best > 32 && 2 * batches * tx_ceil_div(count, best) < candidates->target->compute_units)
         best /= 2;
     return fabs(log2((double)queries / (double)tx_min(best, tx_ceil_pow2(count))));
@@ -178,9 +178,9 @@ static double estimate(const tx_candidates *candidates, const schedule *s)
     tx_pool *pool = candidates->graph->pool;
     const tx_node *node = candidates->node;
     roles r = roles_of(node);
-    double tiles = (double)(tx_hint(pool, tx_axes_steps(pool, node, &r.batch, 1)) *
-                            tx_ceil_div(tx_hint(pool, node->axes.at[node->attention.query]), s->queries));
-    double turns = (double)tx_ceil_div(tx_hint(pool, node->axes.at[node->attention.key]), s->keys);
+    double tiles = (double)(tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1)) *
+                            tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.query]), s->queries));
+    double turns = (double)tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.key]), s->keys);
     double chunks =
         count_chunks(node, node->attention.depth, s) + count_chunks(node, node->attention.column, s);
     double warps = group_size(s) / 32.0, per_unit = ceil(tiles / candidates->target->compute_units);

@@ -19,7 +19,7 @@ double tx_estimate_nest_link(const tx_candidates *candidates, const tx_nest_sche
     for (uint32_t i = 0; i < all.count; i++) {
         uint32_t axis = all.at[i], is_inner = node->inner >> axis & 1;
         blocks[is_inner] *=
-            (double)tx_ceil_div(tx_hint(candidates->graph->pool, node->axes.at[axis]), s->block[axis]);
+            (double)tx_ceil_div(tx_expected(candidates->graph->pool, node->axes.at[axis]), s->block[axis]);
         points[is_inner] *= s->block[axis];
     }
     const tx_axes *vector_axes = s->along_inner ? &inner : &outer;

@@ -24,7 +24,7 @@ typedef struct {
 
 static int64_t extent(const problem *p, uint32_t axis)
 {
-    return tx_hint(p->pool, p->node->axes.at[axis]);
+    return tx_expected(p->pool, p->node->axes.at[axis]);
 }
 
 /* A block no larger than the axis needs. */
@@ -215,7 +215,7 @@ static bool reads_along_inner(const problem *p)
     tx_axes rows = tx_axes_of(p->node, p->outer.mask & ~(uint32_t)p->node->operands[1]->slots);
     bool is_packed = tx_graph_is_constant(p->candidates->graph, p->node->operands[1]);
     return is_packed && !is_window(p) &&
-           tx_hint(p->pool, tx_axes_steps(p->pool, p->node, &rows, 1)) < TEXEL_LANES;
+           tx_expected(p->pool, tx_axes_steps(p->pool, p->node, &rows, 1)) < TEXEL_LANES;
 }
 
 /* The best schedule again in other groups: for the tuner, and for a driver that refuses the first. */

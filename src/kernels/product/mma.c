@@ -83,6 +83,10 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
                           tx_mul(pool, code->tiles, tx_int(pool, sizeof(uint32_t))));
 
     const tx_expr *units = tx_int(pool, code->target->compute_units);
+    tx_code_define_int(code, "BATCHED", product.batch.count > 0);
+    tx_code_define_int(code, "SMALL_LINES",
+                       tx_is_small_division(tx_axes_steps(pool, product.node, &product.m, 1),
+                                            product.node->axes.at[tx_axes_last(&product.m)]));
     tx_code_define(code, "TILES", code->tiles);
     tx_code_define(code, "STRIDE", s->persists ? units : tx_int(pool, 0));
     if (s->persists)
@@ -92,7 +96,7 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     tx_code_define_int(code, "STEP_DEPTH", tx_round_up(most_chunks * TX_MMA_LANES, 16));
     /* The registers that it takes matter in large tiles, and where several groups could share a compute unit.
      */
-    bool is_alone = code->is_link || tx_hint(pool, code->tiles) <= 2LL * code->target->compute_units;
+    bool is_alone = code->is_link || tx_expected(pool, code->tiles) <= 2LL * code->target->compute_units;
     tx_code_define_int(code, "EARLY_TAIL",
                        is_alone && s->shape.tile_m * s->shape.tile_n <= 96 * tx_mma_group_size(s));
     tx_code_define_int(code, "WARPS_M", s->shape.warps_m);

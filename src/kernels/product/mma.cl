@@ -18,8 +18,8 @@
 #define WARP_ROW(id) MOD((id) >> 5, WARPS_M)
 #define WARP_COLUMN(id) DIV((id) >> 5, WARPS_M)
 #define FIRST_N(tile) (MOD(DIV(tile, PARTS), TILES_N) * TILE_N)
-#define FIRST_M(tile) (MOD(DIV(tile, PARTS * TILES_N), TILES_M) * TILE_M)
-#define BATCH(tile) DIV(tile, PARTS *TILES_N *TILES_M)
+#define FIRST_M(tile) ((DIV(tile, PARTS * TILES_N) - BATCH(tile) * TILES_M) * TILE_M)
+#define BATCH(tile) (BATCHED ? DIV(tile, PARTS * TILES_N * TILES_M) : 0)
 
 /* These use `scratch`, `slice`, `id` and `tile`. */
 #define STAGE(buffer) (align_tiles(scratch) + (slice * BUFFERS + (buffer)) * STAGE_BYTES)
@@ -124,8 +124,10 @@ FUNCTION int3 NAME(locate)(PARAMETERS, int id, int tile, int piece)
     const int m = FIRST_M(tile) + block * 16 + (piece & 1) * 8 + (id >> 2 & 7);
     const int chunk =
         DIV(FIRST_N(tile) + WARP_COLUMN(id) * WARP_N, 8) + MOD(piece >> 1, WARP_N / 32) * 4 + (id & 3);
-    const int inside = EVEN_M ? m : min(m, ROWS - 1), across = MOD(inside, WIDENED);
-    const int row = TAPS > 1 ? DIV(inside, WIDENED) * WIDTH + min(across, WIDTH - 1) : inside;
+    const int inside = EVEN_M ? m : min(m, ROWS - 1);
+    const int line = SMALL_LINES ? SMALL_DIV(inside, WIDENED) : DIV(inside, WIDENED),
+              across = inside - line * WIDENED;
+    const int row = TAPS > 1 ? line * WIDTH + min(across, WIDTH - 1) : inside;
     const bool has_row = (EVEN_M ? true : m < ROWS) & (TAPS > 1 ? across < WIDTH : true);
     return (int3)(row, EVEN_N ? chunk : min(chunk, COLUMN_CHUNKS - 1),
                   has_row & (EVEN_N ? true : chunk < COLUMN_CHUNKS));
@@ -174,8 +176,8 @@ FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local ucha
         await_signal(SIGNAL(reading), lap);
 #endif
         await_copies(AHEAD - 1);
-#if WARPGROUPS
-        publish_to_warpgroups();
+#if WARPGROUPS || BULK
+        fence_proxies();
 #endif
         barrier(CLK_LOCAL_MEM_FENCE);
 #if WARPGROUPS

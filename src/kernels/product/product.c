@@ -53,7 +53,7 @@ bool tx_product_slide(tx_pool *pool, tx_product *product, tx_node *wide)
 
 int64_t tx_product_size(tx_pool *pool, const tx_product *product, const tx_axes *axes, uint32_t lanes)
 {
-    return tx_hint(pool, tx_axes_steps(pool, product->node, axes, lanes)) * lanes;
+    return tx_expected(pool, tx_axes_steps(pool, product->node, axes, lanes)) * lanes;
 }
 
 void tx_add_product_candidates(tx_candidates *candidates)
@@ -92,7 +92,7 @@ tx_tiling_counts tx_count_tiling(tx_pool *pool, const tx_product *product, const
     int64_t tiles = tx_product_size(pool, product, &product->batch, 1) * tx_ceil_div(rows, tiling->tile_m) *
                     tx_ceil_div(columns, tiling->tile_n);
     return (tx_tiling_counts){ (double)tiles,
-                               (double)tx_hint(pool, count_iterations(pool, product, tiling)) };
+                               (double)tx_expected(pool, count_iterations(pool, product, tiling)) };
 }
 
 tx_operand tx_product_data(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)

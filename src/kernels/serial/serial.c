@@ -143,9 +143,9 @@ void tx_add_serial_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
     const tx_pool *pool = candidates->graph->pool;
-    int64_t width = node->kind == TX_NODE_RECUR ? tx_hint(pool, node->axes.at[TX_RECUR_GATE]) *
-                                                      tx_hint(pool, node->axes.at[TX_RECUR_UNIT])
-                                                : tx_hint(pool, node->axes.at[1]);
+    int64_t width = node->kind == TX_NODE_RECUR ? tx_expected(pool, node->axes.at[TX_RECUR_GATE]) *
+                                                      tx_expected(pool, node->axes.at[TX_RECUR_UNIT])
+                                                : tx_expected(pool, node->axes.at[1]);
     uint32_t group = (uint32_t)tx_min(tx_max(tx_ceil_pow2(width), PLAIN_GROUP), LARGEST_GROUP);
     for (; group >= PLAIN_GROUP; group /= 2) {
         uint32_t size = (uint32_t)tx_min(group, candidates->target->max_group_size);

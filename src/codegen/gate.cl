@@ -1,0 +1,64 @@
+/* The gate at which a stage of a chain waits for those before it, and the chain's other helpers. */
+#if HAS_PTX
+FUNCTION uint acquire(global uint *from)
+{
+    uint value;
+    __asm__ volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+    return value;
+}
+
+#define end_stage()
+#define release_one(to) __asm__ volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(to) : "memory")
+#define warm_line(address) __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address))
+
+/* Shows the assembler that a warp branches as one, which its warpgroup products need. */
+FUNCTION uint uniform_value(uint x)
+{
+    __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(x));
+    return x;
+}
+#else
+/* PoCL miscompiles a barrier at which branches of several stages meet. So the branches of each stage first
+ * meet at an empty instruction, which cannot be merged with another. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define end_stage() __asm__ volatile("")
+#else
+#define end_stage()
+#endif
+#define acquire(from) atomic_or(from, 0)
+#define release_one(to) atomic_inc(to)
+#define warm_line(address)
+#define nanoseconds() 0
+#define uniform_value(x) (x)
+#endif
+
+typedef struct {
+    global uint *state;
+    global uint
+        *tickets; /* plus the local id: were it one address, the assembler would wait to share the result */
+    uint needed, stamp; /* tickets to wait for; where to note the time, if anywhere */
+    uint next;          /* work-item 0 has the group's next ticket */
+    uint id;
+    bool is_open;
+} chain_gate;
+
+/* The next ticket is drawn as work starts. Drawn sooner, it could be of the same stage while other groups
+ * idle. */
+FUNCTION void pass_gate(chain_gate *gate)
+{
+    if (gate->id == 0 && !gate->is_open) {
+        uint spins = 0;
+#pragma unroll 1
+        while (gate->needed && spins < CHAIN_SPINS && acquire(gate->state + STATE_DONE) < gate->needed)
+            spins++;
+        if (gate->needed && spins == CHAIN_SPINS) { /* lets every wait pass; the host runs it all again */
+            atomic_or(gate->state + STATE_DONE, 1u << 31);
+            atomic_xchg(gate->state + STATE_EXPIRED, 1);
+        }
+        gate->next = atomic_inc(gate->tickets);
+        if (gate->stamp)
+            gate->state[gate->stamp] = nanoseconds();
+    }
+    gate->is_open = true;
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+}
