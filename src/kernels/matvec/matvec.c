@@ -54,7 +54,7 @@ static uint32_t scratch_bytes(const schedule *s)
 
 static int64_t count_pieces(tx_pool *pool, const tx_product *product, const packing *w)
 {
-    return tx_hint(pool, tx_axes_steps(pool, product->node, &product->k, piece_lanes(w)));
+    return tx_expected(pool, tx_axes_steps(pool, product->node, &product->k, piece_lanes(w)));
 }
 
 /* ---- Generating ---- */
