@@ -1,9 +1,15 @@
-"""What every test needs: the built command, and seeded random numbers."""
+"""What every test needs: the built command, seeded random numbers, and a choice of runtimes."""
+
+import json
+import shutil
 
 import numpy as np
 import pytest
 
-from harness import BINARY
+import harness
+from harness import BINARY, ROOT, succeed
+
+INTEL = ROOT / ".venv" / "intel-opencl"
 
 
 def pytest_report_header() -> str:
@@ -19,6 +25,40 @@ def built_command() -> None:
 @pytest.fixture
 def rng() -> np.random.Generator:
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def intel(monkeypatch):
+    """Makes Intel's runtime the only one. It vanishes silently if its libraries are not found."""
+    if not INTEL.is_dir():
+        pytest.skip("scripts/setup full installs Intel's OpenCL runtime, if it finds micromamba")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(INTEL / "etc" / "OpenCL" / "vendors"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(INTEL / "lib"))
+    assert [device["platform"] for device in json.loads(succeed("devices", "--json"))] == ["Intel(R) OpenCL"]
+
+
+@pytest.fixture
+def oclgrind(monkeypatch, tmp_path):
+    """Runs the command in the simulator, and fails on any access out of bounds and any race."""
+    if not shutil.which("oclgrind"):
+        pytest.skip("needs oclgrind")
+    plain, logs = harness.command_line, []
+
+    def simulated(verb, *args):
+        logs.append(tmp_path / f"oclgrind{len(logs)}.log")
+        logs[-1].touch()
+        return ["oclgrind", "--data-races", "--log", logs[-1], *plain(verb, "--device", "oclgrind", *args)]
+
+    monkeypatch.setattr(harness, "command_line", simulated)
+    yield
+    assert logs and "".join(log.read_text() for log in logs)[:2000] == ""
+
+
+@pytest.fixture(params=["default", "oclgrind", pytest.param("intel", marks=pytest.mark.full)])
+def runtime(request):
+    """Repeats a test on each OpenCL runtime."""
+    if request.param != "default":
+        request.getfixturevalue(request.param)
 
 
 def pytest_addoption(parser):

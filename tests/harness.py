@@ -157,6 +157,11 @@ def relative_error(got: np.ndarray, want: np.ndarray) -> float:
     return float(np.linalg.norm(got[finite] - want[finite]) / (np.linalg.norm(want[finite]) or 1.0))
 
 
+def dumped(folder: Path) -> str:
+    """All the source that `--dump` wrote."""
+    return "".join(path.read_text() for path in folder.glob("program*.cl"))
+
+
 def count_launches(model: Model, *options: object) -> int:
     """Kernel launches in one run, on made-up inputs."""
     with tempfile.TemporaryDirectory() as folder:

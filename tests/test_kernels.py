@@ -1,13 +1,11 @@
 """Every kernel family, on each kind of storage and for each kind of device, against ONNX Runtime."""
 
 import re
-import shutil
-import subprocess
 
 import pytest
 
 import nets
-from harness import command_line, environment, input_options, model_file, succeed, texelrt
+from harness import input_options, model_file, run_model, succeed, texelrt
 
 SETTINGS = {
     "default": ("f32",),
@@ -79,15 +77,7 @@ def test_every_candidate_agrees_with_the_plain_kernel(name, precision, target, t
     assert len(set(re.findall(r"timed \S+ \| ([^|]+)", result.stderr))) >= 5
 
 
-@pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
 @pytest.mark.parametrize("setting", ["local-memory", "half-images"])
 @pytest.mark.parametrize("name", nets.FAMILIES)
-def test_no_access_is_out_of_bounds_or_racing(name, setting, tmp_path):
-    model, feeds = nets.FAMILIES[name].build()
-    log = tmp_path / "log"
-    options = "--device", "oclgrind", "--cache", "off", "--precision", *SETTINGS[setting]
-    command = command_line("run", model_file(model, tmp_path), *input_options(feeds, tmp_path), *options)
-    subprocess.run(
-        ["oclgrind", "--data-races", "--log", log, *command], env=environment(), check=True, timeout=300
-    )
-    assert log.read_text()[:2000] == ""
+def test_no_access_is_out_of_bounds_or_racing(name, setting, oclgrind):
+    run_model(*nets.FAMILIES[name].build(), "--cache", "off", "--precision", *SETTINGS[setting])

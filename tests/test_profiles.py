@@ -1,7 +1,6 @@
 """Proof without the hardware: the six profiles on Intel's CPU runtime, under Oclgrind and under clang."""
 
 import glob
-import json
 import os
 import re
 import shutil
@@ -13,30 +12,15 @@ import pytest
 
 import nets
 from batch import run_script
-from harness import ROOT, model_file, reference, relative_error, run_model, succeed, texelrt
+from harness import dumped, model_file, reference, relative_error, run_model, succeed, texelrt
 from nets import Net
 from suite import BATCH_1, TOLERANCE, Case
 
 PROFILES = ["adreno", "mali", "intel", "amd", "nvidia", "minimal"]
-INTEL = ROOT / ".venv" / "intel-opencl"
 CLANG = shutil.which("clang") or next(iter(glob.glob("/usr/bin/clang-[0-9]*")), None)
 SUITE = os.environ.get("TEXELRT_SUITE")
 
 needs_suite = pytest.mark.skipif(not SUITE, reason="TEXELRT_SUITE names no folder written by bench/models.py")
-
-
-@pytest.fixture
-def intel(monkeypatch):
-    """Makes Intel's runtime the only one. It vanishes silently if its libraries are not found."""
-    if not INTEL.is_dir():
-        pytest.skip("scripts/setup full installs Intel's OpenCL runtime, if it finds micromamba")
-    monkeypatch.setenv("OCL_ICD_VENDORS", str(INTEL / "etc" / "OpenCL" / "vendors"))
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(INTEL / "lib"))
-    assert [device["platform"] for device in json.loads(succeed("devices", "--json"))] == ["Intel(R) OpenCL"]
-
-
-def dumped(folder: Path) -> str:
-    return "".join(path.read_text() for path in folder.glob("program*.cl"))
 
 
 def test_native_half_and_uneven_groups(intel, tmp_path):
@@ -44,7 +28,7 @@ def test_native_half_and_uneven_groups(intel, tmp_path):
     source = dumped(tmp_path)
     for call in ("read_native(a", "write_native(a", "= widen_native("):
         assert call in source
-    assert re.search(r"int item = (?!min)", source)
+    assert re.search(r"int item = (?!min)|int id0 = .*\n *int id1 = ", source)
     nets.CONVOLUTIONS.check("f16", "--target", "mali", "--dump", tmp_path)
     assert "= load_native(" in dumped(tmp_path) or "? load_native(" in dumped(tmp_path)
 

@@ -6,11 +6,14 @@
 #ifndef TX_CODEGEN_CODE_H
 #define TX_CODEGEN_CODE_H
 
+#include "dispatch/dispatch.h"
 #include "graph/graph.h"
-#include "target/target.h"
 
 /* Slots below these belong to the node's axes. */
-enum { TX_FIRST_LANE_SLOT = TX_MAX_AXES, TX_FIRST_CODE_SLOT = 2 * TX_MAX_AXES, TX_MAX_LANES = 8 };
+enum { TX_FIRST_LANE_SLOT = TX_MAX_AXES, TX_FIRST_CODE_SLOT = 2 * TX_MAX_AXES };
+
+/* The halves in one aligned access, and the lanes of OpenCL's longest vector. */
+enum { TX_MAX_LANES = 8, TX_LONGEST_VECTOR = 16 };
 
 /* Registers below this are placeholders, replaced before a statement holds them. */
 enum { TX_FIRST_CODE_REGISTER = 8 };
@@ -38,10 +41,12 @@ typedef enum {
     TX_STATEMENT_END,    /* closes a FOR or an IF */
     TX_STATEMENT_WRITE,  /* if args[0], writes `values` to `parameter` at the address args[1...] */
     TX_STATEMENT_COPY, /* starts a copy of 16 bytes at args[1] of `parameter` to `to`; zeros unless args[0] */
-    TX_STATEMENT_SHARE,        /* scratch[args[0]] = args[1], with scratch as an array of that type */
-    TX_STATEMENT_FETCH,        /* declares `target` as scratch[args[0]] */
-    TX_STATEMENT_SHUFFLE,      /* declares `target` as args[1] of the work-item whose id differs by the bits
-                                  args[0] */
+    TX_STATEMENT_SHARE,   /* scratch[args[0]] = args[1], with scratch as an array of that type */
+    TX_STATEMENT_FETCH,   /* declares `target` as scratch[args[0]] */
+    TX_STATEMENT_ATOMIC,  /* combines args[1], a 32-bit integer, into scratch[args[0]] by `text`: add, min or
+                             max */
+    TX_STATEMENT_SHUFFLE, /* declares `target` as args[1] of the work-item whose id differs by the bits
+                             args[0] */
     TX_STATEMENT_GROUP_REDUCE, /* declares `target` as args[0] over the group, by `text`: add, min or max. It
                                   needs sub-groups, and a float of scratch for each work-item */
     TX_STATEMENT_HALF_DOT, /* declares `target` as values[0] * values[1] + values[2] * values[3] ..., computed
@@ -54,7 +59,7 @@ typedef enum {
 
 typedef struct {
     tx_statement_kind kind;
-    const tx_expr *target, *args[3], *values[TX_MAX_LANES];
+    const tx_expr *target, *args[3], *values[TX_LONGEST_VECTOR];
     uint32_t lanes, parameter;
     bool is_watched; /* the values are about to be narrowed */
     const char *text;
@@ -88,7 +93,8 @@ typedef struct {
 
     const char *label; /* starts the kernel's name */
     const tx_expr *tiles;
-    const tx_expr *work_items; /* NULL, unless the last tile's group may be smaller */
+    const tx_expr *work_items; /* NULL if every tile has a whole group */
+    tx_box box; /* if it has a rank, work-items find their work by their global ids, and not by `tile` */
     uint32_t group_size, scratch_bytes;
     bool needs_wgmma;
 } tx_code;

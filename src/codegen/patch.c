@@ -87,21 +87,47 @@ typedef struct {
     uint32_t axis, width;
 } run;
 
-/* The widest aligned run of elements along one of the lanes in `axes`; width 1 and NO_AXIS if there is none.
- */
-static run find_run(const tx_patch *patch, const tx_value *value, const tx_expr *offset, uint32_t axes)
+/* The widest aligned access, of at most `room` lanes if it may overhang its axis. */
+static int64_t aligned_width(const tx_patch *patch, const tx_value *value, uint32_t axis, const tx_expr *base,
+                             int64_t room)
+{
+    int64_t width = tx_min(TX_MAX_LANES, TX_VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored));
+    if (!tx_is_int(patch->in_range[axis], true))
+        width = tx_min(width, room);
+    while (base->multiple % width != 0 || patch->block[axis] % width != 0)
+        width /= 2;
+    return value->layout.is_unaligned ? 1 : width;
+}
+
+/* The widest access that lies wholly inside its axis or wholly outside, and so needs no alignment. */
+static int64_t exact_width(const tx_patch *patch, uint32_t axis, const tx_expr *base)
+{
+    static const int64_t widths[] = { TX_LONGEST_VECTOR, 8, 4, 3, 2 };
+    const tx_target *target = patch->code->target;
+    const tx_expr *extent = patch->node->axes.at[axis];
+    int64_t block = tx_min(patch->block[axis], extent->hi);
+    for (size_t i = 0; i < TX_COUNT(widths) && target && tx_target_has_loose_vectors(target); i++)
+        if (base->multiple % widths[i] == 0 && block % widths[i] == 0 && extent->multiple % widths[i] == 0)
+            return widths[i];
+    return 1;
+}
+
+/* The widest run of elements along one of the lanes in `axes`; width 1 and NO_AXIS if there is none. Only the
+ * vectors of `padded` may overhang, and only if they have at most `room` lanes. */
+static run find_run(const tx_patch *patch, const tx_value *value, const tx_expr *offset, uint32_t axes,
+                    uint32_t padded, int64_t room)
 {
     run best = { NO_AXIS, 1 };
-    int64_t limit = tx_min(TX_MAX_LANES, TX_VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored));
-    if (value->stored == TX_BFLOAT16 || value->layout.is_unaligned)
+    if (value->stored == TX_BFLOAT16)
         return best;
     for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++) {
         if (!((axes & lanes_of(offset)) >> axis & 1))
             continue;
         const tx_expr *base = tx_sub(patch->code->pool, offset, patch->lane[axis]);
-        int64_t width = lanes_of(base) >> axis & 1 ? 1 : limit;
-        while (base->multiple % width != 0 || patch->block[axis] % width != 0)
-            width /= 2;
+        if (lanes_of(base) >> axis & 1)
+            continue;
+        int64_t width = tx_max(aligned_width(patch, value, axis, base, padded >> axis & 1 ? room : 1),
+                               exact_width(patch, axis, base));
         if (width > best.width)
             best = (run){ axis, (uint32_t)width };
     }
@@ -127,7 +153,7 @@ static const tx_expr *lower_load(void *context, const tx_expr *load)
     }
     /* A vector may overhang its own axis, since blocks are padded. Other overhanging lanes must not be read.
      */
-    run vector = find_run(patch, value, address.at[0], ~lanes_of(valid));
+    run vector = find_run(patch, value, address.at[0], ~lanes_of(valid), ~0U, TX_MAX_LANES);
     valid = tx_and(pool, valid, tx_patch_in_range(patch, lanes_of(address.at[0]) & ~(1U << vector.axis)));
     if (vector.width == 1)
         return tx_access(pool, TX_OP_READ, load->type, 1, parameter, valid, &address);
@@ -150,32 +176,15 @@ const tx_expr *tx_patch_lower(const tx_patch *patch, const tx_expr *e)
                       (void *)patch);
 }
 
-/* A bit for each axis along which a store may write whole vectors: it has no overhang, or that falls in
- * padding. */
-static uint32_t whole_axes(const tx_patch *patch, const tx_store *store)
-{
-    uint32_t axes = 0;
-    for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++)
-        if (tx_is_int(patch->in_range[axis], true))
-            axes |= 1U << axis;
-    const tx_layout *layout = &store->value->layout;
-    const tx_expr *packed = layout->lanes > 1 ? store->index.at[layout->packed_axis] : NULL;
-    return packed && packed->op == TX_OP_VAR ? axes | 1U << packed->value.i : axes;
-}
-
 /* Layouts are chosen so that an image's packed axis is a blocked axis of its producer, or has one element. */
 static run store_run(const tx_patch *patch, const tx_store *store, const tx_dims *address)
 {
     const tx_layout *layout = &store->value->layout;
-    if (layout->is_image) {
-        const tx_expr *packed = store->index.at[layout->packed_axis];
-        return packed->op == TX_OP_VAR ? (run){ (uint32_t)packed->value.i, TX_TEXEL_LANES }
-                                       : (run){ NO_AXIS, 1 };
-    }
-    run vector = find_run(patch, store->value, address->at[0], whole_axes(patch, store));
-    if (vector.width > 1 && !tx_is_int(patch->in_range[vector.axis], true))
-        vector.width = (uint32_t)tx_min(vector.width, layout->lanes);
-    return vector;
+    const tx_expr *packed = layout->lanes > 1 ? store->index.at[layout->packed_axis] : NULL;
+    uint32_t axis = packed && packed->op == TX_OP_VAR ? (uint32_t)packed->value.i : NO_AXIS;
+    if (layout->is_image)
+        return (run){ axis, axis == NO_AXIS ? 1 : TX_TEXEL_LANES };
+    return find_run(patch, store->value, address->at[0], ~0U, 1U << axis, layout->lanes);
 }
 
 /* Makes a whole texel, with zeros past the end of its axis, for the caller's kernels to read. */

@@ -1,9 +1,9 @@
 /* Prints statements, functions and the wrapper of a kernel. */
 #include "codegen/print.h"
 
+#include "base/dtype.h"
 #include "base/hash.h"
 #include "codegen/printer.h"
-#include "dispatch/dispatch.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -12,14 +12,39 @@ extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_subgro
 
 #define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
 
-/* The values as one vector of `type`. */
-static const char *print_vector(tx_printer *printer, const tx_statement *statement, const char *type)
+/* The READ whose lanes, cast from one number type to another, are the values in order; else NULL. */
+static const tx_expr *converted_read(const tx_statement *statement)
 {
+    const tx_expr *read = NULL;
+    for (uint32_t lane = 0; lane < statement->lanes; lane++) {
+        const tx_expr *value = statement->values[lane],
+                      *from = value->op == TX_OP_CAST ? value->args[0] : value;
+        if (from == value || from->op != TX_OP_LANE || !tx_is_int(from->args[1], lane) ||
+            (read && from->args[0] != read) || from->type == TX_BOOL || value->type == TX_BOOL)
+            return NULL;
+        read = from->args[0];
+    }
+    return read && read->lanes == statement->lanes ? read : NULL;
+}
+
+static const char *print_lanes(tx_printer *printer, const tx_statement *statement, const char *type)
+{
+    const tx_expr *read = converted_read(statement);
+    if (read) {
+        bool saturates = tx_dtype_is_float(read->type) && !tx_dtype_is_float(statement->values[0]->type);
+        return FORMAT("convert_%s%d%s(%s)", type, read->lanes, saturates ? "_sat" : "",
+                      tx_printer_value(printer, read));
+    }
     const char *list = "";
     for (uint32_t lane = 0; lane < statement->lanes; lane++)
         list = FORMAT("%s%s%s", list, lane ? ", " : "", tx_printer_value(printer, statement->values[lane]));
-    const char *vector =
-        statement->lanes == 1 ? list : FORMAT("(%s%" PRIu32 ")(%s)", type, statement->lanes, list);
+    return statement->lanes == 1 ? list : FORMAT("(%s%" PRIu32 ")(%s)", type, statement->lanes, list);
+}
+
+/* The values as one vector of `type`. */
+static const char *print_vector(tx_printer *printer, const tx_statement *statement, const char *type)
+{
+    const char *vector = print_lanes(printer, statement, type);
     return statement->is_watched ? FORMAT("watched%" PRIu32 "(%s, watch)", statement->lanes, vector) : vector;
 }
 
@@ -34,6 +59,10 @@ static void print_write(tx_printer *printer, const tx_statement *write)
     if (value->layout.is_image)
         line = FORMAT("%s(a%d, (int2)((int)%s, (int)%s), %s);", is_native ? "write_native" : "write_imagef",
                       number, at, tx_printer_operand(printer, write->args[2]), data);
+    else if (tx_is_loose_access(value, write->lanes))
+        line = FORMAT(value->stored == TX_FLOAT16 ? "vstore_half%d_rte(%s, 0, a%d + %s);"
+                                                  : "vstore%d(%s, 0, a%d + %s);",
+                      lanes, data, number, at);
     else if (value->stored == TX_FLOAT16)
         line = FORMAT("store_half%d(a%d + %s, %s);", lanes, number, at, data);
     else if (value->stored == TX_BFLOAT16)
@@ -122,6 +151,11 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         break;
     case TX_STATEMENT_FETCH:
         declare(printer, s->target, scratch_element(printer, s->target->type, s->args[0]));
+        break;
+    case TX_STATEMENT_ATOMIC:
+        first = scratch_element(printer, s->args[1]->type, s->args[0]);
+        tx_printer_line(printer, "atomic_%s(&%s, %s);", s->text, first,
+                        tx_printer_value(printer, s->args[1]));
         break;
     case TX_STATEMENT_SHUFFLE:
         first = tx_printer_value(printer, s->args[1]);
@@ -273,9 +307,12 @@ static void print_tile(tx_text *text, const tx_code *code)
 
 static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
 {
+    const uint32_t line[TX_SIDES] = { code->group_size, 1, 1 },
+                   *local = code->box.rank ? code->box.local : line;
     tx_text_add(text,
-                "\nkernel __attribute__((reqd_work_group_size(%" PRIu32 ", 1, 1))) void KERNEL(\n        ",
-                code->group_size);
+                "\nkernel __attribute__((reqd_work_group_size(%" PRIu32 ", %" PRIu32 ", %" PRIu32
+                "))) void KERNEL(\n        ",
+                local[0], local[1], local[2]);
     print_list(text, code, symbols, AS_KERNEL_PARAMETERS);
     tx_text_add(text, ")\n{\n");
     if (code->scratch_bytes)

@@ -186,6 +186,12 @@ static phrase print_texel(tx_printer *printer, const tx_expr *e, const tx_value 
                      ATOM };
 }
 
+bool tx_is_loose_access(const tx_value *value, uint32_t lanes)
+{
+    return lanes > 1 && (lanes == 3 || value->layout.is_unaligned ||
+                         lanes * tx_dtype_size(value->stored) > TX_VECTOR_BYTES);
+}
+
 static phrase print_read(tx_printer *printer, const tx_expr *e, const char *type)
 {
     const tx_value *value = printer->code->parameters.at[e->value.i].value;
@@ -193,8 +199,12 @@ static phrase print_read(tx_printer *printer, const tx_expr *e, const char *type
     if (value->layout.is_image)
         return print_texel(printer, e, value);
     const char *at = tx_printer_operand(printer, e->args[1]), *read;
+    bool is_loose = tx_is_loose_access(value, e->lanes);
     if (is_native_half(printer, e))
-        read = FORMAT("load_native(%d, a%d + %s)", e->lanes, number, at);
+        read = FORMAT("%sload_native(%d, a%d + %s)", is_loose ? "v" : "", e->lanes, number, at);
+    else if (is_loose)
+        read = FORMAT("vload%s%d(0, a%d + %s)", value->stored == TX_FLOAT16 ? "_half" : "", e->lanes, number,
+                      at);
     else if (value->stored == TX_FLOAT16 && !tx_is_int(e->args[0], true))
         return (phrase){ FORMAT("load_half%d_if(%s, a%d + %s)", e->lanes,
                                 tx_printer_operand(printer, e->args[0]), number, at),
@@ -220,7 +230,7 @@ static phrase print_lane(tx_printer *printer, const tx_expr *e)
         vector = is_half ? FORMAT("convert_float4(%s)", vector) : vector;
         return (phrase){ FORMAT("pick_channel(%s, %s)", vector, print(printer, e->args[1]).text), ATOM };
     }
-    phrase lane = { FORMAT("%s.s%d", vector, (int)e->args[1]->value.i), ATOM };
+    phrase lane = { FORMAT("%s.s%x", vector, (unsigned)e->args[1]->value.i), ATOM };
     return e->type == TX_BOOL || is_half ? cast(printer, tx_c_type(e), lane) : lane;
 }
 
@@ -441,6 +451,6 @@ const char *tx_printer_operand(tx_printer *printer, const tx_expr *e)
 const char *tx_printer_half(tx_printer *printer, const tx_expr *e)
 {
     if (e->op == TX_OP_LANE && e->args[1]->op == TX_OP_CONST && is_native_half(printer, e->args[0]))
-        return FORMAT("%s.s%d", print(printer, e->args[0]).text, (int)e->args[1]->value.i);
+        return FORMAT("%s.s%x", print(printer, e->args[0]).text, (unsigned)e->args[1]->value.i);
     return cast(printer, "half", print(printer, e)).text;
 }

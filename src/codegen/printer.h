@@ -42,6 +42,10 @@ void tx_printer_forget_registers(tx_printer *printer);
 /* An int64 whose range allows it is an int. */
 const char *tx_c_type(const tx_expr *e);
 
+/* Whether an access to a buffer must go through vloadn or vstoren, as a vector pointer would be misaligned.
+ */
+bool tx_is_loose_access(const tx_value *value, uint32_t lanes);
+
 /* The type of an element in memory. */
 const char *tx_c_element_type(tx_dtype type);
 

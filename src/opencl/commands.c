@@ -24,7 +24,7 @@ bool tx_cl_commands_add(tx_cl_commands *commands, const tx_cl_range *range)
 {
     if (range->global == 0)
         return true;
-    tx_grid grid = tx_dispatch_grid(range->global, range->local);
+    tx_grid grid = tx_cl_range_grid(range);
     cl_uint previous = commands->last;
     cl_int code = extensions_of(commands)->CommandNDRangeKernel(
         commands->handle, NULL, NULL, range->kernel, grid.rank, NULL, grid.global, grid.local,

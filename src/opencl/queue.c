@@ -101,7 +101,7 @@ tx_status tx_cl_read_image(tx_cl_queue *queue, const tx_cl_memory *image, size_t
 static tx_status enqueue_range(tx_cl_queue *queue, const tx_cl_range *range, const cl_event *after,
                                cl_event *event, tx_error *err)
 {
-    tx_grid grid = tx_dispatch_grid(range->global, range->local);
+    tx_grid grid = tx_cl_range_grid(range);
     cl_int code = queue->context->api->EnqueueNDRangeKernel(
         queue->handle, range->kernel, grid.rank, NULL, grid.global, grid.local, after != NULL, after, event);
     return tx_cl_check(code, "launch a kernel", err);

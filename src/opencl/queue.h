@@ -30,7 +30,13 @@ typedef struct {
 typedef struct {
     cl_kernel kernel;
     size_t global, local;
+    tx_grid box; /* how they are arranged, if it has a rank */
 } tx_cl_range;
+
+static inline tx_grid tx_cl_range_grid(const tx_cl_range *range)
+{
+    return range->box.rank ? range->box : tx_dispatch_grid(range->global, range->local);
+}
 
 /* It is the caller's queue if the context has one, unless it must be able to time. */
 tx_status tx_cl_queue_open(tx_cl_queue *queue, const tx_cl_context *context, bool can_time, tx_error *err);

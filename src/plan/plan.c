@@ -179,6 +179,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     launch->tiles = code.tiles;
     launch->work_items = tx_code_work_items(&code);
     launch->group_size = code.group_size;
+    launch->box = code.box;
     launch->schedule = tx_arena_format(&plan->arena, "%s", candidate->name);
     launch->candidate_count = (uint32_t)candidates.list.count;
     launch->operations = tx_node_operations(plan->graph, launch->node);

@@ -3,6 +3,7 @@
 #ifndef TX_PLAN_PLAN_H
 #define TX_PLAN_PLAN_H
 
+#include "dispatch/dispatch.h"
 #include "onnx/import.h"
 #include "passes/passes.h"
 
@@ -54,6 +55,7 @@ typedef struct {
     tx_kernel kernel;
     const tx_expr *tiles, *work_items;
     uint32_t group_size;
+    tx_box box; /* their arrangement, if it has a rank */
     const tx_binding *bindings;
     uint32_t binding_count;
     uint32_t symbols; /* a bit for each */

@@ -88,6 +88,7 @@ static tx_status build(const request *r, const tx_code *code, tx_conversion *out
             tx_cl_kernel_create(context, program, printed.name, &out->range.local, &out->range.kernel, err);
     tx_cl_program_release(context, program);
     out->range.global = (size_t)tx_hint(code->pool, tx_code_work_items(code));
+    out->range.box = tx_box_grid(&code->box, NULL);
     return status;
 }
 

@@ -46,6 +46,7 @@ tx_status tx_step_bind(tx_step *step, const tx_cl_context *context, const tx_lau
 {
     int64_t work_items = tx_evaluate(launch->work_items, symbols).i;
     step->range.global = (size_t)work_items;
+    step->range.box = tx_box_grid(&launch->box, symbols);
     if (tx_evaluate(launch->tiles, symbols).i > INT32_MAX || (int64_t)step->range.global != work_items)
         return tx_fail(err, TX_UNSUPPORTED, "the number of work-items overflows");
     argument_cursor cursor = { step, context, 0 };

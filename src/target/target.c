@@ -154,6 +154,11 @@ bool tx_target_has_native_half(const tx_target *target)
     return target->fp16 && !target->ptx;
 }
 
+bool tx_target_has_loose_vectors(const tx_target *target)
+{
+    return target->vendor != TX_VENDOR_NVIDIA;
+}
+
 bool tx_target_prefers_images(const tx_target *target)
 {
     return target->images && target->vendor == TX_VENDOR_ADRENO;

@@ -60,6 +60,9 @@ void tx_target_make_portable(tx_target *target);
 /* Whether kernels hold halves in registers, which PTX has helpers of its own for. */
 bool tx_target_has_native_half(const tx_target *target);
 
+/* Whether vloadn and vstoren make wide accesses. NVIDIA's need an alignment that those do not promise. */
+bool tx_target_has_loose_vectors(const tx_target *target);
+
 /* Whether images are faster than buffers, so that they are the default. */
 bool tx_target_prefers_images(const tx_target *target);
 

@@ -12,12 +12,28 @@
 #include "layout/layout.h"
 
 static const tx_dispatch_request alone = { .team = 1 };
+static const char *const profiles[] = { "adreno", "mali", "intel", "amd", "nvidia", "minimal" };
 static int uneven_ranges;
 
 static int64_t draw(uint64_t *state, int64_t lo, int64_t hi)
 {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
     return lo + (int64_t)(*state >> 33) % (hi - lo + 1);
+}
+
+/* The row-major number of the block at `start`, which is in range even for a work-item that is not active. */
+static int64_t block_number(const tx_dimensions *dimensions, const tx_dims *start, const int64_t *counts,
+                            const int64_t *symbols)
+{
+    int64_t position = 0;
+    assert_int_equal(start->rank, dimensions->count);
+    for (uint32_t i = 0; i < dimensions->count; i++) {
+        int64_t first = tx_evaluate(start->at[i], symbols).i;
+        assert_int_equal(first % dimensions->at[i].block, 0);
+        assert_in_range(first, 0, tx_evaluate(dimensions->at[i].extent, symbols).i - 1);
+        position = position * counts[i] + first / dimensions->at[i].block;
+    }
+    return position;
 }
 
 /* Symbols 0 and 1 stand for the tile and the local id, so that tx_evaluate can play each work-item. */
@@ -53,13 +69,7 @@ static void check_coverage(uint64_t *seed, const tx_target *target)
         for (symbols[1] = 0; symbols[1] < dispatch.group_size; symbols[1]++) {
             if (dispatch.is_uneven && symbols[0] * dispatch.group_size + symbols[1] == items)
                 break;
-            int64_t position = 0;
-            for (uint32_t i = 0; i < dimensions.count; i++) { /* in range even when not active */
-                int64_t first = tx_evaluate(start.at[i], symbols).i;
-                assert_int_equal(first % dimensions.at[i].block, 0);
-                assert_in_range(first, 0, symbols[2 + i] - 1);
-                position = position * counts[i] + first / dimensions.at[i].block;
-            }
+            int64_t position = block_number(&dimensions, &start, counts, symbols);
             visits[position * team + tx_evaluate(work.member, symbols).i] +=
                 (int)tx_evaluate(work.active, symbols).i;
         }
@@ -69,10 +79,102 @@ static void check_coverage(uint64_t *seed, const tx_target *target)
     tx_arena_release(&arena);
 }
 
+/* Plays each work-item of a box, whose global ids are symbols 0 to 2. Returns the box's rank. */
+static uint32_t check_box(uint64_t *seed, const tx_target *target, int *uneven_sides, int *guarded_sides)
+{
+    tx_arena arena = { 0 };
+    tx_pool *pool = tx_pool_create(&arena);
+    const tx_expr *items[TX_SIDES], *active = tx_bool(pool, true);
+    for (uint32_t side = 0; side < TX_SIDES; side++)
+        items[side] = tx_symbol(pool, 0, 0, 1 << 20);
+    int64_t symbols[TX_MAX_SYMBOLS] = { 0 }, counts[TX_MAX_AXES], total = 1;
+    tx_dimensions dimensions = { .count = (uint32_t)draw(seed, 1, 6) };
+    for (uint32_t i = 0; i < dimensions.count; i++) {
+        int64_t extent = draw(seed, 2, 90 / (dimensions.count * dimensions.count) + 3),
+                block = draw(seed, 1, 4);
+        const tx_expr *symbol = tx_symbol(pool, extent, 2, 128);
+        bool varies = draw(seed, 0, 3) == 0; /* the range must then serve a size that it was not made for */
+        extent = symbols[TX_SIDES + i] = extent + varies * draw(seed, 0, 3);
+        dimensions.at[i] = (tx_dimension){ varies ? symbol : tx_int(pool, extent), (uint32_t)block };
+        total *= counts[i] = tx_ceil_div(extent, block);
+    }
+    const tx_dispatch_request request = { .team = 1, .is_half = draw(seed, 0, 1), .wants_box = true };
+    const tx_dispatch dispatch = tx_dispatch_create(pool, target, &dimensions, &request);
+    const tx_grid grid = tx_box_grid(&dispatch.box, symbols);
+    if (grid.rank == 0) {
+        tx_arena_release(&arena);
+        return 0;
+    }
+    size_t work_items = 1, group_size = 1;
+    for (uint32_t side = 0; side < TX_SIDES; side++) {
+        size_t global = side < grid.rank ? grid.global[side] : 1,
+               local = side < grid.rank ? grid.local[side] : 1;
+        tx_work work = tx_box_work(pool, &dispatch.box, side, items[side]);
+        items[side] = work.item;
+        active = tx_and(pool, active, work.active);
+        assert_true(global >= local && (target->uneven_groups || global % local == 0));
+        *uneven_sides += global % local != 0;
+        *guarded_sides += !tx_is_int(work.active, true);
+        work_items *= global;
+        group_size *= local;
+    }
+    assert_int_equal(group_size, dispatch.group_size);
+    assert_int_equal(work_items, tx_evaluate(dispatch.work_items, symbols).i);
+    tx_dims start = tx_box_start(pool, &dispatch.box, &dimensions, items);
+    assert_int_equal(tx_pool_status(pool, NULL), TX_OK);
+
+    int *visits = test_calloc((size_t)total, sizeof *visits);
+    for (size_t id = 0; id < work_items; id++) {
+        symbols[0] = (int64_t)(id % grid.global[0]);
+        symbols[1] = (int64_t)(id / grid.global[0] % grid.global[1]);
+        symbols[2] = (int64_t)(id / grid.global[0] / grid.global[1]);
+        visits[block_number(&dimensions, &start, counts, symbols)] += (int)tx_evaluate(active, symbols).i;
+    }
+    for (int64_t i = 0; i < total; i++)
+        assert_int_equal(visits[i], 1);
+    test_free(visits);
+    tx_arena_release(&arena);
+    return grid.rank;
+}
+
+static void a_box_visits_each_block_once(void **state)
+{
+    (void)state;
+    uint64_t seed = 3;
+    int ranks[TX_SIDES + 1] = { 0 }, uneven_sides = 0, guarded_sides = 0;
+    for (int round = 0; round < 3000; round++) {
+        tx_target target;
+        assert_int_equal(tx_target_profile(profiles[round % 6], &target, NULL), TX_OK);
+        ranks[check_box(&seed, &target, &uneven_sides, &guarded_sides)]++;
+    }
+    assert_true(ranks[2] > 100 && ranks[3] > 100 && uneven_sides > 20 && guarded_sides > 100);
+}
+
+static void boxes_give_way_where_they_do_not_suit(void **state)
+{
+    (void)state;
+    static const struct {
+        int64_t extents[3];
+        uint32_t rank;
+    } cases[] = { { { 56, 56, 16 }, 3 }, { { 1, 56, 16 }, 2 },      { { 1, 1, 4096 }, 0 },
+                  { { 5, 5, 5 }, 0 },    { { 1 << 21, 2, 32 }, 0 }, { { 4096, 4096, 256 }, 0 } };
+    tx_arena arena = { 0 };
+    tx_pool *pool = tx_pool_create(&arena);
+    tx_target target;
+    assert_int_equal(tx_target_profile("adreno", &target, NULL), TX_OK);
+    for (size_t i = 0; i < TX_COUNT(cases); i++) {
+        tx_dimensions dimensions = { .count = 3 };
+        for (uint32_t k = 0; k < 3; k++)
+            dimensions.at[k] = (tx_dimension){ tx_int(pool, cases[i].extents[k]), 1 };
+        const tx_dispatch_request request = { .team = 1, .wants_box = true };
+        assert_int_equal(tx_dispatch_create(pool, &target, &dimensions, &request).box.rank, cases[i].rank);
+    }
+    tx_arena_release(&arena);
+}
+
 static void each_block_meets_each_member_once(void **state)
 {
     (void)state;
-    static const char *const profiles[] = { "adreno", "mali", "intel", "amd", "nvidia", "minimal" };
     uint64_t seed = 1;
     for (int round = 0; round < 900; round++) {
         tx_target target;
@@ -104,12 +206,14 @@ static void groups_follow_the_vendor_within_the_limit(void **state)
         uint32_t limit;
         tx_dispatch_request request;
         uint32_t expected;
-    } cases[] = {
-        { "adreno", 256, { 1, false, false, 0 }, 64 }, { "adreno", 256, { 1, false, true, 0 }, 128 },
-        { "mali", 256, { 1, false, false, 0 }, 96 },   { "mali", 256, { 1, false, true, 0 }, 192 },
-        { "mali", 100, { 1, false, true, 0 }, 64 },    { "mali", 256, { 16, true, true, 0 }, 16 },
-        { "intel", 256, { 1, false, true, 0 }, 128 },  { "intel", 256, { 1, false, true, 40 }, 40 }
-    };
+    } cases[] = { { "adreno", 256, { 1, false, false, 0, false }, 64 },
+                  { "adreno", 256, { 1, false, true, 0, false }, 128 },
+                  { "mali", 256, { 1, false, false, 0, false }, 96 },
+                  { "mali", 256, { 1, false, true, 0, false }, 192 },
+                  { "mali", 100, { 1, false, true, 0, false }, 64 },
+                  { "mali", 256, { 16, true, true, 0, false }, 16 },
+                  { "intel", 256, { 1, false, true, 0, false }, 128 },
+                  { "intel", 256, { 1, false, true, 40, false }, 40 } };
     tx_arena arena = { 0 };
     tx_pool *pool = tx_pool_create(&arena);
     const tx_dimensions large = { { { tx_int(pool, 1 << 20), 1 } }, 1 };
@@ -200,6 +304,8 @@ static void layouts_match_their_formulas(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = { cmocka_unit_test(each_block_meets_each_member_once),
+                                        cmocka_unit_test(a_box_visits_each_block_once),
+                                        cmocka_unit_test(boxes_give_way_where_they_do_not_suit),
                                         cmocka_unit_test(small_problems_get_small_groups),
                                         cmocka_unit_test(groups_follow_the_vendor_within_the_limit),
                                         cmocka_unit_test(long_ranges_do_not_overflow),

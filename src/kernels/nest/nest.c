@@ -33,11 +33,15 @@ static tx_dimensions dimensions_of(const nest *n, const tx_axes *axes)
     return dimensions;
 }
 
-static void place(nest *n, const tx_axes *axes, const tx_dimensions *dimensions, const tx_expr *item)
+static void place_at(nest *n, const tx_axes *axes, const tx_dimensions *dimensions, tx_dims start)
 {
-    tx_dims start = tx_dimensions_start(n->pool, dimensions, item);
     for (uint32_t i = 0; i < axes->count; i++)
         tx_patch_place(&n->patch, axes->at[i], start.at[i], dimensions->at[i].block);
+}
+
+static void place(nest *n, const tx_axes *axes, const tx_dimensions *dimensions, const tx_expr *item)
+{
+    place_at(n, axes, dimensions, tx_dimensions_start(n->pool, dimensions, item));
 }
 
 /* What a walk does with the patch at each of its places. The patch holds garbage unless `valid`. */
@@ -225,14 +229,29 @@ static const char *label(const tx_node *node)
     return !(b & ~a) ? "depthwise" : a & ~b ? "product" : "matvec";
 }
 
-static void start_tile(nest *n, const tx_dimensions *outer)
+static void find_work_in_box(nest *n, const tx_dimensions *outer)
+{
+    static const char *const names[TX_SIDES][3] = { { "id0", "x", "get_global_id(0)" },
+                                                    { "id1", "y", "get_global_id(1)" },
+                                                    { "id2", "z", "get_global_id(2)" } };
+    tx_code *code = n->code;
+    const tx_box *box = &n->dispatch.box;
+    const tx_expr *items[TX_SIDES];
+    n->active = tx_bool(n->pool, true);
+    n->member = tx_int(n->pool, 0);
+    for (uint32_t side = 0; side < TX_SIDES; side++) {
+        const tx_expr *id = tx_code_variable(code, names[side][0], box->global[side]);
+        tx_work work = tx_box_work(n->pool, box, side, tx_code_input(code, id, names[side][2]));
+        n->active = tx_and(n->pool, n->active, work.active);
+        items[side] =
+            work.item == id ? id : tx_code_let_index(code, names[side][1], box->items[side], work.item);
+    }
+    place_at(n, &n->outer, outer, tx_box_start(n->pool, box, outer, items));
+}
+
+static void find_work_in_tile(nest *n, const tx_dimensions *outer)
 {
     tx_code *code = n->code;
-    code->label = label(n->node);
-    code->tiles = n->dispatch.tiles;
-    code->work_items = n->dispatch.is_uneven ? n->dispatch.items : NULL;
-    code->group_size = n->dispatch.group_size;
-    tx_code_function(code, "void", "tile", "int tile, local uchar *scratch");
     const tx_expr *tile = tx_code_variable(code, "tile", code->tiles);
     n->local_id =
         tx_code_input(code, tx_code_variable(code, "id", tx_int(n->pool, code->group_size)), "LOCAL_ID");
@@ -240,6 +259,18 @@ static void start_tile(nest *n, const tx_dimensions *outer)
     n->active = work.active;
     n->member = tx_code_let_index(code, "member", tx_int(n->pool, n->dispatch.team), work.member);
     place(n, &n->outer, outer, tx_code_let_index(code, "item", n->dispatch.items, work.item));
+}
+
+static void start_tile(nest *n, const tx_dimensions *outer)
+{
+    tx_code *code = n->code;
+    code->label = label(n->node);
+    code->tiles = n->dispatch.tiles;
+    code->work_items = n->dispatch.work_items;
+    code->group_size = n->dispatch.group_size;
+    code->box = n->dispatch.box;
+    tx_code_function(code, "void", "tile", "int tile, local uchar *scratch");
+    (code->box.rank ? find_work_in_box : find_work_in_tile)(n, outer);
     place(n, &n->inner, &n->inner_dimensions, tx_int(n->pool, 0));
 }
 
@@ -256,8 +287,8 @@ void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule)
     n.inner_dimensions = dimensions_of(&n, &n.inner);
     const tx_dispatch_request request = { n.schedule->team, n.schedule->along_inner,
                                           code->precision == TX_PRECISION_F16,
-                                          code->is_link ? code->target->chain.items
-                                                        : n.schedule->group_size };
+                                          code->is_link ? code->target->chain.items : n.schedule->group_size,
+                                          n.schedule->is_boxed && !code->is_link };
     n.dispatch = tx_dispatch_create(n.pool, code->target, &outer, &request);
     start_tile(&n, &outer);
     tx_code_mark start = tx_code_here(code);

@@ -10,6 +10,7 @@ typedef struct {
     uint32_t team;               /* work-items that share the inner axes */
     uint32_t group_size;         /* 0 leaves it to the dispatcher */
     bool along_inner;            /* the vector axis is an inner one */
+    bool is_boxed;               /* asks the dispatcher for a range of up to three dimensions */
 } tx_nest_schedule;
 
 /* Ends with the plain kernel. */

@@ -1,4 +1,5 @@
 /* Chooses blocks and teams for the kernels of nest.c. */
+#include "base/dtype.h"
 #include "base/integer.h"
 #include "kernels/axes.h"
 #include "kernels/nest/nest.h"
@@ -18,7 +19,7 @@ typedef struct {
     const tx_node *node;
     tx_pool *pool;
     tx_axes outer, inner;
-    uint32_t lanes; /* elements in 16 bytes of the narrowest float tensor */
+    uint32_t lanes; /* elements in 16 bytes of the narrowest float tensor, or of a map's bytes */
     int64_t enough; /* work-items that keep the device busy */
 } problem;
 
@@ -51,7 +52,7 @@ static int64_t count_points(const tx_axes *axes, const tx_nest_schedule *s)
 
 static tx_nest_schedule plain_schedule(const problem *p)
 {
-    tx_nest_schedule s = { .team = 1 };
+    tx_nest_schedule s = { .team = 1, .is_boxed = p->candidates->target->vendor != TX_VENDOR_NVIDIA };
     for (uint32_t axis = 0; axis < TX_MAX_AXES; axis++)
         s.block[axis] = 1;
     for (uint32_t i = 0; i < p->node->store_count; i++) {
@@ -87,6 +88,11 @@ static uint32_t choose_team(const problem *p, const tx_nest_schedule *s)
     return (uint32_t)tx_min(team, largest_team(p, s));
 }
 
+static bool can_be_boxed(const problem *p, const tx_nest_schedule *s)
+{
+    return s->team == 1 && p->outer.count > 1;
+}
+
 static void add(const problem *p, const char *family, const tx_nest_schedule *s, double cost)
 {
     tx_arena *arena = p->candidates->arena;
@@ -100,6 +106,8 @@ static void add(const problem *p, const char *family, const tx_nest_schedule *s,
         name = tx_arena_format(arena, "%s team %u", name, s->team);
     if (s->group_size)
         name = tx_arena_format(arena, "%s group %u", name, s->group_size);
+    if (s->is_boxed && can_be_boxed(p, s))
+        name = tx_arena_format(arena, "%s boxed", name);
     cost = p->candidates->is_link ? tx_estimate_nest_link(p->candidates, s) : cost;
     tx_add_candidate(p->candidates, (tx_candidate){ name, cost, tx_generate_nest, s }, sizeof *s);
 }
@@ -183,17 +191,28 @@ static void add_along_outer(const problem *p, bool is_window)
     }
 }
 
-static void note_narrow(void *context, const tx_expr *load)
-{
-    problem *p = context;
-    if (tx_graph_source(p->candidates->graph, load)->stored == TX_FLOAT16)
-        p->lanes = TX_MAX_LANES;
-}
-
 static uint32_t fastest_axis(const problem *p)
 {
     tx_axes all = tx_axes_of(p->node, ~0U);
     return all.count ? tx_axes_last(&all) : 0;
+}
+
+/* Widens the vectors for a tensor that the axes of `slots` walk. */
+static void note_tensor(problem *p, const tx_value *value, uint64_t slots)
+{
+    uint32_t axis = fastest_axis(p);
+    bool has_bytes = tx_dtype_size(value->stored) == 1 && p->node->kind == TX_NODE_MAP && slots >> axis & 1 &&
+                     tx_target_has_loose_vectors(p->candidates->target) && p->outer.count > 0;
+    uint32_t lanes = has_bytes ? TX_LONGEST_VECTOR : value->stored == TX_FLOAT16 ? TX_MAX_LANES : 1;
+    while (has_bytes && p->node->axes.at[axis]->multiple % lanes != 0)
+        lanes /= 2;
+    p->lanes = (uint32_t)tx_max(p->lanes, lanes);
+}
+
+static void note_load(void *context, const tx_expr *load)
+{
+    problem *p = context;
+    note_tensor(p, tx_graph_source(p->candidates->graph, load), load->slots);
 }
 
 static bool is_window(const problem *p)
@@ -218,7 +237,8 @@ static bool reads_along_inner(const problem *p)
            tx_expected(p->pool, tx_axes_steps(p->pool, p->node, &rows, 1)) < TEXEL_LANES;
 }
 
-/* The best schedule again in other groups: for the tuner, and for a driver that refuses the first. */
+/* The best schedule again in other groups and ranges: for the tuner, and for a driver that refuses the first.
+ */
 static void add_group_sizes(const problem *p)
 {
     static const uint32_t sizes[] = { LARGEST_TEAM, 32 };
@@ -231,6 +251,9 @@ static void add_group_sizes(const problem *p)
         if (s.group_size >= s.team && s.group_size <= candidates->target->max_group_size)
             add(p, "nest", &s, 0);
     }
+    s.group_size = 0;
+    s.is_boxed = !s.is_boxed;
+    add(p, "nest", &s, 0);
 }
 
 void tx_add_nest_candidates(tx_candidates *candidates)
@@ -244,10 +267,9 @@ void tx_add_nest_candidates(tx_candidates *candidates)
                   .inner = tx_axes_of(node, node->inner),
                   .lanes = target->is_cpu ? TX_MAX_LANES : TEXEL_LANES,
                   .enough = (int64_t)target->compute_units * (target->is_cpu ? 16 : 256) };
-    tx_node_visit_loads(candidates->graph, node, note_narrow, &p);
+    tx_node_visit_loads(candidates->graph, node, note_load, &p);
     for (uint32_t i = 0; i < node->store_count; i++)
-        if (node->stores[i].value->stored == TX_FLOAT16)
-            p.lanes = TX_MAX_LANES;
+        note_tensor(&p, node->stores[i].value, UINT64_MAX);
 
     size_t first = candidates->list.count;
     if (reads_along_inner(&p))
@@ -258,5 +280,6 @@ void tx_add_nest_candidates(tx_candidates *candidates)
     if (first == 0)
         add_group_sizes(&p);
     tx_nest_schedule plain = plain_schedule(&p);
+    plain.is_boxed = false;
     add(&p, "plain", &plain, 0);
 }

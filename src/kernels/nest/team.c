@@ -130,6 +130,15 @@ static const tx_expr *fetch(tx_code *code, const tx_expr *place, tx_dtype type)
     return target;
 }
 
+/* The first of the `partners` work-items, `distance` apart, that this one is among. */
+static const tx_expr *first_partner(tx_pool *pool, const tx_expr *local_id, uint32_t distance,
+                                    uint32_t partners)
+{
+    int64_t span = (int64_t)distance * partners;
+    return tx_mad(pool, tx_floor_div(pool, local_id, tx_int(pool, span)), span,
+                  tx_mod(pool, local_id, tx_int(pool, distance)));
+}
+
 /* Combines each set of `partners` work-items that lie `distance` apart. */
 static void combine_by_scratch(tx_code *code, const tx_accumulators *accumulators, const tx_expr *local_id,
                                uint32_t distance, uint32_t partners)
@@ -143,9 +152,7 @@ static void combine_by_scratch(tx_code *code, const tx_accumulators *accumulator
             share(code, scratch_place(code, accumulators, i, true, local_id), accumulators->position[i]);
     }
     tx_code_barrier(code);
-    int64_t span = (int64_t)distance * partners;
-    const tx_expr *first = tx_mad(pool, tx_floor_div(pool, local_id, tx_int(pool, span)), span,
-                                  tx_mod(pool, local_id, tx_int(pool, distance)));
+    const tx_expr *first = first_partner(pool, local_id, distance, partners);
     for (uint32_t partner = 0; partner < partners; partner++) {
         const tx_expr *id = tx_add(pool, first, tx_int(pool, (int64_t)partner * distance));
         for (uint32_t i = 0; i < accumulators->count; i++) {
@@ -176,25 +183,68 @@ static void combine_by_subgroups(tx_code *code, const tx_accumulators *accumulat
     }
 }
 
-/* The built-in that can reduce over the team, or NULL. Each accumulator takes its own barriers, so few must
- * do. */
-static const char *subgroup_operation(const tx_code *code, const tx_accumulators *accumulators,
-                                      const tx_dispatch *dispatch)
+/* The whole team meets in its first member's word. Integers give the same bits in any order. */
+static void combine_by_atomics(tx_code *code, const tx_accumulators *accumulators,
+                               const tx_dispatch *dispatch, const tx_expr *local_id, const char *operation)
+{
+    tx_pool *pool = code->pool;
+    tx_dtype type = accumulators->value[0]->type, word = type == TX_UINT32 ? TX_UINT32 : TX_INT32;
+    tx_accumulators words = *accumulators;
+    for (uint32_t i = 0; i < words.count; i++)
+        words.value[i] = tx_cast(pool, word, words.value[i]);
+    const tx_expr *first = first_partner(pool, local_id, dispatch->team_stride, dispatch->team);
+    if (code->scratch_bytes)
+        tx_code_barrier(code);
+    for (uint32_t i = 0; i < words.count; i++)
+        share(code, scratch_place(code, &words, i, false, local_id), words.value[i]);
+    tx_code_barrier(code);
+    tx_code_if(code, tx_less(pool, first, local_id));
+    for (uint32_t i = 0; i < words.count; i++)
+        tx_code_add(code,
+                    &(tx_statement){ .kind = TX_STATEMENT_ATOMIC,
+                                     .args = { scratch_place(code, &words, i, false, first), words.value[i] },
+                                     .text = operation });
+    tx_code_end(code);
+    tx_code_barrier(code);
+    for (uint32_t i = 0; i < words.count; i++)
+        reset(code, accumulators, i,
+              tx_cast(pool, type, fetch(code, scratch_place(code, &words, i, false, first), word)), NULL);
+}
+
+/* What the built-in functions call the reduction, or NULL if they lack it. */
+static const char *built_in_name(tx_reduce_kind kind)
 {
     static const char *const names[] = {
         [TX_REDUCE_SUM] = "add", [TX_REDUCE_MIN] = "min", [TX_REDUCE_MAX] = "max"
     };
-    bool serves = code->target->subgroups && dispatch->team == dispatch->group_size && dispatch->team > 1 &&
-                  accumulators->value[0]->type == TX_FLOAT32 && accumulators->count <= TX_TEXEL_LANES;
-    return serves && accumulators->kind < TX_COUNT(names) ? names[accumulators->kind] : NULL;
+    return kind < TX_COUNT(names) ? names[kind] : NULL;
+}
+
+/* Each accumulator takes its own barriers, so few must do. */
+static bool suits_subgroups(const tx_code *code, const tx_accumulators *accumulators,
+                            const tx_dispatch *dispatch)
+{
+    return code->target->subgroups && dispatch->team == dispatch->group_size && dispatch->team > 1 &&
+           accumulators->value[0]->type == TX_FLOAT32 && accumulators->count <= TX_TEXEL_LANES;
+}
+
+/* A smaller team needs only one round through scratch. Atomics of 64 bits are an extension. */
+static bool suits_atomics(const tx_accumulators *accumulators, const tx_dispatch *dispatch)
+{
+    tx_dtype type = accumulators->value[0]->type;
+    return dispatch->team > RADIX && !tx_dtype_is_float(type) && tx_dtype_size(type) <= sizeof(int32_t);
 }
 
 void tx_accumulators_combine(tx_code *code, const tx_accumulators *accumulators, const tx_dispatch *dispatch,
                              const tx_expr *local_id)
 {
-    const char *operation = subgroup_operation(code, accumulators, dispatch);
-    if (operation) {
+    const char *operation = built_in_name(accumulators->kind);
+    if (operation && suits_subgroups(code, accumulators, dispatch)) {
         combine_by_subgroups(code, accumulators, operation);
+        return;
+    }
+    if (operation && suits_atomics(accumulators, dispatch)) {
+        combine_by_atomics(code, accumulators, dispatch, local_id, operation);
         return;
     }
     uint32_t distance = dispatch->team_stride, end = distance * dispatch->team;

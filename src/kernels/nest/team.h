@@ -24,7 +24,7 @@ void tx_accumulators_declare(tx_code *code, tx_accumulators *out, tx_reduce_kind
 void tx_accumulate(tx_code *code, const tx_accumulators *accumulators, uint32_t which, const tx_expr *value,
                    const tx_expr *position, const tx_expr *valid);
 
-/* Leaves the whole team's reduction with each member, always combined in the same order. */
+/* Leaves the whole team's reduction with each member, with the same bits in every run. */
 void tx_accumulators_combine(tx_code *code, const tx_accumulators *accumulators, const tx_dispatch *dispatch,
                              const tx_expr *local_id);
 
