@@ -63,6 +63,14 @@ static void widen_column(comparison *c, const char *name)
         c->name_width = width < MOST_NAME_WIDTH ? width : MOST_NAME_WIDTH;
 }
 
+/* Makes the random operators of both sides draw the same numbers. */
+static bool run_alike(comparison *c)
+{
+    tx_error err;
+    return job_check(c->chosen, tx_session_seed(c->chosen->session, 0, &err), &err) && job_run(c->chosen) &&
+           job_check(&c->plain, tx_session_seed(c->plain.session, 0, &err), &err) && job_run(&c->plain);
+}
+
 static bool compare_outputs(comparison *c, size_t *departed)
 {
     const port_list *outputs = &c->chosen->outputs;
@@ -90,7 +98,7 @@ static bool run_with_every_tensor(comparison *c)
             return false;
         widen_column(c, tensor->name);
     }
-    return job_open_session(work) && job_open_session(&c->plain);
+    return job_open_session(work) && job_open_session(&c->plain) && run_alike(c);
 }
 
 static bool compare_tensors(comparison *c, const tx_tensor_info **first)
@@ -142,8 +150,8 @@ bool command_check(job *work)
 
     size_t departed = 0;
     const tx_tensor_info *first = NULL;
-    bool ok = job_open_device(&c.plain) && job_open_session(&c.plain) && compare_outputs(&c, &departed) &&
-              run_with_every_tensor(&c) && compare_tensors(&c, &first);
+    bool ok = job_open_device(&c.plain) && job_open_session(&c.plain) && run_alike(&c) &&
+              compare_outputs(&c, &departed) && run_with_every_tensor(&c) && compare_tensors(&c, &first);
     job_close_session(&c.plain);
     tx_device_close(c.plain.device);
     if (!ok)

@@ -314,6 +314,10 @@ TX_API tx_status tx_session_get_output(tx_session *session, const char *name, vo
 TX_API tx_status tx_session_feed_back(tx_session *session, const char *output, const char *input,
                                       tx_error *err);
 
+/* Restarts the random operators: after the same seed, the same runs draw the same numbers. Otherwise an
+ * operator with no seed of its own differs between sessions. */
+TX_API tx_status tx_session_seed(tx_session *session, uint64_t seed, tx_error *err);
+
 /* Times other kernels for the inputs now set, for about `seconds`, and keeps those that are right and faster.
  * The winners are remembered in the device's cache, for any model that meets the same problems. */
 TX_API tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err);

@@ -10,7 +10,7 @@ import library
 import operators_doc
 from agreement import assemble
 from batch import run_script
-from harness import run_model
+from harness import model_file, run_model, succeed
 from operator_cases import Case, Draw
 
 NARROW_FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"]
@@ -116,11 +116,11 @@ def test_quantized_weights_stay_quantized(nodes, bits):
 
 
 def test_random_numbers_have_their_distributions():
-    nodes = """u = RandomUniform<shape=[200,200], low=2.0, high=6.0>()
-        v = RandomUniformLike<low=2.0, high=6.0>(p)
+    nodes = """u = RandomUniform<shape=[200,200], low=2.0, high=6.0, seed=1.0>()
+        v = RandomUniformLike<low=2.0, high=6.0, seed=2.0>(p)
         n = RandomNormal<shape=[200,200], mean=1.0, scale=3.0, seed=7.0>()
-        same = RandomNormalLike<mean=1.0, scale=3.0, seed=7.0>(p) b = Bernoulli(p)
-        m = Multinomial<sample_size=40000>(logs) d, kept = Dropout(p, ratio, training)"""
+        same = RandomNormalLike<mean=1.0, scale=3.0, seed=7.0>(p) b = Bernoulli<seed=3.0>(p)
+        m = Multinomial<sample_size=40000, seed=4.0>(logs) d, kept = Dropout<seed=5>(p, ratio, training)"""
     odds = np.float32([0.1, 0.0, 0.6, 0.3])
     with np.errstate(divide="ignore"):
         feeds = {"p": np.full((200, 200), 0.3), "logs": np.log([odds]) + 5, "ratio": 0.25, "training": True}
@@ -136,6 +136,39 @@ def test_random_numbers_have_their_distributions():
     np.testing.assert_allclose([got["b"].mean(), got["kept"].mean()], [0.3, 0.75], atol=slack / 2)
     np.testing.assert_allclose(np.bincount(got["m"][0]) / 40000, odds, atol=slack / 2)
     np.testing.assert_allclose(got["d"], got["kept"] * 0.4, rtol=1e-6)
+
+
+def test_random_numbers_are_new_in_each_run_and_a_seed_repeats_the_sequence():
+    text = """<ir_version: 9, opset_import: ["": 17]>
+    main (int64 trips) => (float[] free, float[] seeded, float[] looped, float[] cut, int64[] found) {
+        free = RandomUniform<shape=[400]>()
+        seeded = RandomNormal<shape=[400], seed=3.0>()
+        looped = Loop(trips, "") <body = trip (int64 i, bool go) => (bool on, float[400] drawn) {
+            on = Identity(go) drawn = RandomUniform<shape=[400], seed=3.0>() }>
+        coins = Bernoulli(free) found = NonZero(coins) cut = Identity(coins)
+    }"""
+    model, sessions = onnx.parser.parse_model(text), []
+    for _ in range(2):
+        with library.Session(model) as session:
+            sessions.append([session.run({"trips": np.int64(2)}) for _ in range(3)])
+    for runs in sessions:
+        rows = [row for got in runs for row in (got["free"], got["seeded"], *got["looped"])]
+        assert np.abs(np.corrcoef(rows) - np.eye(len(rows))).max() < 0.3  # six standard errors
+        for got in runs:  # later segments see the numbers that were drawn, not new ones
+            np.testing.assert_array_equal(got["found"], np.nonzero(got["cut"]))
+    for first, second in zip(*sessions, strict=True):
+        assert np.array_equal(first["seeded"], second["seeded"])
+        assert np.array_equal(first["looped"], second["looped"])
+        assert abs(np.corrcoef(first["free"], second["free"])[0, 1]) < 0.3
+
+
+def test_new_random_numbers_need_no_new_plan(tmp_path):
+    model, feeds = Case("", "y = RandomNormalLike(x)", {"x": np.zeros(50)}).build()
+    with library.Session(model) as session:
+        assert len({session.run(feeds)["y"].tobytes() for _ in range(5)}) == 5
+        assert session.stats().plans == session.stats().programs == 1
+    assert "uint64[2]" in succeed("emit", model_file(model, tmp_path), "--target", "mali")
+    assert "Everything agrees" in succeed("check", model_file(model, tmp_path))
 
 
 @pytest.mark.parametrize(

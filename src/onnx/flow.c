@@ -5,10 +5,10 @@
 #include "onnx/lowering.h"
 
 /* The host cannot evaluate a recurrence or count for a second half, so a later lowering may have to wait for
- * them. */
+ * them. Random numbers are no constants. */
 bool tx_node_is_flow(const tx_onnx_node *node)
 {
-    return node->info.on_host || node->lowers->lower == tx_lower_recurrent;
+    return node->info.on_host || node->lowers->lower == tx_lower_recurrent || tx_node_is_random(node);
 }
 
 static void add_second_half(tx_model *model, tx_onnx_graph *graph, tx_onnx_node *first,
@@ -40,6 +40,10 @@ void tx_onnx_add_node(tx_model *model, tx_onnx_graph *graph, tx_onnx_node *node)
     node->info.on_host =
         second || node->lowers->lower == tx_lower_on_host || node->lowers->lower == tx_lower_if;
     model->has_host_steps |= node->lowers->lower == tx_lower_on_host;
+    if (tx_node_is_random(node) && !model->random_state) {
+        const tx_onnx_definition state = { .name = "random state", .id = model->definition_count++ };
+        model->random_state = tx_arena_copy(&model->arena, &state, sizeof state);
+    }
     for (size_t i = 0; second && i < node->attributes.count; i++)
         node->attributes.at[i].graph = NULL; /* it has no use for one, and both halves would link it */
     if (second)

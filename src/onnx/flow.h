@@ -26,6 +26,16 @@ typedef struct {
     bool is_batched; /* the Scan of opset 8 */
 } tx_host_step;
 
+/* Random operators read a word of the model's `random_state`: the first if they have a seed. */
+enum { TX_STREAM_SEEDED, TX_STREAM_UNSEEDED, TX_RANDOM_STREAMS };
+static inline tx_shape tx_random_state_shape(void)
+{
+    return (tx_shape){ .type = TX_UINT64, .rank = 1, .dims = { TX_RANDOM_STREAMS } };
+}
+
+/* Whether a node may read it (lower_random.c). */
+bool tx_node_is_random(const tx_onnx_node *node);
+
 /* Whether a node must run in its place, even if it reads only constants. */
 bool tx_node_is_flow(const tx_onnx_node *node);
 

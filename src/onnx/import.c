@@ -47,6 +47,13 @@ static tx_status find_value(struct tx_importer *importer, const tx_onnx_definiti
     return tx_graph_status(importer->graph, importer->err);
 }
 
+tx_value *tx_random_state(tx_lowering *l)
+{
+    tx_value *state = NULL;
+    (void)find_value(l->importer, l->importer->model->random_state, &state); /* the graph keeps a failure */
+    return state;
+}
+
 /* ---- Nodes ---- */
 
 static tx_status stop_for_host(tx_lowering *l, tx_host_operation operation)

@@ -1,11 +1,20 @@
-/* Random operators. An element is a hash of its position and the node's seed, so a model gives the same
- * numbers on every run and every device. */
+/* Random operators. An element is a hash of its position, the node's seed and a word that the session changes
+ * for each run and each trip of a loop. */
 #include "base/hash.h"
+#include "onnx/flow.h"
 #include "onnx/lowering.h"
 
 #include <math.h>
 
-enum { DRAW_BITS = 24 };
+enum { DRAW_BITS = 24, TRAINING_MODE = 2 };
+
+bool tx_node_is_random(const tx_onnx_node *node)
+{
+    const tx_operator *entry = node->lowers;
+    return entry->lower == tx_lower_random || entry->lower == tx_lower_bernoulli ||
+           entry->lower == tx_lower_multinomial ||
+           (entry->lower == tx_lower_dropout && node->inputs.count > TRAINING_MODE);
+}
 
 /* From the attribute or, so that two nodes differ, from the name of the result. */
 static uint64_t seed_of(tx_lowering *l)
@@ -31,8 +40,9 @@ static const tx_expr *draw(tx_lowering *l, const tx_dims *shape, int which)
     } rounds[] = { { 0x9e3779b97f4a7c15U, 30 }, { 0xbf58476d1ce4e5b9U, 27 }, { 0x94d049bb133111ebU, 31 } };
     tx_pool *pool = l->pool;
     tx_dims index = tx_dims_vars(pool, shape, 0);
-    const tx_expr *x =
-        tx_add(pool, tx_cast(pool, TX_UINT64, tx_flatten(pool, &index, shape)), word(l, seed_of(l)));
+    const tx_expr *stream = tx_int(pool, tx_attribute(l, "seed") ? TX_STREAM_SEEDED : TX_STREAM_UNSEEDED);
+    const tx_expr *x = tx_add(pool, tx_load_at(l, tx_random_state(l), stream), word(l, seed_of(l)));
+    x = tx_add(pool, x, tx_cast(pool, TX_UINT64, tx_flatten(pool, &index, shape)));
     for (size_t i = 0; i < TX_COUNT(rounds); i++) {
         x = tx_mul(pool, x, word(l, rounds[i].factor));
         x = tx_binary(pool, TX_OP_XOR, x, tx_binary(pool, TX_OP_SHIFT_RIGHT, x, word(l, rounds[i].shift)));
@@ -104,7 +114,7 @@ tx_status tx_lower_dropout(tx_lowering *l)
     tx_value *x = l->in[0];
     const tx_expr *e = tx_load_own(l, x), *zero = tx_number_like(l, e, 0), *kept = tx_bool(pool, true);
     const tx_expr *ratio = tx_cast(pool, e->type, tx_load_scalar(l, 1, tx_number_like(l, e, 0.5)));
-    ratio = tx_select(pool, tx_load_scalar(l, 2, tx_bool(pool, false)), ratio, zero);
+    ratio = tx_select(pool, tx_load_scalar(l, TRAINING_MODE, tx_bool(pool, false)), ratio, zero);
     l->out[0] = x;
     if (ratio != zero) {
         kept = tx_binary(pool, TX_OP_LESS_EQUAL, ratio, tx_cast(pool, e->type, draw(l, &x->shape, 0)));

@@ -195,6 +195,9 @@ const tx_expr *tx_load_at(tx_lowering *l, const tx_value *vector, const tx_expr 
 /* The only element of an input, which may depend on data; `absent` if there is no such input. */
 const tx_expr *tx_load_scalar(tx_lowering *l, size_t input, const tx_expr *absent);
 
+/* The hidden input from which random operators draw (flow.h). */
+tx_value *tx_random_state(tx_lowering *l);
+
 /* ---- Broadcasting ---- */
 
 /* Widens `shape` so that `other` broadcasts to it too. */

@@ -92,7 +92,8 @@ struct tx_model {
     TX_LIST(tx_onnx_node *) nodes; /* of all graphs, in the order of the file */
     TX_LIST(tx_onnx_inner_tensor) tensors;
     size_t definition_count;
-    bool has_host_steps; /* loops or sequences, whose tensors the host may cut and join */
+    tx_onnx_definition *random_state; /* a hidden input, if an operator may draw random numbers */
+    bool has_host_steps;              /* loops or sequences, whose tensors the host may cut and join */
 };
 
 typedef struct {

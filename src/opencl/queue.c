@@ -66,6 +66,14 @@ tx_status tx_cl_fill(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t of
     return tx_cl_check(code, "fill device memory", err);
 }
 
+tx_status tx_cl_post(tx_cl_queue *queue, const tx_cl_memory *buffer, const void *data, size_t size,
+                     tx_error *err)
+{
+    cl_int code = queue->context->api->EnqueueFillBuffer(queue->handle, buffer->handle, data, size, 0, size,
+                                                         0, NULL, NULL);
+    return tx_cl_check(code, "write to device memory", err);
+}
+
 tx_status tx_cl_copy_rows(tx_cl_queue *queue, tx_cl_rows to, tx_cl_rows from, size_t size, size_t count,
                           tx_error *err)
 {

@@ -56,6 +56,10 @@ tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t of
 tx_status tx_cl_fill(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, uint8_t byte,
                      size_t size, tx_error *err);
 
+/* Writes 1, 2, 4 ... or 128 bytes to the start of a buffer, and never waits for the queue. */
+tx_status tx_cl_post(tx_cl_queue *queue, const tx_cl_memory *buffer, const void *data, size_t size,
+                     tx_error *err);
+
 /* Unless `waits`, the memory is only for what this queue does next, until that is complete. */
 tx_status tx_cl_pinned_create(tx_cl_queue *queue, size_t size, bool waits, tx_cl_pinned *out, tx_error *err);
 

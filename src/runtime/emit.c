@@ -44,6 +44,8 @@ typedef struct {
 static tx_outline outline_input(void *context, size_t slot)
 {
     const given_inputs *given = context;
+    if (given->model->random_state && slot == given->model->random_state->id)
+        return (tx_outline){ .shape = tx_random_state_shape() };
     size_t i = 0;
     while (given->model->graph->inputs.at[i].definition->id != slot)
         i++;

@@ -147,6 +147,7 @@ static tx_status launch_segment(tx_session *session, const tx_onnx_graph *source
     for (;;) {
         TX_TRY(prepare_segment(session, source, first, err));
         tx_executable *current = session->current;
+        TX_TRY(tx_random_supply(&session->random, &session->slots, &current->plan->segment, err));
         size_t next;
         tx_error cause;
         tx_status status = tx_replay_launch(&current->replay, &session->queue, current->steps,
@@ -177,6 +178,7 @@ static tx_status hand_over(tx_slots *slots, const tx_handover *handover, const i
 static void start_stats(tx_session *session)
 {
     session->run_start = ++session->clock;
+    session->random.segments = 0;
     session->stats.launches = 0;
     session->stats.weight_bytes = session->stats.peak_live_bytes = 0;
 }
@@ -201,6 +203,7 @@ static tx_status run_segment(tx_session *session, const tx_onnx_graph *source, s
     tx_slots *slots = &session->slots;
     size_t reads = slots->reads;
     double read_seconds = slots->read_seconds;
+    session->random.segments++;
     TX_TRY(launch_segment(session, source, first, err));
     const tx_segment *segment = &session->current->plan->segment;
     for (size_t i = 0; i < segment->handovers.count; i++)
@@ -262,6 +265,14 @@ tx_status tx_session_prepare(tx_session *session, tx_error *err)
     return prepare(session, err);
 }
 
+static tx_status end_run(tx_session *session, tx_status status)
+{
+    session->random.runs += status == TX_OK;
+    for (size_t i = 0; i < session->output_count; i++)
+        session->outputs[i].has_data = status == TX_OK;
+    return status;
+}
+
 tx_status tx_session_observe(tx_session *session, const tx_observer *observer, tx_error *err)
 {
     TX_TRY(check_ports(session, err));
@@ -287,9 +298,7 @@ tx_status tx_session_observe(tx_session *session, const tx_observer *observer, t
     if (finished != TX_OK) /* a kernel that was cut short may have left its counters set */
         tx_session_drop_plans(session);
     status = status == TX_OK ? finished : status;
-    for (size_t i = 0; i < session->output_count; i++)
-        session->outputs[i].has_data = status == TX_OK;
-    return status;
+    return end_run(session, status);
 }
 
 tx_status tx_session_run(tx_session *session, tx_error *err)
@@ -308,9 +317,7 @@ static tx_status submit(void *context, tx_verdict **verdict, tx_error *err)
     if (watched != TX_OK)
         tx_session_drop_plans(session);
     status = status == TX_OK ? watched : status;
-    for (size_t i = 0; i < session->output_count; i++)
-        session->outputs[i].has_data = status == TX_OK;
-    return status;
+    return end_run(session, status);
 }
 
 tx_status tx_session_enqueue(tx_session *session, cl_uint wait_count, const cl_event *wait_for,

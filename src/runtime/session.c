@@ -36,7 +36,7 @@ static tx_status set_up(tx_session *session, tx_error *err)
     for (size_t i = 0; i < outputs; i++)
         session->outputs[i] = (tx_port){ .name = tx_model_output(model, i)->name,
                                          .slot = &session->slots.at[model->definition_count + i] };
-    return TX_OK;
+    return tx_random_start(&session->random, &session->slots, model, err);
 }
 
 tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_session_options *options,
@@ -225,6 +225,15 @@ tx_status tx_session_feed_back(tx_session *session, const char *output, const ch
     session->is_settled = false;
     to->bound = NULL;
     return tx_slot_feed_back(&session->slots, to->slot, from->slot, !session->model->has_host_steps, err);
+}
+
+tx_status tx_session_seed(tx_session *session, uint64_t seed, tx_error *err)
+{
+    if (!session)
+        return tx_fail(err, TX_MISUSE, "the session is NULL");
+    session->random.entropy = seed;
+    session->random.runs = 0;
+    return TX_OK;
 }
 
 const tx_session_stats *tx_session_get_stats(tx_session *session)

@@ -4,6 +4,7 @@
 
 #include "runtime/chain.h"
 #include "runtime/constants.h"
+#include "runtime/random.h"
 #include "runtime/replay.h"
 #include "runtime/slots.h"
 #include "runtime/verdict.h"
@@ -59,6 +60,7 @@ struct tx_session {
     tx_port *inputs, *outputs;
     size_t input_count, output_count;
     tx_slots slots;
+    tx_random random;
 
     TX_LIST(const char *) wide_nodes; /* seen to overflow half precision */
     uint32_t widenings;
