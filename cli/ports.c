@@ -10,31 +10,53 @@
 
 typedef const tx_port_info *port_getter(const tx_model *model, size_t index);
 
+static int compare_ports(const void *left, const void *right)
+{
+    const port *a = *(port *const *)left, *b = *(port *const *)right;
+    int order = strcmp(a->info->name, b->info->name);
+    return order ? order : (a > b) - (a < b);
+}
+
 static bool list_ports(const tx_model *model, port_getter *get, const char *kind, port_list *out)
 {
     size_t count = 0;
     while (get(model, count))
         count++;
-    *out = (port_list){ .kind = kind, .at = calloc(count + 1, sizeof(port)) };
-    if (!out->at)
+    *out = (port_list){ .kind = kind,
+                        .at = calloc(count + 1, sizeof(port)),
+                        .by_name = (port **)calloc(count + 1, sizeof(port *)) };
+    if (!out->at || !out->by_name)
         return fail_memory();
-    for (; out->count < count; out->count++)
+    for (; out->count < count; out->count++) {
         out->at[out->count].info = get(model, out->count);
+        out->by_name[out->count] = &out->at[out->count];
+    }
+    qsort((void *)out->by_name, count, sizeof(port *), compare_ports);
     return true;
+}
+
+/* The first port whose name is the first `length` bytes of `word`. */
+static port *find_port(const port_list *ports, const char *word, size_t length)
+{
+    size_t low = 0;
+    for (size_t high = ports->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (strncmp(ports->by_name[middle]->info->name, word, length) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    port *found = ports->by_name[low];
+    return found && !strncmp(found->info->name, word, length) && !found->info->name[length] ? found : NULL;
 }
 
 /* The port with the longest name that, with '=', starts `word`. */
 static port *find_named(const port_list *ports, const char *word)
 {
-    port *best = NULL;
-    for (size_t i = 0; i < ports->count; i++) {
-        const char *name = ports->at[i].info->name;
-        size_t length = strlen(name);
-        if (!strncmp(word, name, length) && word[length] == '=' &&
-            (!best || length > strlen(best->info->name)))
-            best = &ports->at[i];
-    }
-    return best;
+    port *found = NULL;
+    for (size_t length = strlen(word); !found && length-- > 0;)
+        found = word[length] == '=' ? find_port(ports, word, length) : NULL;
+    return found;
 }
 
 /* Whether each '=' in `word` is part of a file or folder that exists, rather than the end of a wrong name. */
@@ -101,5 +123,6 @@ void ports_release(port_list *ports)
     for (size_t i = 0; i < ports->count; i++)
         array_release(&ports->at[i].value);
     free(ports->at);
+    free((void *)ports->by_name);
     *ports = (port_list){ 0 };
 }

@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     const char *kind; /* "input" or "output" */
     port *at;
+    port **by_name; /* sorted */
     size_t count;
 } port_list;
 

@@ -7,9 +7,9 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
 
 import batch
+import long_models
 from cases import make_cases
 from harness import command_line, environment, make_model, model_file, run_model
 
@@ -90,6 +90,7 @@ def doubling(levels: int, leaf: str) -> onnx.ModelProto:
 
 
 LONG_ATTRIBUTE = 'b = Neg<note = "' + "." * 200_000 + '">(a)'
+LONG_LIST = "b = Neg<note = [" + "0, " * 200_000 + "0]>(a)"  # of far fewer bytes than it takes in memory
 HUGE_RANGE = """zero = Constant<value_float = 0.0>() one = Constant<value_float = 1.0>()
     end = Constant<value_float = 1e9>() r = Range(zero, end, one) s = Sin(r) y = Add(x, s)"""
 
@@ -98,6 +99,7 @@ HUGE_RANGE = """zero = Constant<value_float = 0.0>() one = Constant<value_float 
     ("make", "cause"),
     [
         (lambda: doubling(16, LONG_ATTRIBUTE), "expand to more than 1024 MiB"),
+        pytest.param(lambda: doubling(11, LONG_LIST), "expand to more than 1024 MiB", marks=pytest.mark.full),
         (lambda: parse(HUGE_RANGE), "constant of 3.7 GiB, over the limit of 2 GiB"),
         (lambda: make_model([], {"x": ("f4", [1] * 9)}, {"x": ("f4", None)}), "over the limit of 8"),
     ],
@@ -121,32 +123,12 @@ def test_skips_past_the_end_cost_nothing(tmp_path):
     assert run_file(model_file(model, tmp_path)).tolist() == [1, 1, 0, 1]
 
 
-def long_model(kind: str, count: int) -> onnx.ModelProto:
-    nodes, weights = [], {}
-    for i in range(count // 2):
-        weights[f"w{i}"] = np.full((4, 4), 0 if kind == "repeats" else i, np.float32)
-        source = f"t{i - 1}" if kind == "chain" and i else "x"
-        nodes.append(helper.make_node("MatMul", [source, "w0" if kind == "repeats" else f"w{i}"], [f"p{i}"]))
-        nodes.append(helper.make_node("Softmax", [f"p{i}"], [f"t{i}"]))
-    outputs = [node.output[0] for node in nodes[1::2]]
-    return make_model(
-        nodes,
-        {"x": ("f4", [4, 4])},
-        dict.fromkeys(outputs[-1:] if kind == "chain" else outputs, ("f4", None)),
-        weights,
-    )
-
-
 @pytest.mark.full
-@pytest.mark.parametrize("kind", ["chain", "branches", "repeats"])
-def test_time_grows_linearly(tmp_path, kind):
-    seconds = []
-    for count in 5_000, 50_000:
-        path = model_file(long_model(kind, count), tmp_path)
-        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-        assert confined("emit", path, "--target", "adreno", "--stage", "plan").returncode == 0
-        seconds.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before)
-    assert seconds[1] < 20 * seconds[0]
+@pytest.mark.parametrize("kind", long_models.KINDS)
+def test_time_and_memory_grow_linearly(tmp_path, kind):
+    small, large = (long_models.measure(kind, count, tmp_path) for count in (10_000, 100_000))
+    print(kind, small, large)
+    assert all(after < 20 * before for before, after in zip(small, large, strict=True))
 
 
 # What ONNX's specification of its format says
@@ -157,12 +139,24 @@ def test_the_highest_opset_binds(tmp_path):
     assert confined("emit", model_file(model, tmp_path), "--target", "minimal").returncode == 0
 
 
+def test_a_function_keeps_its_own_opset(tmp_path):
+    """Before opset 13, Softmax takes in all the axes from its own on."""
+    old = """<domain: "f", opset_import: ["" : 11]> Old (a) => (b) { b = Softmax<axis = 0>(a) }"""
+    body = """s = Constant<value_ints = [2, 2]>() m = Reshape(x, s)
+        o = f.Old(m) n = Softmax<axis = 0>(m) y = Add(o, n)"""
+    powers = np.exp(X.reshape(2, 2))
+    want = powers / powers.sum() + powers / powers.sum(0)
+    assert np.allclose(run_file(model_file(parse(body, old), tmp_path)), want)
+
+
 def test_breaches_of_the_format(tmp_path):
     assert "uses opset 1000" in compile_refusal(parse("y = Neg(x)", opsets='"" : 1000'), tmp_path)
     twice = function("F", "b = Neg(a)") + function("F", "b = Abs(a)")
     assert "function 'f.F' is defined twice" in compile_refusal(parse("y = f.F(x)", twice), tmp_path)
     reference = parse("y = LeakyRelu<alpha: float = @slope>(x)")
     assert "refers to 'slope' outside a function" in compile_refusal(reference, tmp_path)
+    repeated = parse("y = LeakyRelu<alpha = 0.1, alpha = 0.2>(x)")
+    assert "has attribute 'alpha' twice" in compile_refusal(repeated, tmp_path)
     model = parse("y = Neg(x)")
     (tmp_path / "joined.onnx").write_bytes(2 * model.SerializeToString())
     assert "two graphs" in compile_refusal(tmp_path / "joined.onnx", tmp_path)

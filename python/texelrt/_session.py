@@ -146,7 +146,8 @@ class InferenceSession:
         )
         self._inputs = {decode(port.name): port for port in entries("tx_model_input", model)}
         self._outputs = entries("tx_model_output", model)
-        self._output_names = [decode(port.name) for port in self._outputs]
+        self._output_order = [decode(port.name) for port in self._outputs]
+        self._output_names = dict.fromkeys(self._output_order)
 
     def __reduce__(self) -> tuple[Any, ...]:
         source, folder = self._source, self._data_dir
@@ -175,7 +176,7 @@ class InferenceSession:
     ) -> list[Array]:
         """The named outputs; if there are no names, all that do not go `into` a tensor on the device."""
         into = into or {}
-        names = output_names or [name for name in self._output_names if name not in into]
+        names = output_names or [name for name in self._output_order if name not in into]
         for name in (*names, *into):
             check_name(name, self._output_names, "output")
         with self._lock:

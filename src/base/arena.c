@@ -27,6 +27,7 @@ static void *add_chunk(tx_arena *arena, size_t bytes)
         arena->failed = true;
         return NULL;
     }
+    arena->total += capacity;
     if (dedicated && arena->chunks) { /* the newest chunk keeps serving small requests */
         chunk->next = arena->chunks->next;
         arena->chunks->next = chunk;

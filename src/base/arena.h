@@ -8,6 +8,7 @@
 typedef struct {
     struct tx_arena_chunk *chunks;
     size_t used, capacity; /* of the newest chunk */
+    size_t total;          /* of all chunks */
     bool failed;           /* some allocation returned NULL */
 } tx_arena;
 

@@ -4,10 +4,22 @@
 
 #include "base/error.h"
 
+#include <string.h>
+
 typedef struct {
     const uint8_t *at;
     size_t left;
 } tx_bytes;
+
+static inline tx_bytes tx_bytes_of(const char *text)
+{
+    return (tx_bytes){ (const uint8_t *)text, strlen(text) };
+}
+
+static inline bool tx_same_bytes(tx_bytes a, tx_bytes b)
+{
+    return a.left == b.left && (a.left == 0 || memcmp(a.at, b.at, a.left) == 0);
+}
 
 /* Moves the first `count` bytes of `from` to `out`. False if there are fewer. */
 bool tx_bytes_take(tx_bytes *from, uint64_t count, tx_bytes *out);

@@ -46,26 +46,25 @@ static tx_status map_new_file(tx_onnx_loader *loader, const char *location, tx_b
     tx_model *model = loader->model;
     tx_error *err = loader->wire.err;
     const char *path = tx_arena_format(&model->arena, "%s/%s", loader->data_dir, location);
-    tx_onnx_data_file file = { .location = location };
-    if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_files, file))
+    tx_bytes *file = TX_NEW(&model->arena, tx_bytes, 1);
+    tx_names_add(&model->arena, &loader->data_files, tx_bytes_of(location), file);
+    if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_files, *file))
         return tx_fail_memory(err);
     char target[PATH_MAX];
     TX_TRY(tx_file_resolve(path, target, err));
     TX_TRY(check_place(loader, location, target));
     TX_TRY(tx_file_map(target, out, err));
-    model->data_files.at[model->data_files.count - 1].bytes = *out;
+    model->data_files.at[model->data_files.count - 1] = *file = *out;
     return TX_OK;
 }
 
 tx_status tx_onnx_map_data_file(tx_onnx_loader *loader, const char *location, tx_bytes *out)
 {
-    const tx_model *model = loader->model;
     tx_error *err = loader->wire.err;
-    for (size_t i = model->data_files.count; i-- > 0;) {
-        if (strcmp(model->data_files.at[i].location, location) == 0) {
-            *out = model->data_files.at[i].bytes;
-            return TX_OK;
-        }
+    const tx_bytes *known = tx_names_find(&loader->data_files, tx_bytes_of(location));
+    if (known) {
+        *out = *known;
+        return TX_OK;
     }
     if (!is_plain_path(location))
         return tx_fail(err, TX_MALFORMED,

@@ -132,7 +132,7 @@ static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *no
     tx_lowering l = {
         .graph = graph,
         .pool = graph->pool,
-        .opset = importer->model->opset,
+        .opset = node->opset,
         .variant = node->lowers->variant,
         .in = TX_NEW(graph->arena, tx_value *, node->inputs.count + FEWEST_SLOTS),
         .out = TX_NEW(graph->arena, tx_value *, node->outputs.count + FEWEST_SLOTS),
@@ -236,7 +236,8 @@ static const tx_expr *const *known_elements(tx_graph *graph, const tx_value *val
 static tx_status add_result(struct tx_importer *importer, const tx_onnx_definition *definition)
 {
     tx_segment *segment = importer->segment;
-    for (size_t i = 0; i < segment->outputs.count; i++)
+    bool may_repeat = tx_onnx_is_constant(definition);
+    for (size_t i = 0; may_repeat && i < segment->outputs.count; i++)
         if (segment->outputs.at[i] == definition->id)
             return TX_OK;
     tx_value *value;

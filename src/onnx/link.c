@@ -1,43 +1,34 @@
 /* Resolves the names in a model, puts producers before their readers, and marks what the outputs need. */
-#include "base/hash.h"
-#include "base/integer.h"
 #include "onnx/flow.h"
-
-#include <string.h>
 
 /* Constants are lowered on demand, by recursion. */
 enum { MAX_CONSTANT_DEPTH = 64 };
 
-/* The names of one graph, in a hash table that is never more than half full. */
 typedef struct name_scope {
     tx_onnx_loader *loader;
     struct name_scope *outer;
-    tx_onnx_definition **table;
-    size_t mask;
+    tx_onnx_graph *graph;
     tx_onnx_node *reader; /* the node whose names are being resolved; NULL for the graph's outputs */
 } name_scope;
 
-static tx_onnx_definition **find_slot(const name_scope *scope, const char *name)
+tx_onnx_definition *tx_onnx_find(const tx_onnx_graph *graph, const char *name)
 {
-    size_t at = (size_t)tx_hash_string(0, name) & scope->mask;
-    while (scope->table[at] && strcmp(scope->table[at]->name, name) != 0)
-        at = (at + 1) & scope->mask;
-    return &scope->table[at];
+    return tx_names_find(&graph->definitions, tx_bytes_of(name));
 }
 
 static tx_onnx_definition *define(name_scope *scope, tx_onnx_definition definition)
 {
     tx_model *model = scope->loader->model;
-    tx_onnx_definition **slot = find_slot(scope, definition.name);
-    if (*slot) {
+    if (tx_onnx_find(scope->graph, definition.name)) {
         tx_wire_fail(&scope->loader->wire, TX_MALFORMED, "tensor '%s' is defined twice", definition.name);
         return NULL;
     }
     definition.id = model->definition_count++;
-    *slot = TX_NEW(&model->arena, tx_onnx_definition, 1);
-    if (*slot)
-        **slot = definition;
-    return *slot;
+    tx_onnx_definition *made = TX_NEW(&model->arena, tx_onnx_definition, 1);
+    if (made)
+        *made = definition;
+    tx_names_add(&model->arena, &scope->graph->definitions, tx_bytes_of(definition.name), made);
+    return made;
 }
 
 static void define_sources(name_scope *scope, tx_onnx_graph *graph)
@@ -49,7 +40,7 @@ static void define_sources(name_scope *scope, tx_onnx_graph *graph)
     size_t kept = 0;
     for (size_t i = 0; i < graph->input_ports.count; i++) {
         tx_port_info port = graph->input_ports.at[i];
-        const tx_onnx_definition *earlier = *find_slot(scope, port.name);
+        const tx_onnx_definition *earlier = tx_onnx_find(graph, port.name);
         if (earlier && earlier->initializer)
             continue;
         tx_onnx_use input = { port.name, define(scope, (tx_onnx_definition){ .name = port.name }) };
@@ -73,7 +64,7 @@ static void define_results(name_scope *scope, tx_onnx_node *node)
 static tx_onnx_definition *resolve(name_scope *scope, const char *name)
 {
     for (; scope; scope = scope->outer) {
-        tx_onnx_definition *definition = *find_slot(scope, name);
+        tx_onnx_definition *definition = tx_onnx_find(scope->graph, name);
         if (!definition)
             continue;
         if (scope->reader) {
@@ -194,15 +185,7 @@ static void mark_constants(const tx_onnx_graph *graph)
 
 static void link_graph(tx_onnx_loader *loader, tx_onnx_graph *graph, name_scope *outer)
 {
-    size_t names = graph->initializers.count + graph->input_ports.count;
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        names += graph->nodes.at[i]->outputs.count;
-    size_t slots = 2 * (size_t)tx_ceil_pow2((int64_t)names);
-    name_scope scope = { loader, outer, TX_NEW(&loader->model->arena, tx_onnx_definition *, slots), slots - 1,
-                         NULL };
-    if (!tx_onnx_loader_ok(loader))
-        return;
-
+    name_scope scope = { loader, outer, graph, NULL };
     define_sources(&scope, graph);
     for (size_t i = 0; i < graph->nodes.count; i++)
         define_results(&scope, graph->nodes.at[i]);
@@ -215,11 +198,22 @@ static void link_graph(tx_onnx_loader *loader, tx_onnx_graph *graph, name_scope 
     mark_needed(graph);
 }
 
+static void number_ports(const tx_onnx_graph *graph)
+{
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        graph->inputs.at[i].definition->as_input = i + 1;
+    for (size_t i = graph->outputs.count; i > 0; i--)
+        graph->outputs.at[i - 1].definition->as_output = i;
+}
+
 void tx_onnx_link(tx_onnx_loader *loader)
 {
     if (loader->model->graph->output_ports.count == 0)
         tx_wire_fail(&loader->wire, TX_MALFORMED, "the graph has no outputs");
-    link_graph(loader, loader->model->graph, NULL);
-    if (tx_onnx_loader_ok(loader))
-        mark_constants(loader->model->graph);
+    else
+        link_graph(loader, loader->model->graph, NULL);
+    if (!tx_onnx_loader_ok(loader))
+        return;
+    mark_constants(loader->model->graph);
+    number_ports(loader->model->graph);
 }

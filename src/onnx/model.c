@@ -103,7 +103,7 @@ void tx_model_destroy(tx_model *model)
     if (!model)
         return;
     for (size_t i = 0; i < model->data_files.count; i++)
-        tx_file_unmap(&model->data_files.at[i].bytes);
+        tx_file_unmap(&model->data_files.at[i]);
     tx_file_unmap(&model->mapped);
     tx_arena_release(&model->arena);
     free(model);
@@ -145,16 +145,17 @@ const tx_node_info *tx_model_node(const tx_model *model, size_t index)
 
 tx_status tx_model_check_operators(const tx_model *model, tx_error *err)
 {
-    if (model->opset > TX_NEWEST_OPSET) /* any operator may have changed its meaning */
-        return tx_fail(err, TX_UNSUPPORTED, "the model uses opset %" PRId64 ", and the newest known is %d",
-                       model->opset, TX_NEWEST_OPSET);
     for (size_t i = 0; i < model->nodes.count; i++) {
         const tx_onnx_node *node = model->nodes.at[i];
+        if (node->opset > TX_NEWEST_OPSET) /* any operator may have changed its meaning */
+            return tx_fail(err, TX_UNSUPPORTED,
+                           "the model uses opset %" PRId64 ", and the newest known is %d", node->opset,
+                           TX_NEWEST_OPSET);
         if (node->info.supported)
             continue;
         if (node->lowers)
             tx_error_set(err, "the operator is supported from opset %d, but the model uses opset %" PRId64,
-                         node->lowers->since, model->opset);
+                         node->lowers->since, node->opset);
         else
             tx_error_set(err, "%s", tx_operator_refusal(node->info.op_type));
         return tx_fail_within(err, TX_UNSUPPORTED, "node '%s' (%s)", node->label, node->info.op_type);

@@ -2,7 +2,7 @@
 #ifndef TX_ONNX_MODEL_H
 #define TX_ONNX_MODEL_H
 
-#include "base/arena.h"
+#include "base/names.h"
 #include "onnx/wire.h"
 
 enum { TX_MAX_GRAPH_DEPTH = 32, TX_NEWEST_OPSET = 29 };
@@ -34,9 +34,11 @@ typedef struct {
     size_t id; /* unique in the model, below its definition_count */
     const tx_onnx_tensor *initializer;
     tx_onnx_node *producer;
-    bool needed;      /* by an output of its graph */
-    size_t last_read; /* the position of its last needed reader; SIZE_MAX if it is an output */
-    bool is_watched;  /* made an output after loading */
+    bool needed;                /* by an output of its graph */
+    size_t last_read;           /* the position of its last needed reader; SIZE_MAX if it is an output */
+    bool is_listed;             /* among the model's `tensors` */
+    bool is_watched;            /* made an output after loading */
+    size_t as_input, as_output; /* its first place among those of the model, from 1; 0 if it has none */
 } tx_onnx_definition;
 
 typedef struct {
@@ -49,6 +51,7 @@ struct tx_onnx_node {
     tx_node_info info;
     const char *label;                /* its name, or "OpType#index" if it has none */
     const struct tx_operator *lowers; /* NULL if the operator is unknown */
+    int64_t opset;                    /* the model's, or that of the function that holds it */
     tx_onnx_uses inputs, outputs;
     TX_LIST(tx_onnx_attribute) attributes;
     TX_LIST(tx_onnx_definition *) reads; /* in its own graph, by it or by its subgraphs */
@@ -71,26 +74,17 @@ struct tx_onnx_graph {
     TX_LIST(tx_onnx_tensor *) initializers;
     tx_onnx_ports input_ports, output_ports; /* once linked, without inputs that have an initializer */
     tx_onnx_uses inputs, outputs;            /* one for each port, once linked */
+    tx_names definitions;                    /* once linked */
 };
-
-typedef struct {
-    const char *location;
-    tx_bytes bytes;
-} tx_onnx_data_file;
-
-typedef struct {
-    tx_tensor_info info;
-    tx_onnx_definition *definition;
-} tx_onnx_inner_tensor;
 
 struct tx_model {
     tx_arena arena;
     tx_bytes mapped; /* the model's own file, unless it was loaded from memory */
-    TX_LIST(tx_onnx_data_file) data_files;
+    TX_LIST(tx_bytes) data_files;
     int64_t opset;
     tx_onnx_graph *graph;
     TX_LIST(tx_onnx_node *) nodes; /* of all graphs, in the order of the file */
-    TX_LIST(tx_onnx_inner_tensor) tensors;
+    TX_LIST(tx_tensor_info) tensors;
     size_t definition_count;
     tx_onnx_definition *random_state; /* a hidden input, if an operator may draw random numbers */
     bool has_host_steps;              /* loops or sequences, whose tensors the host may cut and join */
@@ -100,6 +94,8 @@ typedef struct {
     const char *op_type; /* as in a node that calls it */
     const char *overload;
     tx_bytes message;
+    int64_t opset;
+    tx_names defaults; /* the tx_bytes of each attribute */
 } tx_onnx_function;
 
 typedef struct {
@@ -108,7 +104,8 @@ typedef struct {
     const char *data_dir;                /* NULL if external data is refused */
     const char *path;                    /* of the model's own file, or NULL */
     TX_LIST(tx_onnx_function) functions; /* sorted */
-    size_t calls, nodes;
+    tx_names data_files;                 /* the tx_bytes at each location */
+    size_t file_bytes, calls, nodes;
     uint64_t expanded_bytes;
 } tx_onnx_loader;
 
@@ -135,6 +132,9 @@ void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);
 
 /* Resolves names, sorts the nodes and marks those that are needed or constant. */
 void tx_onnx_link(tx_onnx_loader *loader);
+
+/* What a name stands for in a linked graph itself, or NULL. */
+tx_onnx_definition *tx_onnx_find(const tx_onnx_graph *graph, const char *name);
 
 /* Fills in the `tensors` of a linked model. */
 void tx_onnx_list_tensors(tx_model *model);

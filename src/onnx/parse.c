@@ -46,12 +46,14 @@ enum { PORT_NAME = 1, PORT_TYPE = 2, TYPE_TENSOR = 1, TENSOR_ELEMENT = 1, TENSOR
 enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2, SPARSE_VALUES = 1 };
 
 /* These count what calls expand to: functions that call each other twice double the model at each level. */
-enum { MAX_NODES = 500000, MAX_EXPANDED_MIB = 1024 };
+enum { MAX_NODES = 500000, MAX_EXPANDED_MIB = 1024, MEMORY_PER_FILE_BYTE = 32 };
 
 /* The call of a function whose body is being read. */
 typedef struct call {
     const struct call *caller; /* NULL in the model's own graphs */
-    tx_bytes node, function;
+    const tx_onnx_function *function;
+    tx_names actuals;    /* the caller's name for each input and output; empty for an input left out */
+    tx_names attributes; /* the tx_bytes of each that the caller gives */
     const char *label;
     size_t number; /* sets its names apart from those of every other call */
 } call;
@@ -149,11 +151,6 @@ static tx_port_info parse_port(tx_onnx_loader *loader, tx_bytes message)
 
 /* ---- Names and attributes within a function ---- */
 
-static bool same_bytes(tx_bytes a, tx_bytes b)
-{
-    return a.left == b.left && (a.left == 0 || memcmp(a.at, b.at, a.left) == 0);
-}
-
 /* Takes fields up to the next with this number. */
 static bool next_member(tx_onnx_loader *loader, tx_bytes *message, uint32_t number, tx_bytes *out)
 {
@@ -166,40 +163,51 @@ static bool next_member(tx_onnx_loader *loader, tx_bytes *message, uint32_t numb
     return false;
 }
 
-/* Whether `name` is among the function's `formals`. If so, gives the caller's name for it, which may be
- * empty. */
-static bool find_actual(tx_onnx_loader *loader, const call *in, uint32_t formals, uint32_t actuals,
-                        tx_bytes name, tx_bytes *out)
-{
-    tx_bytes function = in->function, node = in->node;
-    for (tx_bytes formal; next_member(loader, &function, formals, &formal);) {
-        if (!next_member(loader, &node, actuals, out))
-            *out = (tx_bytes){ 0 };
-        if (same_bytes(formal, name))
-            return true;
-    }
-    return false;
-}
-
 static const char *tensor_name(tx_onnx_loader *loader, const call *in, tx_bytes name)
 {
     if (!in || name.left == 0)
         return tx_onnx_copy_name(loader, name);
-    tx_bytes actual;
-    if (find_actual(loader, in, FUNCTION_INPUT, NODE_INPUT, name, &actual) ||
-        (find_actual(loader, in, FUNCTION_OUTPUT, NODE_OUTPUT, name, &actual) && actual.left))
-        return tensor_name(loader, in->caller, actual);
-    return tx_arena_format(&loader->model->arena, "%s (call %zu)", tx_onnx_copy_name(loader, name),
-                           in->number);
+    const char *actual = tx_names_find(&in->actuals, name);
+    return actual ? actual
+                  : tx_arena_format(&loader->model->arena, "%s (call %zu)", tx_onnx_copy_name(loader, name),
+                                    in->number);
 }
 
-static bool find_attribute(tx_onnx_loader *loader, tx_bytes message, uint32_t number, tx_bytes name,
-                           tx_bytes *out)
+/* Pairs the function's inputs or outputs with those of the node that calls it. An output that the caller
+ * leaves out keeps a name of its own, as the body may read it. */
+static void pair_names(tx_onnx_loader *loader, call *in, uint32_t formals, tx_bytes node, uint32_t actuals)
 {
-    while (next_member(loader, &message, number, out))
-        if (same_bytes(member(loader, *out, ATTRIBUTE_NAME), name))
-            return true;
-    return false;
+    for (tx_bytes function = in->function->message, formal;
+         next_member(loader, &function, formals, &formal);) {
+        tx_bytes actual = { 0 };
+        (void)next_member(loader, &node, actuals, &actual);
+        if (actual.left || formals == FUNCTION_INPUT)
+            tx_names_add(&loader->model->arena, &in->actuals, formal,
+                         (void *)tensor_name(loader, in->caller, actual));
+    }
+}
+
+/* The attributes in the fields with this number. A name may occur only once. */
+static tx_names list_attributes(tx_onnx_loader *loader, tx_bytes message, uint32_t number, const char *owner)
+{
+    tx_arena *arena = &loader->model->arena;
+    tx_names names = { 0 };
+    for (tx_bytes attribute; next_member(loader, &message, number, &attribute);) {
+        tx_bytes name = member(loader, attribute, ATTRIBUTE_NAME);
+        if (tx_names_find(&names, name))
+            tx_wire_fail(&loader->wire, TX_MALFORMED, "'%.100s' has attribute '%.100s' twice", owner,
+                         tx_onnx_copy_text(loader, name));
+        tx_names_add(arena, &names, name, tx_arena_copy(arena, &attribute, sizeof attribute));
+    }
+    return names;
+}
+
+static bool find_attribute(const tx_names *attributes, tx_bytes name, tx_bytes *out)
+{
+    const tx_bytes *found = tx_names_find(attributes, name);
+    if (found)
+        *out = *found;
+    return found != NULL;
 }
 
 /* Follows an attribute that refers to one of its function's. False if that has no value. */
@@ -215,11 +223,10 @@ static bool follow_reference(tx_onnx_loader *loader, const call **in, tx_bytes *
         return false;
     }
     *in = own->caller;
-    if (find_attribute(loader, own->node, NODE_ATTRIBUTE, name, attribute) &&
-        follow_reference(loader, in, attribute))
+    if (find_attribute(&own->attributes, name, attribute) && follow_reference(loader, in, attribute))
         return true;
     *in = own;
-    return find_attribute(loader, own->function, FUNCTION_DEFAULT, name, attribute);
+    return find_attribute(&own->function->defaults, name, attribute);
 }
 
 /* ---- Nodes and graphs ---- */
@@ -272,10 +279,13 @@ static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes messag
     return attribute;
 }
 
+/* Two bytes of a list may take dozens once they are read, so memory is counted as well. */
 static void count_expansion(tx_onnx_loader *loader, tx_bytes message)
 {
     loader->expanded_bytes += message.left;
-    if (loader->expanded_bytes >> 20 >= MAX_EXPANDED_MIB)
+    uint64_t limit = (uint64_t)MAX_EXPANDED_MIB << 20;
+    if (loader->expanded_bytes >= limit ||
+        loader->model->arena.total >= limit + (uint64_t)loader->file_bytes * MEMORY_PER_FILE_BYTE)
         tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "its functions expand to more than %d MiB",
                      MAX_EXPANDED_MIB);
 }
@@ -294,14 +304,19 @@ static void add_attribute(tx_onnx_loader *loader, tx_onnx_node *node, tx_bytes m
     APPEND(loader, &node->attributes, attribute);
 }
 
+static const char *qualified_name(tx_onnx_loader *loader, tx_bytes message, uint32_t domain_field,
+                                  uint32_t name_field)
+{
+    const char *domain = text_member(loader, message, domain_field),
+               *name = text_member(loader, message, name_field);
+    return is_default_domain(domain) ? name : tx_arena_format(&loader->model->arena, "%s.%s", domain, name);
+}
+
 static void name_node(tx_onnx_loader *loader, tx_onnx_node *node, tx_bytes message, const call *in)
 {
     tx_arena *arena = &loader->model->arena;
     const char *name = text_member(loader, message, NODE_NAME);
-    const char *op_type = text_member(loader, message, NODE_OP_TYPE);
-    const char *domain = text_member(loader, message, NODE_DOMAIN);
-    if (!is_default_domain(domain))
-        op_type = tx_arena_format(arena, "%s.%s", domain, op_type);
+    const char *op_type = qualified_name(loader, message, NODE_DOMAIN, NODE_OP_TYPE);
     node->info = (tx_node_info){ .name = name, .op_type = op_type };
     node->label = name[0] ? name : tx_arena_format(arena, "%s#%zu", op_type, loader->model->nodes.count);
     if (in)
@@ -315,27 +330,30 @@ static int compare_functions(const void *left, const void *right)
     return order ? order : strcmp(a->overload, b->overload);
 }
 
-/* The function that a node calls. Its address is NULL if there is none. */
-static tx_bytes find_function(tx_onnx_loader *loader, const tx_onnx_node *node, tx_bytes message)
+/* The function that a node calls, or NULL. */
+static const tx_onnx_function *find_function(tx_onnx_loader *loader, const tx_onnx_node *node,
+                                             tx_bytes message)
 {
     if (loader->functions.count == 0)
-        return (tx_bytes){ 0 };
-    tx_onnx_function key = { node->info.op_type, text_member(loader, message, NODE_OVERLOAD), { 0 } };
-    const tx_onnx_function *found =
-        bsearch(&key, loader->functions.at, loader->functions.count, sizeof key, compare_functions);
-    return found ? found->message : key.message;
+        return NULL;
+    tx_onnx_function key = { .op_type = node->info.op_type,
+                             .overload = text_member(loader, message, NODE_OVERLOAD) };
+    return bsearch(&key, loader->functions.at, loader->functions.count, sizeof key, compare_functions);
 }
 
 static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes message, const call *in,
                        int depth);
 
-static void expand_call(tx_onnx_loader *loader, tx_onnx_graph *graph, const call *in, int depth)
+static void expand_call(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes caller, call *in, int depth)
 {
     if (depth > TX_MAX_GRAPH_DEPTH)
         tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "node '%.100s': functions are nested more than %d deep",
                      in->label, TX_MAX_GRAPH_DEPTH);
-    count_expansion(loader, in->function);
-    for (tx_bytes function = in->function, node; next_member(loader, &function, FUNCTION_NODE, &node);)
+    count_expansion(loader, in->function->message);
+    pair_names(loader, in, FUNCTION_INPUT, caller, NODE_INPUT);
+    pair_names(loader, in, FUNCTION_OUTPUT, caller, NODE_OUTPUT);
+    for (tx_bytes function = in->function->message, node;
+         next_member(loader, &function, FUNCTION_NODE, &node);)
         parse_node(loader, graph, node, in, depth);
 }
 
@@ -350,9 +368,11 @@ static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes me
     if (!node)
         return;
     name_node(loader, node, message, in);
-    tx_bytes function = find_function(loader, node, message);
-    if (function.at) {
-        expand_call(loader, graph, &(call){ in, message, function, node->label, ++loader->calls }, depth + 1);
+    tx_names attributes = list_attributes(loader, message, NODE_ATTRIBUTE, node->label);
+    const tx_onnx_function *function = find_function(loader, node, message);
+    if (function) {
+        call made = { in, function, { 0 }, attributes, node->label, ++loader->calls };
+        expand_call(loader, graph, message, &made, depth + 1);
         return;
     }
     APPEND(loader, &model->nodes, node);
@@ -366,7 +386,8 @@ static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes me
         }
     }
     node->lowers = tx_operator_find(node->info.op_type);
-    node->info.supported = node->lowers && model->opset >= node->lowers->since;
+    node->opset = in && in->function->opset ? in->function->opset : model->opset;
+    node->info.supported = node->lowers && node->opset >= node->lowers->since;
     tx_onnx_add_node(model, graph, node);
 }
 
@@ -380,7 +401,7 @@ static tx_onnx_tensor *parse_sparse_tensor(tx_onnx_loader *loader, tx_bytes mess
 
 static const char *renamed(tx_onnx_loader *loader, const call *in, const char *name)
 {
-    return in ? tensor_name(loader, in, (tx_bytes){ (const uint8_t *)name, strlen(name) }) : name;
+    return in ? tensor_name(loader, in, tx_bytes_of(name)) : name;
 }
 
 static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, const call *in, int depth)
@@ -409,29 +430,29 @@ static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, cons
     return graph;
 }
 
-/* Notes the highest version of ONNX's own operators that the message names. Returns whether it names any set.
- */
-static bool parse_opsets(tx_onnx_loader *loader, tx_bytes message, uint32_t number)
+/* The highest version of ONNX's own operators that the message names, or 0. */
+static int64_t find_opset(tx_onnx_loader *loader, tx_bytes message, uint32_t number)
 {
-    bool has_opsets = false;
-    for (tx_bytes opset; next_member(loader, &message, number, &opset); has_opsets = true)
+    int64_t highest = 0;
+    for (tx_bytes opset; next_member(loader, &message, number, &opset);)
         if (is_default_domain(text_member(loader, opset, OPSET_DOMAIN)))
-            loader->model->opset = tx_max(loader->model->opset, int_member(loader, opset, OPSET_VERSION, 0));
-    return has_opsets;
+            highest = tx_max(highest, int_member(loader, opset, OPSET_VERSION, 0));
+    return highest;
 }
 
 static void list_functions(tx_onnx_loader *loader, tx_bytes model)
 {
     for (tx_bytes message; next_member(loader, &model, MODEL_FUNCTION, &message);) {
-        const char *name = text_member(loader, message, FUNCTION_NAME);
-        const char *domain = text_member(loader, message, FUNCTION_DOMAIN);
-        tx_onnx_function function = { is_default_domain(domain)
-                                          ? name
-                                          : tx_arena_format(&loader->model->arena, "%s.%s", domain, name),
-                                      text_member(loader, message, FUNCTION_OVERLOAD), message };
+        tx_onnx_function function = {
+            .op_type = qualified_name(loader, message, FUNCTION_DOMAIN, FUNCTION_NAME),
+            .overload = text_member(loader, message, FUNCTION_OVERLOAD),
+            .message = message,
+            .opset = find_opset(loader, message, FUNCTION_OPSET),
+        };
+        function.defaults = list_attributes(loader, message, FUNCTION_DEFAULT, function.op_type);
         APPEND(loader, &loader->functions, function);
         if (loader->model->opset == 0) /* a graph that only makes calls need not name ONNX's operators */
-            (void)parse_opsets(loader, message, FUNCTION_OPSET);
+            loader->model->opset = function.opset;
     }
     tx_onnx_function *functions = loader->functions.at;
     if (functions)
@@ -446,8 +467,9 @@ void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message)
     tx_bytes graph = { 0 }, rest = message, second;
     if (next_member(loader, &rest, MODEL_GRAPH, &graph) && next_member(loader, &rest, MODEL_GRAPH, &second))
         tx_wire_fail(&loader->wire, TX_UNSUPPORTED, "it has two graphs, as if two files had been joined");
-    bool has_opsets = parse_opsets(loader, message, MODEL_OPSET);
-    if (!graph.at || !has_opsets)
+    loader->file_bytes = message.left;
+    loader->model->opset = find_opset(loader, message, MODEL_OPSET);
+    if (!graph.at || !member(loader, message, MODEL_OPSET).at)
         tx_wire_fail(&loader->wire, TX_MALFORMED, "it has no %s: the data is truncated or not an ONNX model",
                      graph.at ? "operator set" : "graph");
     list_functions(loader, message);

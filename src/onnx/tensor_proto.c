@@ -41,11 +41,6 @@ tx_dtype tx_onnx_dtype(int64_t number)
                                                                                 : TX_UNDEFINED;
 }
 
-static bool spells(tx_bytes text, const char *word)
-{
-    return text.at && text.left == strlen(word) && memcmp(text.at, word, text.left) == 0;
-}
-
 static void read_external_entry(tx_wire *wire, tx_bytes entry, tensor_header *header)
 {
     tx_bytes key = { 0 }, value = { 0 };
@@ -55,11 +50,11 @@ static void read_external_entry(tx_wire *wire, tx_bytes entry, tensor_header *he
         else if (field.number == ENTRY_VALUE)
             value = tx_wire_bytes(wire, &field);
     }
-    if (spells(key, "location"))
+    if (tx_same_bytes(key, tx_bytes_of("location")))
         header->location = value;
-    else if (spells(key, "offset"))
+    else if (tx_same_bytes(key, tx_bytes_of("offset")))
         header->offset = value;
-    else if (spells(key, "length"))
+    else if (tx_same_bytes(key, tx_bytes_of("length")))
         header->length = value;
 }
 

@@ -20,7 +20,8 @@ void tx_onnx_list_tensors(tx_model *model)
             tx_onnx_definition *definition = node->outputs.at[k].definition;
             if (!definition || !definition->needed || !gives_tensors(model, node))
                 continue;
-            tx_onnx_inner_tensor tensor = { { definition->name, &node->info, node->label }, definition };
+            tx_tensor_info tensor = { definition->name, &node->info, node->label };
+            definition->is_listed = true;
             (void)TX_APPEND(&model->arena, &model->tensors, tensor);
         }
     }
@@ -28,23 +29,15 @@ void tx_onnx_list_tensors(tx_model *model)
 
 const tx_tensor_info *tx_model_tensor(const tx_model *model, size_t index)
 {
-    return model && index < model->tensors.count ? &model->tensors.at[index].info : NULL;
-}
-
-static tx_onnx_definition *find_tensor(const tx_model *model, const char *name)
-{
-    for (size_t i = 0; i < model->tensors.count; i++)
-        if (strcmp(model->tensors.at[i].info.name, name) == 0)
-            return model->tensors.at[i].definition;
-    return NULL;
+    return model && index < model->tensors.count ? &model->tensors.at[index] : NULL;
 }
 
 tx_status tx_model_add_output(tx_model *model, const char *name, tx_error *err)
 {
     if (!model || !name)
         return tx_fail(err, TX_MISUSE, "tx_model_add_output: an argument is NULL");
-    tx_onnx_definition *definition = find_tensor(model, name);
-    if (!definition)
+    tx_onnx_definition *definition = tx_onnx_find(model->graph, name);
+    if (!definition || !definition->is_listed)
         return tx_fail(err, TX_MISUSE, "the model computes no tensor '%s' on the way to its outputs", name);
     if (definition->last_read == SIZE_MAX)
         return TX_OK;
@@ -59,5 +52,6 @@ tx_status tx_model_add_output(tx_model *model, const char *name, tx_error *err)
     }
     definition->last_read = SIZE_MAX;
     definition->is_watched = true;
+    definition->as_output = graph->outputs.count;
     return TX_OK;
 }

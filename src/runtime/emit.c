@@ -41,15 +41,13 @@ typedef struct {
     const tx_shape *shapes;
 } given_inputs;
 
+/* Inputs are defined one after another. */
 static tx_outline outline_input(void *context, size_t slot)
 {
     const given_inputs *given = context;
     if (given->model->random_state && slot == given->model->random_state->id)
         return (tx_outline){ .shape = tx_random_state_shape() };
-    size_t i = 0;
-    while (given->model->graph->inputs.at[i].definition->id != slot)
-        i++;
-    return (tx_outline){ .shape = given->shapes[i] };
+    return (tx_outline){ .shape = given->shapes[slot - given->model->graph->inputs.at[0].definition->id] };
 }
 
 static tx_status refuse_element(void *context, size_t slot, int64_t position, tx_element *out, tx_error *err)

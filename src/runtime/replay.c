@@ -4,7 +4,8 @@
 
 #include "base/clock.h"
 
-enum { TRIALS = 4 };
+/* PoCL walks a buffer's whole list to add each launch. */
+enum { TRIALS = 4, MOST_LAUNCHES = 4096 };
 
 static void record(tx_cl_commands *commands, tx_cl_queue *queue, const tx_step *steps, size_t count)
 {
@@ -27,7 +28,7 @@ static tx_status launch(const tx_replay *replay, tx_cl_queue *queue, const tx_st
 tx_status tx_replay_launch(tx_replay *replay, tx_cl_queue *queue, const tx_step *steps, size_t count,
                            size_t *launched, tx_error *err)
 {
-    if (replay->runs == 2 * TRIALS || count < 2 || !tx_cl_can_record(queue))
+    if (replay->runs == 2 * TRIALS || count < 2 || count > MOST_LAUNCHES || !tx_cl_can_record(queue))
         return launch(replay, queue, steps, count, launched, err);
     if (replay->runs == TRIALS)
         record(&replay->commands, queue, steps, count);

@@ -5,7 +5,6 @@
 #include "runtime/feedback.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static tx_status set_up(tx_session *session, tx_error *err)
 {
@@ -97,11 +96,11 @@ static tx_status find_port(const tx_session *session, direction side, const char
     const char *noun = side == INPUT ? "input" : "output";
     tx_port *ports = side == INPUT ? session->inputs : session->outputs;
     size_t count = side == INPUT ? session->input_count : session->output_count;
-    for (size_t i = 0; i < count; i++) {
-        if (name ? strcmp(name, ports[i].name) == 0 : count == 1) {
-            *out = &ports[i];
-            return TX_OK;
-        }
+    const tx_onnx_definition *named = name ? tx_onnx_find(session->model->graph, name) : NULL;
+    size_t place = !name ? count == 1 : !named ? 0 : side == INPUT ? named->as_input : named->as_output;
+    if (place && place <= count) {
+        *out = &ports[place - 1];
+        return TX_OK;
     }
     tx_text names = { 0 };
     for (size_t i = 0; i < count; i++)

@@ -1,0 +1,89 @@
+"""Models of any number of nodes, and what it costs to load, compile and run them."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx.helper import make_function, make_node
+
+from harness import command_line, environment, make_model, model_file
+
+SQUARE = "f4", [4, 4]
+ANY = "f4", None
+
+
+def layers(count: int, source, other) -> list[onnx.NodeProto]:
+    """Pairs of a product and a softmax. `source` and `other` name the operands of pair i, which gives ti."""
+    return [
+        node
+        for i in range(count // 2)
+        for node in (
+            make_node("MatMul", [source(i), other(i)], [f"p{i}"]),
+            make_node("Softmax", [f"p{i}"], [f"t{i}"]),
+        )
+    ]
+
+
+def previous(i: int) -> str:
+    return f"t{i - 1}" if i else "x"
+
+
+def weights(count: int) -> dict[str, np.ndarray]:
+    return {f"w{i}": np.full((4, 4), i, np.float32) for i in range(count // 2)}
+
+
+def chain(count: int) -> onnx.ModelProto:
+    nodes = layers(count, previous, "w{}".format)
+    return make_model(nodes, {"x": SQUARE}, {nodes[-1].output[0]: ANY}, weights(count))
+
+
+def outputs(count: int, weight="w{}".format) -> onnx.ModelProto:
+    nodes = layers(count, lambda _: "x", weight)
+    return make_model(nodes, {"x": SQUARE}, {node.output[0]: ANY for node in nodes[1::2]}, weights(count))
+
+
+def repeats(count: int) -> onnx.ModelProto:
+    return outputs(count, lambda _: "w0")
+
+
+def inputs(count: int) -> onnx.ModelProto:
+    nodes = layers(count, previous, "w{}".format)
+    return make_model(nodes, dict.fromkeys(["x", *weights(count)], SQUARE), {nodes[-1].output[0]: ANY})
+
+
+def function(count: int) -> onnx.ModelProto:
+    nodes, names = layers(count, previous, "w{}".format), ["x", *weights(count)]
+    model = make_model([make_node("F", names, ["y"], domain="f")], {"x": SQUARE}, {"y": ANY}, weights(count))
+    model.functions.append(make_function("f", "F", names, nodes[-1].output, nodes, model.opset_import))
+    model.opset_import.add(domain="f", version=1)
+    return model
+
+
+KINDS = {make.__name__: make for make in (chain, outputs, repeats, inputs, function)}
+
+
+class Cost(NamedTuple):
+    """Processor time and peak memory of `emit`, and of `bench` with its kernels cached."""
+
+    emit_seconds: float
+    emit_megabytes: float
+    run_seconds: float
+    run_megabytes: float
+
+
+def usage(*words: object) -> tuple[float, float]:
+    with subprocess.Popen(command_line(*words), env=environment(), stdout=subprocess.DEVNULL) as process:
+        _, status, used = os.wait4(process.pid, 0)
+    assert status == 0
+    return round(used.ru_utime + used.ru_stime, 2), round(used.ru_maxrss / 1000)
+
+
+def measure(kind: str, count: int, folder: Path) -> Cost:
+    usage("bench", model_file(KINDS[kind](8), folder), "--runs", 1)
+    path = model_file(KINDS[kind](count), folder)
+    return Cost(
+        *usage("emit", path, "--target", "adreno", "--stage", "plan"), *usage("bench", path, "--runs", 1)
+    )
