@@ -10,7 +10,7 @@ import os
 import shlex
 import subprocess
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -259,6 +259,22 @@ def test_a_session_ends_with_work_pending(stress):
 @pytest.mark.parametrize("settings", [{}, {"target": "emulated-mma"}], ids=["own", "tensor cores"])
 def test_a_queued_run_that_overflows_names_the_node(stress, settings):
     stress("overflow", OVERFLOW, precision="f16", node="'MatMul#0'", **settings)
+
+
+def test_a_queued_run_whose_input_overflows_too_takes_two_rounds(stress):
+    subject, names = replace(OVERFLOW, growth=1e5), {"node": "'MatMul#0'", "later": "'MatMul#0'"}
+    figures = stress("rounds", subject, precision="f16", target="emulated-mma", **names)
+    assert figures == {"rounds": 2, "plans": 3}
+
+
+def test_queued_runs_widen_one_node_in_each_round(stress):
+    text = """main (float[6, 16] x) => (float[6, 8] y) {
+        h = MatMul(x, w) k = MatMul(h, v) y = LayerNormalization(k, g) }"""
+    subject = Subject(text, [(6, 16)] * 2, {"w": (16, 16), "v": (16, 8), "g": (8,)}, growth=1e6)
+    figures = stress(
+        "rounds", subject, precision="f16", target="minimal", node="'MatMul#0'", later="'MatMul#1'"
+    )
+    assert figures == {"rounds": 2, "plans": 3}
 
 
 @full

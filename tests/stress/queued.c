@@ -3,6 +3,7 @@
 #include "runtime/device.h"
 #include "stress.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Holds back the runs that wait for it. */
@@ -93,6 +94,24 @@ static tx_status learn_of_overflow(rig *r, way how, const tx_event *done, tx_err
     default:
         return tx_event_wait(done, NULL, why);
     }
+}
+
+/* The second example overflows again once a node is widened. Each round fails one queued run: the first names
+ * the setting `node`, and the others `later`. Then the runs are right. */
+void queued_rounds(void)
+{
+    const example *e = subject.examples + 1;
+    rig r = { 0 };
+    tx_error why = { "" };
+    long rounds = 0;
+    start(&r, subject.examples);
+    MUST(tx_tensor_write(r.x, e->x.data, e->x.bytes, &err));
+    for (tx_status status; (status = rig_enqueue(&r, e, &why)) != TX_OK; rounds++)
+        REQUIRE(status == TX_UNSUPPORTED && strstr(why.text, setting(rounds ? "later" : "node")) &&
+                rounds < 8);
+    MUST(rig_enqueue(&r, e, &err));
+    printf("rounds=%ld plans=%zu\n", rounds, tx_session_get_stats(r.session)->plans_made);
+    rig_close(&r);
 }
 
 /* The first example is harmless, and the second, of the same shape, overflows in the node that the setting

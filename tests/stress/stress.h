@@ -84,6 +84,6 @@ void spoil_cache(void);
 void many_runs(void), many_shapes(void), many_plans(void), many_sessions(void), many_threads(void);
 
 /* queued.c */
-void pending_work(void), queued_overflow(void);
+void pending_work(void), queued_overflow(void), queued_rounds(void);
 
 #endif
