@@ -25,8 +25,10 @@ TX_API tx_status tx_device_wrap(cl_context context, cl_device_id id, cl_command_
 
 /* A dense, row-major tensor that starts `offset` bytes into a buffer; `offset` is a multiple of the element's
  * size. Kernels use vectors on it if `offset` is a multiple of 16 and the buffer does not end within the
- * tensor's last 16 bytes. Nothing outside the tensor is written. Two tensors that share memory through
- * different cl_mem objects must not be used together where one is written. */
+ * tensor's last 16 bytes. With CL_MEM_USE_HOST_PTR, both rules apply to the host pointer plus `offset`.
+ * Nothing outside the tensor is written. Two tensors that share memory through different cl_mem objects must
+ * not be used together where one is written. A use that CL_MEM_READ_ONLY or CL_MEM_WRITE_ONLY forbids is
+ * refused; kernels read an output that other nodes need. */
 TX_API tx_status tx_tensor_wrap_buffer(tx_device *device, const tx_shape *shape, cl_mem buffer, size_t offset,
                                        tx_tensor **out, tx_error *err);
 

@@ -11,6 +11,7 @@ from library import DeviceOptions, SessionOptions, Shape, call, library
 
 PROFILING, OUT_OF_ORDER = 2, 1
 COMPLETE = 0
+READ_WRITE, WRITE_ONLY, READ_ONLY, USE_HOST_PTR, COPY_HOST_PTR = 1, 2, 4, 8, 32
 
 
 @functools.cache
@@ -80,9 +81,9 @@ class App:
         for destructor, handle in reversed(self.made):
             getattr(library(), f"tx_{destructor}")(handle)
 
-    def buffer(self, contents: np.ndarray) -> c_void_p:
+    def buffer(self, contents: np.ndarray, flags: int = READ_WRITE | COPY_HOST_PTR) -> c_void_p:
         return cl_create(
-            "Buffer", self.context, c_uint64(1 | 32), c_size_t(contents.nbytes), address(contents)
+            "Buffer", self.context, c_uint64(flags), c_size_t(contents.nbytes), address(contents)
         )
 
     def image(self, texels: np.ndarray) -> c_void_p:
@@ -90,7 +91,9 @@ class App:
         channels = {"float32": 0x10DE, "float16": 0x10DD, "uint8": 0x10D2}[texels.dtype.name]
         height, width = texels.shape[:2]
         form, size = (c_uint * 2)(0x10B5, channels), (c_size_t * 9)(0x10F1, width, height)
-        return cl_create("Image", self.context, c_uint64(1 | 32), form, size, address(texels))
+        return cl_create(
+            "Image", self.context, c_uint64(READ_WRITE | COPY_HOST_PTR), form, size, address(texels)
+        )
 
     def read_buffer(self, buffer: c_void_p, like: np.ndarray) -> np.ndarray:
         out = np.empty_like(like)

@@ -114,8 +114,8 @@ tx_status tx_cl_image_create(const tx_cl_context *context, tx_dtype type, uint32
     cl_mem handle =
         context->api->CreateImage(context->handle, CL_MEM_READ_WRITE, &format, &shape, NULL, &code);
     TX_TRY(tx_cl_check(code, "allocate an image", err));
-    *out = (tx_cl_memory){ handle, next_serial(), (uint64_t)width * height * 4 * tx_dtype_size(type),
-                           type,   width,         height };
+    *out = (tx_cl_memory){ handle, next_serial(),  (uint64_t)width * height * 4 * tx_dtype_size(type),
+                           type,   .width = width, .height = height };
     return TX_OK;
 }
 
@@ -147,23 +147,41 @@ tx_status tx_cl_memory_wrap(const tx_cl_context *context, cl_mem handle, bool is
         return tx_fail(err, TX_MISUSE, "the %s is NULL", noun);
     cl_context owner = NULL;
     cl_mem_object_type type = 0;
+    cl_mem_flags flags = 0;
     size_t bytes = 0;
+    void *host = NULL;
     cl_int code = api->GetMemObjectInfo(handle, CL_MEM_CONTEXT, sizeof(cl_context), (void *)&owner, NULL);
     if (code == CL_SUCCESS)
         code = api->GetMemObjectInfo(handle, CL_MEM_TYPE, sizeof type, &type, NULL);
     if (code == CL_SUCCESS)
         code = api->GetMemObjectInfo(handle, CL_MEM_SIZE, sizeof bytes, &bytes, NULL);
+    if (code == CL_SUCCESS)
+        code = api->GetMemObjectInfo(handle, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    if (code == CL_SUCCESS && flags & CL_MEM_USE_HOST_PTR)
+        code = api->GetMemObjectInfo(handle, CL_MEM_HOST_PTR, sizeof host, (void *)&host, NULL);
     TX_TRY(tx_cl_check(code, "query the memory", err));
     if (owner != context->handle)
         return tx_fail(err, TX_MISUSE, "the %s belongs to another context than the device's", noun);
     if (type != (is_image ? CL_MEM_OBJECT_IMAGE2D : CL_MEM_OBJECT_BUFFER))
         return tx_fail(err, TX_MISUSE, "the memory is not a %s", noun);
-    tx_cl_memory memory = { .handle = handle, .serial = next_serial(), .bytes = bytes };
+    tx_cl_memory memory = { .handle = handle,
+                            .serial = next_serial(),
+                            .bytes = bytes,
+                            .flags = flags,
+                            .host_offset = (uintptr_t)host % TX_CL_ALIGNMENT };
     if (is_image)
         TX_TRY(describe_image(api, &memory, err));
     TX_TRY(tx_cl_check(api->RetainMemObject(handle), "retain the memory", err));
     *out = memory;
     return TX_OK;
+}
+
+tx_status tx_cl_memory_check_use(const tx_cl_memory *memory, bool is_written, tx_error *err)
+{
+    if (!(memory->flags & (is_written ? CL_MEM_READ_ONLY : CL_MEM_WRITE_ONLY)))
+        return TX_OK;
+    return tx_fail(err, TX_MISUSE, "a kernel must %s memory that is %s", is_written ? "write" : "read",
+                   is_written ? "CL_MEM_READ_ONLY" : "CL_MEM_WRITE_ONLY");
 }
 
 void tx_cl_memory_release(const tx_cl_context *context, tx_cl_memory *memory)

@@ -39,7 +39,15 @@ typedef struct {
     uint64_t bytes;
     tx_dtype type; /* of an image's channels */
     uint32_t width, height;
+    cl_mem_flags flags;   /* of the caller's memory */
+    uint32_t host_offset; /* from a multiple of TX_CL_ALIGNMENT, of the caller's array behind a buffer */
 } tx_cl_memory;
+
+/* The least that OpenCL promises of a buffer that it has allocated. */
+enum { TX_CL_ALIGNMENT = 64 };
+
+/* Fails if the memory's flags forbid a kernel this use of it, which drivers need not notice. */
+tx_status tx_cl_memory_check_use(const tx_cl_memory *memory, bool is_written, tx_error *err);
 
 tx_status tx_cl_buffer_create(const tx_cl_context *context, uint64_t bytes, tx_cl_memory *out, tx_error *err);
 

@@ -85,7 +85,7 @@ static tx_status build_binary(const tx_cl_context *context, const void *binary, 
     cl_program program = context->api->CreateProgramWithBinary(context->handle, 1, &context->device->id,
                                                                &size, &bytes, NULL, &code);
     TX_TRY(tx_cl_check(code, "load a program's binary", err));
-    return build(context, program, "", out, err);
+    return build(context, program, NULL, out, err); /* the options that it was made with */
 }
 
 /* From malloc, and followed by a zero byte. NULL if the driver gives none. A program has a binary for each

@@ -124,9 +124,10 @@ static void query_language(tx_cl_device *device, const char *extensions, tx_aren
     tx_target *target = &device->target;
     uint32_t stated = parse_version(device_string(device, CL_DEVICE_OPENCL_C_VERSION, arena), "OpenCL C ");
     uint32_t newest = parse_version(device->info.version, "OpenCL ") >= 300 ? 300 : stated;
+    /* OpenCL 2.1 has sub-groups, but its C has them only by the extension. */
     target->subgroups =
-        newest >= 200 && (has_extension(extensions, "cl_khr_subgroups") ||
-                          device_number(device, DEVICE_MAX_NUM_SUB_GROUPS, sizeof(cl_uint)) > 0);
+        (newest >= 200 && has_extension(extensions, "cl_khr_subgroups")) ||
+        (newest >= 300 && device_number(device, DEVICE_MAX_NUM_SUB_GROUPS, sizeof(cl_uint)) > 0);
     target->uneven_groups =
         newest >= 300 ? device_number(device, DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, sizeof(cl_bool)) != 0
                       : newest >= 200;
@@ -147,12 +148,23 @@ static bool find_function(const tx_cl_device *device, void *member, const char *
 static void query_queues(tx_cl_device *device, const char *extensions)
 {
     device->has_context_priority = has_extension(extensions, "cl_qcom_priority_hint");
-    if (has_extension(extensions, "cl_khr_priority_hints")) /* priorities are all that it is wanted for */
+    /* Priorities are all that it is wanted for. A driver may give an address for a function that it lacks. */
+    if (has_extension(extensions, "cl_khr_priority_hints") &&
+        has_extension(extensions, "cl_khr_create_command_queue"))
         (void)FIND(CreateCommandQueueWithProperties);
     device->target.command_buffers = has_extension(extensions, "cl_khr_command_buffer") &&
                                      FIND(CreateCommandBuffer) && FIND(CommandNDRangeKernel) &&
                                      FIND(FinalizeCommandBuffer) && FIND(EnqueueCommandBuffer) &&
                                      FIND(ReleaseCommandBuffer);
+}
+
+/* A device may round halves only towards zero. An overflow then gives 65504, which no watch would notice. */
+static bool has_sound_halves(const tx_cl_device *device, const char *extensions)
+{
+    uint64_t config = device_number(device, CL_DEVICE_HALF_FP_CONFIG, sizeof(cl_device_fp_config));
+    uint64_t wanted = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
+    return has_extension(extensions, "cl_khr_fp16") &&
+           (!(config & CL_FP_ROUND_TO_ZERO) || (config & wanted) == wanted);
 }
 
 static tx_target query_target(const tx_cl_device *device, const char *extensions)
@@ -165,7 +177,7 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
         .local_bytes = device_limit(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong)),
         .max_alloc_bytes = device_number(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong)),
         .images = device_number(device, CL_DEVICE_IMAGE_SUPPORT, sizeof(cl_bool)) != 0,
-        .fp16 = has_extension(extensions, "cl_khr_fp16"),
+        .fp16 = has_sound_halves(device, extensions),
         .fp64 = has_extension(extensions, "cl_khr_fp64"),
     };
     target.ptx_local_bytes = target.local_bytes;

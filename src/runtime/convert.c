@@ -34,6 +34,8 @@ static tx_status check(const tx_tensor *from, const tx_tensor *to, tx_error *err
         !(is_convertible(from->shape.type) && is_convertible(to->shape.type)))
         return tx_fail(err, TX_MISUSE, "%s cannot be converted to %s", tx_dtype_name(from->shape.type),
                        tx_dtype_name(to->shape.type));
+    TX_TRY(tx_cl_memory_check_use(&from->memory, false, err));
+    TX_TRY(tx_cl_memory_check_use(&to->memory, true, err));
     return tx_tensors_overlap(from, to) ? tx_fail(err, TX_MISUSE, "the tensors overlap") : TX_OK;
 }
 

@@ -265,6 +265,15 @@ static uint64_t hash_binding(const tx_session *session, const tx_executable *exe
     return hash;
 }
 
+static tx_status check_uses(const tx_executable *executable, const tx_launch *launch, tx_error *err)
+{
+    for (const tx_binding *use = launch->bindings; use < launch->bindings + launch->binding_count; use++)
+        if (tx_cl_memory_check_use(&executable->places[use->block].memory, use->is_written, err) != TX_OK)
+            return tx_fail_within(err, TX_MISUSE, "tensor '%s'",
+                                  executable->plan->blocks.at[use->block].value->name);
+    return TX_OK;
+}
+
 static tx_status bind_steps(tx_session *session, tx_executable *executable, tx_error *err)
 {
     const tx_plan *plan = executable->plan;
@@ -279,6 +288,7 @@ static tx_status bind_steps(tx_session *session, tx_executable *executable, tx_e
         const tx_launch *launch = &plan->launches.at[i];
         tx_step *step = &executable->steps[i];
         step->range.global = step->span = 0;
+        TX_TRY(check_uses(executable, launch, err));
         tx_status status =
             i < covered ? TX_OK : tx_bind_launches(&binder, step, launch, plan->launches.count - i, err);
         if (status != TX_OK)

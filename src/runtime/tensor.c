@@ -44,16 +44,17 @@ tx_status tx_tensor_create(tx_device *device, const tx_shape *shape, tx_tensor *
 
 static tx_status place_in_buffer(tx_tensor *tensor, size_t offset, tx_error *err)
 {
-    uint64_t size = tensor->memory.bytes;
-    if (offset % tx_dtype_size(tensor->shape.type) != 0)
-        return tx_fail(err, TX_MISUSE, "the offset %zu is not a multiple of the size of a %s", offset,
+    uint64_t size = tensor->memory.bytes, start = offset + tensor->memory.host_offset;
+    if (start % tx_dtype_size(tensor->shape.type) != 0)
+        return tx_fail(err, TX_MISUSE, "the offset %zu%s is not a multiple of the size of a %s", offset,
+                       tensor->memory.host_offset ? " plus the host pointer" : "",
                        tx_dtype_name(tensor->shape.type));
     if (offset > size || tensor->bytes > size - offset)
         return tx_fail(err, TX_MISUSE, "%zu bytes at offset %zu do not fit a buffer of %" PRIu64,
                        tensor->bytes, offset, size);
     tensor->offset = offset;
     tensor->form.layout.is_unaligned =
-        offset % TX_VECTOR_BYTES != 0 ||
+        start % TX_VECTOR_BYTES != 0 ||
         (uint64_t)tx_round_up((int64_t)tensor->bytes, TX_VECTOR_BYTES) > size - offset;
     return TX_OK;
 }

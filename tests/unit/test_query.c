@@ -1,0 +1,100 @@
+/* What is concluded from a driver's answers, for drivers that OpenCL allows and that are not at hand. */
+#include "opencl/query.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <CL/cl_ext.h>
+#include <cmocka.h>
+
+typedef struct {
+    const char *version, *extensions;
+    cl_device_fp_config halves;
+} driver;
+
+static driver answers;
+
+/* Every number that the test does not set is 1. */
+static cl_int CL_API_CALL device_info(cl_device_id id, cl_device_info what, size_t size, void *value,
+                                      size_t *needed)
+{
+    (void)id;
+    const char *text = what == CL_DEVICE_VERSION            ? answers.version
+                       : what == CL_DEVICE_EXTENSIONS       ? answers.extensions
+                       : what == CL_DEVICE_OPENCL_C_VERSION ? "OpenCL C 2.0"
+                                                            : NULL;
+    uint64_t number = what == CL_DEVICE_HALF_FP_CONFIG ? answers.halves : 1;
+    size_t length = text ? strlen(text) + 1 : sizeof number;
+    if (needed)
+        *needed = length;
+    if (value)
+        memcpy(value, text ? (const void *)text : &number, length < size ? length : size);
+    return CL_SUCCESS;
+}
+
+static cl_int CL_API_CALL platform_info(cl_platform_id id, cl_platform_info what, size_t size, void *value,
+                                        size_t *needed)
+{
+    (void)id, (void)what;
+    return device_info(NULL, CL_DEVICE_VERSION, size, value, needed);
+}
+
+static void *CL_API_CALL any_address(cl_platform_id id, const char *name)
+{
+    (void)id, (void)name;
+    return &answers;
+}
+
+/* Its strings are gone. */
+static tx_cl_device query(driver given)
+{
+    static const tx_cl_api api = { .GetDeviceInfo = device_info,
+                                   .GetPlatformInfo = platform_info,
+                                   .GetExtensionFunctionAddressForPlatform = any_address };
+    tx_cl_device device = { .api = &api };
+    tx_arena arena = { 0 };
+    answers = given;
+    assert_true(tx_cl_query(&device, &arena));
+    tx_arena_release(&arena);
+    return device;
+}
+
+static void halves_that_cannot_overflow_are_not_used(void **state)
+{
+    (void)state;
+    const cl_device_fp_config usual = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
+    assert_true(query((driver){ "OpenCL 1.2", "cl_khr_fp16", usual }).target.fp16);
+    assert_true(query((driver){ "OpenCL 1.2", "cl_khr_fp16", usual | CL_FP_ROUND_TO_ZERO }).target.fp16);
+    assert_false(query((driver){ "OpenCL 1.2", "cl_khr_fp16", CL_FP_ROUND_TO_ZERO }).target.fp16);
+    assert_false(query((driver){ "OpenCL 1.2", "", usual }).target.fp16);
+}
+
+static void subgroups_need_the_extension_before_opencl_3(void **state)
+{
+    (void)state;
+    assert_false(query((driver){ "OpenCL 2.1", "", 0 }).target.subgroups);
+    assert_true(query((driver){ "OpenCL 2.1", "cl_khr_subgroups", 0 }).target.subgroups);
+    assert_true(query((driver){ "OpenCL 3.0", "", 0 }).target.subgroups);
+}
+
+static void an_address_is_no_proof_of_a_function(void **state)
+{
+    (void)state;
+    tx_cl_device device = query((driver){ "OpenCL 3.0", "cl_khr_priority_hints", 0 });
+    assert_false(device.extensions.CreateCommandQueueWithProperties || device.target.command_buffers);
+    device = query((driver){ "OpenCL 3.0", "cl_khr_priority_hints cl_khr_create_command_queue", 0 });
+    assert_true(device.extensions.CreateCommandQueueWithProperties != NULL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(halves_that_cannot_overflow_are_not_used),
+        cmocka_unit_test(subgroups_need_the_extension_before_opencl_3),
+        cmocka_unit_test(an_address_is_no_proof_of_a_function),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
