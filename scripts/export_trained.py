@@ -136,8 +136,19 @@ def detr(folder: Path) -> None:
     export(folder / "detr.onnx", model, detect, inputs, ["logits", "boxes"], dynamic)
 
 
+def t5(folder: Path) -> None:
+    model = transformers.T5EncoderModel.from_pretrained("google-t5/t5-small")
+
+    def encode(tokens: Any, mask: Any) -> Any:
+        return model(tokens, mask).last_hidden_state
+
+    inputs = {name: torch.ones(2, 9, dtype=torch.int64) for name in ("tokens", "mask")}
+    dynamic = {name: {0: "batch", 1: "length"} for name in inputs}
+    export(folder / "t5_encoder.onnx", model, encode, inputs, ["states"], dynamic)
+
+
 def main() -> None:
-    exports = {function.__name__: function for function in (distilgpt2, whisper, detr)}
+    exports = {function.__name__: function for function in (distilgpt2, whisper, detr, t5)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(exports)}; by default all")
