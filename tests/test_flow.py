@@ -292,4 +292,6 @@ def test_indices_are_divided_exactly_by_a_size_that_varies(widths):
     """Up to the largest index that takes the quotient in floats."""
     model = parse("g (float[R, W] x, float[W] b) => (float[R, W] y) { y = Add(x, b) }")
     rows = 2**19 // widths[1]
-    check(model, *({"x": np.zeros((rows, w)), "b": np.arange(float(w))} for w in (2, *widths)), tolerance=1e-9)
+    check(
+        model, *({"x": np.zeros((rows, w)), "b": np.arange(float(w))} for w in (2, *widths)), tolerance=1e-9
+    )

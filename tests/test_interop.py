@@ -140,6 +140,26 @@ def test_a_session_reads_and_writes_the_callers_images(target, stored, source, r
     app.close()
 
 
+@pytest.mark.full
+def test_a_callers_buffers_may_pass_the_profiles_limit(tmp_path):
+    model, feeds = Net("y = Transpose<perm=[1,0,2]>(x)", {"x": (3, 2801, 4001)}).build()
+    x, want = feeds["x"], feeds["x"].transpose(1, 0, 2)
+    app = App("minimal")
+    session = app.session(model_file(model, tmp_path))
+    contents = guarded(np.zeros_like(want), 4, 4)
+    result = app.buffer(contents)
+    tx(
+        "session_bind_input",
+        session,
+        None,
+        app.wrap_buffer(app.buffer(guarded(x, 1, 0)), x.shape, x.dtype, 4),
+    )
+    tx("session_bind_output", session, None, app.wrap_buffer(result, want.shape, x.dtype, 16))
+    app.queue_work("session_enqueue", session)
+    assert np.array_equal(app.read_buffer(result, contents), guarded(want, 4, 4))
+    app.close()
+
+
 SMALL = Net("p = MatMul(x, w) y = Softmax(p)", {"x": (6, 8)}, {"w": (8, 12)})
 
 

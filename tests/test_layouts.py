@@ -4,8 +4,10 @@ import json
 import re
 
 import numpy as np
+import onnx
 import pytest
 
+import library
 from harness import input_options, model_file, succeed, texelrt
 from nets import CONVOLUTIONS, PRODUCTS, WINDOWS, Net
 
@@ -19,6 +21,11 @@ def plan(net: Net, folder, *options: object) -> str:
 def blocks(text: str, kind: str) -> list[str]:
     """Each block of that kind, as its type, shape and layout."""
     return re.findall(rf"block \d+: {kind} (.*?\))", text)
+
+
+def sizes_in_use(text: str) -> list[int]:
+    used = re.findall(r"\d+", " ".join(re.findall(r"reads.*", text)))
+    return [int(size) for block, size in re.findall(r"block (\d+):.* (\d+) bytes", text) if block in used]
 
 
 def count_winograd(text: str) -> int:
@@ -144,6 +151,44 @@ def test_a_tensor_beyond_the_image_size_takes_another_layout(tmp_path):
     net.check("f32", *IMAGES)
 
 
+def shuffle(mode: str, scale: int, channels: int, producer: str = "Conv<pads=[1,1,1,1]>(x, w0, b)") -> Net:
+    wide = channels * scale * scale
+    return Net(
+        f"""a = {producer} s = DepthToSpace<blocksize={scale}, mode="{mode}">(a) r = PRelu(s, slope)
+        y = Conv<pads=[1,1,1,1]>(r, w1)""",
+        {"x": (2, wide, 7, 9)},
+        {"w0": (wide, wide, 3, 3), "b": (wide,), "slope": (channels, 1, 1), "w1": (5, channels, 3, 3)},
+    )
+
+
+SHUFFLES = {
+    "crd": shuffle("CRD", 2, 6),
+    "dcr": shuffle("DCR", 3, 3),
+    "grey": shuffle("CRD", 3, 1),
+    "pooled": shuffle("CRD", 2, 5, "MaxPool<kernel_shape=[2,2]>(x)"),
+}
+
+
+@pytest.mark.parametrize(
+    "options", [("f32", "--target", "adreno"), ("f16", "--target", "intel", "--storage", "image")]
+)
+@pytest.mark.parametrize("name", SHUFFLES)
+def test_a_fused_pixel_shuffle_writes_an_image(name, options, tmp_path, oclgrind):
+    text = plan(SHUFFLES[name], tmp_path, "--precision", *options)
+    assert len(re.findall(r"^launch", text, re.MULTILINE)) == 2
+    (layout,) = blocks(text, "activation")
+    assert layout.endswith("image(0 2 | 1/4 3)")
+    SHUFFLES[name].check(*options)
+
+
+@pytest.mark.full
+def test_winograd_writes_a_shuffled_image_too(tmp_path):
+    net = shuffle("CRD", 2, 50, "Conv<pads=[9,9,9,9]>(x, w0, b)")
+    text = plan(net, tmp_path, *IMAGES)
+    assert count_winograd(text) == 1 and all("image" in block for block in blocks(text, "activation"))
+    net.check("f32", *IMAGES)
+
+
 def large_nets() -> dict[str, Net]:
     """Each has a tensor of over 128 MiB, which is the most that the minimal profile allocates."""
     return {
@@ -157,15 +202,40 @@ def large_nets() -> dict[str, Net]:
             {"ids": np.array([0, 35003, 35004, 35007, 35008, 70006, -1])},
             {"table": (70007, 500)},
         ),
+        "input": Net(
+            "y = Conv<strides=[2,3]>(x, w) low = ReduceMin<axes=[1,2]>(x)",
+            {"x": (1, 3, 3401, 3303)},
+            {"w": (2, 3, 3, 1)},
+        ),
+        "shuffled output": Net(
+            """a = Conv(x, w) s = DepthToSpace<blocksize=4, mode="CRD">(a) y = Relu(s)""",
+            {"x": (1, 2, 851, 831)},
+            {"w": (48, 2, 1, 1)},
+        ),
+        "line": Net("y = Sub(x, x2) n = Neg(x)", {"x": (33600001,), "x2": (1,)}),
     }
 
 
-@pytest.mark.parametrize("name", ["activation", "weights"])
+@pytest.mark.parametrize(
+    "name",
+    ["activation", "weights", "input", "shuffled output", pytest.param("line", marks=pytest.mark.full)],
+)
 def test_a_tensor_beyond_the_allocation_limit_is_split(name, tmp_path):
     net = large_nets()[name]
-    sizes = [
-        [int(size) for size in re.findall(r"(\d+) bytes", plan(net, tmp_path, "--target", target))]
-        for target in ("minimal", "amd")
-    ]
+    sizes = [sizes_in_use(plan(net, tmp_path, "--target", target)) for target in ("minimal", "amd")]
     assert max(sizes[0]) <= 128 << 20 < max(sizes[1])
     net.check("f32", "--target", "minimal")
+
+
+@pytest.mark.full
+def test_ports_cross_the_allocation_limit_and_come_back(rng):
+    """The If cuts the model in two, so a tensor also passes between segments in pieces."""
+    text = """<ir_version: 9, opset_import: ["": 17]> main (uint8[n, 4099] x, bool c) => (uint8[n, 4099] y) {
+        twice = Add(x, x) sum = ReduceMax<keepdims=0>(x) wide = Cast<to=9>(sum) both = And(wide, c)
+        y = If(both) <then_branch = a () => (uint8[n, 4099] p) { p = Mul(twice, x) },
+                      else_branch = b () => (uint8[n, 4099] q) { q = Identity(twice) }> }"""
+    with library.Session(onnx.parser.parse_model(text), target="minimal") as session:
+        for rows, condition in (33000, True), (33000, False), (40, True), (66001, True):
+            x = rng.integers(0, 256, (rows, 4099), np.uint8)
+            got = session.run({"x": x, "c": np.array(condition)})["y"]
+            assert np.array_equal(got, (x + x) * x if condition else x + x)

@@ -89,6 +89,15 @@ def test_an_overflow_in_the_last_lane_is_noticed(lanes, tmp_path):
     assert f"(watched{lanes}((float" in dumped(tmp_path)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+def test_a_choice_between_small_integers_keeps_its_type(dtype, oclgrind, rng):
+    """C would promote it to int, for which max() with a smaller type has no best overload."""
+    feeds = {name: rng.integers(0, 99, 5).astype(dtype) for name in "abx"} | {"c": np.arange(5) % 2 == 0}
+    nodes = [helper.make_node("Where", ["c", "a", "b"], ["w"]), helper.make_node("Max", ["w", "x"], ["y"])]
+    wanted = {"y": np.maximum(np.where(feeds["c"], feeds["a"], feeds["b"]), feeds["x"])}
+    assert_equal(run_model(model_of(nodes, feeds, wanted), feeds), wanted)
+
+
 def reductions(rng):
     """Along rows and along columns, over each type's whole range, so that sums wrap."""
     nodes, feeds, wanted = [], {}, {}

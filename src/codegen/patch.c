@@ -240,7 +240,7 @@ static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t ax
                            patch->code->precision == TX_PRECISION_F16;
         if (write.is_watched)
             tx_code_alarm(patch->code);
-        if (write.is_watched || (value->layout.is_image && value->port >= 0))
+        if (write.is_watched || (value->layout.is_image && (value->port >= 0 || vector.width == 1)))
             zero_padding(patch, value, vector, point, &write);
         tx_code_add(patch->code, &write);
     } while (tx_patch_next(patch, axes, &point));

@@ -375,7 +375,9 @@ static phrase print_operation(tx_printer *printer, const tx_expr *e)
         const char *condition = tx_printer_operand(printer, e->args[0]);
         const char *then = bound(printer, print_as(printer, e->args[1], tx_c_type(e)), SUM);
         const char *otherwise = bound(printer, print_as(printer, e->args[2], tx_c_type(e)), SUM);
-        return (phrase){ FORMAT("%s ? %s : %s", condition, then, otherwise), LOOSE };
+        phrase chosen = { FORMAT("%s ? %s : %s", condition, then, otherwise), LOOSE };
+        bool is_promoted = e->type != TX_BOOL && tx_dtype_size(e->type) < sizeof(int32_t);
+        return is_promoted ? cast(printer, tx_c_type(e), chosen) : chosen;
     }
     case TX_OP_EQUAL:
         return infix(printer, e, type, "==", LOOSE);

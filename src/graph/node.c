@@ -119,7 +119,7 @@ void tx_graph_prune(tx_graph *graph)
 {
     tx_graph_forget(graph); /* what was built before may be gone */
     for (size_t i = 0; i < graph->values.count; i++)
-        tx_record_of(graph, graph->values.at[i])->marked = false;
+        tx_record_of(graph, graph->values.at[i])->marked = graph->values.at[i]->piece > 0;
     for (size_t i = 0; i < graph->outputs.count; i++)
         tx_record_of(graph, graph->outputs.at[i])->marked = true;
     for (size_t i = graph->nodes.count; i-- > 0;) {

@@ -118,7 +118,7 @@ tx_status tx_graph_verify(tx_graph *graph, tx_error *err)
             tx_record_of(graph, node->stores[s].value)->marked = true;
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
-        if (!tx_record_of(graph, graph->outputs.at[i])->marked)
+        if (!tx_record_of(graph, graph->outputs.at[i])->marked && !graph->outputs.at[i]->is_cut)
             return tx_fail(err, TX_UNSUPPORTED, "internal error: nothing computes output %zu", i);
     return tx_graph_status(graph, err);
 }

@@ -153,6 +153,80 @@ static bool can_pack(tx_pool *pool, const tx_node *node, const tx_store *store, 
     return tx_store_axis(store, index) >= 0 && store->index.at[index] == vector_variable(pool, node);
 }
 
+/* An axis of a node as two: one that keeps its place, and a new one of `length`. */
+typedef struct {
+    uint32_t axis;
+    const tx_expr *length, *others;
+    bool is_quotient; /* the new one is the slower part */
+} axis_cut;
+
+/* Whether this index of the store is the quotient or the remainder of one axis, as `cut` asks. */
+static bool find_cut(tx_pool *pool, const tx_store *store, uint32_t index, const tx_node *node, axis_cut *cut)
+{
+    const tx_expr *at = store->index.at[index];
+    if (__builtin_popcountll(at->slots) != 1 || at->op == TX_OP_VAR)
+        return false;
+    cut->axis = (uint32_t)__builtin_ctzll(at->slots);
+    cut->length = store->value->shape.at[index];
+    const tx_expr *extent = node->axes.at[cut->axis], *whole = tx_var(pool, cut->axis, extent);
+    if (extent->op != TX_OP_CONST || cut->length->op != TX_OP_CONST ||
+        extent->value.i % cut->length->value.i != 0)
+        return false;
+    cut->others = tx_floor_div(pool, extent, cut->length);
+    return at ==
+           (cut->is_quotient ? tx_floor_div(pool, whole, cut->others) : tx_mod(pool, whole, cut->length));
+}
+
+/* The new axis becomes the vector axis. */
+static void cut_axis(tx_pool *pool, tx_node *node, const axis_cut *cut)
+{
+    uint32_t place = node->axes.rank;
+    for (; node->inner >> node->order[place - 1] & 1; place--)
+        node->order[place] = node->order[place - 1];
+    node->order[place] = (uint8_t)node->axes.rank;
+    const tx_expr *own = tx_var(pool, node->axes.rank, cut->length),
+                  *rest = tx_var(pool, cut->axis, cut->others);
+    node->axes.at[cut->axis] = cut->others;
+    node->axes.at[node->axes.rank++] = cut->length;
+
+    const tx_expr *with[TX_MAX_AXES] = { 0 };
+    with[cut->axis] = cut->is_quotient ? tx_mad(pool, own, cut->others->value.i, rest)
+                                       : tx_mad(pool, rest, cut->length->value.i, own);
+    for (size_t i = 0; i < TX_MAX_OPERANDS; i++)
+        if (node->operands[i])
+            node->operands[i] = tx_substitute(pool, node->operands[i], with, TX_MAX_AXES);
+    tx_store *store = &node->stores[0];
+    store->expr = tx_substitute(pool, store->expr, with, TX_MAX_AXES);
+    for (uint32_t i = 0; i < store->index.rank; i++)
+        store->index.at[i] = tx_substitute(pool, store->index.at[i], with, TX_MAX_AXES);
+}
+
+/* A pixel shuffle or a split into heads deals one axis out among several indices, so that no work-item owns a
+ * texel. The node then takes as its vector the part that one of them gets. Weights are packed to match. */
+static void gather_texels(tx_pool *pool, const tx_pass_options *options, tx_node *node)
+{
+    const tx_store *store = &node->stores[0];
+    const tx_value *value = store->value;
+    bool is_image = tx_value_is_fixed(value) ? value->layout.is_image
+                                             : tx_wants_images(options) && options->target->images;
+    if (!is_image || node->store_count > 1 || node->axes.rank == TX_MAX_AXES ||
+        (node->kind != TX_NODE_MAP && node->kind != TX_NODE_CONTRACT && node->kind != TX_NODE_REDUCE) ||
+        tx_hint(pool, tx_dims_product(pool, &value->shape)) == 0)
+        return;
+    for (uint32_t index = 0; index < store->index.rank; index++)
+        if (can_pack(pool, node, store, index))
+            return;
+    for (uint32_t attempt = 0; attempt < 2 * store->index.rank; attempt++) {
+        uint32_t index = attempt % store->index.rank;
+        axis_cut cut = { .is_quotient = attempt >= store->index.rank };
+        if ((!value->layout.is_image || index == value->layout.packed_axis) &&
+            find_cut(pool, store, index, node, &cut)) {
+            cut_axis(pool, node, &cut);
+            return;
+        }
+    }
+}
+
 /* Neighbouring texels should be neighbouring pixels, so a picture's packed axis moves out by one place. */
 static bool try_image(tx_pool *pool, const tx_target *target, tx_value *value)
 {
@@ -175,6 +249,15 @@ bool tx_wants_images(const tx_pass_options *options)
 {
     return options->storage == TX_STORAGE_IMAGE ||
            (options->storage == TX_STORAGE_AUTO && tx_target_prefers_images(options->target));
+}
+
+/* A picture of one channel has a texel for each element, so any kernel can write it. */
+static void try_grey_image(tx_pool *pool, const tx_pass_options *options, tx_value *value)
+{
+    tx_layout image = { .order = { 0, 2, 1, 3 }, .packed_axis = 1, .split = 2 };
+    if (tx_wants_images(options) && value->shape.rank == 4 && tx_is_int(value->shape.at[1], 1) &&
+        tx_layout_fit_image(pool, options->target, &value->shape, value->stored, &image))
+        value->layout = image;
 }
 
 /* Padding lets every row start a vector. */
@@ -202,9 +285,11 @@ static void lay_out_store(tx_pool *pool, const tx_pass_options *options, const t
         keys[axis] = place == node->axes.rank ? INFINITY : -(double)place;
     }
     sort_axes(value->layout.order, keys, store->index.rank);
-    if (store->index.rank == 0 || !can_pack(pool, node, store, value->layout.order[store->index.rank - 1]))
+    if (store->index.rank == 0)
         return;
-    if (!tx_wants_images(options) || !try_image(pool, options->target, value))
+    if (!can_pack(pool, node, store, value->layout.order[store->index.rank - 1]))
+        try_grey_image(pool, options, value);
+    else if (!tx_wants_images(options) || !try_image(pool, options->target, value))
         try_padding(pool, options->target, value);
 }
 
@@ -286,6 +371,7 @@ void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options)
         if (node->kind == TX_NODE_CUSTOM)
             continue;
         order_node(graph, node);
+        gather_texels(pool, options, node);
         for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
             if (tx_hint(pool, tx_dims_product(pool, &store->value->shape)) == 0)
                 continue;

@@ -53,7 +53,7 @@ void tx_use_winograd(tx_graph *graph, const tx_pass_options *options);
 
 void tx_choose_precision(tx_graph *graph, const tx_pass_options *options);
 
-/* Cuts activations and weights that are too large for one allocation into pieces. */
+/* Cuts tensors that are too large for one allocation into pieces. */
 void tx_split_large(tx_graph *graph, const tx_pass_options *options);
 
 bool tx_wants_images(const tx_pass_options *options);

@@ -49,6 +49,7 @@ void tx_find_growth(tx_plan *plan, const tx_surroundings *around)
                 !continues(graph, graph->outputs.at[k], input, input->layout.order[0]))
                 continue;
             graph->outputs.at[k]->layout = input->layout;
+            graph->inputs.at[i]->is_pinned = graph->outputs.at[k]->is_pinned = true;
             (void)TX_APPEND(&plan->arena, &plan->growths, ((tx_growth){ .input = i, .output = k }));
             break;
         }

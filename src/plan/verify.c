@@ -31,7 +31,8 @@ static tx_status check_launches(const tx_plan *plan, bool *written, tx_error *er
     }
     for (size_t i = 0; i < plan->blocks.count; i++) {
         const tx_block *block = &plan->blocks.at[i];
-        if (block->kind == TX_BLOCK_OUTPUT && !written[i] && !tx_is_int(block->bytes, 0))
+        if (block->kind == TX_BLOCK_OUTPUT && !written[i] && !block->value->is_cut &&
+            !tx_is_int(block->bytes, 0))
             return tx_fail(err, TX_UNSUPPORTED, "internal error: output %d is never written",
                            block->value->port);
     }

@@ -244,7 +244,7 @@ static tx_status place_ports(tx_session *session, tx_executable *executable, tx_
         const size_t *slots = is_input ? plan->segment.inputs.at : plan->segment.outputs.at;
         tx_datum *datum = session->slots.at[slots[block->value->port]].datum;
         TX_TRY(tx_datum_to_device(&session->slots, datum, err));
-        executable->places[i] = (tx_place){ datum->memory, tx_datum_offset(datum) };
+        TX_TRY(tx_datum_place(&session->slots, datum, block->value, &executable->places[i], err));
     }
     return TX_OK;
 }

@@ -73,7 +73,7 @@ tx_status tx_slot_feed_back(tx_slots *slots, tx_slot *input, tx_slot *output, bo
         return TX_OK;
     }
     input->stays_plain |= before && before->grows && !after->grows;
-    int axis = before && may_grow && !input->stays_plain && after->bytes
+    int axis = before && may_grow && !input->stays_plain && after->bytes && !after->pieces.count
                    ? grown_axis(&before->shape, &after->shape)
                    : -1;
     tx_slot_share(input, after);

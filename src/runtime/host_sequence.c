@@ -75,6 +75,9 @@ static tx_status copy_part(tx_slots *slots, tx_datum *whole, tx_datum *piece, tx
         return tx_fail(err, TX_UNSUPPORTED,
                        "a tensor that is bound as an image cannot be cut or joined on the host");
     TX_TRY(tx_datum_to_device(slots, into_whole ? piece : whole, err));
+    if (whole->pieces.count || piece->pieces.count)
+        return tx_fail(err, TX_NO_MEMORY,
+                       "a tensor beyond one allocation cannot be cut or joined on the host");
     size_t rows = 1;
     for (uint32_t axis = 0; axis < part.axis; axis++)
         rows *= (size_t)whole->shape.dims[axis];

@@ -19,11 +19,19 @@ tx_status tx_slots_create(tx_slots *slots, tx_heaps *heaps, size_t definitions, 
     return slots->at ? TX_OK : tx_fail_memory(err);
 }
 
+static void release_later_pieces(const tx_slots *slots, tx_datum *datum, size_t kept)
+{
+    while (datum->later_pieces.count > kept)
+        tx_cl_memory_release(slots->heaps->queue->context,
+                             &datum->later_pieces.at[--datum->later_pieces.count]);
+}
+
 void tx_slots_destroy(tx_slots *slots)
 {
     for (tx_datum *datum = slots->made; datum; datum = datum->next_made) {
         if (!datum->base)
             tx_cl_memory_release(slots->heaps->queue->context, &datum->memory);
+        release_later_pieces(slots, datum, 0);
         free(datum->host);
     }
     tx_arena_release(&slots->arena);
@@ -33,8 +41,11 @@ void tx_slots_destroy(tx_slots *slots)
 uint64_t tx_slots_bytes(const tx_slots *slots)
 {
     uint64_t bytes = 0;
-    for (const tx_datum *datum = slots->made; datum; datum = datum->next_made)
+    for (const tx_datum *datum = slots->made; datum; datum = datum->next_made) {
         bytes += datum->base ? 0 : datum->memory.bytes;
+        for (size_t i = 0; i < datum->later_pieces.count; i++)
+            bytes += datum->later_pieces.at[i].bytes;
+    }
     return bytes;
 }
 
@@ -64,12 +75,80 @@ static tx_status make_room_on_host(tx_datum *tensor, tx_error *err)
     return tensor->host ? TX_OK : tx_fail_memory(err);
 }
 
+/* The bytes of a tensor that one buffer holds. A whole tensor is one stretch. */
+typedef struct {
+    const tx_cl_memory *memory;
+    size_t start, bytes;
+} stretch;
+
+static uint32_t count_stretches(const tx_datum *tensor)
+{
+    return tensor->pieces.count ? tensor->pieces.count : 1;
+}
+
+static stretch stretch_of(const tx_datum *tensor, uint32_t number)
+{
+    size_t start = number * (size_t)tensor->pieces.bytes;
+    return (stretch){ number ? &tensor->later_pieces.at[number - 1] : &tensor->memory, start,
+                      number + 1 < tensor->pieces.count ? (size_t)tensor->pieces.bytes
+                                                        : tensor->bytes - start };
+}
+
+static tx_status make_room_on_device(tx_slots *slots, tx_datum *tensor, tx_error *err)
+{
+    tensor->pieces = tx_pieces_of(&tensor->shape, slots->heaps->max_alloc_bytes);
+    release_later_pieces(slots, tensor, count_stretches(tensor) - 1);
+    TX_TRY(tx_heaps_grow(slots->heaps, &tensor->memory, stretch_of(tensor, 0).bytes, err));
+    for (uint32_t i = 1; i < tensor->pieces.count; i++) {
+        const tx_cl_memory none = { 0 };
+        if (tensor->later_pieces.count < i && !TX_APPEND(&slots->arena, &tensor->later_pieces, none))
+            return tx_fail_memory(err);
+        TX_TRY(
+            tx_heaps_grow(slots->heaps, &tensor->later_pieces.at[i - 1], stretch_of(tensor, i).bytes, err));
+    }
+    return TX_OK;
+}
+
+static tx_status write_stretches(tx_slots *slots, const tx_datum *tensor, const void *data, tx_error *err)
+{
+    for (uint32_t i = 0; i < count_stretches(tensor) && tensor->bytes; i++) {
+        stretch s = stretch_of(tensor, i);
+        TX_TRY(tx_cl_write(slots->heaps->queue, s.memory, 0, (const uint8_t *)data + s.start, s.bytes, err));
+    }
+    return TX_OK;
+}
+
+static tx_status read_stretches(tx_slots *slots, const tx_datum *tensor, void *data, tx_error *err)
+{
+    for (uint32_t i = 0; i < count_stretches(tensor) && tensor->bytes; i++) {
+        stretch s = stretch_of(tensor, i);
+        TX_TRY(tx_cl_read(slots->heaps->queue, s.memory, tx_datum_offset(tensor), (uint8_t *)data + s.start,
+                          s.bytes, err));
+    }
+    return TX_OK;
+}
+
+/* A caller's buffer can pass a profile's limit. Its pieces then lie in it, one after another. */
+tx_status tx_datum_place(const tx_slots *slots, const tx_datum *tensor, const tx_value *value, tx_place *out,
+                         tx_error *err)
+{
+    if (tensor->pieces.count && !value->piece)
+        return tx_fail(err, TX_NO_MEMORY,
+                       "tensor '%s': %zu bytes are more than the device can allocate at once", value->name,
+                       tensor->bytes);
+    uint32_t number = value->piece ? value->piece - 1 : 0;
+    uint64_t start = number ? number * tx_pieces_of(&tensor->shape, slots->heaps->max_alloc_bytes).bytes : 0;
+    *out = tensor->pieces.count ? (tx_place){ *stretch_of(tensor, number).memory, 0 }
+                                : (tx_place){ tensor->memory, tx_datum_offset(tensor) + start };
+    return TX_OK;
+}
+
 tx_status tx_datum_to_device(tx_slots *slots, tx_datum *tensor, tx_error *err)
 {
     if (tensor->is_on_device)
         return TX_OK;
-    TX_TRY(tx_heaps_grow(slots->heaps, &tensor->memory, tensor->bytes, err));
-    TX_TRY(tx_cl_write(slots->heaps->queue, &tensor->memory, 0, tensor->host, tensor->bytes, err));
+    TX_TRY(make_room_on_device(slots, tensor, err));
+    TX_TRY(write_stretches(slots, tensor, tensor->host, err));
     tensor->is_on_device = true;
     return TX_OK;
 }
@@ -79,8 +158,7 @@ tx_status tx_datum_read(tx_slots *slots, const tx_datum *tensor, void *data, tx_
     if (tensor->grows)
         return tx_datum_read_grown(slots, tensor, data, err);
     if (!tensor->memory.width)
-        return tx_cl_read(slots->heaps->queue, &tensor->memory, tx_datum_offset(tensor), data, tensor->bytes,
-                          err);
+        return read_stretches(slots, tensor, data, err);
     TX_TRY(tx_cl_finish(slots->heaps->queue, err));
     return tx_tensor_read(tensor->lent, data, tensor->bytes, err);
 }
@@ -133,6 +211,7 @@ tx_status tx_slot_start(tx_slots *slots, tx_slot *slot, tx_datum_kind kind, tx_e
     }
     datum->kind = kind;
     datum->shape = (tx_shape){ 0 };
+    datum->pieces = (tx_pieces){ 0 };
     datum->is_on_device = datum->is_on_host = datum->is_sizes = datum->grows = false;
     tx_slot_share(slot, datum);
     return TX_OK;
@@ -149,7 +228,7 @@ static tx_status reserve(tx_slots *slots, tx_slot *slot, const tx_shape *shape, 
     tensor->is_on_host = on_host;
     tx_status status = tx_shape_bytes(&wanted, &tensor->bytes, err);
     if (status == TX_OK && on_device)
-        status = tx_heaps_grow(slots->heaps, &tensor->memory, tensor->bytes, err);
+        status = make_room_on_device(slots, tensor, err);
     if (status == TX_OK && on_host)
         status = make_room_on_host(tensor, err);
     if (status != TX_OK)
@@ -175,7 +254,7 @@ tx_status tx_slot_write(tx_slots *slots, tx_slot *slot, const tx_shape *shape, c
     TX_TRY(reserve(slots, slot, shape, true, bytes <= MIRRORED_BYTES, err));
     if (slot->datum->is_on_host && bytes)
         memcpy(slot->datum->host, data, bytes);
-    tx_status status = tx_cl_write(slots->heaps->queue, &slot->datum->memory, 0, data, bytes, err);
+    tx_status status = write_stretches(slots, slot->datum, data, err);
     if (status != TX_OK)
         tx_slot_share(slot, NULL);
     return status;
@@ -202,8 +281,10 @@ void tx_slot_lend(tx_slot *slot, tx_datum *loan, const tx_tensor *tensor)
 void tx_slot_clear(tx_slots *slots, tx_slot *slot)
 {
     tx_slot_share(slot, NULL);
-    for (tx_datum *spare = slot->spares; spare; spare = spare->next_spare)
+    for (tx_datum *spare = slot->spares; spare; spare = spare->next_spare) {
         tx_cl_memory_release(slots->heaps->queue->context, &spare->memory);
+        release_later_pieces(slots, spare, 0);
+    }
 }
 
 /* ---- As plans see them ---- */

@@ -7,6 +7,7 @@
 #ifndef TX_RUNTIME_SLOTS_H
 #define TX_RUNTIME_SLOTS_H
 
+#include "layout/pieces.h"
 #include "runtime/heaps.h"
 
 enum { TX_TRACKED_ELEMENTS = 16 };
@@ -25,6 +26,8 @@ typedef struct tx_datum {
     bool is_on_device, is_on_host; /* where its contents are up to date */
     bool is_sizes;
     tx_cl_memory memory;
+    tx_pieces pieces; /* if it has any, the first lies in `memory` */
+    tx_memory_list later_pieces;
     void *host;
     size_t host_capacity;
 
@@ -104,6 +107,10 @@ static inline uint64_t tx_datum_offset(const tx_datum *tensor)
 {
     return tensor->lent ? tensor->lent->offset : 0;
 }
+
+/* Where a plan's tensor lies that stands for it, or for a piece of it. */
+tx_status tx_datum_place(const tx_slots *slots, const tx_datum *tensor, const tx_value *value, tx_place *out,
+                         tx_error *err);
 
 /* Copies its contents from the device. */
 tx_status tx_datum_read(tx_slots *slots, const tx_datum *tensor, void *data, tx_error *err);

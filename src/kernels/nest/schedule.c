@@ -57,8 +57,10 @@ static tx_nest_schedule plain_schedule(const problem *p)
         s.block[axis] = 1;
     for (uint32_t i = 0; i < p->node->store_count; i++) {
         const tx_store *store = &p->node->stores[i];
-        if (store->value->layout.is_image) /* one work-item must own a whole texel */
-            s.block[store->index.at[store->value->layout.packed_axis]->value.i] = TEXEL_LANES;
+        const tx_layout *layout = &store->value->layout;
+        if (layout->is_image && store->index.at[layout->packed_axis]->op == TX_OP_VAR)
+            s.block[store->index.at[layout->packed_axis]->value.i] =
+                TEXEL_LANES; /* it must own whole texels */
     }
     return s;
 }
