@@ -10,6 +10,7 @@ TABLES = [
     ("Computing", "operators.h", "TX_OPERATORS"),
     ("Control flow, sequences, recurrence and selection", "flow_operators.h", "TX_FLOW_OPERATORS"),
     ("com.microsoft", "operators.h", "TX_MICROSOFT_OPERATORS"),
+    ("ai.onnx.preview", "operators.h", "TX_PREVIEW_OPERATORS"),
 ]
 ROW = re.compile(r'X\((\w+), *(\d+), *"([^"]*)",')
 KINDS = {"a": "any", "n": "number", "f": "float", "r": "float", "z": "integer", "b": "bool"}

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.loader import load_model_tests
 
 import batch
 import library
@@ -26,11 +26,33 @@ def is_plain(port: onnx.ValueInfoProto) -> bool:
     return port.type.HasField("tensor_type") and port.type.tensor_type.elem_type != onnx.TensorProto.STRING
 
 
+def read_files(case) -> None:
+    """A release that publishes its tests as files is judged by those, as in ONNX's own runner."""
+    folder = Path(case.model_dir)
+    case.model = onnx.load(folder / "model.onnx")
+    ports = {"input": case.model.graph.input, "output": case.model.graph.output}
+    if all(map(is_plain, [*ports["input"], *ports["output"]])):
+        case.data_sets = [
+            [
+                [
+                    onnx.load_tensor(data / f"{side}_{i}.pb")
+                    for i in range(len(list(data.glob(f"{side}_*.pb"))))
+                ]
+                for side in ports
+            ]
+            for data in sorted(folder.glob("test_data_set_*"))
+        ]
+        assert case.data_sets, f"{folder} has no data"
+
+
 @functools.cache
 def cases() -> dict:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        found = collect_testcases(None)
+        found = load_model_tests(kind="node")
+    for case in found:
+        if case.model is None:
+            read_files(case)
     return {
         case.name: case
         for case in found

@@ -10,7 +10,8 @@ typedef struct {
     double scale, cap;      /* 0: one over the root of the size; no cap */
     const tx_expr *bias;    /* added to the scores; may be NULL */
     const tx_expr *allowed; /* may be NULL */
-    tx_value *stages[4];    /* set: the scores, capped, masked, and their softmax */
+    tx_dtype modified; /* if set, FlexAttention's graphs change the scores and their softmax, in this type */
+    tx_value *stages[4]; /* set: the scores, capped, masked, and their softmax */
 } tx_attention_parts;
 
 tx_dims tx_attention_scores_shape(const tx_attention_parts *parts);

@@ -176,6 +176,30 @@ tx_status tx_lower_if(tx_lowering *l)
     return needs_host ? stop_for_host(l, TX_HOST_IF) : status;
 }
 
+tx_status tx_apply_graph(tx_lowering *l, const char *attribute, tx_value **value)
+{
+    const tx_onnx_attribute *given = tx_attribute(l, attribute);
+    if (!given)
+        return TX_OK;
+    const tx_onnx_graph *body = given->graph;
+    if (!body || body->inputs.count != 1 || body->outputs.count != 1)
+        return tx_refuse(l, "attribute %s must be a graph with one input and one output", attribute);
+    const tx_value *before = l->importer->values[body->inputs.at[0].definition->id] = *value;
+    size_t position = 0;
+    tx_status status = lower_nodes(l->importer, body, &position);
+    l->graph->origin = l->node->label;
+    if (l->importer->has_stopped && l->importer->segment->step.operation != TX_HOST_NONE) {
+        l->importer->has_stopped = false;
+        return tx_decline(l, "%s holds a loop or a sequence", attribute);
+    }
+    TX_TRY(status);
+    TX_TRY(find_value(l->importer, body->outputs.at[0].definition, value));
+    bool is_alike = *value && (*value)->type == before->type && (*value)->shape.rank == before->shape.rank;
+    for (uint32_t axis = 0; is_alike && axis < before->shape.rank; axis++)
+        is_alike = tx_sizes_equal(l, (*value)->shape.at[axis], before->shape.at[axis]);
+    return is_alike ? TX_OK : tx_refuse(l, "%s must keep the type and the shape of its input", attribute);
+}
+
 /* ---- Results ---- */
 
 static void add_output(struct tx_importer *importer, const tx_onnx_definition *definition, tx_value *value,

@@ -1,4 +1,5 @@
-/* Attention and RotaryEmbedding. Attention is spelt out as exporters do, and recognised with their forms. */
+/* Attention, FlexAttention and RotaryEmbedding. Attention is spelt out as exporters do, and recognised with
+ * their forms. */
 #include "onnx/attention.h"
 
 #include <math.h>
@@ -41,6 +42,17 @@ static tx_status check_parts(tx_lowering *l, const tx_attention_parts *parts)
                      tx_shape_text(l, k), tx_shape_text(l, v));
 }
 
+static tx_status modify(tx_lowering *l, const tx_attention_parts *parts, const char *attribute,
+                        tx_value **stage)
+{
+    if (!parts->modified)
+        return TX_OK;
+    tx_dtype type = (*stage)->type;
+    TX_TRY(tx_put_cast(l, *stage, parts->modified, stage));
+    TX_TRY(tx_apply_graph(l, attribute, stage));
+    return tx_put_cast(l, *stage, type, stage);
+}
+
 tx_status tx_put_attention(tx_lowering *l, tx_attention_parts *parts, tx_value **out)
 {
     tx_pool *pool = l->pool;
@@ -67,7 +79,9 @@ tx_status tx_put_attention(tx_lowering *l, tx_attention_parts *parts, tx_value *
     e = parts->bias ? tx_add(pool, e, tx_cast(pool, type, parts->bias)) : e;
     e = parts->allowed ? tx_select(pool, parts->allowed, e, tx_number(pool, type, -INFINITY)) : e;
     TX_TRY(tx_put_map(l, type, &shape, e, &stages[2]));
+    TX_TRY(modify(l, parts, "score_mod", &stages[2]));
     TX_TRY(tx_put_norm(l, TX_NORM_SOFTMAX, stages[2], 1U << 3, 0, &stages[3]));
+    TX_TRY(modify(l, parts, "prob_mod", &stages[3]));
     if (parts->bias || parts->allowed) {
         e = tx_load_own(l, stages[3]);
         e = tx_select(pool, tx_unary(pool, TX_OP_IS_NAN, e), tx_number(pool, type, 0), e);
@@ -82,6 +96,21 @@ tx_status tx_put_attention(tx_lowering *l, tx_attention_parts *parts, tx_value *
     const tx_expr *v = tx_graph_load(
         l->graph, parts->v, &(tx_dims){ 4, { at.at[0], shared, key, tx_var(pool, 3, shape.at[3]) } });
     return tx_put_contract(l, parts->q->type, &shape, &inner, weight, tx_cast(pool, type, v), out);
+}
+
+tx_status tx_lower_flex_attention(tx_lowering *l)
+{
+    for (size_t i = 0; i < 3; i++)
+        TX_TRY(tx_expect_rank(l, i, 4, 4));
+    tx_attention_parts parts = { .q = l->in[0],
+                                 .k = l->in[1],
+                                 .v = l->in[2],
+                                 .scale = tx_attribute_float(l, "scale", 0),
+                                 .modified = tx_attribute_type(l, "softmax_precision",
+                                                               tx_dtype_computed(l->in[0]->type)) };
+    if (!tx_dtype_is_float(parts.modified))
+        return tx_refuse(l, "softmax_precision must be a float, not %s", tx_dtype_name(parts.modified));
+    return tx_put_attention(l, &parts, l->out);
 }
 
 /* ---- ONNX's operator ---- */

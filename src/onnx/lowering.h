@@ -195,6 +195,10 @@ const tx_expr *tx_load_at(tx_lowering *l, const tx_value *vector, const tx_expr 
 /* The only element of an input, which may depend on data; `absent` if there is no such input. */
 const tx_expr *tx_load_scalar(tx_lowering *l, size_t input, const tx_expr *absent);
 
+/* Replaces `*value` by what the graph in an attribute makes of it, if there is one. That must have one input
+ * and one output of the same type and shape, and be one segment. */
+tx_status tx_apply_graph(tx_lowering *l, const char *attribute, tx_value **value);
+
 /* The hidden input from which random operators draw (flow.h). */
 tx_value *tx_random_state(tx_lowering *l);
 

@@ -8,8 +8,10 @@
     { #name, inputs, tx_lower_##lower, since, outputs, variant },
 #define AS_MICROSOFT_ROW(name, since, inputs, outputs, lower, variant)                                       \
     { "com.microsoft." #name, inputs, tx_lower_##lower, since, outputs, variant },
-static const tx_operator operators[] = { TX_OPERATORS(AS_ROW) TX_MICROSOFT_OPERATORS(AS_MICROSOFT_ROW)
-                                             TX_FLOW_OPERATORS(AS_ROW) };
+#define AS_PREVIEW_ROW(name, since, inputs, outputs, lower, variant)                                         \
+    { "ai.onnx.preview." #name, inputs, tx_lower_##lower, since, outputs, variant },
+static const tx_operator operators[] = { TX_OPERATORS(AS_ROW) TX_PREVIEW_OPERATORS(
+    AS_PREVIEW_ROW) TX_MICROSOFT_OPERATORS(AS_MICROSOFT_ROW) TX_FLOW_OPERATORS(AS_ROW) };
 
 const tx_operator *tx_operator_find(const char *name)
 {

@@ -228,6 +228,9 @@
     X(RotaryEmbedding,                  7, "fZff",               1, positioned_rotation,     0) \
     X(SkipLayerNormalization,           7, "fff|ff",             4, skip_norm,               TX_NORM_LAYER) \
     X(SkipSimplifiedLayerNormalization, 7, "fff|f",              4, skip_norm,               TX_NORM_RMS)
+
+#define TX_PREVIEW_OPERATORS(X) \
+    X(FlexAttention, 7, "fff", 1, flex_attention, 0)
 /* clang-format on */
 
 typedef struct tx_lowering tx_lowering;
@@ -236,6 +239,7 @@ typedef tx_status tx_lower_fn(tx_lowering *l);
 #define TX_AS_LOWERING(name, since, inputs, outputs, lower, variant) tx_lower_fn tx_lower_##lower;
 TX_OPERATORS(TX_AS_LOWERING)
 TX_MICROSOFT_OPERATORS(TX_AS_LOWERING)
+TX_PREVIEW_OPERATORS(TX_AS_LOWERING)
 TX_FLOW_OPERATORS(TX_AS_LOWERING)
 
 /* Second halves, as flow.h describes them. */
