@@ -95,6 +95,13 @@ ROWS = Net(
     {"g": (50,), "b": (50,), "w": (301, 13)},
 )
 
+# Several skeletons in one program, each both before and after the others.
+MIXED = Net(
+    "a = MatMul(x, w) r = MatMul(row, w) s = Add(a, r) b = MatMul(s, w) q = MatMul(r, u)",
+    {"x": (40, 368), "row": (1, 368)},
+    {"w": (368, 368), "u": (368, 400)},
+)
+
 
 FAMILIES = {
     "convolutions": CONVOLUTIONS,

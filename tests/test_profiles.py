@@ -102,7 +102,8 @@ def compile_with_clang(model: object, profile: str, precision: str, version: str
     source = succeed("emit", model, "--target", profile, "--precision", precision)
     triple, own_version, extensions = LANGUAGES[profile]
     command = [CLANG, "-x", "cl", f"--target={triple}", f"-cl-std=CL{version or own_version}", "-Xclang"]
-    command += [f"-cl-ext={extensions}", "-w", "-c", "-emit-llvm", "-O0", "-o", os.devnull, "-"]
+    command += [f"-cl-ext={extensions}", "-c", "-emit-llvm", "-O0", "-o", os.devnull, "-"]
+    command += ["-Wno-everything", "-Werror=macro-redefined", "-Werror=implicit-function-declaration"]
     if "fp16" not in extensions:  # clang's quick table of built-ins wrongly ties vload_half to that
         command += ["-cl-no-stdinc", "-include", "opencl-c.h"]
     result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
@@ -113,7 +114,7 @@ def compile_with_clang(model: object, profile: str, precision: str, version: str
 @pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("profile", PROFILES)
 def test_kernels_compile_under_clang(profile, precision, tmp_path):
-    for net in nets.FAMILIES.values():
+    for net in *nets.FAMILIES.values(), nets.MIXED:
         compile_with_clang(model_file(net.build()[0], tmp_path), profile, precision)
 
 

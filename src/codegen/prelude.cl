@@ -7,6 +7,10 @@
 #endif
 #define LOCAL_ID get_local_id(0)
 
+/* The kernel parameter whose number a macro gives. */
+#define PASTE(a, b) a##b
+#define PARAMETER(number) PASTE(a, number)
+
 /* For operands known not to be negative, which divide faster. */
 #define DIV(a, b) (int)((uint)(a) / (uint)(b))
 #define MOD(a, b) (int)((uint)(a) % (uint)(b))

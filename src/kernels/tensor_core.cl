@@ -2,9 +2,6 @@
 /* NVIDIA's asynchronous copies and matrix instructions. Each has a twin in plain OpenCL C, so that the
  * skeletons' indexing can be tested on any device. The twins swap values through `exchange`, 32 bytes for
  * each work-item, and must be reached by the whole group. */
-#define PASTE(a, b) a##b
-#define PARAMETER(number) PASTE(a, number)
-
 #if HAS_PTX
 #define UNROLL _Pragma("unroll")
 #define SHARED_ADDRESS(pointer) ((uint)(size_t)(pointer))

@@ -19,12 +19,8 @@ FUNCTION uint4 NAME(load_piece)(PARAMETERS, int batch, int column, int piece)
 #else
     const int at = (batch * COLUMNS + column) * PIECES + piece;
 #endif
-#define JOIN(a, b) a##b
-#define PARAMETER(number) JOIN(a, number)
     const bool is_inside = PIECES % (TEAM * DEPTH) == 0 || piece < PIECES;
     return is_inside ? ((global const uint4 *)PARAMETER(WEIGHTS_PARAMETER))[at] : (uint4)0;
-#undef JOIN
-#undef PARAMETER
 }
 
 #if BITS == 32
@@ -177,7 +173,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #pragma unroll
             for (int i = 0; i < TILE_M; i++)
                 NAME(add_piece)
-                (ARGUMENTS, sums[i], &now, d, batch, min(first_m + i, ROWS - 1), PIECE(turn, d));
+        (ARGUMENTS, sums[i], &now, d, batch, min(first_m + i, ROWS - 1), PIECE(turn, d));
     }
 
     local const float4 *totals = (local const float4 *)NAME(combine)(sums, id, (local float *)scratch);
