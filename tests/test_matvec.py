@@ -1,4 +1,4 @@
-"""The matrix-vector kernel against ONNX Runtime, and the weights that it shares with other products."""
+"""The kernels for one token against ONNX Runtime, and the weights that they share with those for many."""
 
 import re
 import shutil
@@ -24,7 +24,7 @@ from harness import (
     texelrt,
 )
 from library import Session
-from nets import TOLERANCE
+from nets import TOLERANCE, attention
 
 full = pytest.mark.full
 
@@ -154,12 +154,30 @@ def test_plans_for_many_rows_and_for_few_share_their_weights(precision, target):
     layers = Layers().matmul(1, 304, 440).blocks(1, 352, 384, 4, 32)
     model, held = layers.build(rows="rows"), set()
     with Session(model, target=target, precision=precision) as session:
-        for rows in (70, 1, 3, 5):  # the plan for three rows also serves five
+        for rows in (70, 1, 2, 4):  # the plan for two rows also serves four
             feeds = {name: layers.floats(rows, x.shape[1]) for name, x in layers.feeds.items()}
             check(model, feeds, session.run(feeds), precision)
             held.add(session.stats().weight_bytes)
         assert session.stats().plans == 3
     assert len(held) == 1
+
+
+@pytest.mark.parametrize(
+    ("sizes", "precision", "target"),
+    [
+        ((2, 301, 22, 37), "f32", "amd"),
+        pytest.param((1, 77, 128, 128), "f16", "minimal", marks=full),
+        pytest.param((1, 5, 2, 3), "f32", "adreno", marks=full),
+        pytest.param((3, 150, 64, 64), "f16", "emulated-chains", marks=full),
+        pytest.param((2, 1100, 80, 64), "f16", "nvidia", marks=full),
+    ],
+)
+def test_attention_for_few_queries(sizes, precision, target, tmp_path):
+    net = attention(*sizes)
+    assert "(row 1x" in succeed(
+        "emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--target", target
+    )
+    net.check(precision, "--target", target)
 
 
 @full

@@ -1,4 +1,4 @@
-/* Candidates and accessors for attention_tiled.cl and attention_mma.cl. */
+/* Candidates and accessors for attention_row.cl, attention_tiled.cl and attention_mma.cl. */
 #include "kernels/attention/attention.h"
 
 #include "base/integer.h"
@@ -6,13 +6,14 @@
 
 #include <math.h>
 
-extern const char tx_cl_attention_tiled[], tx_cl_attention_mma[];
+extern const char tx_cl_attention_row[], tx_cl_attention_tiled[], tx_cl_attention_mma[];
 
 enum {
     CHUNK_BYTES = 16,
     TILE_ALIGNMENT = 1024,
     EXCHANGE_BYTES = 32,
     TILED_ROW_ITEMS = 8,
+    MOST_ROW_QUERIES = 4,
     MOST_KEYS = 256,
     MOST_SCHEDULES = 12
 };
@@ -20,6 +21,7 @@ enum {
 typedef struct {
     uint32_t lanes; /* 8 on tensor cores, else 4 */
     uint32_t queries, keys, buffers, slices;
+    uint32_t team, teams; /* of attention_row.cl; else 0 */
 } schedule;
 
 typedef struct {
@@ -49,12 +51,17 @@ static uint32_t count_chunks(const tx_node *node, uint32_t axis, const schedule 
 
 static uint32_t group_size(const schedule *s)
 {
+    if (s->team)
+        return s->team * s->teams;
     return on_tensor_cores(s) ? 2 * s->queries * s->slices : s->queries / 2 * TILED_ROW_ITEMS;
 }
 
 /* Rows have an odd number of chunks, so that neighbours start in different banks. */
 static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
 {
+    if (s->team)
+        return group_size(s) * CHUNK_BYTES +
+               (2 * s->teams + s->keys * (s->team + 2)) * (uint32_t)sizeof(float);
     uint32_t depth = count_chunks(node, node->attention.depth, s) | 1;
     uint32_t columns = count_chunks(node, node->attention.column, s) | 1;
     if (!on_tensor_cores(s))
@@ -122,7 +129,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_pool *pool = code->pool;
     roles r = roles_of(node);
     emit_operands(code, node, &r, s);
-    emit_score(code, node, &r, s, on_tensor_cores(s) ? 2 : 4);
+    emit_score(code, node, &r, s, on_tensor_cores(s) || s->team ? 2 : 4);
     tx_emit_finish(
         code, node,
         &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = s->lanes });
@@ -141,7 +148,13 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define_int(code, "BUFFERS", s->buffers);
     tx_code_define_int(code, "ZERO_MASKED_ROWS", node->attention.zero_masked_rows);
     tx_code_define_int(code, "EXCHANGE_AT", scratch_bytes(node, s));
-    code->skeleton = on_tensor_cores(s) ? tx_cl_attention_mma : tx_cl_attention_tiled;
+    if (s->team) {
+        tx_code_define_int(code, "TEAM", s->team);
+        tx_code_define_int(code, "ITEMS", group_size(s));
+    }
+    code->skeleton = on_tensor_cores(s) ? tx_cl_attention_mma
+                     : s->team          ? tx_cl_attention_row
+                                        : tx_cl_attention_tiled;
     code->label = "attention";
     code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));
     code->group_size = group_size(s);
@@ -156,6 +169,7 @@ static void add(tx_candidates *candidates, const schedule *s, double cost)
     const char *name =
         tx_arena_format(candidates->arena, "%s %ux%u buffers %u slices %u",
                         on_tensor_cores(s) ? "mma" : "tiled", s->queries, s->keys, s->buffers, s->slices);
+    name = s->team ? tx_arena_format(candidates->arena, "row 1x%u teams %u", s->keys, s->teams) : name;
     tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s }, sizeof *s);
 }
 
@@ -205,19 +219,47 @@ static void add_buffers(tx_candidates *candidates, schedule s)
     }
 }
 
+/* Tiles of queries would be nearly empty, and too few for the device. */
+static void add_rows(tx_candidates *candidates)
+{
+    tx_pool *pool = candidates->graph->pool;
+    const tx_node *node = candidates->node;
+    const tx_attention *a = &node->attention;
+    roles r = roles_of(node);
+    int64_t queries = tx_expected(pool, node->axes.at[a->query]),
+            keys = tx_expected(pool, node->axes.at[a->key]);
+    int64_t groups = queries * tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1));
+    if (queries > MOST_ROW_QUERIES || (queries > 1 && groups > 2LL * candidates->target->compute_units))
+        return;
+    schedule s = { .lanes = 4, .queries = 1 };
+    s.team = (uint32_t)tx_ceil_pow2(
+        tx_max(4, tx_max(count_chunks(node, a->depth, &s), count_chunks(node, a->column, &s))));
+    for (s.teams = 256 / s.team; group_size(&s) >= 32; s.teams /= 2)
+        for (uint32_t own = 2; own <= 8 && own * s.teams <= MOST_KEYS; own *= 2) {
+            s.keys = own * s.teams;
+            double turns = (double)tx_ceil_div(keys, s.keys);
+            double crowd =
+                (double)tx_ceil_div(groups, candidates->target->compute_units) * group_size(&s) / 256;
+            add(candidates, &s, turns * (1000 + 100 * own * crowd) + 20 * s.teams);
+        }
+    tx_keep_cheapest(candidates, 0, 4);
+}
+
 void tx_add_attention_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
     bool use_tensor_cores = candidates->target->ptx && candidates->precision == TX_PRECISION_F16;
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
         use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
+    add_rows(candidates);
+    size_t first = candidates->list.count;
     for (uint32_t queries = 16; use_tensor_cores && queries <= 128; queries *= 2)
         for (uint32_t slices = 1; queries * slices <= 256; slices *= 2)
             for (uint32_t keys = 16 * slices; keys <= tx_min(64LL * slices, MOST_KEYS); keys *= 2)
-                add_buffers(candidates, (schedule){ TX_MAX_LANES, queries, keys, 1, slices });
-    tx_keep_cheapest(candidates, 0, MOST_SCHEDULES);
-    size_t first = candidates->list.count;
+                add_buffers(candidates, (schedule){ TX_MAX_LANES, queries, keys, 1, slices, 0, 0 });
+    tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
+    first = candidates->list.count;
     for (uint32_t queries = 8; queries <= 64; queries *= 2)
-        add(candidates, &(schedule){ 4, queries, 32, 1, 1 }, cost_of_tile(candidates, queries, 32));
+        add(candidates, &(schedule){ 4, queries, 32, 1, 1, 0, 0 }, cost_of_tile(candidates, queries, 32));
     tx_keep_cheapest(candidates, first, candidates->list.count);
 }

@@ -12,7 +12,7 @@
 extern const char tx_cl_matvec[];
 
 enum {
-    MOST_ROWS = 3,
+    MOST_ROWS = 4,
     FEWEST_WEIGHTS = 1 << 17,
     SMALLEST_TEAM = 4,
     PIECE_BITS = 128,
