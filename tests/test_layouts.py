@@ -68,6 +68,16 @@ def test_winograd_is_used_only_where_it_applies_and_pays(attributes, weights, op
     assert count_winograd(plan(net, tmp_path, *options)) == expected
 
 
+@pytest.mark.parametrize(
+    ("channels", "side", "expected"), [(128, 28, 0), (256, 14, 1), (512, 7, 1), (512, 4, 0)]
+)
+def test_winograd_on_nvidia_follows_the_measurements(channels, side, expected, tmp_path):
+    net = Net(
+        "y = Conv<pads=[1,1,1,1]>(x, w)", {"x": (1, channels, side, side)}, {"w": (channels, channels, 3, 3)}
+    )
+    assert count_winograd(plan(net, tmp_path, "--target", "nvidia", "--portable")) == expected
+
+
 def tune(net: Net, folder, *options: object) -> str:
     model, feeds = net.build()
     arguments = model_file(model, folder), *input_options(feeds, folder), "--seconds", 1e-12, "--verbose"

@@ -55,13 +55,34 @@ def test_replayed_runs_give_the_same_result(intel, tmp_path):
     assert {name[:2] for name in re.findall(r"#define KERNEL (\w+)", dumped(tmp_path))} == {"k_"}
 
 
+# Broadcasts, a pixel shuffle, a resize, a concatenation, a pool and a norm, each between two kernels.
+MOVES = Net(
+    """a = Conv(x, w0) s = DepthToSpace<blocksize=2, mode="CRD">(a) p = PRelu(s, slope) scaled = Mul(p, half)
+    b = Conv(x, w1) big = Resize<mode="linear">(b, , scales) joined = Concat<axis=1>(scaled, big)
+    mean = AveragePool<kernel_shape=[3,2], pads=[1,0,1,1]>(joined) n = InstanceNormalization(mean, g, g)
+    y = ConvTranspose<strides=[2,1]>(n, w2)""",
+    {"x": (2, 3, 5, 7)},
+    {
+        "w0": (20, 3, 1, 1),
+        "slope": (5, 1, 1),
+        "half": 0.5,
+        "w1": (6, 3, 1, 1),
+        "scales": [1.0, 1.0, 2.0, 2.0],
+        "g": (11,),
+        "w2": (11, 3, 2, 2),
+    },
+)
+EVERY_FAMILY = {**nets.FAMILIES, "moves": MOVES}
+
+
 @pytest.mark.full
+@pytest.mark.parametrize("runtime", ["default", "intel"], indirect=True)
 @pytest.mark.parametrize("storage", ["buffer", "image"])
 @pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("profile", PROFILES)
-@pytest.mark.parametrize("name", nets.FAMILIES)
-def test_every_family_in_every_setting(name, profile, precision, storage, intel):
-    nets.FAMILIES[name].check(precision, "--target", profile, "--storage", storage)
+@pytest.mark.parametrize("name", EVERY_FAMILY)
+def test_every_family_in_every_setting(name, profile, precision, storage, runtime):
+    EVERY_FAMILY[name].check(precision, "--target", profile, "--storage", storage)
 
 
 @pytest.mark.full
@@ -114,7 +135,7 @@ def compile_with_clang(model: object, profile: str, precision: str, version: str
 @pytest.mark.parametrize("precision", TOLERANCE)
 @pytest.mark.parametrize("profile", PROFILES)
 def test_kernels_compile_under_clang(profile, precision, tmp_path):
-    for net in *nets.FAMILIES.values(), nets.MIXED:
+    for net in *EVERY_FAMILY.values(), nets.MIXED:
         compile_with_clang(model_file(net.build()[0], tmp_path), profile, precision)
 
 

@@ -109,8 +109,8 @@ static double shape_group(const tx_pool *pool, uint32_t group_size, tx_box *box)
                 continue;
             double padded = 1;
             for (uint32_t side = 0; side < TX_SIDES; side++)
-                padded *= (double)tx_round_up(tx_hint(pool, box->items[side]), local[side]);
-            double cost = padded * (x < tx_hint(pool, box->items[0]) ? 1 + 0.5 / x : 1);
+                padded *= (double)tx_round_up(tx_expected(pool, box->items[side]), local[side]);
+            double cost = padded * (x < tx_expected(pool, box->items[0]) ? 1 + 0.5 / x : 1);
             if (cost >= least)
                 continue;
             least = cost;
@@ -128,7 +128,7 @@ static void try_box(tx_pool *pool, const tx_target *target, const tx_dimensions 
     tx_box box = { 0 };
     share_sides(pool, dimensions, &box);
     if (box.rank < 2 || shape_group(pool, dispatch->group_size, &box) >
-                            most_growth * (double)tx_hint(pool, dispatch->tiles) * dispatch->group_size)
+                            most_growth * (double)tx_expected(pool, dispatch->tiles) * dispatch->group_size)
         return;
     const tx_expr *tiles = tx_int(pool, 1), *work_items = tiles;
     for (uint32_t side = 0; side < TX_SIDES; side++) {

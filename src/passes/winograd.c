@@ -129,13 +129,24 @@ static bool recognise(convolution *c)
 static double relative_cost(const convolution *c, uint32_t compute_units)
 {
     const double activation = 64, weight = 32, launch = 5e5;
-    double inputs = (double)tx_hint(c->pool, c->node->axes.at[c->input]);
-    double outputs = (double)tx_hint(c->pool, c->node->axes.at[c->output]);
-    double tiles = (double)tx_hint(c->pool, tx_dims_product(c->pool, &c->tiles));
-    double plain = (double)tx_hint(c->pool, tx_dims_product(c->pool, &c->node->axes));
+    double inputs = (double)tx_expected(c->pool, c->node->axes.at[c->input]);
+    double outputs = (double)tx_expected(c->pool, c->node->axes.at[c->output]);
+    double tiles = (double)tx_expected(c->pool, tx_dims_product(c->pool, &c->tiles));
+    double plain = (double)tx_expected(c->pool, tx_dims_product(c->pool, &c->node->axes));
     double transformed = POINTS * tiles * (inputs * outputs + activation * (inputs + outputs)) +
                          (POINTS - TAPS * TAPS) * inputs * outputs * weight;
     return (transformed + 2 * launch * compute_units) / plain;
+}
+
+/* Few long sums leave much of a large GPU idle, which 16 products of shorter sums do not. On an H100 that won
+ * a fifth from 256 channels on, with as few as 16 tiles, and lost at 128. */
+static bool is_faster(const convolution *c, const tx_target *target)
+{
+    const int64_t deep = 256, fewest_tiles = 16;
+    bool is_deep = tx_hint(c->pool, c->node->axes.at[c->input]) >= deep &&
+                   tx_hint(c->pool, c->node->axes.at[c->output]) >= deep &&
+                   tx_expected(c->pool, tx_dims_product(c->pool, &c->tiles)) >= fewest_tiles;
+    return (is_deep && target->vendor == TX_VENDOR_NVIDIA) || relative_cost(c, target->compute_units) < 1;
 }
 
 /* Lets the tuner see the choice. NULL if the work alone, without the launches, makes it hopeless. */
@@ -154,8 +165,7 @@ static const tx_algorithm *offer(const convolution *c, const tx_pass_options *op
         tx_hint(c->pool, tx_dims_product(c->pool, &c->tiles)));
     algorithm->usual = options->choice ? options->choice(options->choice_context, algorithm->problem) : NULL;
     if (!algorithm->usual)
-        algorithm->usual = relative_cost(c, options->target->compute_units) < 1 ? TX_ALGORITHM_WINOGRAD
-                                                                                : TX_ALGORITHM_DIRECT;
+        algorithm->usual = is_faster(c, options->target) ? TX_ALGORITHM_WINOGRAD : TX_ALGORITHM_DIRECT;
     return algorithm;
 }
 
