@@ -10,10 +10,10 @@ extern const char tx_cl_gate[], tx_cl_chain[];
 #define AS_DEFINITION(name, value) "#define " #name " " #value "\n"
 
 tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_printed *bodies, size_t count,
-                         uint32_t scratch_bytes, bool needs_wgmma, tx_printed *out, tx_error *err)
+                         uint32_t scratch_bytes, tx_printed *out, tx_error *err)
 {
     tx_text text = { 0 };
-    tx_text_add(&text, "#define CHAIN_PREAMBLE%s\n", needs_wgmma ? " exit_while_hidden();" : "");
+    tx_text_add(&text, "#define PASTES_STAGES %d\n", tx_chain_hides_ptx(target));
     tx_text_add(&text,
                 "#define CHAIN_ITEMS %" PRIu32 "\n#define CHAIN_SPINS %" PRIu32
                 "u\n#define CHAIN_SCRATCH %" PRIu32 "\n%s\n%s",
@@ -21,13 +21,13 @@ tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_prin
                 TX_CHAIN_LAYOUT(AS_DEFINITION), tx_cl_gate);
     tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID gate->id\n");
     for (size_t i = 0; i < count; i++)
-        tx_text_add(&text, "%s", bodies[i].source);
-    /* As a function, the switch would be optimised twice, with all the bodies in it. */
+        tx_text_add(&text, "%sDECLARE_STAGE(%s)\n", bodies[i].source, bodies[i].name);
     tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID get_local_id(0)\n\n"
                        "#define RUN_STAGE(body, words, gate, tile, scratch) switch (body) { \\\n");
     for (size_t i = 0; i < count; i++) {
         tx_text_add(&text, i + 1 < count ? "    case %zu:" : "    default: /* %zu */", i);
-        tx_text_add(&text, " %s(words, gate, tile, scratch); end_stage(); break; \\\n", bodies[i].name);
+        tx_text_add(&text, " CALL_STAGE(%s, words, gate, tile, scratch); end_stage(); break; \\\n",
+                    bodies[i].name);
     }
     tx_text_add(&text, "}\n\n%s", tx_cl_chain);
 

@@ -11,7 +11,9 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
     local uint4 scratch[CHAIN_SCRATCH];
     local ulong table[TABLE_WORDS];
     local uint drawn[2];
-    CHAIN_PREAMBLE
+#if PASTES_STAGES
+    exit_while_hidden();
+#endif
     const uint id = get_local_id(0);
     chain_gate gate = { state, state + STATE_TICKETS + id };
     if (id == 0)

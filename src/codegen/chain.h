@@ -39,9 +39,15 @@ enum { TX_CHAIN_LAYOUT(TX_AS_CHAIN_CONSTANT) TX_CHAIN_BUFFERS = 12 };
 /* Local memory that a chain needs for itself. */
 enum { TX_CHAIN_LOCAL_BYTES = TX_CHAIN_TABLE_WORDS * 8 + 64 };
 
+/* Whether a chain must be uncovered, as kernels with warpgroup products are. */
+static inline bool tx_chain_hides_ptx(const tx_target *target)
+{
+    return target->wgmma && !target->emulate_ptx;
+}
+
 /* `bodies` are distinct and printed as links; body k of the table is bodies[k]. A chain is a program of its
  * own. */
 tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_printed *bodies, size_t count,
-                         uint32_t scratch_bytes, bool needs_wgmma, tx_printed *out, tx_error *err);
+                         uint32_t scratch_bytes, tx_printed *out, tx_error *err);
 
 #endif

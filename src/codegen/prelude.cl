@@ -167,6 +167,11 @@ FUNCTION float round_half(float x)
 #define store_half1(to, value) vstore_half_rte(value, 0, to)
 
 #if HAS_PTX
+/* Instructions of sm_90a are hidden in comments until the program has been retargeted. Until then a kernel
+ * exits at once, which spares the assembler its work; uncovering turns that exit into a comment. */
+#define exit_while_hidden() __asm__ volatile("//@/*\nexit; //*/\n")
+#define SHARED_ADDRESS(pointer) ((uint)(size_t)(pointer))
+
 FUNCTION float min_float(float a, float b)
 {
     __asm__("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));

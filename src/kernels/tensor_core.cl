@@ -4,7 +4,6 @@
  * each work-item, and must be reached by the whole group. */
 #if HAS_PTX
 #define UNROLL _Pragma("unroll")
-#define SHARED_ADDRESS(pointer) ((uint)(size_t)(pointer))
 
 FUNCTION void copy_chunk(local uchar *to, global const half *from, bool valid)
 {
@@ -125,9 +124,6 @@ FUNCTION float4 load_shared_result(global const float4 *from)
     return (float4)(a, b, c, d);
 }
 
-/* wgmma is hidden in comments until the program has been retargeted. Until then a kernel exits at once, which
- * spares the assembler its work; uncovering turns that exit into a comment. */
-#define exit_while_hidden() __asm__ volatile("//@/*\nexit; //*/\n")
 #define begin_warpgroup_products() __asm__ volatile("//@wgmma.fence.sync.aligned;\n" ::: "memory")
 #define commit_warpgroup_products() __asm__ volatile("//@wgmma.commit_group.sync.aligned;\n" ::: "memory")
 #define await_warpgroup_products(still_pending)                                                              \

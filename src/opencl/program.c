@@ -2,6 +2,7 @@
 #include "opencl/program.h"
 
 #include "base/hash.h"
+#include "opencl/ptx.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -111,33 +112,6 @@ static char *fetch_binary(const tx_cl_context *context, cl_program program, size
     return NULL;
 }
 
-bool tx_cl_uncover_ptx(tx_text *out, const char *ptx, const char *marker)
-{
-    static const char version_word[] = ".version ", target_word[] = ".target sm_90";
-    const char *version = strstr(ptx, version_word);
-    if (!version)
-        return false;
-    version += strlen(version_word);
-    const char *version_end = version + strspn(version, "0123456789."),
-               *rest = strstr(version_end, target_word);
-    if (!rest)
-        return false;
-    rest += strlen(target_word);
-
-    if (strtol(version, NULL, 10) < 8) { /* sm_90a came with PTX 8.0 */
-        tx_text_append(out, ptx, (size_t)(version - ptx));
-        tx_text_add(out, "8.0");
-        ptx = version_end;
-    }
-    tx_text_append(out, ptx, (size_t)(rest - ptx));
-    if (*rest != 'a')
-        tx_text_add(out, "a");
-    for (const char *hidden; (hidden = strstr(rest, marker)); rest = hidden + strlen(marker))
-        tx_text_append(out, rest, (size_t)(hidden - rest));
-    tx_text_append(out, rest, strlen(rest));
-    return true;
-}
-
 static tx_status build_uncovered(const tx_cl_context *context, const tx_cache *cache, uint64_t key,
                                  const char *source, const char *marker, cl_program *out, tx_error *err)
 {
@@ -150,7 +124,7 @@ static tx_status build_uncovered(const tx_cl_context *context, const tx_cache *c
     tx_text ptx = { 0 };
     tx_status status;
     if (!binary || !tx_cl_uncover_ptx(&ptx, binary, marker))
-        status = tx_fail(err, TX_DEVICE, "the driver's binary is not PTX for sm_90");
+        status = tx_fail(err, TX_DEVICE, "the driver's binary is not the expected PTX for sm_90");
     else if (ptx.failed)
         status = tx_fail_memory(err);
     else

@@ -2,7 +2,6 @@
 #ifndef TX_OPENCL_PROGRAM_H
 #define TX_OPENCL_PROGRAM_H
 
-#include "base/text.h"
 #include "opencl/cache.h"
 #include "opencl/context.h"
 
@@ -13,9 +12,6 @@ tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cac
 
 /* Kernels made from the program stay usable. */
 void tx_cl_program_release(const tx_cl_context *context, cl_program program);
-
-/* Appends `ptx` without its markers, and retargeted to sm_90a. False unless it is PTX text for sm_90. */
-bool tx_cl_uncover_ptx(tx_text *out, const char *ptx, const char *marker);
 
 /* Fails if the kernel cannot run in groups of `*group_size`, and then lowers that to what it allows. */
 tx_status tx_cl_kernel_create(const tx_cl_context *context, cl_program program, const char *name,

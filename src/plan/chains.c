@@ -77,7 +77,6 @@ static tx_status join_some(tx_plan *plan, tx_launch *launches, size_t count, siz
     tx_printed bodies[MOST_BODIES], chain;
     size_t first = *next;
     uint32_t body_count = 0, scratch_bytes = 0;
-    bool needs_wgmma = false;
     for (; *next < count; ++*next) {
         tx_launch *launch = &launches[*next];
         if (!launch->is_link)
@@ -92,16 +91,14 @@ static tx_status join_some(tx_plan *plan, tx_launch *launches, size_t count, siz
                                                  .source = launch->body.source,
                                                  .hash = launch->body.hash };
         scratch_bytes = (uint32_t)tx_max(scratch_bytes, launch->scratch_bytes);
-        needs_wgmma |= launch->body.needs_wgmma;
     }
     if (body_count == 0)
         return TX_OK;
-    TX_TRY(tx_print_chain(&plan->arena, &plan->target, bodies, body_count, scratch_bytes, needs_wgmma, &chain,
-                          err));
+    TX_TRY(tx_print_chain(&plan->arena, &plan->target, bodies, body_count, scratch_bytes, &chain, err));
     for (size_t i = first; i < *next; i++)
         if (launches[i].is_link)
-            launches[i].kernel =
-                (tx_kernel){ chain.name, chain.source, chain.hash, needs_wgmma, .is_chain = true };
+            launches[i].kernel = (tx_kernel){ chain.name, chain.source, chain.hash,
+                                              tx_chain_hides_ptx(&plan->target), .is_chain = true };
     return TX_OK;
 }
 
