@@ -35,7 +35,7 @@ typedef struct {
     tx_dtype stored;
     tx_layout layout;
     bool needs_range; /* its values may not fit a half */
-    bool is_pinned;   /* a custom kernel, or growth in place, expects it as it is now stored */
+    bool is_pinned;   /* a custom kernel, growth in place or a statistic needs it as it is now stored */
     bool is_cut;      /* a port beyond one allocation: nodes touch only its pieces (layout/pieces.h) */
     uint32_t piece;   /* counts from 1 among the pieces of its port; else 0 */
 } tx_value;

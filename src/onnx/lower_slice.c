@@ -140,12 +140,33 @@ tx_status tx_put_concat(tx_lowering *l, tx_value *const *parts, size_t count, ui
     return tx_put_map(l, parts[0]->type, &shape, body, out);
 }
 
+/* A dense block joins all that came before at each layer. The builder gives an old value for a join that it
+ * has seen, which then stands for its parts. */
+static tx_status reuse_joins(tx_lowering *l, tx_value **parts, size_t count, uint32_t axis, size_t *first)
+{
+    for (*first = 0; *first + 2 < count; ++*first) {
+        size_t known = l->graph->values.count;
+        tx_value *joined;
+        TX_TRY(tx_put_concat(l, parts + *first, 2, axis, &joined));
+        if (joined->id >= known || joined->kind != TX_VALUE_COMPUTED)
+            break;
+        parts[*first + 1] = joined;
+    }
+    return TX_OK;
+}
+
 tx_status tx_lower_concat(tx_lowering *l)
 {
     uint32_t axis;
     TX_TRY(tx_require_attribute(l, "axis"));
     TX_TRY(tx_attribute_axis(l, 0, &axis));
-    return tx_put_concat(l, l->in, l->input_count, axis, l->out);
+    size_t first;
+    tx_value **parts =
+        tx_arena_copy(l->graph->arena, (const void *)l->in, l->input_count * sizeof(tx_value *));
+    if (!parts)
+        return tx_fail_memory(l->err);
+    TX_TRY(reuse_joins(l, parts, l->input_count, axis, &first));
+    return tx_put_concat(l, parts + first, l->input_count - first, axis, l->out);
 }
 
 /* ---- Pad, CenterCropPad and Trilu ---- */

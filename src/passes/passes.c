@@ -8,19 +8,24 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
     static const struct {
         const char *name;
         void (*run)(tx_graph *graph);
+        void (*run_for_target)(tx_graph *graph, const tx_pass_options *options);
     } passes[] = {
-        { "recognising norms", tx_recognise_norms },
-        { "recognising attention", tx_recognise_attention }, /* after norms: needs the softmax whole */
-        { "fusing tails", tx_fuse_tails },
-        { "inlining maps", tx_inline_maps }, /* after tails: a tail is never computed twice */
-        { "recognising activations", tx_recognise_activations },
-        { "folding scales", tx_fold_scales },
-        { "merging products", tx_merge_products },
+        { "recognising norms", tx_recognise_norms, NULL },
+        { "recognising attention", tx_recognise_attention, NULL }, /* after norms: needs the softmax whole */
+        { "spreading sums", NULL, tx_spread_sums },                /* before tails: leaves maps to fuse */
+        { "fusing tails", tx_fuse_tails, NULL },
+        { "inlining maps", tx_inline_maps, NULL }, /* after tails: a tail is never computed twice */
+        { "recognising activations", tx_recognise_activations, NULL },
+        { "folding scales", tx_fold_scales, NULL },
+        { "merging products", tx_merge_products, NULL },
     };
     tx_place_custom(graph, options); /* before pruning, which sees only what expressions load */
     tx_graph_prune(graph);
     for (size_t i = 0; i < TX_COUNT(passes); i++) {
-        passes[i].run(graph);
+        if (passes[i].run)
+            passes[i].run(graph);
+        else
+            passes[i].run_for_target(graph, options);
         tx_graph_prune(graph);
         TX_TRY(tx_graph_status(graph, err));
         tx_status status = tx_graph_verify(graph, err);

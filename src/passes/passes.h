@@ -34,6 +34,9 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
 /* Chooses each custom node's kernel, and puts maps around it that convert to and from its storage. */
 void tx_place_custom(tx_graph *graph, const tx_pass_options *options);
 
+/* Cuts a few long sums, and norms over a few long rows, into enough pieces to fill a GPU. */
+void tx_spread_sums(tx_graph *graph, const tx_pass_options *options);
+
 /* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
  * element. */
 void tx_fuse_tails(tx_graph *graph);

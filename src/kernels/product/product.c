@@ -3,10 +3,10 @@
 
 #include "base/integer.h"
 
-/* With fewer rows or columns than this, tiles would be nearly empty. */
-enum { FEWEST_ROWS = 4, FEWEST_COLUMNS = 4 };
+/* With fewer rows or columns than this, tiles would be nearly empty. Tensor cores win even so. */
+enum { FEWEST_ROWS = 4, FEWEST_COLUMNS = 4, FEWEST_TENSOR_CORE_COLUMNS = 2 };
 
-enum { MOST_TAPS = 7, WIDEST_HALO = 16 };
+enum { MOST_TAPS = 11, WIDEST_HALO = 16 };
 
 tx_product tx_product_of(const tx_node *node)
 {
@@ -61,16 +61,17 @@ void tx_add_product_candidates(tx_candidates *candidates)
     tx_pool *pool = candidates->graph->pool;
     const tx_target *target = candidates->target;
     tx_product product = tx_product_of(candidates->node);
+    int64_t columns = tx_product_size(pool, &product, &product.n, 1);
     if (tx_product_size(pool, &product, &product.m, 1) < FEWEST_ROWS ||
-        tx_product_size(pool, &product, &product.n, 1) < FEWEST_COLUMNS ||
-        tx_product_size(pool, &product, &product.k, 1) < 2)
+        columns < FEWEST_TENSOR_CORE_COLUMNS || tx_product_size(pool, &product, &product.k, 1) < 2)
         return;
     if (target->ptx && candidates->precision == TX_PRECISION_F16 &&
         !tx_needs_float(candidates->graph, product.node->operands[0]) &&
         !tx_needs_float(candidates->graph, product.node->operands[1]))
         tx_add_tensor_core_candidates(candidates, &product);
     /* A CPU's and Mali's local memory is ordinary memory, and Adreno's guide prefers its texture cache. */
-    if (!target->is_cpu && target->vendor != TX_VENDOR_MALI && target->vendor != TX_VENDOR_ADRENO)
+    if (columns >= FEWEST_COLUMNS && !target->is_cpu && target->vendor != TX_VENDOR_MALI &&
+        target->vendor != TX_VENDOR_ADRENO)
         tx_add_tiled_candidates(candidates, &product);
 }
 
