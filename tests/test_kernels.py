@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import nets
@@ -81,3 +82,56 @@ def test_every_candidate_agrees_with_the_plain_kernel(name, precision, target, t
 @pytest.mark.parametrize("name", nets.FAMILIES)
 def test_no_access_is_out_of_bounds_or_racing(name, setting, oclgrind):
     run_model(*nets.FAMILIES[name].build(), "--cache", "off", "--precision", *SETTINGS[setting])
+
+
+# Few rows, each too long for one group. Their means are far larger than their deviations.
+LONG_SUMS = nets.Net(
+    """c = Conv(x, w, far) r = Reshape(c, groups) n = InstanceNormalization(r, two, two) y = Reshape(n, whole)
+    i = InstanceNormalization(c, far, far) mean = GlobalAveragePool(c) total = ReduceSum(c)
+    top = ReduceMax<axes=[1]>(line) l = LayerNormalization(line, gain) count = ReduceSum(ints)""",
+    {"x": (2, 3, 90, 97), "line": (3, 9001), "ints": np.arange(30003).reshape(-1, 3)},
+    {
+        "w": (6, 3, 1, 1),
+        "far": np.full(6, 4.0),
+        "groups": [0, 2, -1],
+        "two": (2,),
+        "whole": [2, 6, 90, 97],
+        "gain": (9001,),
+    },
+)
+
+
+@pytest.mark.parametrize(("precision", "target"), [("f32", "amd"), ("f16", "adreno")])
+def test_long_sums_are_spread_over_the_device(precision, target, tmp_path):
+    plan = succeed("emit", model_file(LONG_SUMS.build()[0], tmp_path), "--stage", "plan", "--target", target)
+    assert "layer_norm" not in plan
+    LONG_SUMS.check(precision, "--target", target)
+
+
+def test_narrow_groups_few_columns_and_odd_rows_on_tensor_cores(tmp_path):
+    net = nets.Net(
+        """a = Conv(x, w0) g = Conv<group=6, pads=[1,1,1,1]>(a, w1, b) r = Relu(g) y = Conv(r, w2)
+        z = MatMul(rows, w3)""",
+        {"x": (1, 8, 5, 14), "rows": (9, 16)},
+        {"w0": (24, 8, 1, 1), "w1": (12, 4, 3, 3), "b": (12,), "w2": (3, 12, 1, 9), "w3": (16, 43)},
+    )
+    options = "--target", "emulated-wgmma"
+    emit = "emit", model_file(net.build()[0], tmp_path), "--precision", "f16", *options
+    plan = succeed(*emit, "--stage", "plan")
+    assert (
+        "nest" not in plan
+        and "axes [1, 1, 12, 5, 14, 24, 3, 3]" in plan
+        and "store_stretch" in succeed(*emit)
+    )
+    net.check("f16", *options)
+
+
+def test_a_dense_block_joins_two_tensors_at_a_time(tmp_path):
+    steps = (
+        f"j{i} = Concat<axis=1>({', '.join(f't{k}' for k in range(i))}) t{i} = Conv(j{i}, w{i})"
+        for i in range(1, 6)
+    )
+    net = nets.Net(" ".join(steps), {"t0": (1, 8, 3, 3)}, {f"w{i}": (8, 8 * i, 1, 1) for i in range(1, 6)})
+    plan = succeed("emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--target", "amd")
+    assert max(len(reads.split()) for reads in re.findall(r"reads ([\d ]+)", plan)) <= 3
+    net.check("f32")

@@ -33,13 +33,15 @@ typedef struct {
 } tx_parameter;
 
 typedef enum {
-    TX_STATEMENT_LET,    /* declares `target`, a register or a variable, as args[0] */
-    TX_STATEMENT_ASSIGN, /* target = args[0] */
-    TX_STATEMENT_INPUT,  /* declares `target` as `text`, which is OpenCL C */
-    TX_STATEMENT_FOR,    /* `target` from args[0], while below args[1], in steps of args[2] */
-    TX_STATEMENT_IF,     /* args[0] */
-    TX_STATEMENT_END,    /* closes a FOR or an IF */
-    TX_STATEMENT_WRITE,  /* if args[0], writes `values` to `parameter` at the address args[1...] */
+    TX_STATEMENT_LET,     /* declares `target`, a register or a variable, as args[0] */
+    TX_STATEMENT_ASSIGN,  /* target = args[0] */
+    TX_STATEMENT_INPUT,   /* declares `target` as `text`, which is OpenCL C */
+    TX_STATEMENT_FOR,     /* `target` from args[0], while below args[1], in steps of args[2] */
+    TX_STATEMENT_IF,      /* args[0] */
+    TX_STATEMENT_END,     /* closes a FOR or an IF */
+    TX_STATEMENT_WRITE,   /* if args[0], writes `values` to `parameter` at the address args[1...] */
+    TX_STATEMENT_STRETCH, /* the same for eight floats at any address args[1], or for the first args[2] of
+                             them */
     TX_STATEMENT_COPY, /* starts a copy of 16 bytes at args[1] of `parameter` to `to`; zeros unless args[0] */
     TX_STATEMENT_SHARE,   /* scratch[args[0]] = args[1], with scratch as an array of that type */
     TX_STATEMENT_FETCH,   /* declares `target` as scratch[args[0]] */

@@ -4,7 +4,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 
-enum { NO_AXIS = TX_MAX_AXES };
+enum { NO_AXIS = TX_MAX_AXES, SHORTEST_STRETCHED = 32 };
 
 tx_patch tx_patch_create(tx_code *code, const tx_node *node)
 {
@@ -187,6 +187,20 @@ static run store_run(const tx_patch *patch, const tx_store *store, const tx_dims
     return find_run(patch, store->value, address->at[0], ~0U, 1U << axis, layout->lanes);
 }
 
+/* Where rows of floats have an odd length, the axis along which a work-item has eight neighbours; else
+ * NO_AXIS. */
+static uint32_t stretch_axis(const tx_patch *patch, const tx_value *value, const tx_expr *offset,
+                             const tx_expr *guard)
+{
+    if (!patch->code->target->ptx || value->stored != TX_FLOAT32 || value->layout.is_image)
+        return NO_AXIS;
+    for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++)
+        if (patch->block[axis] == TX_MAX_LANES && patch->node->axes.at[axis]->hi >= SHORTEST_STRETCHED &&
+            !((lanes_of(tx_sub(patch->code->pool, offset, patch->lane[axis])) | lanes_of(guard)) >> axis & 1))
+            return axis;
+    return NO_AXIS;
+}
+
 /* Makes a whole texel, with zeros past the end of its axis, for the caller's kernels to read. */
 static void zero_padding(const tx_patch *patch, const tx_value *value, run vector, tx_point point,
                          tx_statement *write)
@@ -213,6 +227,8 @@ static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t ax
         index.at[i] = tx_patch_lower(patch, index.at[i]);
     tx_dims address = tx_layout_address(pool, &value->layout, &value->shape, &index);
     run vector = store_run(patch, store, &address);
+    uint32_t stretched = vector.width == 1 ? stretch_axis(patch, value, address.at[0], guard) : NO_AXIS;
+    vector = stretched == NO_AXIS ? vector : (run){ stretched, TX_MAX_LANES };
     guard = tx_and(pool, guard, tx_patch_in_range(patch, axes));
 
     tx_point point = { 0 };
@@ -227,6 +243,11 @@ static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t ax
             continue;
         for (uint32_t i = 0; i < (value->layout.is_image ? 2U : 1U); i++)
             write.args[1 + i] = tx_patch_at(patch, address.at[i], &point);
+        if (stretched != NO_AXIS) {
+            write.kind = TX_STATEMENT_STRETCH;
+            write.args[2] = tx_patch_at(
+                patch, tx_sub(pool, patch->node->axes.at[stretched], patch->index[stretched]), &point);
+        }
         tx_point element = point;
         for (uint32_t lane = 0; lane < vector.width; lane++) {
             if (lane)

@@ -8,7 +8,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_subgroups[], tx_cl_watch[];
+extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_stretch[], tx_cl_subgroups[],
+    tx_cl_watch[];
 
 #define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
 
@@ -77,6 +78,15 @@ static void print_write(tx_printer *printer, const tx_statement *write)
         tx_printer_line(printer, "if (%s) %s", tx_printer_value(printer, write->args[0]), line);
 }
 
+static void print_stretch(tx_printer *printer, const tx_statement *write)
+{
+    const char *data = print_vector(printer, write, "float"),
+               *at = tx_printer_operand(printer, write->args[1]);
+    const char *count = tx_printer_value(printer, write->args[2]);
+    tx_printer_line(printer, "if (%s) store_stretch(a%" PRIu32 " + %s, %s, %s);",
+                    tx_printer_value(printer, write->args[0]), write->parameter, at, data, count);
+}
+
 static void declare(tx_printer *printer, const tx_expr *target, const char *value)
 {
     tx_printer_line(printer, "%s %s = %s;", tx_c_type(target), tx_printer_value(printer, target), value);
@@ -139,6 +149,9 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         break;
     case TX_STATEMENT_WRITE:
         print_write(printer, s);
+        break;
+    case TX_STATEMENT_STRETCH:
+        print_stretch(printer, s);
         break;
     case TX_STATEMENT_COPY:
         first = tx_printer_operand(printer, s->args[1]);
@@ -362,6 +375,7 @@ static void print_features(tx_text *text, const tx_target *target, const char *b
         const char *word, *source;
     } features[] = { { target->fp64, "double", tx_cl_doubles },
                      { target->fp16, "_native(", tx_cl_halves },
+                     { target->ptx, "store_stretch(", tx_cl_stretch },
                      { target->subgroups, "group_reduce_", tx_cl_subgroups } };
     for (size_t i = 0; i < TX_COUNT(features); i++)
         if (features[i].is_offered && strstr(body, features[i].word))

@@ -37,6 +37,9 @@ void tx_place_custom(tx_graph *graph, const tx_pass_options *options);
 /* Cuts a few long sums, and norms over a few long rows, into enough pieces to fill a GPU. */
 void tx_spread_sums(tx_graph *graph, const tx_pass_options *options);
 
+/* For tensor cores, merges a convolution's groups of fewer than eight channels. */
+void tx_merge_groups(tx_graph *graph, const tx_pass_options *options);
+
 /* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
  * element. */
 void tx_fuse_tails(tx_graph *graph);
