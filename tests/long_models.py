@@ -1,7 +1,7 @@
 """Models of any number of nodes, and what it costs to load, compile and run them."""
 
-import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +62,13 @@ def function(count: int) -> onnx.ModelProto:
     return model
 
 
+def convolutions(count: int) -> onnx.ModelProto:
+    """On a phone's GPU, each weight is an image."""
+    nodes = [make_node("Conv", [previous(i), f"w{i}"], [f"t{i}"]) for i in range(count)]
+    filters = {f"w{i}": np.full((8, 8, 1, 1), 1 / (8 + i), np.float32) for i in range(count)}
+    return make_model(nodes, {"x": ("f4", [1, 8, 4, 4])}, {nodes[-1].output[0]: ANY}, filters)
+
+
 KINDS = {make.__name__: make for make in (chain, outputs, repeats, inputs, function)}
 
 
@@ -74,11 +81,18 @@ class Cost(NamedTuple):
     run_megabytes: float
 
 
-def usage(*words: object) -> tuple[float, float]:
-    with subprocess.Popen(command_line(*words), env=environment(), stdout=subprocess.DEVNULL) as process:
-        _, status, used = os.wait4(process.pid, 0)
-    assert status == 0
-    return round(used.ru_utime + used.ru_stime, 2), round(used.ru_maxrss / 1000)
+# A child's peak starts at its parent's size, so a small process stands between.
+METER = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(round(used.ru_utime + used.ru_stime, 2), round(used.ru_maxrss * 1024e-6))"""
+
+
+def usage(*words: object) -> list[float]:
+    command = [sys.executable, "-c", METER, *command_line(*words)]
+    ran = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)
+    assert ran.returncode == 0, ran.stderr
+    return [float(word) for word in ran.stdout.split()]
 
 
 def measure(kind: str, count: int, folder: Path) -> Cost:

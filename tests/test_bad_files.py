@@ -1,5 +1,6 @@
 """Models that must be refused, the limits on them, and where their external data may be."""
 
+import re
 import resource
 import shutil
 import subprocess
@@ -11,7 +12,16 @@ import pytest
 import batch
 import long_models
 from cases import make_cases
-from harness import command_line, environment, make_model, model_file, run_model
+from harness import (
+    command_line,
+    environment,
+    make_model,
+    model_file,
+    reference,
+    relative_error,
+    run_model,
+    succeed,
+)
 
 CAUSES = {
     "truncated_file": "truncated",
@@ -116,6 +126,18 @@ def test_folded_constants_are_limited_together(tmp_path):
     assert "folding constants would take 2.2 GiB" in refusal("bench", model_file(parse(text), tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("operator", "count"), [("Sum", 70), pytest.param("Mean", 3000, marks=pytest.mark.full)]
+)
+def test_no_kernel_has_more_arguments_than_opencl_promises(tmp_path, rng, operator, count):
+    feeds = {f"x{i}": rng.uniform(1, 2, [4, 1][i % 2]).astype(np.float32) for i in range(count)}
+    ports = {name: ("f4", value.shape) for name, value in feeds.items()}
+    model = make_model([onnx.helper.make_node(operator, feeds, ["y"])], ports, {"y": ("f4", None)})
+    source = succeed("emit", model_file(model, tmp_path), "--target", "minimal")
+    assert 0 < max(int(number) for number in re.findall(r"\ba(\d+)\b", source)) < 128 // 2
+    assert relative_error(run_model(model, feeds)["y"], reference(model, feeds)["y"]) < 1e-5
+
+
 def test_skips_past_the_end_cost_nothing(tmp_path):
     model = parse("""i = Cast<to = 7>(x) y = TfIdfVectorizer<min_gram_length = 2, max_gram_length = 2,
         max_skip_count = 2000000000, mode = "TF", ngram_counts = [0, 0], ngram_indexes = [0, 1, 2, 3],
@@ -153,8 +175,8 @@ def test_breaches_of_the_format(tmp_path):
     assert "uses opset 1000" in compile_refusal(parse("y = Neg(x)", opsets='"" : 1000'), tmp_path)
     twice = function("F", "b = Neg(a)") + function("F", "b = Abs(a)")
     assert "function 'f.F' is defined twice" in compile_refusal(parse("y = f.F(x)", twice), tmp_path)
-    reference = parse("y = LeakyRelu<alpha: float = @slope>(x)")
-    assert "refers to 'slope' outside a function" in compile_refusal(reference, tmp_path)
+    stray = parse("y = LeakyRelu<alpha: float = @slope>(x)")
+    assert "refers to 'slope' outside a function" in compile_refusal(stray, tmp_path)
     repeated = parse("y = LeakyRelu<alpha = 0.1, alpha = 0.2>(x)")
     assert "has attribute 'alpha' twice" in compile_refusal(repeated, tmp_path)
     model = parse("y = Neg(x)")

@@ -5,6 +5,8 @@
 #include "onnx/lowering.h"
 #include "onnx/narrow.h"
 
+#include <stdlib.h>
+
 /* Room for the optional inputs and outputs of any operator. */
 enum { FEWEST_SLOTS = 16 };
 
@@ -307,6 +309,18 @@ static tx_status add_results(struct tx_importer *importer)
                                                    : add_constants(importer, &segment->step.node->inputs);
 }
 
+static tx_status import_segment(struct tx_importer *importer)
+{
+    tx_segment *segment = importer->segment;
+    segment->end = segment->first;
+    tx_status status = lower_nodes(importer, segment->source, &segment->end);
+    bool goes_on = segment->end > segment->first || segment->step.operation != TX_HOST_NONE;
+    if (status != TX_OK && !(importer->has_stopped && goes_on))
+        return status;
+    return add_results(importer);
+}
+
+/* The table of values is as long as the whole model, so no segment may keep one. */
 tx_status tx_model_import(const tx_model *model, tx_segment *segment, tx_graph *graph, tx_admit_fn *admit,
                           void *context, tx_error *err)
 {
@@ -315,14 +329,10 @@ tx_status tx_model_import(const tx_model *model, tx_segment *segment, tx_graph *
                                     .graph = graph,
                                     .admit = admit,
                                     .context = context,
-                                    .values = TX_NEW(graph->arena, tx_value *, model->definition_count),
+                                    .values =
+                                        (tx_value **)calloc(model->definition_count, sizeof(tx_value *)),
                                     .err = err };
-    if (!importer.values)
-        return tx_fail_memory(err);
-    segment->end = segment->first;
-    tx_status status = lower_nodes(&importer, segment->source, &segment->end);
-    bool goes_on = segment->end > segment->first || segment->step.operation != TX_HOST_NONE;
-    if (status != TX_OK && !(importer.has_stopped && goes_on))
-        return status;
-    return add_results(&importer);
+    tx_status status = importer.values ? import_segment(&importer) : tx_fail_memory(err);
+    free((void *)importer.values);
+    return status;
 }

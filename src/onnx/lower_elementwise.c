@@ -18,11 +18,16 @@ static tx_status put_result(tx_lowering *l, const tx_dims *shape, const tx_expr 
     return tx_put_map(l, body->type == TX_BOOL ? TX_BOOL : l->in[0]->type, shape, body, l->out);
 }
 
+/* OpenCL promises a kernel only 128 arguments, so a long list is taken in stretches. */
 static const tx_expr *combine_inputs(tx_lowering *l, tx_op op, const tx_dims *shape)
 {
+    enum { STRETCH = 32 };
     const tx_expr *total = tx_load_broadcast(l, l->in[0], shape);
-    for (size_t i = 1; i < l->input_count; i++)
+    for (size_t i = 1; i < l->input_count; i++) {
+        if (i % STRETCH == 0)
+            total = tx_load_own(l, tx_graph_map(l->graph, total->type, shape, total));
         total = tx_binary(l->pool, op, total, tx_load_broadcast(l, l->in[i], shape));
+    }
     return total;
 }
 
