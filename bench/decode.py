@@ -186,7 +186,7 @@ def measure(model: Decoder, variant: str, tokens: Array, want: Array, args: argp
     on_device, size = sum(launch.milliseconds for launch in launches), model.matrix_bytes(precision)
     print(
         f"| {variant} | {median * 1e3:.3f} | {size / median / 1e9:.0f} | {on_device:.3f} | {size / 1e6:.0f} "
-        f"| {stats.weight_bytes / 1e6:.0f} | {stats.launches} | {error:.1e} |",
+        f"| {stats.device_bytes / 1e6:.0f} | {stats.launches} | {error:.1e} |",
         flush=True,
     )
     if args.profile:

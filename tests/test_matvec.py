@@ -110,6 +110,8 @@ def count_matvecs(model, folder, *options):
             for precision in TOLERANCE
             for target in ("nvidia", "emulated-chains:3", "emulated-mma", "intel")
         ),
+        pytest.param("quantized", "f16", "adreno", marks=full),
+        pytest.param("quantized", "f16", "mali", marks=full),
     ],
 )
 def test_layers(kind, precision, target, tmp_path):
@@ -146,20 +148,25 @@ def test_every_candidate_agrees_with_the_plain_kernel(bits, precision, tmp_path)
     ("precision", "target"),
     [
         ("f32", "amd"),
-        pytest.param("f16", "emulated-wgmma", marks=full),
-        pytest.param("f16", "intel", marks=full),
+        ("f32", None),
+        *(
+            pytest.param("f16", target, marks=full)
+            for target in ("nvidia", "emulated-wgmma", "intel", "adreno", "mali")
+        ),
     ],
 )
 def test_plans_for_many_rows_and_for_few_share_their_weights(precision, target):
-    layers = Layers().matmul(1, 304, 440).blocks(1, 352, 384, 4, 32)
-    model, held = layers.build(rows="rows"), set()
+    layers = Layers().matmul(1, 304, 441)
+    if target not in ("adreno", "mali"):
+        layers.blocks(1, 352, 384, 4, 32)
+    model, held = layers.build(rows="rows"), []
     with Session(model, target=target, precision=precision) as session:
         for rows in (70, 1, 2, 4):  # the plan for two rows also serves four
             feeds = {name: layers.floats(rows, x.shape[1]) for name, x in layers.feeds.items()}
             check(model, feeds, session.run(feeds), precision)
-            held.add(session.stats().weight_bytes)
+            held.append(session.stats().device_bytes)
         assert session.stats().plans == 3
-    assert len(held) == 1
+    assert held[-1] - held[0] < 352 * 384 // 2, "less than the smaller matrix"
 
 
 @pytest.mark.parametrize(

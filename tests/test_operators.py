@@ -1,5 +1,8 @@
 """The operators: ONNX's node tests, agreement with ONNX Runtime, and what neither can judge."""
 
+import itertools
+import re
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -102,7 +105,7 @@ def test_the_command_reads_and_writes_narrow_types(tmp_path):
         ("w = DequantizeLinear<axis=0, block_size=64>(nibbles, blocks) y = Gather(w, rows)", 4),
     ],
 )
-def test_quantized_weights_stay_quantized(nodes, bits):
+def test_quantized_weights_stay_quantized(nodes, bits, tmp_path):
     r = Draw("weights")
     weights = {"bytes": r.codes(np.int8, 512, 64), "columns": r.scales(64), "zeros": r.codes(np.int8, 64)}
     weights |= {"nibbles": r.codes(ml_dtypes.int4, 512, 64), "packed": r.codes(np.uint8, 64, 8, 32)}
@@ -113,6 +116,22 @@ def test_quantized_weights_stay_quantized(nodes, bits):
     with library.Session(model) as session:
         session.run(feeds)
         assert bits <= session.stats().weight_bytes * 8 / (512 * 64) <= bits + 0.6
+    for port in model.graph.input:
+        for dim, size in zip(port.type.tensor_type.shape.dim, (100, 512), strict=False):
+            dim.dim_value = size
+    for target, precision in itertools.product(["nvidia", "adreno", "intel"], ["f32", "f16"]):
+        plan = succeed(
+            "emit",
+            model_file(model, tmp_path),
+            "--stage",
+            "plan",
+            "--target",
+            target,
+            "--precision",
+            precision,
+        )
+        held = sum(map(int, re.findall(r"constant .* (\d+) bytes", plan)))
+        assert bits <= held * 8 / (512 * 64) <= bits + 0.6, (target, precision)
 
 
 def test_random_numbers_have_their_distributions():

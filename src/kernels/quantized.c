@@ -83,6 +83,12 @@ static affine find_affine(search *s, const tx_expr *e)
     }
 }
 
+bool tx_has_codes(tx_graph *graph, const tx_expr *weights)
+{
+    const tx_expr *code = find_affine(&(search){ graph, MOST_STEPS }, weights).code;
+    return code && code->slots;
+}
+
 /* ---- Tables ---- */
 
 typedef struct {

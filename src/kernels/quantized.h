@@ -12,6 +12,9 @@ typedef struct {
     const tx_expr *code, *zero, *scale;
 } tx_codes;
 
+/* Whether constant weights have that form. */
+bool tx_has_codes(tx_graph *graph, const tx_expr *weights);
+
 /* Packs the constant `weights` along the axes of `order`, if they have that form with codes of at most eight
  * bits. They are then finite, but not zero, in the padding of the last axis. False if they have not, or if
  * that would save little over a table of `type`. */

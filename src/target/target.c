@@ -159,6 +159,12 @@ bool tx_target_has_loose_vectors(const tx_target *target)
     return target->vendor != TX_VENDOR_NVIDIA;
 }
 
+/* A CPU's and Mali's local memory is ordinary memory, and Adreno's guide prefers its texture cache. */
+bool tx_target_has_fast_local_memory(const tx_target *target)
+{
+    return !target->is_cpu && target->vendor != TX_VENDOR_MALI && target->vendor != TX_VENDOR_ADRENO;
+}
+
 bool tx_target_prefers_images(const tx_target *target)
 {
     return target->images && target->vendor == TX_VENDOR_ADRENO;

@@ -63,6 +63,9 @@ bool tx_target_has_native_half(const tx_target *target);
 /* Whether vloadn and vstoren make wide accesses. NVIDIA's need an alignment that those do not promise. */
 bool tx_target_has_loose_vectors(const tx_target *target);
 
+/* Whether products gain from tiles in local memory. */
+bool tx_target_has_fast_local_memory(const tx_target *target);
+
 /* Whether images are faster than buffers, so that they are the default. */
 bool tx_target_prefers_images(const tx_target *target);
 

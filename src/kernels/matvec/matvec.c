@@ -203,15 +203,16 @@ static void add_depths(const problem *p, schedule s)
     }
 }
 
-static bool is_matvec(tx_graph *graph, const tx_product *product)
+bool tx_is_matvec(tx_graph *graph, const tx_node *node)
 {
-    const tx_expr *weights = product->node->operands[1];
-    if (product->n.count != 1 || product->k.count == 0 || product->k.mask & ~weights->slots ||
+    const tx_product product = tx_product_of(node);
+    const tx_expr *weights = node->operands[1];
+    if (product.n.count != 1 || product.k.count == 0 || product.k.mask & ~weights->slots ||
         !(weights->has & TX_HAS_LOAD) || !tx_graph_is_constant(graph, weights))
         return false;
-    tx_axes all = tx_axes_of(product->node, (uint32_t)weights->slots);
-    int64_t count = tx_product_size(graph->pool, product, &all, 1);
-    int64_t rows = tx_product_size(graph->pool, product, &product->m, 1);
+    tx_axes all = tx_axes_of(node, (uint32_t)weights->slots);
+    int64_t count = tx_product_size(graph->pool, &product, &all, 1);
+    int64_t rows = tx_product_size(graph->pool, &product, &product.m, 1);
     return rows >= 1 && rows <= MOST_ROWS && count >= FEWEST_WEIGHTS && count <= INT32_MAX;
 }
 
@@ -220,11 +221,14 @@ void tx_add_matvec_candidates(tx_candidates *candidates)
     const tx_target *target = candidates->target;
     tx_pool *pool = candidates->graph->pool;
     tx_product product = tx_product_of(candidates->node);
-    if (target->is_cpu || !is_matvec(candidates->graph, &product))
+    if (target->is_cpu || !tx_is_matvec(candidates->graph, candidates->node))
         return;
     schedule s = { .weights = pack(candidates, &product),
                    .items = (uint32_t)tx_min(LARGEST_GROUP, tx_floor_pow2(target->max_group_size)),
                    .rows = (uint32_t)tx_product_size(pool, &product, &product.m, 1) };
+    /* Where many rows take a nest kernel, few do too, and share its weights. It would unpack codes slowly. */
+    if (!tx_target_has_fast_local_memory(target) && !s.weights.codes.words)
+        return;
     const problem p = { candidates, tx_product_size(pool, &product, &product.batch, 1),
                         tx_product_size(pool, &product, &product.n, 1),
                         count_pieces(pool, &product, &s.weights) };

@@ -4,7 +4,10 @@
 
 #include "kernels/kernels.h"
 
-/* Adds nothing for another kind of contraction. */
+/* Whether a contraction is of that kind. */
+bool tx_is_matvec(tx_graph *graph, const tx_node *node);
+
+/* Adds nothing where a nest kernel serves better. */
 void tx_add_matvec_candidates(tx_candidates *candidates);
 
 #endif

@@ -2,6 +2,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "kernels/axes.h"
+#include "kernels/matvec/matvec.h"
 #include "kernels/nest/nest.h"
 #include "kernels/nest/team.h"
 
@@ -231,6 +232,9 @@ static bool reads_along_inner(const problem *p)
 {
     if (p->node->kind != TX_NODE_CONTRACT || p->inner.count == 0)
         return p->inner.mask >> fastest_axis(p) & 1;
+    if (!tx_target_has_fast_local_memory(p->candidates->target) &&
+        tx_is_matvec(p->candidates->graph, p->node))
+        return false; /* a large matrix is packed as for many rows, so that plans share it */
     /* Weights are packed either way, so a product goes along its sums when it has too few rows to share them.
      */
     tx_axes rows = tx_axes_of(p->node, p->outer.mask & ~(uint32_t)p->node->operands[1]->slots);

@@ -1,25 +1,14 @@
 /* Packs constant weights as mma.cl holds them in local memory. One packing serves every size of tile. */
-#include "base/dtype.h"
 #include "kernels/product/mma.h"
-
-typedef struct {
-    const tx_graph *graph;
-    bool all_float;
-} survey;
-
-static void note_type(void *context, const tx_expr *e)
-{
-    survey *s = context;
-    s->all_float &= e->op != TX_OP_LOAD || tx_dtype_is_float(tx_graph_source(s->graph, e)->type);
-}
+#include "kernels/quantized.h"
 
 bool tx_mma_packs_tiles(tx_graph *graph, const tx_target *target, const tx_node *node)
 {
-    survey s = { graph, target->wgmma && tx_graph_is_constant(graph, node->operands[1]) };
-    tx_visit(graph->pool, node->operands[1], note_type, &s); /* quantized weights stay quantized */
+    bool packs = target->wgmma && tx_graph_is_constant(graph, node->operands[1]) &&
+                 !tx_has_codes(graph, node->operands[1]); /* quantized weights stay quantized */
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
-        s.all_float &= !(node->inner >> axis & 1) || node->axes.at[axis]->op == TX_OP_CONST;
-    return s.all_float;
+        packs &= !(node->inner >> axis & 1) || node->axes.at[axis]->op == TX_OP_CONST;
+    return packs;
 }
 
 /* Sets the index of `axes` to a position among them, where the last is padded to whole `lanes`. Gives whether

@@ -69,9 +69,7 @@ void tx_add_product_candidates(tx_candidates *candidates)
         !tx_needs_float(candidates->graph, product.node->operands[0]) &&
         !tx_needs_float(candidates->graph, product.node->operands[1]))
         tx_add_tensor_core_candidates(candidates, &product);
-    /* A CPU's and Mali's local memory is ordinary memory, and Adreno's guide prefers its texture cache. */
-    if (columns >= FEWEST_COLUMNS && !target->is_cpu && target->vendor != TX_VENDOR_MALI &&
-        target->vendor != TX_VENDOR_ADRENO)
+    if (columns >= FEWEST_COLUMNS && tx_target_has_fast_local_memory(target))
         tx_add_tiled_candidates(candidates, &product);
 }
 
