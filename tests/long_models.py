@@ -69,7 +69,7 @@ def convolutions(count: int) -> onnx.ModelProto:
     return make_model(nodes, {"x": ("f4", [1, 8, 4, 4])}, {nodes[-1].output[0]: ANY}, filters)
 
 
-KINDS = {make.__name__: make for make in (chain, outputs, repeats, inputs, function)}
+KINDS = {make.__name__: make for make in (chain, outputs, repeats, inputs, function, convolutions)}
 
 
 class Cost(NamedTuple):
@@ -96,8 +96,7 @@ def usage(*words: object) -> list[float]:
 
 
 def measure(kind: str, count: int, folder: Path) -> Cost:
-    usage("bench", model_file(KINDS[kind](8), folder), "--runs", 1)
+    bench = ["--runs", 1, *(["--target", "adreno", "--storage", "image"] if kind == "convolutions" else [])]
+    usage("bench", model_file(KINDS[kind](8), folder), *bench)
     path = model_file(KINDS[kind](count), folder)
-    return Cost(
-        *usage("emit", path, "--target", "adreno", "--stage", "plan"), *usage("bench", path, "--runs", 1)
-    )
+    return Cost(*usage("emit", path, "--target", "adreno", "--stage", "plan"), *usage("bench", path, *bench))

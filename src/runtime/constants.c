@@ -29,9 +29,9 @@ static bool describe(const tx_plan *plan, tx_binding binding, tx_slab_entry *out
     return true;
 }
 
-static hold *find(const tx_constants *constants, uint64_t key, uint64_t *offset)
+static hold *find_from(hold *in, uint64_t key, uint64_t *offset)
 {
-    for (hold *in = constants->first; in; in = in->next) {
+    for (; in; in = in->next) {
         const tx_slab_entry *entry = tx_slab_find(in->slab, key);
         if (entry) {
             *offset = entry->offset;
@@ -41,23 +41,28 @@ static hold *find(const tx_constants *constants, uint64_t key, uint64_t *offset)
     return NULL;
 }
 
+static hold *find(const tx_constants *constants, uint64_t key, uint64_t *offset)
+{
+    hold *alone = find_from(constants->holds[tx_list_for_key(key)], key, offset);
+    return alone ? alone : find_from(constants->holds[TX_MIXED_SLABS], key, offset);
+}
+
 /* Call these two with the weights' lock held. False if there is no memory. */
 static bool take_hold(tx_constants *constants, tx_slab *slab)
 {
     hold *made = malloc(sizeof *made);
     if (!made)
         return false;
-    *made = (hold){ constants->first, slab, false };
-    constants->first = made;
+    hold **list = &constants->holds[tx_list_for_slab(slab)];
+    *made = (hold){ *list, slab, false };
+    *list = made;
     slab->holders++;
     return true;
 }
 
 static bool borrow(tx_constants *constants, uint64_t key, bool *found)
 {
-    tx_slab *slab = constants->shared->slabs;
-    while (slab && !tx_slab_find(slab, key))
-        slab = slab->next;
+    tx_slab *slab = tx_weights_find(constants->shared, key);
     *found = slab != NULL;
     return !slab || take_hold(constants, slab);
 }
@@ -246,9 +251,9 @@ void tx_constants_mark(tx_constants *constants, const tx_plan *plan)
     }
 }
 
-void tx_constants_sweep(tx_constants *constants)
+static void sweep_list(tx_constants *constants, hold **link)
 {
-    for (hold **link = &constants->first; *link;) {
+    while (*link) {
         hold *current = *link;
         if (current->is_marked) {
             current->is_marked = false;
@@ -261,10 +266,17 @@ void tx_constants_sweep(tx_constants *constants)
     }
 }
 
+void tx_constants_sweep(tx_constants *constants)
+{
+    for (size_t list = 0; list < TX_SLAB_LISTS; list++)
+        sweep_list(constants, &constants->holds[list]);
+}
+
 uint64_t tx_constants_bytes(const tx_constants *constants)
 {
     uint64_t bytes = 0;
-    for (const hold *current = constants->first; current; current = current->next)
-        bytes += current->slab->memory.bytes;
+    for (size_t list = 0; list < TX_SLAB_LISTS; list++)
+        for (const hold *current = constants->holds[list]; current; current = current->next)
+            bytes += current->slab->memory.bytes;
     return bytes;
 }

@@ -8,7 +8,7 @@
 typedef struct {
     tx_cl_queue *queue;
     tx_weights *shared;
-    struct tx_hold *first;
+    struct tx_hold *holds[TX_SLAB_LISTS];
     bool has_overflowed; /* a load failed because a weight is too large for a half */
 } tx_constants;
 

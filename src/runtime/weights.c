@@ -52,7 +52,7 @@ void tx_weights_let_go(tx_weights *weights, tx_slab *slab)
 {
     pthread_mutex_lock(&weights->lock);
     if (--slab->holders == 0) {
-        tx_slab **link = &weights->slabs;
+        tx_slab **link = &weights->slabs[tx_list_for_slab(slab)];
         while (*link != slab)
             link = &(*link)->next;
         *link = slab->next;
@@ -71,8 +71,22 @@ static int by_key(const void *left, const void *right)
 void tx_weights_list(tx_weights *weights, tx_slab *slab)
 {
     qsort(slab->entries, slab->count, sizeof *slab->entries, by_key);
-    slab->next = weights->slabs;
-    weights->slabs = slab;
+    tx_slab **list = &weights->slabs[tx_list_for_slab(slab)];
+    slab->next = *list;
+    *list = slab;
+}
+
+static tx_slab *find_from(tx_slab *slab, uint64_t key)
+{
+    while (slab && !tx_slab_find(slab, key))
+        slab = slab->next;
+    return slab;
+}
+
+tx_slab *tx_weights_find(const tx_weights *weights, uint64_t key)
+{
+    tx_slab *alone = find_from(weights->slabs[tx_list_for_key(key)], key);
+    return alone ? alone : find_from(weights->slabs[TX_MIXED_SLABS], key);
 }
 
 const tx_slab_entry *tx_slab_find(const tx_slab *slab, uint64_t key)

@@ -20,6 +20,20 @@ typedef struct tx_slab {
     tx_slab_entry entries[];
 } tx_slab;
 
+/* There can be as many slabs as constants, so those with one entry are spread over lists by their keys. All
+ * others are in the list TX_MIXED_SLABS. */
+enum { TX_MIXED_SLABS = 1024, TX_SLAB_LISTS };
+
+static inline size_t tx_list_for_key(uint64_t key)
+{
+    return (size_t)(key % TX_MIXED_SLABS);
+}
+
+static inline size_t tx_list_for_slab(const tx_slab *slab)
+{
+    return slab->count == 1 ? tx_list_for_key(slab->entries[0].key) : TX_MIXED_SLABS;
+}
+
 typedef struct tx_weights {
     tx_device *device;
     const tx_model *model;   /* keys mean nothing in another */
@@ -27,7 +41,7 @@ typedef struct tx_weights {
     size_t users;
 
     pthread_mutex_t lock; /* guards the slabs, and is held during an upload so that no one else repeats it */
-    tx_slab *slabs;
+    tx_slab *slabs[TX_SLAB_LISTS];
 } tx_weights;
 
 /* NULL if there is no memory. */
@@ -36,8 +50,9 @@ tx_weights *tx_weights_join(tx_device *device, const tx_model *model);
 /* The caller must hold no slab. Accepts NULL. */
 void tx_weights_leave(tx_weights *weights);
 
-/* Call it with the lock held. */
+/* Call these with the lock held. The second gives the slab that has the key, or NULL. */
 void tx_weights_list(tx_weights *weights, tx_slab *slab);
+tx_slab *tx_weights_find(const tx_weights *weights, uint64_t key);
 
 /* Takes the lock. The last holder frees the slab. */
 void tx_weights_let_go(tx_weights *weights, tx_slab *slab);
