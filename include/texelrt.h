@@ -6,6 +6,9 @@
  * Options.   Option structs start with `size`: set it to sizeof the struct and zero the rest for defaults.
  *            NULL means all defaults. Strings in options are copied.
  * Results.   Structs returned by const pointer belong to the library and may gain fields at their end.
+ * Growth.    Enumerations may gain values, so take any status but TX_OK for a failure. tx_shape, tx_error and
+ *            tx_peaks never change. The wording of messages may.
+ * Callbacks. A callback must return normally, and must not call the library on the objects that are at work.
  * Threads.   A model may be shared by any number of threads, and so may a device. Use a session or a tensor
  *            from one thread at a time.
  * Lifetimes. A device and a model must outlive the sessions and tensors made from them. Every destroy or
@@ -259,7 +262,8 @@ typedef enum {
 
 typedef enum { TX_STORAGE_AUTO = 0, TX_STORAGE_BUFFER = 1, TX_STORAGE_IMAGE = 2 } tx_storage;
 
-/* Called during long work with a stage such as "building" or "tuning". Return false to cancel it. */
+/* Called during long work with a stage such as "building" or "tuning"; there may be others, which are lines
+ * for a log. Return false to cancel the work. */
 typedef bool tx_progress_fn(void *context, const char *stage, size_t done, size_t total);
 
 /* A progress function whose context is a sig_atomic_t. It cancels while that is not zero. */
@@ -423,10 +427,10 @@ typedef struct {
     tx_stage stage;
     tx_precision precision;
     tx_storage storage;
-    const tx_device *device; /* compile as for this device; if NULL, as for the fields that follow */
-    const char *target;
     bool portable;
     bool anonymous;
+    const char *target;
+    const tx_device *device; /* compile as for this device; if NULL, as for the three fields above */
 } tx_emit_options;
 
 /* Compiles without running, and writes one stage as text, whose form may change between releases.
