@@ -47,3 +47,18 @@ def test_a_nan_widens_nothing():
     with Session(model, precision="f16") as session:
         assert np.isnan(session.run(feeds)["y"]).all()
         assert session.stats().plans == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("tail", ["Relu", "Sigmoid"])
+def test_products_in_half_that_overflow_behind_a_tail(intel, tail):
+    """The first product is -90000, which the tail would hide if it were -inf. The sums are positive."""
+    w = np.zeros((16, 8))
+    w[0], w[4::4] = -300, 110 + np.arange(8)
+    text = f"h = MatMul(x, w) r = {tail}(h) y = MatMul(r, v)"
+    net = Net(
+        f"p = MatMul(a, spread) x = Abs(p) {text}",
+        {"a": np.ones((6, 16))},
+        {"spread": 300 * np.eye(16), "w": w, "v": (8, 8)},
+    )
+    net.check("f16", "--target", "adreno")

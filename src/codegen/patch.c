@@ -4,6 +4,8 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 
+#include <math.h>
+
 enum { NO_AXIS = TX_MAX_AXES, SHORTEST_STRETCHED = 32 };
 
 tx_patch tx_patch_create(tx_code *code, const tx_node *node)
@@ -216,6 +218,17 @@ static void zero_padding(const tx_patch *patch, const tx_value *value, run vecto
         write->values[write->lanes++] = zero;
 }
 
+/* A tail such as Relu would hide a term that overflowed, so infinity is stored instead, for the watch. */
+static const tx_expr *with_result(const tx_patch *patch, const tx_expr *tail, const tx_expr *result)
+{
+    tx_pool *pool = patch->code->pool;
+    const tx_expr *value = tx_replace(pool, tail, patch->node->result, result);
+    if (!patch->has_half_terms)
+        return value;
+    const tx_expr *infinity = tx_number(pool, TX_FLOAT32, INFINITY);
+    return tx_select(pool, tx_less(pool, tx_unary(pool, TX_OP_ABS, result), infinity), value, infinity);
+}
+
 static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t axes,
                        const tx_expr *const *results, const tx_expr *guard)
 {
@@ -254,8 +267,8 @@ static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t ax
                 element.lane[vector.axis]++;
             write.values[lane] = tx_patch_at(patch, stored, &element);
             if (results)
-                write.values[lane] = tx_replace(pool, write.values[lane], patch->node->result,
-                                                results[tx_patch_number(patch, axes, &element)]);
+                write.values[lane] =
+                    with_result(patch, write.values[lane], results[tx_patch_number(patch, axes, &element)]);
         }
         write.is_watched = value->stored == TX_FLOAT16 && value->type == TX_FLOAT32 &&
                            patch->code->precision == TX_PRECISION_F16;

@@ -16,6 +16,7 @@ typedef struct {
     uint32_t block[TX_MAX_AXES];
     const tx_expr *in_range[TX_MAX_AXES]; /* false for the lanes of a last block that overhang the axis */
     const tx_expr *valid;                 /* where false, nothing is read */
+    bool has_half_terms;                  /* so a result may have overflowed on its way */
 } tx_patch;
 
 /* Zero is the first point. */

@@ -15,7 +15,7 @@ static bool is_suited(const tx_patch *patch, const tx_expr *term)
         has_weights |= factor->kind == TX_VALUE_CONSTANT;
     }
     for (uint32_t i = 0; i < node->store_count; i++)
-        is_half &= node->stores[i].value->stored == TX_FLOAT16;
+        is_half &= node->stores[i].value->stored == TX_FLOAT16 && node->stores[i].value->type == TX_FLOAT32;
     return is_half && has_weights;
 }
 
@@ -29,11 +29,12 @@ static void add_to_sum(tx_code *code, const tx_accumulators *sums, uint32_t whic
     dot->lanes = 0;
 }
 
-bool tx_accumulate_in_half(const tx_patch *patch, const tx_accumulators *sums, const tx_expr *term,
+bool tx_accumulate_in_half(tx_patch *patch, const tx_accumulators *sums, const tx_expr *term,
                            const tx_expr *valid)
 {
     if (!is_suited(patch, term))
         return false;
+    patch->has_half_terms = true;
     tx_pool *pool = patch->code->pool;
     const tx_expr *factors[2];
     for (int i = 0; i < 2; i++)

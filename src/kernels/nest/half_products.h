@@ -8,8 +8,8 @@
 
 /* Adds `term` at each point of the patch where `valid`, which is lowered. Does nothing and returns false
  * unless the target has native halves, `term` is stored halves times weights, and the node's results are
- * stored as halves too. */
-bool tx_accumulate_in_half(const tx_patch *patch, const tx_accumulators *sums, const tx_expr *term,
+ * narrowed to halves too, and so watched. */
+bool tx_accumulate_in_half(tx_patch *patch, const tx_accumulators *sums, const tx_expr *term,
                            const tx_expr *valid);
 
 #endif
