@@ -119,16 +119,32 @@ def test_kokoro_speaks_in_a_seeded_style(rng):
         "style": typed(rng.normal(0, 0.1, (1, 256))),
         "speed": typed([1.0]),
     }
-    # Its excitation takes sines of thousands of radians, and then the angles of a nearly empty spectrum,
-    # which makes rounding into noise. So compare the phases, and give what follows the reference's angles.
-    prefix = "/decoder/decoder/generator/"
-    phases, angles = f"{prefix}m_source/l_sin_gen/Transpose_3_output_0", f"{prefix}Concat_3_output_0"
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (phases, angles))
+    # The published file has no random operator: its noise was left out. But its excitation takes sines of
+    # thousands of radians, and then the angles of a nearly empty spectrum, which makes rounding into noise.
+    # So the model is cut at those two places, and each part starts from the reference's values.
+    assert not [node for node in model.graph.node if node.op_type.startswith("Random")]
+    phases, spectrum, angles = (
+        f"/decoder/decoder/generator/{node}_output_0"
+        for node in ("m_source/l_sin_gen/Transpose_3", "STFT", "Concat_3")
+    )
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (phases, spectrum, angles))
     want = reference(model, feeds)
-    model.graph.output.pop()
-    next(node for node in model.graph.node if angles in node.output).output[0] = "unread"
-    model.graph.input.append(onnx.helper.make_tensor_value_info(angles, onnx.TensorProto.FLOAT, None))
-    compare(model, {**feeds, angles: want[angles]})
+    nudged = reference(model, {**feeds, "style": np.nextafter(feeds["style"], np.float32(1))})
+    assert relative_error(nudged["waveform"], want["waveform"]) > 0.1, "the cuts are no longer needed"
+    for cut in phases, angles:
+        for node in model.graph.node:
+            node.input[:] = [f"given {cut}" if name == cut else name for name in node.input]
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info(f"given {cut}", onnx.TensorProto.FLOAT, None)
+        )
+        feeds[f"given {cut}"] = want[cut]
+    got = library.run(model, feeds)
+    errors = {name: relative_error(got[name], want[name]) for name in (phases, spectrum, "waveform")}
+    (sizes, turns), (wanted_sizes, wanted_turns) = (np.split(x[angles], 2, axis=1) for x in (got, want))
+    as_points = sizes * np.exp(1j * turns), wanted_sizes * np.exp(1j * wanted_turns)
+    errors[angles] = np.linalg.norm(as_points[0] - as_points[1]) / np.linalg.norm(wanted_sizes)
+    print(errors)
+    assert all(error <= TOLERANCE for error in errors.values())
 
 
 def test_two_hundred_sentence_lengths_cause_few_builds():
