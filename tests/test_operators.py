@@ -8,12 +8,13 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import library
 import operators_doc
 from agreement import assemble
 from batch import run_script
-from harness import model_file, run_model, succeed
+from harness import model_file, reference, run_model, succeed
 from operator_cases import Case, Draw
 
 NARROW_FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"]
@@ -134,6 +135,78 @@ def test_quantized_weights_stay_quantized(nodes, bits, tmp_path):
         assert bits <= held * 8 / (512 * 64) <= bits + 0.6, (target, precision)
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_gguf_blocks(is_constant, rng):
+    """ONNX Runtime lacks the operator, so the oracle is ONNX's own evaluator."""
+    formats = re.findall(
+        r"\| (gguf:\w+) \| \w+ \| (\d+) \| (\d+) \|", onnx.defs.get_schema("DequantizePacked").doc
+    )
+    formats = [row for row in formats if not re.match("gguf:iq[123]", row[0])]
+    assert len(formats) == 20
+    nodes, data = [], {}
+    for name, elements, size in formats:
+        data[name] = rng.integers(0, 256, 24 * int(size), np.uint8)
+        if name == "gguf:mxfp4":  # the lowest scale is subnormal, and the highest is NaN in ONNX's type
+            data[name][:: int(size)] = rng.integers(1, 250, 24)
+        nodes.append(
+            helper.make_node(
+                "DequantizePacked", [name], [f"{name} out"], format=name, shape=[8, 3 * int(elements)]
+            )
+        )
+    feeds, weights = ({}, data) if is_constant else (data, {})
+    model = assemble(nodes, feeds, weights, [node.output[0] for node in nodes], 29)
+    got = library.run(model, feeds)
+    with np.errstate(all="ignore"):
+        wanted = ReferenceEvaluator(model).run(list(got), feeds)
+    for name, want in zip(got, wanted, strict=True):
+        np.testing.assert_allclose(got[name], want, 1e-6, 1e-37, err_msg=name)
+
+
+def sparse_model(indices: list, dims: tuple = (3, 4)) -> onnx.ModelProto:
+    """Adds a sparse initializer, and a sparse Constant that has rows of coordinates."""
+
+    def sparse(name, at):
+        values = numpy_helper.from_array(np.float32([1.5, -2, 7]), name)
+        return helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64(at)), dims)
+
+    nodes = [helper.make_node("Constant", [], ["c"], sparse_value=sparse("", [[0, 2], [1, 1], [2, 0]]))]
+    nodes += [helper.make_node("Sum", ["x", "c", "w"], ["y"])]
+    model = assemble(nodes, {"x": np.ones(4, np.float32)}, {}, ["y"], 17)
+    model.graph.sparse_initializer.append(sparse("w", indices))
+    return model
+
+
+def test_sparse_constants():
+    model, feeds = sparse_model([0, 5, 11]), {"x": np.float32([1, 2, 3, 4])}
+    np.testing.assert_array_equal(library.run(model, feeds)["y"], reference(model, feeds)["y"])
+    for wrong, cause in [
+        (sparse_model([0, 5, 12]), "sparse tensor 'w': index 2 is out of range"),
+        (sparse_model([[0, 0], [0, -1], [1, 1]]), "index 1 is out of range"),
+        (sparse_model([0, 5]), "int64 indices for each"),
+        (sparse_model([0, 5, 11], (1 << 20, 1 << 20)), "at most 1 GiB"),
+    ]:
+        with pytest.raises(library.Failure, match=cause):
+            library.run(wrong, feeds)
+
+
+def test_scan_of_opset_8_stops_at_each_length(rng):
+    model = onnx.parser.parse_model("""<ir_version: 4, opset_import: ["": 8]>
+    main (int64[3] lengths, float[3, 2] start, float[3, 4, 2] x) => (float[3, 2] last, float[3, 4, 2] all) {
+        last, all = Scan(lengths, start, x, x) <num_scan_inputs = 2, directions = [0, 1], body =
+            step (float[2] sum, float[2] a, float[2] b) => (float[2] next, float[2] seen) {
+                next = Add(sum, a) seen = Mul(next, b) }>
+    }""")
+    feeds = {"start": rng.random((3, 2), np.float32), "x": rng.random((3, 4, 2), np.float32)}
+    with library.Session(model) as session:
+        for lengths in [4, 1, 3], [2, 4, 2]:
+            feeds["lengths"] = np.int64(lengths)
+            got = session.run(feeds)
+            for name, want in reference(model, feeds).items():
+                np.testing.assert_allclose(got[name], want, 1e-6)
+        with pytest.raises(library.Failure, match="sequence_lens has 5, but the inputs have 4 steps"):
+            session.run({**feeds, "lengths": np.int64([1, 5, 1])})
+
+
 def test_random_numbers_have_their_distributions():
     nodes = """u = RandomUniform<shape=[200,200], low=2.0, high=6.0, seed=1.0>()
         v = RandomUniformLike<low=2.0, high=6.0, seed=2.0>(p)
@@ -202,7 +275,7 @@ def test_new_random_numbers_need_no_new_plan(tmp_path):
         ("y = Det(x)", "is not square"),
         ("y = ms.MatMulNBits<K=3, N=2, bits=3, block_size=16>(x, bytes, x)", "bits=3 must be 2, 4 or 8"),
         ("y = ms.MatMulNBits<K=3, N=2, block_size=16>(x, bytes, x)", r"shape \[4\] cannot become \[2, 8\]"),
-        ('y = DequantizePacked<format="gguf:q6_k", shape=[256]>(bytes)', "'gguf:q6_k' is not supported"),
+        ('y = DequantizePacked<format="gguf:iq1_s", shape=[256]>(bytes)', "'gguf:iq1_s' is not supported"),
     ],
 )
 def test_a_refusal_names_the_node_and_the_cause(nodes, cause):

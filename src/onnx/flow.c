@@ -106,8 +106,6 @@ static tx_status describe_scan(tx_lowering *l, tx_host_step *step)
     size_t scanned = (size_t)tx_attribute_count(l, "num_scan_inputs", 0);
     if (l->input_count < scanned + step->is_batched)
         return tx_refuse(l, "num_scan_inputs=%zu is more than it has", scanned);
-    if (step->is_batched && l->in[0])
-        return tx_decline(l, "sequence_lens is not supported");
     step->carried = l->input_count - step->is_batched - scanned;
     TX_TRY(require_inputs_from(l, step->is_batched));
     TX_TRY(check_carried(l, step->carried));

@@ -6,6 +6,7 @@
 static tx_status value_attribute(tx_lowering *l, tx_value **out)
 {
     const tx_onnx_attribute *attribute = tx_attribute(l, "value");
+    attribute = attribute ? attribute : tx_attribute(l, "sparse_value");
     *out = NULL;
     if (!attribute)
         return TX_OK;
@@ -39,7 +40,7 @@ tx_status tx_lower_constant(tx_lowering *l)
         l->out[0] = tx_graph_constant(l->graph, &shape,
                                       whole ? (const void *)attribute->ints.at : attribute->floats.at);
     }
-    return l->out[0] ? TX_OK : tx_decline(l, "only dense numeric values are supported");
+    return l->out[0] ? TX_OK : tx_decline(l, "only numeric values are supported");
 }
 
 tx_status tx_lower_constant_of_shape(tx_lowering *l)

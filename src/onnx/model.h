@@ -127,6 +127,9 @@ tx_dtype tx_onnx_dtype(int64_t number);
 /* Reads a TensorProto. NULL on failure. */
 tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message);
 
+/* The same for a SparseTensorProto, which becomes dense. */
+tx_onnx_tensor *tx_onnx_parse_sparse(tx_onnx_loader *loader, tx_bytes message);
+
 /* Reads a ModelProto. */
 void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);
 

@@ -39,11 +39,12 @@ enum {
     ATTRIBUTE_INTS = 8,
     ATTRIBUTE_TEXTS = 9,
     ATTRIBUTE_KIND = 20,
-    ATTRIBUTE_REFERENCE = 21
+    ATTRIBUTE_REFERENCE = 21,
+    ATTRIBUTE_SPARSE = 22
 };
 enum { KIND_FLOAT = 1, KIND_INT = 2, KIND_TEXT = 3 };
 enum { PORT_NAME = 1, PORT_TYPE = 2, TYPE_TENSOR = 1, TENSOR_ELEMENT = 1, TENSOR_SHAPE = 2 };
-enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2, SPARSE_VALUES = 1 };
+enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
 /* These count what calls expand to: functions that call each other twice double the model at each level. */
 enum { MAX_NODES = 500000, MAX_EXPANDED_MIB = 1024, MEMORY_PER_FILE_BYTE = 32 };
@@ -259,6 +260,9 @@ static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes messag
         case ATTRIBUTE_TENSOR:
             attribute.tensor = tx_onnx_parse_tensor(loader, payload(loader, &field));
             break;
+        case ATTRIBUTE_SPARSE:
+            attribute.tensor = tx_onnx_parse_sparse(loader, payload(loader, &field));
+            break;
         case ATTRIBUTE_GRAPH:
             attribute.graph = parse_graph(loader, payload(loader, &field), in, depth + 1);
             break;
@@ -391,14 +395,6 @@ static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes me
     tx_onnx_add_node(model, graph, node);
 }
 
-static tx_onnx_tensor *parse_sparse_tensor(tx_onnx_loader *loader, tx_bytes message)
-{
-    tx_onnx_tensor *values = tx_onnx_parse_tensor(loader, member(loader, message, SPARSE_VALUES));
-    if (values)
-        values->unsupported = "sparse tensors are not supported";
-    return values;
-}
-
 static const char *renamed(tx_onnx_loader *loader, const call *in, const char *name)
 {
     return in ? tensor_name(loader, in, tx_bytes_of(name)) : name;
@@ -415,7 +411,7 @@ static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, cons
             parse_node(loader, graph, payload(loader, &field), in, depth);
         } else if (field.number == GRAPH_INITIALIZER || field.number == GRAPH_SPARSE) {
             tx_bytes bytes = payload(loader, &field);
-            tx_onnx_tensor *tensor = field.number == GRAPH_SPARSE ? parse_sparse_tensor(loader, bytes)
+            tx_onnx_tensor *tensor = field.number == GRAPH_SPARSE ? tx_onnx_parse_sparse(loader, bytes)
                                                                   : tx_onnx_parse_tensor(loader, bytes);
             if (tensor)
                 tensor->name = renamed(loader, in, tensor->name);

@@ -25,6 +25,10 @@ tx_status tx_datum_of(tx_session *session, const tx_onnx_uses *uses, size_t inde
 tx_status tx_integer_of(tx_session *session, const tx_onnx_uses *uses, size_t index, int64_t *out,
                         tx_error *err);
 
+/* The same for one of the `count` elements of a name. */
+tx_status tx_integer_among(tx_session *session, const tx_onnx_uses *uses, size_t index, int64_t position,
+                           int64_t count, int64_t *out, tx_error *err);
+
 /* Counts an axis in [-rank, rank) from the front. */
 tx_status tx_host_axis(int64_t axis, uint32_t rank, uint32_t *out, tx_error *err);
 
@@ -37,6 +41,9 @@ typedef struct {
 
 /* Copies a part of a tensor, which must lie inside it, to a slot. */
 tx_status tx_host_cut(tx_slots *slots, tx_slot *to, tx_datum *whole, tx_part part, tx_error *err);
+
+/* Lengthens the first axis of a slot's tensor with zeros. The new tensor is made in `home`. */
+tx_status tx_host_pad(tx_slots *slots, tx_slot *slot, tx_slot *home, int64_t length, tx_error *err);
 
 /* Copies the tensors of a sequence to a slot, end to end along an axis, which is a new one if `stacks`. */
 tx_status tx_host_join(tx_slots *slots, tx_slot *to, const tx_datum *sequence, tx_scan_order order,

@@ -153,13 +153,11 @@ static tx_status scan_length(const frame *f, const tx_slot *tensors, size_t coun
     return TX_OK;
 }
 
-/* `given` has a slot for each of the body's inputs. */
-static tx_status scan(const frame *f, const tx_slot *given)
+/* `given` has a slot for each of the body's inputs. Only the first `length` steps of them are scanned. */
+static tx_status scan(const frame *f, const tx_slot *given, int64_t length)
 {
     const tx_host_step *step = f->step;
     size_t scanned = step->body->inputs.count - step->carried;
-    int64_t length = 0;
-    TX_TRY(scan_length(f, given + step->carried, scanned, step->reads, &length));
     for (size_t i = 0; i < step->carried; i++)
         tx_slot_share(&f->held[i], given[i].datum);
     TX_TRY(start_sequences(f, step->carried, f->held));
@@ -173,6 +171,29 @@ static tx_status scan(const frame *f, const tx_slot *given)
         TX_TRY(iterate(f, iteration, length));
     }
     return stack_sequences(f, step->carried, step->writes, f->held);
+}
+
+static tx_status full_length(const frame *f, const tx_slot *given, int64_t *out)
+{
+    size_t carried = f->step->carried;
+    return scan_length(f, given + carried, f->step->body->inputs.count - carried, f->step->reads, out);
+}
+
+/* An entry of a batch may be shorter than its tensors. Its results then end in zeros. */
+static tx_status scan_entry(const frame *f, const tx_slot *given, int64_t batch, int64_t batches)
+{
+    int64_t full = 0;
+    TX_TRY(full_length(f, given, &full));
+    int64_t length = full;
+    TX_TRY(tx_integer_among(f->session, &f->step->node->inputs, 0, batch, batches, &length, f->err));
+    if (length < 0 || length > full)
+        return tx_fail(f->err, TX_MALFORMED,
+                       "sequence_lens has %" PRId64 ", but the inputs have %" PRId64 " steps", length, full);
+    TX_TRY(scan(f, given, length));
+    for (size_t i = f->step->carried; i < f->count && length < full; i++)
+        if (f->held[i].datum)
+            TX_TRY(tx_host_pad(f->slots, &f->held[i], node_output(f, i), full, f->err));
+    return TX_OK;
 }
 
 /* `spare` has room for the body's inputs and the node's outputs. */
@@ -189,7 +210,7 @@ static tx_status scan_batches(const frame *f, const tx_slot *given, tx_slot *spa
                                f->err));
             tx_slot_share(&spare[i], body_input(f, i)->datum);
         }
-        TX_TRY(scan(f, spare));
+        TX_TRY(scan_entry(f, spare, batch, batches));
         for (size_t i = 0; i < f->count; i++)
             if (results[i].datum)
                 TX_TRY(tx_datum_append(f->slots, results[i].datum, f->held[i].datum, f->err));
@@ -206,7 +227,11 @@ static tx_status run_scan(const frame *f)
     tx_slot *given = f->held + f->count;
     for (size_t i = 0; i < inputs; i++)
         tx_slot_share(&given[i], node_input(f, f->step->is_batched + i)->datum);
-    return f->step->is_batched ? scan_batches(f, given, given + inputs) : scan(f, given);
+    if (f->step->is_batched)
+        return scan_batches(f, given, given + inputs);
+    int64_t length = 0;
+    TX_TRY(full_length(f, given, &length));
+    return scan(f, given, length);
 }
 
 /* ---- SequenceMap ---- */

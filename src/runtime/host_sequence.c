@@ -43,17 +43,25 @@ static int64_t integer_at(const tx_datum *tensor, size_t position)
     return tx_scalar_read(tensor->shape.type, tensor->host, (int64_t)position).i;
 }
 
-tx_status tx_integer_of(tx_session *session, const tx_onnx_uses *uses, size_t index, int64_t *out,
-                        tx_error *err)
+tx_status tx_integer_among(tx_session *session, const tx_onnx_uses *uses, size_t index, int64_t position,
+                           int64_t count, int64_t *out, tx_error *err)
 {
     if (!tx_slot_of(session, uses, index))
         return TX_OK;
     tx_datum *tensor;
     TX_TRY(read_integers(session, uses, index, &tensor, err));
-    if (element_count(tensor) != 1)
-        return tx_fail(err, TX_MALFORMED, "'%s' must have one element", uses->at[index].name);
-    *out = integer_at(tensor, 0);
+    if (element_count(tensor) != (size_t)count)
+        return count == 1 ? tx_fail(err, TX_MALFORMED, "'%s' must have one element", uses->at[index].name)
+                          : tx_fail(err, TX_MALFORMED, "'%s' must have %" PRId64 " elements",
+                                    uses->at[index].name, count);
+    *out = integer_at(tensor, (size_t)position);
     return TX_OK;
+}
+
+tx_status tx_integer_of(tx_session *session, const tx_onnx_uses *uses, size_t index, int64_t *out,
+                        tx_error *err)
+{
+    return tx_integer_among(session, uses, index, 0, 1, out, err);
 }
 
 /* ---- Cutting and joining ---- */
@@ -104,6 +112,19 @@ tx_status tx_host_cut(tx_slots *slots, tx_slot *to, tx_datum *whole, tx_part par
     tx_shape shape = shape_of_part(&whole->shape, part);
     TX_TRY(tx_slot_reserve(slots, to, &shape, err));
     return copy_part(slots, whole, to->datum, part, false, err);
+}
+
+tx_status tx_host_pad(tx_slots *slots, tx_slot *slot, tx_slot *home, int64_t length, tx_error *err)
+{
+    tx_shape shape = slot->datum->shape;
+    const tx_part start = { .length = shape.dims[0] };
+    shape.dims[0] = length;
+    TX_TRY(tx_slot_reserve(slots, home, &shape, err));
+    TX_TRY(copy_part(slots, home->datum, slot->datum, start, true, err));
+    TX_TRY(tx_cl_fill(slots->heaps->queue, &home->datum->memory, slot->datum->bytes, 0,
+                      home->datum->bytes - slot->datum->bytes, err));
+    tx_slot_share(slot, home->datum);
+    return TX_OK;
 }
 
 static tx_status joined_shape(const tx_datum *sequence, tx_part part, tx_shape *out, tx_error *err)
