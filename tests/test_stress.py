@@ -97,6 +97,12 @@ CONVOLUTIONS = Subject(
     [(1, 8, 6, 9), (1, 8, 7, 9)],
     {"w": (16, 8, 3, 3), "v": (16, 1, 3, 3), "u": (8, 16, 1, 1)},
 )
+# Wide enough for the tuner to try Winograd's algorithm.
+WINOGRAD = Subject(
+    "main (float[1, 48, 8, 8] x) => (float[1, 48, 8, 8] y) { y = Conv<pads=[1,1,1,1]>(x, w) }",
+    [(1, 48, 8, 8)],
+    {"w": (48, 48, 3, 3)},
+)
 # Wide enough for tensor cores, sums in parts, and chains. Without a GPU its counts are cut to a hundredth.
 ENCODER = Subject(
     """main (float[rows, 256] x) => (float[rows, 256] y) {
@@ -154,6 +160,13 @@ def test_each_driver_call_fails(stress, subject, settings):
     assert 0 < once["errors"] < once["faults"]
     lost = stress("calls", subject, **settings, lasting=1, code=OUT_OF_HOST_MEMORY)
     assert lost["errors"] > once["errors"]
+
+
+@full
+@pytest.mark.parametrize("fault", ["calls", "allocations"])
+def test_faults_while_algorithms_are_tuned(stress, fault):
+    """Each fault costs several builds, so only some are tried."""
+    assert stress(fault, WINOGRAD, story="first,tune,last", stride=41)["errors"] > 0
 
 
 @pytest.mark.parametrize("stride", [7, pytest.param(1, marks=full)])
