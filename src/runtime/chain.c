@@ -12,7 +12,8 @@ enum {
     REPEATS = 32,
     MOST_STAGES = TX_CHAIN_STATE_TABLE - TX_CHAIN_STATE_STAMPS - 1,
     WARM_AHEAD = 2, /* stages */
-    MOST_WARM_BYTES = 8 << 20
+    MOST_WARM_BYTES = 8 << 20,
+    MOST_WARM_LINES = 2048 /* for each ticket: a group asks for about one in each cycle */
 };
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     cl_mem buffers[TX_CHAIN_BUFFERS];
     uint32_t words, stages;
     uint32_t starts[MOST_STAGES]; /* in the table */
+    int64_t tickets[MOST_STAGES];
 } builder;
 
 /* 0 if the chain has no room for another buffer. */
@@ -53,11 +55,17 @@ static void warm(builder *b, const tx_launch *launch, const uint64_t *addresses)
         else if (to - from > high - low)
             low = from, high = to;
     }
-    if (high > low) {
-        uint64_t *earlier = &b->contents->table[b->starts[b->stages - WARM_AHEAD]];
+    if (high == low)
+        return;
+    /* A stage of a few groups, such as the norm of one row, would hold up the chain. */
+    int64_t lines = tx_ceil_div((int64_t)(high - low), TX_CHAIN_LINE_BYTES);
+    uint32_t by = b->stages - WARM_AHEAD;
+    by += lines > b->tickets[by] * MOST_WARM_LINES && b->tickets[by + 1] > b->tickets[by];
+    lines = tx_min(lines, b->tickets[by] * MOST_WARM_LINES);
+    uint64_t *earlier = &b->contents->table[b->starts[by]];
+    if ((uint64_t)lines > earlier[TX_CHAIN_STAGE_WARM_LINES]) {
         earlier[TX_CHAIN_STAGE_WARM] = low;
-        earlier[TX_CHAIN_STAGE_WARM_LINES] =
-            (uint64_t)tx_ceil_div((int64_t)(high - low), TX_CHAIN_LINE_BYTES);
+        earlier[TX_CHAIN_STAGE_WARM_LINES] = (uint64_t)lines;
     }
 }
 
@@ -85,6 +93,7 @@ static bool add_stage(builder *b, const tx_launch *launch)
     stage[TX_CHAIN_STAGE_END] = (uint64_t)length << 32 | table[0];
     stage[TX_CHAIN_STAGE_TILES] = (uint64_t)launch->body_number << 32 | (uint64_t)tiles;
     warm(b, launch, stage + TX_CHAIN_STAGE_ARGUMENTS);
+    b->tickets[b->stages] = tickets;
     b->starts[b->stages++] = b->words;
     b->words += length;
     return true;
