@@ -126,6 +126,17 @@ def test_narrow_groups_few_columns_and_odd_rows_on_tensor_cores(tmp_path):
     net.check("f16", *options)
 
 
+def test_mirrored_padding_does_not_hide_which_axis_is_innermost(tmp_path):
+    net = nets.Net(
+        """a = Conv(x, w0) u = Resize<mode="nearest">(a, , twice) p = Pad<mode="reflect">(u, pads) y = Conv(p, w1)""",
+        {"x": (1, 8, 6, 6)},
+        {"w0": (16, 8, 1, 1), "w1": (8, 16, 3, 3), "twice": [1.0, 1, 2, 2], "pads": [0, 0, 1, 1] * 2},
+    )
+    source = succeed("emit", model_file(net.build()[0], tmp_path), "--precision", "f16", "--target", "nvidia")
+    assert re.search(r"copy_chunk\w*\(to, a0", source)
+    net.check("f32")
+
+
 def test_a_dense_block_joins_two_tensors_at_a_time(tmp_path):
     steps = (
         f"j{i} = Concat<axis=1>({', '.join(f't{k}' for k in range(i))}) t{i} = Conv(j{i}, w{i})"

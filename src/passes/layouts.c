@@ -40,32 +40,41 @@ static void consider_load(void *context, const tx_expr *e)
     consider(best, tx_graph_source(best->graph, e), &index);
 }
 
-/* Where the reference lies when one of the node's axes is `at` and the others are 0. A packed axis counts as
- * the innermost. */
-static double distance_at(const reference *r, uint32_t axis, int64_t at)
+/* Where the reference lies when one of the node's axes is `at` and the others are at `base`. A packed axis
+ * counts as the innermost. */
+static double distance_at(const reference *r, const tx_dims *base, uint32_t axis, int64_t at)
 {
     tx_pool *pool = r->graph->pool;
     const tx_layout *layout = &r->value->layout;
-    const tx_expr *with[TX_MAX_AXES] = { 0 };
-    with[axis] = tx_int(pool, at);
+    tx_dims with = *base;
+    with.at[axis] = tx_int(pool, at);
     double position = 0;
     for (uint32_t place = 0; place <= r->index.rank; place++) {
         uint32_t own = place < r->index.rank ? layout->order[place] : layout->packed_axis;
         if ((layout->lanes > 1 && own == layout->packed_axis) != (place == r->index.rank))
             continue;
         position = position * (double)tx_hint(pool, r->value->shape.at[own]) +
-                   (double)tx_hint(pool, tx_substitute(pool, r->index.at[own], with, TX_MAX_AXES));
+                   (double)tx_hint(pool, tx_substitute(pool, r->index.at[own], with.at, TX_MAX_AXES));
     }
     return position;
 }
 
-/* How far a step along the axis moves in the reference; 0 if not at all. */
-static double stride_along(const reference *r, uint32_t axis, int64_t extent)
+/* How far a step along the axis moves in the reference; 0 if not at all. Near an edge, padding may hide the
+ * move, so the middle is tried too. */
+static double stride_along(const reference *r, const tx_node *node, uint32_t axis, int64_t extent)
 {
-    if (!r->value)
-        return 0;
-    double origin = distance_at(r, axis, 0), step = fabs(distance_at(r, axis, 1) - origin);
-    return step > 0 ? step : fabs(distance_at(r, axis, extent - 1) - origin) / (double)(extent - 1);
+    tx_pool *pool = r->graph->pool;
+    tx_dims base = { 0 };
+    double step = 0;
+    for (int turn = 0; r->value && turn < 2 && step == 0; turn++) {
+        for (uint32_t i = 0; turn > 0 && i < node->axes.rank; i++)
+            base.at[i] = tx_int(pool, tx_hint(pool, node->axes.at[i]) / 2);
+        double origin = distance_at(r, &base, axis, 0);
+        step = fabs(distance_at(r, &base, axis, 1) - origin);
+        step =
+            step > 0 ? step : fabs(distance_at(r, &base, axis, extent - 1) - origin) / (double)(extent - 1);
+    }
+    return step;
 }
 
 /* Largest key first; stable. */
@@ -129,7 +138,7 @@ static void order_node(tx_graph *graph, tx_node *node)
         } else if (column_axes(node) >> axis & 1) {
             keys[axis] = -1;
         } else { /* an axis that the reference ignores stays behind the one before it */
-            double stride = stride_along(&r, axis, extent);
+            double stride = stride_along(&r, node, axis, extent);
             keys[axis] = previous = stride > 0 ? stride : previous;
         }
     }
