@@ -22,6 +22,12 @@ tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_prin
     tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID gate->id\n");
     for (size_t i = 0; i < count; i++)
         tx_text_add(&text, "%sDECLARE_STAGE(%s)\n", bodies[i].source, bodies[i].name);
+    if (tx_chain_hides_ptx(target)) { /* the compiler drops a function that nothing calls */
+        tx_text_add(&text, "\nkernel void keep_stages(void)\n{\n    exit_while_hidden();\n");
+        for (size_t i = 0; i < count; i++)
+            tx_text_add(&text, "    %s_stage();\n", bodies[i].name);
+        tx_text_add(&text, "}\n");
+    }
     tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID get_local_id(0)\n\n"
                        "#define RUN_STAGE(body, words, gate, tile, scratch) switch (body) { \\\n");
     for (size_t i = 0; i < count; i++) {

@@ -64,13 +64,13 @@ FUNCTION void pass_gate(chain_gate *gate)
 }
 
 #if PASTES_STAGES
-/* The compiler's time grows with the square of a function's length, and a call would make the assembler
- * serialise warpgroup products. So each stage is compiled as a kernel, whose PTX the host pastes into the
+/* The compiler spends much longer on a kernel than on the same code in functions, but a call would make the
+ * assembler serialise warpgroup products. So each stage is a function, whose PTX the host pastes into the
  * chain's. Values cross in named registers. */
 #define TAKE(name, to) __asm__ volatile("//@mov.b32 %0, " #name ";\n" : "=r"(to))
 #define TAKE_LONG(name, to) __asm__ volatile("//@mov.b64 %0, " #name ";\n" : "=l"(to))
 #define DECLARE_STAGE(name)                                                                                  \
-    kernel void name##_stage(void)                                                                           \
+    static __attribute__((noinline)) void name##_stage(void)                                                 \
     {                                                                                                        \
         exit_while_hidden();                                                                                 \
         chain_gate gate;                                                                                     \

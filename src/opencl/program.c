@@ -125,7 +125,7 @@ static tx_status build_uncovered(const tx_cl_context *context, const tx_cache *c
     tx_status status;
     if (!binary || !tx_cl_uncover_ptx(&ptx, binary, marker))
         status =
-            tx_fail(err, TX_DEVICE, "the driver's binary is not PTX for sm_90, or lacks a kernel to paste");
+            tx_fail(err, TX_DEVICE, "the driver's binary is not PTX for sm_90, or lacks a function to paste");
     else if (ptx.failed)
         status = tx_fail_memory(err);
     else

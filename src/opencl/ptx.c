@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char paste_word[] = "paste ", entry_word[] = ".entry ";
+static const char paste_word[] = "paste ", function_word[] = ".func ";
 
 /* Appends the text from `from` to `to`, with `with` for each `word`. */
 static void append_replacing(tx_text *out, const char *from, const char *to, const char *word,
@@ -57,48 +57,63 @@ static const char *end_of_block(const char *from)
     return NULL;
 }
 
-/* The first `word` that is followed by the name and then by `end`, or NULL. */
-static const char *find_named(const char *text, const char *word, const char *name, size_t length, char end)
+/* A function that returns nothing. */
+typedef struct {
+    const char *name, *body, *end;
+    size_t length; /* of the name */
+} function;
+
+/* Finds the first definition at or after `from`. */
+static bool next_function(const char *from, function *out)
 {
-    for (const char *at = text; (at = strstr(at, word)); at++)
-        if (strncmp(at + strlen(word), name, length) == 0 && at[strlen(word) + length] == end)
-            return at;
-    return NULL;
+    while ((from = strstr(from, function_word))) {
+        from += strlen(function_word);
+        out->name = from + strspn(from, " ");
+        out->length = strcspn(out->name, "(");
+        out->body = from + strcspn(from, "{;");
+        if (*out->body == '{' && (out->end = end_of_block(out->body)))
+            return true;
+    }
+    return false;
+}
+
+static bool names(const char *paste, const function *f)
+{
+    const char *name = paste + strlen(paste_word);
+    return strncmp(name, f->name, f->length) == 0 && name[f->length] == ';';
 }
 
 /* Registers and labels belong to their block, so a body needs no renaming. */
 static bool append_pasting(tx_text *out, const char *ptx, const char *from, const char *to)
 {
-    for (const char *at; (at = strstr(from, paste_word)) && at < to;) {
-        const char *name = at + strlen(paste_word);
-        size_t length = strcspn(name, ";");
-        const char *entry = find_named(ptx, entry_word, name, length, '(');
-        const char *end = entry ? end_of_block(entry) : NULL;
-        if (!end || end > at)
-            return false;
-        tx_text_append(out, from, (size_t)(at - from));
-        append_replacing(out, strchr(entry, '{'), end, "ret;", "bra pasted;");
+    for (const char *paste; (paste = strstr(from, paste_word)) && paste < to;) {
+        function f = { .end = ptx };
+        do
+            if (!next_function(f.end, &f))
+                return false;
+        while (!names(paste, &f));
+        tx_text_append(out, from, (size_t)(paste - from));
+        append_replacing(out, f.body, f.end, "ret;", "bra pasted;");
         tx_text_add(out, "\npasted:");
-        from = name + length + 1;
+        from = paste + strlen(paste_word) + f.length + 1;
     }
     tx_text_append(out, from, (size_t)(to - from));
     return true;
 }
 
-static bool paste_kernels(tx_text *out, const char *ptx)
+static bool paste_functions(tx_text *out, const char *ptx)
 {
     const char *rest = ptx;
-    for (const char *entry = ptx; (entry = strstr(entry, entry_word));) {
-        const char *name = entry + strlen(entry_word), *line = entry;
-        if (!(entry = end_of_block(entry)))
-            return false;
-        if (!find_named(entry, paste_word, name, strcspn(name, "("), ';'))
+    for (function f = { .end = ptx }; next_function(f.end, &f);) {
+        const char *paste = strstr(ptx, paste_word);
+        while (paste && !names(paste, &f))
+            paste = strstr(paste + 1, paste_word);
+        if (!paste)
             continue;
-        while (line > rest && line[-1] != '\n')
-            line--;
-        if (!append_pasting(out, ptx, rest, line))
+        if (!append_pasting(out, ptx, rest, f.body))
             return false;
-        rest = entry;
+        tx_text_add(out, "{ ret; }");
+        rest = f.end;
     }
     return append_pasting(out, ptx, rest, rest + strlen(rest));
 }
@@ -107,7 +122,7 @@ bool tx_cl_uncover_ptx(tx_text *out, const char *ptx, const char *marker)
 {
     tx_text uncovered = { 0 };
     bool is_valid = retarget(&uncovered, ptx, marker) &&
-                    (uncovered.failed || paste_kernels(out, tx_text_string(&uncovered)));
+                    (uncovered.failed || paste_functions(out, tx_text_string(&uncovered)));
     out->failed |= uncovered.failed;
     tx_text_release(&uncovered);
     return is_valid || out->failed;

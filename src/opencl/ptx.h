@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 /* Appends `ptx` without its markers, and retargeted to sm_90a. A hidden "paste NAME;" becomes the body of the
- * kernel of that name, which must come before it, have no parameters, and is itself left out. False unless
+ * function of that name, which must have no parameters and no result, and is itself emptied. False unless
  * `ptx` is such a text for sm_90. */
 bool tx_cl_uncover_ptx(tx_text *out, const char *ptx, const char *marker);
 

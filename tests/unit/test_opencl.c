@@ -134,9 +134,10 @@ static void hidden_ptx_is_uncovered(void **state)
           "// a\n.version 8.0\n.target sm_90a, texmode_independent\n\twgmma.fence;\n// b\nx;y;" },
         { ".version 10.1\n.target sm_90a\n//@x;", ".version 10.1\n.target sm_90a\nx;" },
         { ".version 8.7\n.target sm_80\n//@x;", NULL },
-        { ".version 8.7\n.target sm_90\n.visible .entry a(\n)\n{{x;}\n\tret;}\n.entry ab(){y;}\n"
-          ".entry c(){{//@paste a;}}",
-          ".version 8.7\n.target sm_90a\n\n.entry ab(){y;}\n.entry c(){{{{x;}\n\tbra pasted;}\npasted:}}" },
+        { ".version 8.7\n.target sm_90\n.func a();.func ab(){y;}.entry c(){{//@paste a;}}.func "
+          "a(\n)\n{{x;}ret;}",
+          ".version 8.7\n.target sm_90a\n.func a();.func ab(){y;}.entry c(){{{{x;}bra pasted;}\npasted:}}"
+          ".func a(\n)\n{ ret; }" },
         { ".version 8.7\n.target sm_90\n.entry c(){//@paste a;}", NULL },
         { "", NULL },
     };
