@@ -138,6 +138,14 @@ def test_no_kernel_has_more_arguments_than_opencl_promises(tmp_path, rng, operat
     assert relative_error(run_model(model, feeds)["y"], reference(model, feeds)["y"]) < 1e-5
 
 
+def test_a_sort_over_many_allocations_is_refused(tmp_path):
+    model = make_model(
+        [onnx.helper.make_node("Unique", ["x"], ["y"])], {"x": ("f4", [1 << 29])}, {"y": ("f4", None)}
+    )
+    message = refusal("emit", model_file(model, tmp_path), "--target", "adreno")
+    assert "node 'Unique#0': its tensors exceed one allocation" in message
+
+
 def test_skips_past_the_end_cost_nothing(tmp_path):
     model = parse("""i = Cast<to = 7>(x) y = TfIdfVectorizer<min_gram_length = 2, max_gram_length = 2,
         max_skip_count = 2000000000, mode = "TF", ngram_counts = [0, 0], ngram_indexes = [0, 1, 2, 3],

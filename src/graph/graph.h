@@ -153,6 +153,9 @@ tx_graph *tx_graph_create(tx_arena *arena);
 /* TX_OK, or the first failure of a builder, the pool or the arena. */
 tx_status tx_graph_status(const tx_graph *graph, tx_error *err);
 
+/* Records the first failure, and returns the harmless scalar. */
+tx_value *tx_graph_fail(tx_graph *graph, tx_status status, const char *format, ...) TX_PRINTF(3);
+
 /* ---- Sources and sinks ---- */
 
 tx_value *tx_graph_input(tx_graph *graph, const char *name, tx_dtype type, const tx_dims *shape);

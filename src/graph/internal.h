@@ -50,8 +50,6 @@ static inline tx_record *tx_record_of(const tx_graph *graph, const tx_value *val
 
 /* ---- graph.c ---- */
 
-/* Records the first failure, and returns the harmless scalar. */
-tx_value *tx_graph_fail(tx_graph *graph, tx_status status, const char *format, ...) TX_PRINTF(3);
 tx_value *tx_graph_fail_memory(tx_graph *graph);
 
 /* Whether nothing has failed yet, and a tensor may have this type and shape. If not, the graph fails. */

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { PIECE_ALIGNMENT = 8, SHORTEST_ALIGNED = 64 };
+enum { PIECE_ALIGNMENT = 8, SHORTEST_ALIGNED = 64, MOST_PIECE_LOADS = 256 };
 
 typedef struct {
     tx_graph *graph;
@@ -358,9 +358,34 @@ static void split_output(const splitter *s, tx_value *output)
     }
 }
 
+typedef struct {
+    size_t first_piece, loads;
+} piece_count;
+
+static void count_piece(void *context, const tx_expr *load)
+{
+    piece_count *count = context;
+    count->loads += (size_t)load->value.i >= count->first_piece;
+}
+
+/* A load that may land anywhere becomes one for each piece, in each piece of its node. With the many loads of
+ * a search, the code would grow beyond what a driver can build. */
+static void limit_loads(tx_graph *graph, const tx_node *node, size_t first_piece)
+{
+    piece_count count = { first_piece, 0 };
+    if (node->store_count && graph->values.count > first_piece)
+        tx_node_visit_loads(graph, node, count_piece, &count);
+    if (count.loads > MOST_PIECE_LOADS)
+        (void)tx_graph_fail(
+            graph, TX_UNSUPPORTED,
+            "node '%s': its tensors exceed one allocation, and it reads their pieces in more than %d places",
+            node->origins.count ? node->origins.at[0] : "", MOST_PIECE_LOADS);
+}
+
 void tx_split_large(tx_graph *graph, const tx_pass_options *options)
 {
     splitter s = { graph, graph->pool, options };
+    size_t first_piece = graph->values.count;
     for (size_t i = 0; i < graph->outputs.count; i++)
         split_output(&s, graph->outputs.at[i]);
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -370,5 +395,6 @@ void tx_split_large(tx_graph *graph, const tx_pass_options *options)
             continue;
         split_constants(&s, graph->nodes.at[i]);
         split_if_large(&s, i);
+        limit_loads(graph, graph->nodes.at[i], first_piece);
     }
 }

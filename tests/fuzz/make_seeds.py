@@ -12,7 +12,9 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
+import long_models
 import operator_cases
+from test_operators import sparse_model
 
 MOST_BYTES = 16384
 
@@ -53,6 +55,12 @@ def operator_seeds() -> Iterator[bytes]:
                 yield onnx.helper.make_model(graph, opset_imports=whole.opset_import).SerializeToString()
 
 
+def format_seeds() -> Iterator[bytes]:
+    """Parts of the format that no operator's case has."""
+    for model in sparse_model([0, 5, 11]), long_models.function(4):
+        yield model.SerializeToString()
+
+
 def npy_seeds() -> Iterator[bytes]:
     types = ["<f2", ">f4", "<f8", "?", "i1", ">u2", "<i4", ">i8", "<u8"]
     for dtype, shape, order, version in itertools.product(types, [(), (0, 2), (2, 1, 3)], "CF", [1, 2, 3]):
@@ -69,7 +77,7 @@ def cache_seeds() -> Iterator[bytes]:
 
 def main() -> None:
     for target, seeds in (
-        ("onnx", [*onnx_seeds(), *operator_seeds()]),
+        ("onnx", [*onnx_seeds(), *operator_seeds(), *format_seeds()]),
         ("npy", npy_seeds()),
         ("cache", cache_seeds()),
     ):
