@@ -155,12 +155,18 @@ def version() -> str:
     return decode(library.tx_version())
 
 
+ErrorText = ctypes.c_char * ERROR_BYTES
+
+
+def failure(status: int, error: "ctypes.Array[ctypes.c_char]") -> Error:
+    return Error(error.value.decode(errors="replace"), Status(status))
+
+
 def call(function: str, *args: object) -> None:
     """Calls a function that takes a tx_error after `args`."""
-    error = ctypes.create_string_buffer(ERROR_BYTES)
-    status = getattr(library, function)(*args, error)
-    if status:
-        raise Error(error.value.decode(errors="replace"), Status(status))
+    error = ErrorText()
+    if status := getattr(library, function)(*args, error):
+        raise failure(status, error)
 
 
 def call_interruptibly(stop: c_int, function: str, *args: object) -> None:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from texelrt._arrays import Array, dense, make_shape, memory, numpy_type, onnx_type
 from texelrt._device import Device, Tensor, as_device, open_device
 from texelrt._library import (
+    ErrorText,
     Handle,
     Peaks,
     PortInfo,
@@ -26,6 +27,7 @@ from texelrt._library import (
     decode,
     encode,
     entries,
+    failure,
     library,
     members,
 )
@@ -132,6 +134,7 @@ class InferenceSession:
         self._stop = c_int()
         self._bound: dict[tuple[str, str], Tensor] = {}  # by side and name
         self._fed_back: set[str] = set()
+        self._pairs: dict[tuple[str, str], tuple[bytes | None, bytes | None]] = {}  # checked and encoded
         self._options = SessionOptions(
             size=sizeof(SessionOptions),
             precision=choice_number(precision, Precision, "precision"),
@@ -187,12 +190,12 @@ class InferenceSession:
     def feed_back(self, pairs: Mapping[str, str]) -> None:
         """Makes each output of the last run an input, on the device. Runs may then leave those inputs out."""
         with self._lock:
-            for output, name in pairs.items():
-                check_name(output, self._output_names, "output")
-                check_name(name, self._inputs, "input")
-                call("tx_session_feed_back", self._handle, encode(output), encode(name))
-                self._bound.pop(("input", name), None)
-                self._fed_back.add(name)
+            error, feed = ErrorText(), library.tx_session_feed_back  # decoding calls this for every token
+            for pair in pairs.items():
+                if status := feed(self._handle, *(self._pairs.get(pair) or self._learn_pair(*pair)), error):
+                    raise failure(status, error)
+                self._bound.pop(("input", pair[1]), None)
+                self._fed_back.add(pair[1])
 
     def tune(self, input_feed: Feeds, seconds: float = 30) -> None:
         """Looks for faster kernels for these inputs, and keeps them in the cache. Ctrl-C stops it."""
@@ -222,6 +225,11 @@ class InferenceSession:
         with self._lock:
             return Stats(**members(library.tx_session_get_stats(self._handle).contents))
 
+    def _learn_pair(self, output: str, name: str) -> tuple[bytes | None, bytes | None]:
+        check_name(output, self._output_names, "output")
+        check_name(name, self._inputs, "input")
+        return self._pairs.setdefault((output, name), (encode(output), encode(name)))
+
     def _bind(self, side: str, name: str, tensor: Tensor | None) -> None:
         if self._bound.get((side, name)) is tensor:
             return
@@ -236,7 +244,7 @@ class InferenceSession:
             check_name(name, self._inputs, "input")
         if missing := [name for name in self._inputs if name not in feeds and name not in self._fed_back]:
             raise ValueError(f"required inputs {missing} are missing from the input feed {list(feeds)}")
-        for name in self._output_names:
+        for name in self._output_names if into or self._bound else ():
             self._bind("output", name, into.get(name))
         for name, value in feeds.items():
             self._fed_back.discard(name)
