@@ -196,7 +196,7 @@ static void add_depths(const problem *p, schedule s)
     for (size_t i = 0; i < TX_COUNT(limits); i++) {
         if (limits[i] == 0)
             continue;
-        s.depth = (uint32_t)tx_ceil_div(trips, tx_ceil_div(trips, limits[i]));
+        s.depth = (uint32_t)tx_ceil_div(trips, tx_max(1, tx_ceil_div(trips, limits[i])));
         const char *name = tx_arena_format(candidates->arena, "matvec %ux%u team %u depth %u", s.rows,
                                            tile_columns(&s), s.team, s.depth);
         tx_add_candidate(candidates, (tx_candidate){ name, estimate(p, &s), generate, &s }, sizeof s);
