@@ -1,10 +1,11 @@
-/* A recurrence. In each phase the group first multiplies the state by the weights, a sum to a work-item, and
- * then updates the state, a unit to a work-item. Both lie in the workspace, so that any number of units fits.
+/* A recurrence. In each phase the group first multiplies the state by the weights, eight units of a gate and
+ * one of the depth's SLICES to a work-item, and then updates the state, a unit to a work-item. Both lie in
+ * the workspace, so that any number of units fits.
  */
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
     const int id = get_local_id(0), direction = DIV(tile, BATCHES), batch = MOD(tile, BATCHES);
-    global float *state = workspace + (size_t)tile * (8 * UNITS), *sums = state + 4 * UNITS;
+    global float *state = workspace + (size_t)tile * FLOATS, *sums = state + 3 * 8 * CHUNKS;
 
     for (int unit = id; unit < UNITS; unit += GROUP) {
         const float4 first = NAME(initial)(ARGUMENTS, direction, batch, unit);
@@ -15,19 +16,23 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     for (int turn = 0; turn < STEPS * PHASES; turn++) {
         const int step = DIV(turn, PHASES), phase = MOD(turn, PHASES);
         barrier(CLK_GLOBAL_MEM_FENCE);
-        for (int i = id; i < GATES * UNITS; i += GROUP) {
-            float sum = 0;
+        for (int i = id; i < SLICES * GATES * CHUNKS; i += GROUP) {
+            const int chunk = MOD(i, CHUNKS), gate = MOD(DIV(i, CHUNKS), GATES);
+            float8 sum = 0;
 #pragma unroll 16
-            for (int depth = 0; depth < UNITS; depth++)
-                sum += NAME(weight)(ARGUMENTS, direction, MOD(i, UNITS), phase, DIV(i, UNITS), depth) *
-                       state[depth];
-            sums[i] = sum;
+            for (int depth = DIV(i, GATES * CHUNKS); depth < UNITS; depth += SLICES)
+                sum += NAME(weights)(ARGUMENTS, direction, phase, gate, depth, chunk) * state[depth];
+            ((global float4 *)sums)[2 * i] = sum.lo;
+            ((global float4 *)sums)[2 * i + 1] = sum.hi;
         }
         barrier(CLK_GLOBAL_MEM_FENCE);
         for (int unit = id; unit < UNITS; unit += GROUP) {
-            const float4 own =
-                (float4)(sums[unit], GATES > 1 ? sums[UNITS + unit] : 0,
-                         GATES > 2 ? sums[2 * UNITS + unit] : 0, GATES > 3 ? sums[3 * UNITS + unit] : 0);
+            float4 own = 0;
+            for (int slice = 0; slice < SLICES; slice++) {
+                global const float *part = sums + slice * GATES * 8 * CHUNKS + unit;
+                own += (float4)(part[0], GATES > 1 ? part[8 * CHUNKS] : 0,
+                                GATES > 2 ? part[2 * 8 * CHUNKS] : 0, GATES > 3 ? part[3 * 8 * CHUNKS] : 0);
+            }
             const float4 old = (float4)(state[unit], state[UNITS + unit], state[2 * UNITS + unit], 0);
             const float4 next = NAME(next)(ARGUMENTS, direction, batch, step, unit, phase, own, old);
             state[unit] = next.x;

@@ -6,7 +6,7 @@
 
 extern const char tx_cl_recur[], tx_cl_suppress[];
 
-enum { PLAIN_GROUP = 32, LARGEST_GROUP = 512, STATE_LANES = 4 };
+enum { PLAIN_GROUP = 32, LARGEST_GROUP = 512, STATE_LANES = 4, STATE_PARTS = 3, MOST_SLICES = 8 };
 
 /* Starts a function, and gives a patch whose axes are the `names` in its signature. Axes without a name are
  * at 0. */
@@ -54,21 +54,35 @@ static void emit_parts(tx_patch *patch, const tx_expr *operand, const tx_expr *c
     tx_code_add(patch->code, &result);
 }
 
-static void emit_recur_accessors(tx_code *code, const tx_node *node)
+/* float8 NAME(weights)(PARAMETERS, int direction, int phase, int gate, int depth, int chunk), for eight
+ * units. */
+static void emit_weights(tx_code *code, const tx_node *node, const tx_expr *chunks)
 {
-    static const char *const weight[TX_MAX_AXES] = { "direction", NULL,    NULL,   NULL,
-                                                     "unit",      "phase", "gate", "depth" };
+    static const char *const names[TX_MAX_AXES] = { "direction", NULL,    NULL,   NULL,
+                                                    NULL,        "phase", "gate", "depth" };
+    static const tx_axes order = {
+        .at = { TX_RECUR_DIRECTION, TX_RECUR_PHASE, TX_RECUR_DEPTH, TX_RECUR_GATE, TX_RECUR_UNIT }, .count = 5
+    };
+    tx_patch patch = start_function(code, node, "float8", "weights", names, ", int chunk");
+    const tx_expr *first =
+        tx_mul(code->pool, tx_code_variable(code, "chunk", chunks), tx_int(code->pool, TX_MAX_LANES));
+    tx_patch_place(&patch, TX_RECUR_UNIT, first, TX_MAX_LANES);
+    tx_dtype type = code->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32;
+    const tx_expr *weights = tx_patch_lower(
+        &patch, tx_pack_weights(code, node, node->operands[TX_OPERAND_WEIGHT], &order, TX_MAX_LANES, type));
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = TX_MAX_LANES };
+    for (tx_point point = { 0 }; point.lane[TX_RECUR_UNIT] < TX_MAX_LANES; point.lane[TX_RECUR_UNIT]++)
+        result.values[point.lane[TX_RECUR_UNIT]] = tx_patch_at(&patch, weights, &point);
+    tx_code_add(code, &result);
+}
+
+static void emit_state_accessors(tx_code *code, const tx_node *node)
+{
     static const char *const initial[TX_MAX_AXES] = { "direction", "batch", NULL, NULL,
                                                       "unit",      NULL,    NULL, NULL };
     static const char *const next[TX_MAX_AXES] = { "direction", "batch", "step", NULL,
                                                    "unit",      "phase", NULL,   NULL };
-    static const tx_axes order = {
-        .at = { TX_RECUR_DIRECTION, TX_RECUR_PHASE, TX_RECUR_DEPTH, TX_RECUR_GATE, TX_RECUR_UNIT }, .count = 5
-    };
-    tx_patch patch = start_function(code, node, "float", "weight", weight, "");
-    emit_return(&patch, tx_pack_weights(code, node, node->operands[TX_OPERAND_WEIGHT], &order, 1,
-                                        code->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32));
-    patch = start_function(code, node, "float4", "initial", initial, "");
+    tx_patch patch = start_function(code, node, "float4", "initial", initial, "");
     emit_parts(&patch, node->operands[TX_OPERAND_INITIAL], NULL);
 
     const tx_expr *inputs[TX_RECUR_REGISTERS];
@@ -91,11 +105,20 @@ static void emit_recur_accessors(tx_code *code, const tx_node *node)
 static void generate_recur(tx_code *code, const tx_node *node)
 {
     const tx_expr *const *axes = node->axes.at;
-    emit_recur_accessors(code, node);
-    code->tiles = tx_mul(code->pool, axes[TX_RECUR_DIRECTION], axes[TX_RECUR_BATCH]);
-    const tx_expr *units = tx_mul(code->pool, code->tiles, axes[TX_RECUR_UNIT]);
-    tx_code_workspace(code, tx_mul(code->pool, units, tx_int(code->pool, 2 * sizeof(float[STATE_LANES]))),
-                      tx_int(code->pool, 0));
+    tx_pool *pool = code->pool;
+    const tx_expr *chunks = tx_blocks(pool, axes[TX_RECUR_UNIT], TX_MAX_LANES);
+    emit_weights(code, node, chunks);
+    emit_state_accessors(code, node);
+    int64_t gates = axes[TX_RECUR_GATE]->hi,
+            spare = code->group_size / tx_max(1, gates * tx_expected(pool, chunks));
+    int64_t slices = code->target->is_cpu ? 1 : tx_max(1, tx_min(spare, MOST_SLICES));
+    const tx_expr *floats = tx_mul(pool, chunks, tx_int(pool, TX_MAX_LANES * (STATE_PARTS + slices * gates)));
+    code->tiles = tx_mul(pool, axes[TX_RECUR_DIRECTION], axes[TX_RECUR_BATCH]);
+    tx_code_workspace(code, tx_mul(pool, tx_mul(pool, code->tiles, floats), tx_int(pool, sizeof(float))),
+                      tx_int(pool, 0));
+    tx_code_define(code, "FLOATS", floats);
+    tx_code_define(code, "CHUNKS", chunks);
+    tx_code_define_int(code, "SLICES", slices);
     tx_code_define(code, "BATCHES", axes[TX_RECUR_BATCH]);
     tx_code_define(code, "STEPS", axes[TX_RECUR_STEP]);
     tx_code_define(code, "UNITS", axes[TX_RECUR_UNIT]);
