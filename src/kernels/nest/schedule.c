@@ -230,7 +230,10 @@ static bool is_window(const problem *p)
 
 static bool reads_along_inner(const problem *p)
 {
-    if (p->node->kind != TX_NODE_CONTRACT || p->inner.count == 0)
+    /* With one set of weights for all results, as for a single output channel, only the data's order counts.
+     */
+    if (p->node->kind != TX_NODE_CONTRACT || p->inner.count == 0 ||
+        (p->outer.count > 0 && !(p->node->operands[1]->slots & p->outer.mask)))
         return p->inner.mask >> fastest_axis(p) & 1;
     if (!tx_target_has_fast_local_memory(p->candidates->target) &&
         tx_is_matvec(p->candidates->graph, p->node))
