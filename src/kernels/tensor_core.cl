@@ -128,6 +128,7 @@ FUNCTION float4 load_shared_result(global const float4 *from)
 #define commit_warpgroup_products() __asm__ volatile("//@wgmma.commit_group.sync.aligned;\n" ::: "memory")
 #define await_warpgroup_products(still_pending)                                                              \
     __asm__ volatile("//@wgmma.wait_group.sync.aligned %0;\n" ::"n"(still_pending) : "memory")
+#define keep_word_in_order(word) __asm__ volatile("" : "+r"(word)::"memory")
 #define keep_in_order(sum) __asm__ volatile("" : "+f"(sum)::"memory")
 
 /* Rows of 128 bytes with swizzled chunks, in blocks of eight rows. */
@@ -170,6 +171,17 @@ WARPGROUP_PRODUCT(256,
 #define warpgroup_product(N, sums, a, a_row, b, b_row, k)                                                    \
     PASTE(warpgroup_product_, N)(sums, a, a_row, b, b_row, k)
 
+/* sums[64x64] += a[64x16] b[16x64], where `a` is in registers as for multiply_add, and `b` is 16 rows of a
+ * tile. */
+FUNCTION void warpgroup_multiply_add(float *sums, uint4 a, local const uchar *b, int b_row,
+                                     local uint *exchange)
+{
+    __asm__ volatile("//@wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" FIRST_30
+                     "%30,%31},{%32,%33,%34,%35},%36,1,1,1,1;\n"
+                     : SUMS_32(sums, 0)
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(describe_tile(b) + 8 * b_row));
+}
+
 /* Swizzled tiles repeat every 1024 bytes of the address. */
 #define align_tiles(scratch) ((scratch) + (-SHARED_ADDRESS(scratch) & 1023))
 #else
@@ -186,6 +198,7 @@ WARPGROUP_PRODUCT(256,
 #define begin_warpgroup_products()
 #define commit_warpgroup_products()
 #define await_warpgroup_products(still_pending)
+#define keep_word_in_order(word)
 #define keep_in_order(sum)
 #define align_tiles(scratch) (scratch)
 
@@ -251,6 +264,18 @@ FUNCTION void multiply_add(float *sums, uint4 a, uint2 b, local uint *exchange)
             sums[i] += dot(unpack_halves(posted[(lane / 4 * 4 + pair % 4) * 8 + pair / 4 * 2 + i / 2]),
                            unpack_halves(posted[(column * 4 + pair % 4) * 8 + 4 + pair / 4]));
         }
+}
+
+FUNCTION void warpgroup_multiply_add(float *sums, uint4 a, local const uchar *b, int b_row,
+                                     local uint *exchange)
+{
+    const int row = b_row + get_local_id(0) % 16;
+    for (int chunk = 0; chunk < 8; chunk += 2) {
+        const uint4 columns = load_matrices_transposed(
+            b + row * 128 + ((chunk + get_local_id(0) / 16 % 2) ^ row % 8) * 16, exchange);
+        multiply_add(sums + 4 * chunk, a, columns.lo, exchange);
+        multiply_add(sums + 4 * chunk + 4, a, columns.hi, exchange);
+    }
 }
 
 FUNCTION float swap_lanes(float x, int bits, local uint *exchange)

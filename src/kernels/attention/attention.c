@@ -14,6 +14,7 @@ enum {
     EXCHANGE_BYTES = 32,
     TILED_ROW_ITEMS = 8,
     MOST_ROW_QUERIES = 4,
+    SWIZZLED_CHUNKS = 8, /* in a row of a tile that warpgroups can read */
     MOST_KEYS = 256,
     MOST_SCHEDULES = 12
 };
@@ -22,6 +23,7 @@ typedef struct {
     uint32_t lanes; /* 8 on tensor cores, else 4 */
     uint32_t queries, keys, buffers, slices;
     uint32_t team, teams; /* of attention_row.cl; else 0 */
+    bool warpgroups;
 } schedule;
 
 typedef struct {
@@ -144,6 +146,8 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define_int(code, "TILE_KEYS", s->keys);
     tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
     tx_code_define_int(code, "COLUMN_CHUNKS", count_chunks(node, node->attention.column, s));
+    tx_code_define_int(code, "WARP_KEYS", s->keys / (s->team ? 1 : s->slices));
+    tx_code_define_int(code, "WARPGROUPS", s->warpgroups);
     tx_code_define_int(code, "SLICES", s->slices);
     tx_code_define_int(code, "BUFFERS", s->buffers);
     tx_code_define_int(code, "ZERO_MASKED_ROWS", node->attention.zero_masked_rows);
@@ -155,6 +159,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     code->skeleton = on_tensor_cores(s) ? tx_cl_attention_mma
                      : s->team          ? tx_cl_attention_row
                                         : tx_cl_attention_tiled;
+    code->needs_wgmma = s->warpgroups && !code->target->emulate_ptx;
     code->label = "attention";
     code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));
     code->group_size = group_size(s);
@@ -166,9 +171,11 @@ static void add(tx_candidates *candidates, const schedule *s, double cost)
 {
     if (!tx_candidate_fits(candidates, group_size(s), scratch_bytes(candidates->node, s), on_tensor_cores(s)))
         return;
-    const char *name =
-        tx_arena_format(candidates->arena, "%s %ux%u buffers %u slices %u",
-                        on_tensor_cores(s) ? "mma" : "tiled", s->queries, s->keys, s->buffers, s->slices);
+    const char *name = tx_arena_format(candidates->arena, "%s %ux%u buffers %u slices %u",
+                                       s->warpgroups        ? "wgmma"
+                                       : on_tensor_cores(s) ? "mma"
+                                                            : "tiled",
+                                       s->queries, s->keys, s->buffers, s->slices);
     name = s->team ? tx_arena_format(candidates->arena, "row 1x%u teams %u", s->keys, s->teams) : name;
     tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s }, sizeof *s);
 }
@@ -201,12 +208,14 @@ static double estimate(const tx_candidates *candidates, const schedule *s)
     double resident = candidates->is_link
                           ? 1
                           : fmax(1, floor(fmin(228000.0 / (scratch_bytes(node, s) + 1024), 16 / warps)));
-    double warp_turn = 60 + (double)s->keys / s->slices * (6 + 0.6 * chunks),
+    double warp_turn = 60 + (double)s->keys / s->slices * (6 + (s->warpgroups ? 0.45 : 0.6) * chunks),
            copies = s->keys * chunks * CHUNK_BYTES / 48;
     double joining = s->queries * s->slices * chunks / 4;
     double throughput = per_unit * (turns * fmax(warp_turn * warps / 4, copies) + joining);
     double alone = copies + 150 + warp_turn * fmax(2, warps / 4) + (s->buffers == 1 && turns > 1 ? 600 : 0);
-    return hypot(throughput, ceil(per_unit / resident) * (1500 + turns * alone + joining));
+    double start =
+        1500 + (turns == 1 && s->warpgroups ? copies : 0); /* a lone turn cannot work while its copies come */
+    return hypot(throughput, ceil(per_unit / resident) * (start + turns * alone + joining));
 }
 
 static void add_buffers(tx_candidates *candidates, schedule s)
@@ -217,6 +226,23 @@ static void add_buffers(tx_candidates *candidates, schedule s)
         add(candidates, &s,
             estimate(candidates, &s) * (buffers == 4 && key_tiles <= 4 ? 1 : 1 + 0.01 * (double)buffers));
     }
+}
+
+static void add_tensor_cores(tx_candidates *candidates)
+{
+    const tx_node *node = candidates->node;
+    schedule s = { .lanes = TX_MAX_LANES };
+    bool has_warpgroups = candidates->target->wgmma &&
+                          count_chunks(node, node->attention.depth, &s) == SWIZZLED_CHUNKS &&
+                          count_chunks(node, node->attention.column, &s) == SWIZZLED_CHUNKS;
+    for (s.queries = 16; s.queries <= 128; s.queries *= 2)
+        for (s.slices = 1; s.queries * s.slices <= 256; s.slices *= 2)
+            for (uint32_t own = 16; own <= 128 && own * s.slices <= MOST_KEYS; own *= 2) {
+                s.keys = own * s.slices;
+                s.warpgroups = has_warpgroups && s.queries >= 64 && own >= 32;
+                if (s.warpgroups || own <= 64)
+                    add_buffers(candidates, s);
+            }
 }
 
 /* Tiles of queries would be nearly empty, and too few for the device. */
@@ -253,13 +279,12 @@ void tx_add_attention_candidates(tx_candidates *candidates)
         use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
     add_rows(candidates);
     size_t first = candidates->list.count;
-    for (uint32_t queries = 16; use_tensor_cores && queries <= 128; queries *= 2)
-        for (uint32_t slices = 1; queries * slices <= 256; slices *= 2)
-            for (uint32_t keys = 16 * slices; keys <= tx_min(64LL * slices, MOST_KEYS); keys *= 2)
-                add_buffers(candidates, (schedule){ TX_MAX_LANES, queries, keys, 1, slices, 0, 0 });
+    if (use_tensor_cores)
+        add_tensor_cores(candidates);
     tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
     first = candidates->list.count;
     for (uint32_t queries = 8; queries <= 64; queries *= 2)
-        add(candidates, &(schedule){ 4, queries, 32, 1, 1, 0, 0 }, cost_of_tile(candidates, queries, 32));
+        add(candidates, &(schedule){ .lanes = 4, .queries = queries, .keys = 32, .buffers = 1, .slices = 1 },
+            cost_of_tile(candidates, queries, 32));
     tx_keep_cheapest(candidates, first, candidates->list.count);
 }

@@ -1,8 +1,8 @@
 /* Attention on tensor cores. Each warp takes 16 queries through all tiles of keys, which are copied ahead
  * into a ring of BUFFERS and shared out among SLICES. The scores stay in registers, where they are laid out
- * as the second product needs them. */
+ * as the second product needs them. With WARPGROUPS, for heads of 64, four warps share each read of keys and
+ * values. */
 #define ITEMS (TILE_QUERIES * 2 * SLICES)
-#define WARP_KEYS (TILE_KEYS / SLICES)
 #define COLUMN_PITCH ((COLUMN_CHUNKS | 1) * 16)
 #define STAGE_BYTES (TILE_KEYS * (ROW_CHUNKS(DEPTH_CHUNKS) + ROW_CHUNKS(COLUMN_CHUNKS)) * 16)
 
@@ -59,6 +59,80 @@ FUNCTION void NAME(weigh)(PARAMETERS, float *scores, float *sums, float *highest
         sums[c / 2 * 4 + 2 * r + c % 2] *= decay;
 }
 
+#define SLICE(id) DIV(id, TILE_QUERIES * 2)
+#define WARP_ROW(id) (MOD((id) >> 5, TILE_QUERIES / 16) * 16)
+#define KEEP_IN_ORDER(array, count) UNROLL for (int i = 0; i < (count); i++) keep_in_order((array)[i])
+
+/* The products of a warp's queries and its slice of the keys. */
+FUNCTION void NAME(compare)(float *scores, local const uchar *queries, local const uchar *keys, int id,
+                            int tile, local uint *exchange)
+{
+    UNROLL
+    for (int i = 0; i < WARP_KEYS / 2; i++)
+        scores[i] = WARPGROUPS ? as_float(tile >> 31) : 0; /* as in mma.cl */
+#if WARPGROUPS
+    KEEP_IN_ORDER(scores, WARP_KEYS / 2);
+    begin_warpgroup_products();
+    UNROLL
+    for (int k = 0; k < 4; k++)
+        warpgroup_product(WARP_KEYS, scores, queries, WARP_ROW(id) & ~63, keys, SLICE(id) * WARP_KEYS, k);
+    commit_warpgroup_products();
+    await_warpgroup_products(0);
+    KEEP_IN_ORDER(scores, WARP_KEYS / 2);
+#else
+    UNROLL
+    for (int k = 0; k < DEPTH_CHUNKS; k += 2) {
+        const uint4 q =
+            load_matrices(queries + DEPTH_AT(WARP_ROW(id) + (id & 15), k + (id >> 4 & 1)), exchange);
+        UNROLL
+        for (int j = 0; j < WARP_KEYS / 16; j++) {
+            const int key = SLICE(id) * WARP_KEYS + j * 16 + (id & 7) + (id >> 1 & 8);
+            const uint4 b = load_matrices(keys + DEPTH_AT(key, k + (id >> 3 & 1)), exchange);
+            multiply_add(scores + 8 * j, q, b.lo, exchange);
+            multiply_add(scores + 8 * j + 4, q, b.hi, exchange);
+        }
+    }
+#endif
+}
+
+/* Adds the slice's values, each times its weight. */
+FUNCTION void NAME(mix)(float *sums, const float *scores, local const uchar *values, int id,
+                        local uint *exchange)
+{
+    uint weights[WARP_KEYS / 4];
+    UNROLL
+    for (int j = 0; j < WARP_KEYS / 4; j++)
+        weights[j] = pack_halves((float2)(scores[2 * j], scores[2 * j + 1]));
+#if WARPGROUPS
+    UNROLL
+    for (int j = 0; j < WARP_KEYS / 4; j++)
+        keep_word_in_order(weights[j]);
+    KEEP_IN_ORDER(sums, 4 * COLUMN_CHUNKS);
+    begin_warpgroup_products();
+#endif
+    UNROLL
+    for (int j = 0; j < WARP_KEYS / 16; j++) {
+        const uint4 a = (uint4)(weights[4 * j], weights[4 * j + 1], weights[4 * j + 2], weights[4 * j + 3]);
+        const int key = SLICE(id) * WARP_KEYS + j * 16;
+#if WARPGROUPS
+        warpgroup_multiply_add(sums, a, values, key, exchange);
+#else
+        UNROLL
+        for (int c = 0; c < COLUMN_CHUNKS; c += 2) {
+            const uint4 b =
+                load_matrices_transposed(values + COLUMN_AT(key + (id & 15), c + (id >> 4 & 1)), exchange);
+            multiply_add(sums + 4 * c, a, b.lo, exchange);
+            multiply_add(sums + 4 * c + 4, a, b.hi, exchange);
+        }
+#endif
+    }
+#if WARPGROUPS
+    commit_warpgroup_products();
+    await_warpgroup_products(0);
+    KEEP_IN_ORDER(sums, 4 * COLUMN_CHUNKS);
+#endif
+}
+
 FUNCTION float8 NAME(join)(local const uchar *first_row, int chunk)
 {
     float2 statistics[SLICES];
@@ -83,8 +157,7 @@ FUNCTION float8 NAME(join)(local const uchar *first_row, int chunk)
 
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
-    const int id = LOCAL_ID, slice = DIV(id, TILE_QUERIES * 2);
-    const int warp_row = MOD(id >> 5, TILE_QUERIES / 16) * 16, own_row = warp_row + (id >> 2 & 7);
+    const int id = LOCAL_ID, slice = SLICE(id), own_row = WARP_ROW(id) + (id >> 2 & 7);
     const int batch = DIV(tile, QUERY_TILES), first_query = MOD(tile, QUERY_TILES) * TILE_QUERIES;
     local uchar *queries = align_tiles(scratch), *ring = queries + DEPTH_AT(TILE_QUERIES, 0);
     local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
@@ -107,42 +180,21 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #pragma unroll 1
     for (int key_tile = 0; key_tile < KEY_TILES; key_tile++) {
         await_copies(BUFFERS - 1);
+#if WARPGROUPS
+        fence_proxies();
+#endif
         barrier(CLK_LOCAL_MEM_FENCE);
         local uchar *keys = ring + MOD(key_tile, BUFFERS) * STAGE_BYTES,
                     *values = keys + DEPTH_AT(TILE_KEYS, 0);
-        float scores[WARP_KEYS / 2] = { 0 };
-        UNROLL
-        for (int k = 0; k < DEPTH_CHUNKS; k += 2) {
-            const uint4 q =
-                load_matrices(queries + DEPTH_AT(warp_row + (id & 15), k + (id >> 4 & 1)), exchange);
-            UNROLL
-            for (int j = 0; j < WARP_KEYS / 16; j++) {
-                const int key = slice * WARP_KEYS + j * 16 + (id & 7) + (id >> 1 & 8);
-                const uint4 b = load_matrices(keys + DEPTH_AT(key, k + (id >> 3 & 1)), exchange);
-                multiply_add(scores + 8 * j, q, b.lo, exchange);
-                multiply_add(scores + 8 * j + 4, q, b.hi, exchange);
-            }
-        }
+        float scores[WARP_KEYS / 2];
+        NAME(compare)(scores, queries, keys, id, tile, exchange);
         UNROLL
         for (int r = 0; r < 2; r++)
             NAME(weigh)
         (ARGUMENTS, scores, sums, &highest[r], &total[r], r, batch,
          min(first_query + own_row + 8 * r, QUERIES - 1),
          (key_tile * SLICES + slice) * (WARP_KEYS / 2) + (id & 3), exchange);
-        UNROLL
-        for (int j = 0; j < WARP_KEYS / 16; j++) {
-            const float *s = scores + 8 * j;
-            const uint4 weights =
-                (uint4)(pack_halves((float2)(s[0], s[1])), pack_halves((float2)(s[2], s[3])),
-                        pack_halves((float2)(s[4], s[5])), pack_halves((float2)(s[6], s[7])));
-            UNROLL
-            for (int c = 0; c < COLUMN_CHUNKS; c += 2) {
-                const uint4 b = load_matrices_transposed(
-                    values + COLUMN_AT(slice * WARP_KEYS + j * 16 + (id & 15), c + (id >> 4 & 1)), exchange);
-                multiply_add(sums + 4 * c, weights, b.lo, exchange);
-                multiply_add(sums + 4 * c + 4, weights, b.hi, exchange);
-            }
-        }
+        NAME(mix)(sums, scores, values, id, exchange);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (KEY_TILES > BUFFERS && key_tile + BUFFERS < KEY_TILES)
             NAME(fetch)(ARGUMENTS, keys, batch, key_tile + BUFFERS);
@@ -173,7 +225,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 }
 
 #undef ITEMS
-#undef WARP_KEYS
+#undef SLICE
+#undef WARP_ROW
+#undef KEEP_IN_ORDER
 #undef ROW_CHUNKS
 #undef CHUNK_AT
 #undef DEPTH_AT
