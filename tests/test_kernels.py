@@ -41,6 +41,15 @@ def test_tensor_core_skeletons_through_their_twins(name, instruction, tmp_path):
     nets.FAMILIES[name].check("f16", *options)
 
 
+def test_attention_by_warpgroups(tmp_path):
+    net, options = nets.attention(4100, 120, 64, 56), ("--target", "emulated-wgmma")
+    plan = succeed(
+        "emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--precision", "f16", *options
+    )
+    assert re.search(r"attention_\w+ \(wgmma", plan)
+    net.check("f16", *options)
+
+
 def test_a_sliding_convolution_that_persists(tmp_path):
     text = "a = Conv(x, w0) b = Conv<pads=[1,2,1,2], dilations=[1,2]>(a, w1) y = Add(a, b)"
     net = nets.Net(text, {"x": (1, 4, 190, 200)}, {"w0": (16, 4, 1, 1), "w1": (16, 16, 3, 3)})
@@ -135,6 +144,19 @@ def test_mirrored_padding_does_not_hide_which_axis_is_innermost(tmp_path):
     source = succeed("emit", model_file(net.build()[0], tmp_path), "--precision", "f16", "--target", "nvidia")
     assert re.search(r"copy_chunk\w*\(to, a0", source)
     net.check("f32")
+
+
+def test_tensor_cores_copy_from_the_parts_of_a_concat(tmp_path):
+    net = nets.Net(
+        """a = Conv(x, w0) b = Conv(a, w1) c = Conv(b, w2) j = Concat<axis=1>(a, b, c)
+        y = Conv<pads=[1,1,1,1]>(j, w3)""",
+        {"x": (1, 8, 7, 9)},
+        {"w0": (24, 8, 1, 1), "w1": (16, 24, 1, 1), "w2": (48, 16, 1, 1), "w3": (8, 88, 3, 3)},
+    )
+    options = "--target", "emulated-wgmma"
+    source = succeed("emit", model_file(net.build()[0], tmp_path), "--precision", "f16", *options)
+    assert "KERNEL map_" not in source and re.search(r"copy_chunk\w*\(to, a2", source)
+    net.check("f16", *options)
 
 
 def test_a_dense_block_joins_two_tensors_at_a_time(tmp_path):

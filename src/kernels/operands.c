@@ -1,7 +1,9 @@
 /* The generated functions through which a skeleton reads its operands and hands over its results. */
 #include "kernels/operands.h"
 
-enum { MOST_EXTRA_ROWS = 320, MOST_TAIL_READS = 3 };
+enum { MOST_EXTRA_ROWS = 320, MOST_TAIL_READS = 3, MOST_SOURCES = 8 };
+
+static const uint64_t lane_slots = ((1ULL << TX_MAX_AXES) - 1) << TX_FIRST_LANE_SLOT;
 
 static const tx_expr *count_rows(tx_pool *pool, const tx_node *node, const tx_operand *operand)
 {
@@ -83,30 +85,67 @@ void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx
     emit_result(&patch, operand, lowered, "return ", false);
 }
 
-/* The READ behind a chunk that is eight aligned halves in a buffer, or NULL. */
-static const tx_expr *whole_read(const tx_code *code, const tx_expr *lowered)
+/* The READs of which a chunk is one or none, as after a concat. No two conditions hold at once. */
+typedef struct {
+    uint32_t count;
+    const tx_expr *reads[MOST_SOURCES], *conditions[MOST_SOURCES];
+} sources;
+
+/* False unless each is eight aligned halves in a buffer, and all lanes choose alike. */
+static bool find_sources(const tx_code *code, const tx_expr *e, const tx_expr *condition, sources *out)
 {
-    if (lowered->op != TX_OP_LANE || lowered->args[0]->lanes != TX_MAX_LANES || code->arena->failed)
-        return NULL;
-    const tx_expr *read = lowered->args[0];
-    return code->parameters.at[read->value.i].value->stored == TX_FLOAT16 ? read : NULL;
+    tx_pool *pool = code->pool;
+    if (code->arena->failed)
+        return false;
+    if (e->op == TX_OP_SELECT)
+        return !(e->args[0]->slots & lane_slots) &&
+               find_sources(code, e->args[1], tx_and(pool, condition, e->args[0]), out) &&
+               find_sources(code, e->args[2], tx_and(pool, condition, tx_unary(pool, TX_OP_NOT, e->args[0])),
+                            out);
+    if (e == tx_number(pool, TX_FLOAT32, 0))
+        return true;
+    if (e->op != TX_OP_LANE || e->args[1]->op != TX_OP_VAR || e->args[0]->lanes != TX_MAX_LANES ||
+        e->args[0]->slots & lane_slots || out->count == MOST_SOURCES ||
+        code->parameters.at[e->args[0]->value.i].value->stored != TX_FLOAT16)
+        return false;
+    out->reads[out->count] = e->args[0];
+    out->conditions[out->count++] = condition;
+    return true;
+}
+
+static bool is_copied(const tx_code *code, const tx_expr *lowered, sources *out)
+{
+    out->count = 0;
+    return find_sources(code, lowered, tx_bool(code->pool, true), out) && out->count > 0;
 }
 
 void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
                    bool is_reread)
 {
+    tx_pool *pool = code->pool;
     tx_code_function(code, "void", name, "local uchar *to, int batch, int row, int step, int chunk");
     tx_patch patch;
-    const tx_expr *lowered = lower_chunk(code, node, operand, &patch), *read = whole_read(code, lowered);
-    if (!read) {
+    const tx_expr *lowered = lower_chunk(code, node, operand, &patch), *is_open = tx_bool(pool, true);
+    sources from;
+    if (!is_copied(code, lowered, &from)) {
         tx_code_alarm(code);
         emit_result(&patch, operand, lowered, "store_chunk(to, ", true);
         return;
     }
-    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_COPY,
-                                       .args = { read->args[0], read->args[1] },
-                                       .parameter = (uint32_t)read->value.i,
-                                       .text = is_reread ? "copy_chunk_cached" : "copy_chunk" });
+    /* The last copy also gives the zeros where no condition holds. */
+    for (uint32_t i = 0; i < from.count; i++) {
+        const tx_expr *read = from.reads[i], *turn = i + 1 < from.count ? from.conditions[i] : is_open;
+        is_open = tx_and(pool, is_open, tx_unary(pool, TX_OP_NOT, turn));
+        if (from.count > 1)
+            tx_code_if(code, turn);
+        tx_code_add(
+            code, &(tx_statement){ .kind = TX_STATEMENT_COPY,
+                                   .args = { tx_and(pool, read->args[0], from.conditions[i]), read->args[1] },
+                                   .parameter = (uint32_t)read->value.i,
+                                   .text = is_reread ? "copy_chunk_cached" : "copy_chunk" });
+        if (from.count > 1)
+            tx_code_end(code);
+    }
 }
 
 static void note_vector(void *context, const tx_expr *e)
@@ -123,9 +162,9 @@ tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_op
     const tx_expr *lowered = lower_chunk(&code, node, operand, &patch);
     bool has_vector = false;
     tx_visit(graph->pool, lowered, note_vector, &has_vector);
-    tx_fetch_kind kind = whole_read(&code, lowered) ? TX_FETCH_COPIED
-                         : has_vector               ? TX_FETCH_COMPUTED
-                                                    : TX_FETCH_GATHERED;
+    tx_fetch_kind kind = is_copied(&code, lowered, &(sources){ 0 }) ? TX_FETCH_COPIED
+                         : has_vector                               ? TX_FETCH_COMPUTED
+                                                                    : TX_FETCH_GATHERED;
     graph->arena->failed |= arena.failed;
     tx_arena_release(&arena);
     return kind;

@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* Cheap arithmetic may be repeated on a small tensor, since a launch would cost more. */
-enum { CHEAP_ARITHMETIC = 6, CHEAP_LOADS = 4, SMALL_TENSOR = 1 << 20 };
+enum { CHEAP_ARITHMETIC = 6, CHEAP_LOADS = 4, SMALL_TENSOR = 1 << 20, HALF_LANES = 8 };
 
 typedef struct {
     tx_node *node;
@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     tx_graph *graph;
+    bool copies_joins; /* tensor cores copy an operand ahead from several tensors */
     readership *readers;
     tx_node *reader;
     const tx_store *store;
@@ -61,6 +62,19 @@ static double count_in(inlining *state, const tx_expr *e, uint64_t axes)
     return state->evaluations;
 }
 
+/* Whether `e` only chooses among inner tensors, at boundaries that cut no vector of halves. */
+static bool is_aligned_join(const tx_graph *graph, const tx_expr *e)
+{
+    if (e->op == TX_OP_LOAD)
+        return tx_graph_source(graph, e)->kind == TX_VALUE_COMPUTED &&
+               !tx_value_is_fixed(tx_graph_source(graph, e));
+    if (e->op != TX_OP_SELECT || e->args[0]->op != TX_OP_LESS)
+        return false;
+    const tx_expr *const *sides = e->args[0]->args;
+    return sides[0]->op == TX_OP_VAR && sides[1]->multiple % HALF_LANES == 0 &&
+           is_aligned_join(graph, e->args[1]) && is_aligned_join(graph, e->args[2]);
+}
+
 static bool is_worthwhile(inlining *state)
 {
     const tx_node *reader = state->reader;
@@ -78,6 +92,10 @@ static bool is_worthwhile(inlining *state)
     tx_weight weight = tx_weigh(state->graph, state->store->expr);
     bool is_cheap = weight.arithmetic <= CHEAP_ARITHMETIC && weight.loads <= CHEAP_LOADS;
     double evaluations = in_operands + in_stores;
+    if (state->copies_joins && reader->kind == TX_NODE_CONTRACT &&
+        reader->operands[1]->slots & ~reader->operands[0]->slots && is_cheap && in_stores == 0 &&
+        is_aligned_join(state->graph, state->store->expr))
+        return true;
     /* A tiled kernel computes its operand again for each tile of columns, and cannot copy it ahead. */
     if (is_tiled && in_operands > 0)
         return is_cheap && evaluations <= size && size <= SMALL_TENSOR;
@@ -105,9 +123,11 @@ static bool try_inline(inlining *state, const tx_node *map)
     return true;
 }
 
-void tx_inline_maps(tx_graph *graph)
+void tx_inline_maps(tx_graph *graph, const tx_pass_options *options)
 {
-    inlining state = { .graph = graph, .readers = TX_NEW(graph->arena, readership, graph->values.count) };
+    inlining state = { .graph = graph,
+                       .copies_joins = options->target->ptx && options->precision == TX_PRECISION_F16,
+                       .readers = TX_NEW(graph->arena, readership, graph->values.count) };
     for (size_t position = graph->nodes.count; state.readers && position-- > 0;) {
         tx_node *node = graph->nodes.at[position];
         if (try_inline(&state, node))

@@ -15,7 +15,7 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
         { "spreading sums", NULL, tx_spread_sums },                /* before tails: leaves maps to fuse */
         { "merging groups", NULL, tx_merge_groups },
         { "fusing tails", tx_fuse_tails, NULL },
-        { "inlining maps", tx_inline_maps, NULL }, /* after tails: a tail is never computed twice */
+        { "inlining maps", NULL, tx_inline_maps }, /* after tails: a tail is never computed twice */
         { "recognising activations", tx_recognise_activations, NULL },
         { "folding scales", tx_fold_scales, NULL },
         { "merging products", tx_merge_products, NULL },

@@ -45,7 +45,7 @@ void tx_merge_groups(tx_graph *graph, const tx_pass_options *options);
 void tx_fuse_tails(tx_graph *graph);
 
 /* Moves each remaining map into its only reader, unless that would repeat too much work. */
-void tx_inline_maps(tx_graph *graph);
+void tx_inline_maps(tx_graph *graph, const tx_pass_options *options);
 
 /* Folds a constant scale and shift after a product, such as a batch norm, into its weights and bias. */
 void tx_fold_scales(tx_graph *graph);
