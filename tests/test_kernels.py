@@ -137,7 +137,8 @@ def test_narrow_groups_few_columns_and_odd_rows_on_tensor_cores(tmp_path):
 
 def test_mirrored_padding_does_not_hide_which_axis_is_innermost(tmp_path):
     net = nets.Net(
-        """a = Conv(x, w0) u = Resize<mode="nearest">(a, , twice) p = Pad<mode="reflect">(u, pads) y = Conv(p, w1)""",
+        """a = Conv(x, w0) u = Resize<mode="nearest">(a, , twice) p = Pad<mode="reflect">(u, pads)
+        y = Conv(p, w1)""",
         {"x": (1, 8, 6, 6)},
         {"w0": (16, 8, 1, 1), "w1": (8, 16, 3, 3), "twice": [1.0, 1, 2, 2], "pads": [0, 0, 1, 1] * 2},
     )
