@@ -25,8 +25,8 @@ typedef struct {
 typedef struct {
     tx_graph *graph;
     const tx_value *whole, *pieces[TX_MAX_PIECES];
-    uint32_t axis;
     cut along;
+    uint32_t axis;
     uint32_t merged; /* so many axes after the first are part of the first in the pieces */
 } division;
 
