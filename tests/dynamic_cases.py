@@ -10,7 +10,6 @@ or memory grows by more than an eighth.
 """
 
 import argparse
-import statistics
 import sys
 import time
 
@@ -42,16 +41,15 @@ def is_steady(warm: library.Stats, last: library.Stats) -> bool:
     return last.programs - warm.programs <= MOST_BUILDS and last.device_bytes <= warm.device_bytes * 1.125
 
 
-def milliseconds(session: library.Session, turns: list[dict], runs: int) -> float:
-    """The median time to set the first of the feeds and run, with the others run in between."""
-    times = []
-    session.outputs = []
-    for _ in range(runs):
-        for feeds in reversed(turns):
+def milliseconds(turns: list[tuple[library.Session, dict]], runs: int) -> np.ndarray:
+    """The median time of each turn. They alternate, so that a busy host slows all alike."""
+    times = np.empty((runs, len(turns)))
+    for run in range(runs):
+        for turn, (session, feeds) in enumerate(turns):
             start = time.perf_counter()
             session.run(feeds)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
+            times[run, turn] = time.perf_counter() - start
+    return np.median(times, axis=0) * 1e3
 
 
 def main() -> int:
@@ -77,8 +75,9 @@ def main() -> int:
         for size in sizes[len(sizes) // 8 :: len(sizes) // 4 or 1] if args.runs else ():
             feeds, other = (make_feeds(model, args.shape, each) for each in (size, size - 1))
             with library.Session(model, **options) as single:
-                fixed = milliseconds(single, [feeds], args.runs)
-            same, new = (milliseconds(session, turns, args.runs) for turns in ([feeds], [feeds, other]))
+                single.outputs = session.outputs = []
+                turns = [(single, feeds)] * 2 + [(session, other)] + [(session, feeds)] * 2
+                _, fixed, _, new, same = milliseconds(turns, args.runs)
             print(
                 f"N={size}: fixed {fixed:.3f} ms, same {same / fixed:.2f} times, new {new / fixed:.2f} times"
             )
