@@ -98,14 +98,14 @@ LONG_SUMS = nets.Net(
     """c = Conv(x, w, far) r = Reshape(c, groups) n = InstanceNormalization(r, two, two) y = Reshape(n, whole)
     i = InstanceNormalization(c, far, far) mean = GlobalAveragePool(c) total = ReduceSum(c)
     top = ReduceMax<axes=[1]>(line) l = LayerNormalization(line, gain) count = ReduceSum(ints)""",
-    {"x": (2, 3, 90, 97), "line": (3, 9001), "ints": np.arange(30003).reshape(-1, 3)},
+    {"x": (2, 3, 180, 187), "line": (3, 33001), "ints": np.arange(33003).reshape(-1, 3)},
     {
         "w": (6, 3, 1, 1),
         "far": np.full(6, 4.0),
         "groups": [0, 2, -1],
         "two": (2,),
-        "whole": [2, 6, 90, 97],
-        "gain": (9001,),
+        "whole": [2, 6, 180, 187],
+        "gain": (33001,),
     },
 )
 
