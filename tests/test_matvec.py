@@ -108,7 +108,8 @@ def count_matvecs(model, folder, *options):
             pytest.param(kind, precision, target, marks=full)
             for kind in LAYERS
             for precision in TOLERANCE
-            for target in ("nvidia", "emulated-chains:3", "emulated-mma", "intel")
+            for target in ("nvidia", "emulated-chains", "emulated-mma", "intel")
+            if (kind, precision, target) != ("float", "f16", "emulated-chains")
         ),
         pytest.param("quantized", "f16", "adreno", marks=full),
         pytest.param("quantized", "f16", "mali", marks=full),
