@@ -73,6 +73,24 @@ CASES = {
         ),
         ["matmul", "matmul"],
     ),
+    "products of which only one has a bias": (
+        Net(
+            "p = MatMul(x, w0) q = Add(p, b0) k = MatMul(x, w1) kt = Transpose(k) y = MatMul(q, kt)",
+            {"x": (9, 12)},
+            {"w0": (12, 16), "w1": (12, 16), "b0": (16,)},
+        ),
+        ["matmul", "matmul"],
+    ),
+    "products before a rotary embedding": (
+        Net(
+            """q = MatMul(x, w0) v = MatMul(x, w1) straight = Mul(q, cos) low = Slice(q, zero, eight, one)
+            high = Slice(q, eight, end, one) minus = Neg(high) turned = Concat<axis=1>(minus, low)
+            across = Mul(turned, sin) r = Add(straight, across) t = Transpose(v) y = MatMul(t, r) z = Softmax(r)""",
+            {"x": (9, 12), "cos": (9, 16), "sin": (9, 16)},
+            {"w0": (12, 16), "w1": (12, 8), "zero": [0], "one": [1], "eight": [8], "end": [16]},
+        ),
+        ["matmul", "map", "matmul", "softmax"],
+    ),
     "a channel gate inside the next convolution": (
         Net(
             "m = GlobalAveragePool(x) s = Sigmoid(m) g = Mul(x, s) y = Conv(g, w)",

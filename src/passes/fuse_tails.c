@@ -4,12 +4,17 @@
 #include "passes/passes.h"
 #include "passes/weigh.h"
 
-enum { MOST_SOURCES = 16, JOINED_REGISTER = TX_RESULT_REGISTER + 1 };
+enum { MOST_SOURCES = 16, CHEAP_ARITHMETIC = 2, JOINED_REGISTER = TX_RESULT_REGISTER + 1 };
 
 typedef struct {
     size_t position;    /* of its producer */
     size_t last_reader; /* before any fusion */
     bool is_read_from_memory;
+
+    tx_node *map; /* that gave it before joining an anchor, or NULL */
+    size_t map_position;
+    const tx_node *reader; /* after all fusion: the last, or NULL */
+    bool has_other_readers;
 } tensor_state;
 
 typedef struct {
@@ -118,6 +123,8 @@ static bool try_anchor(fusion *f, tx_node *map, const tx_expr *load)
         return false;
 
     f->graph->nodes.at[f->position] = NULL;
+    f->tensors[map->stores[0].value->id].map = map;
+    f->tensors[map->stores[0].value->id].map_position = f->position;
     if (must_move) {
         f->graph->nodes.at[position] = NULL;
         position = f->position;
@@ -154,6 +161,38 @@ static bool join(fusion *f, tx_node *map)
     return false;
 }
 
+static void note_final_reader(void *context, const tx_expr *load)
+{
+    fusion *f = context;
+    tensor_state *state = &f->tensors[load->value.i];
+    const tx_node *reader = f->graph->nodes.at[f->position];
+    state->has_other_readers |= state->reader && state->reader != reader;
+    state->reader = reader;
+}
+
+/* A second store gains nothing if only a map reads it, which could as well read the first, as in a rotary
+ * embedding. Its own map then returns, to be inlined there. */
+static void drop_second_store(fusion *f, tx_node *anchor)
+{
+    const tx_value *first = anchor->stores[0].value;
+    tx_value *second = anchor->stores[1].value;
+    const tensor_state *state = &f->tensors[second->id];
+    if (!state->map || state->map_position <= f->position || f->graph->nodes.at[state->map_position] ||
+        tx_value_is_fixed(second) || !state->reader || state->has_other_readers ||
+        state->reader->kind != TX_NODE_MAP || !f->tensors[first->id].reader ||
+        tx_weigh(f->graph, state->map->stores[0].expr).arithmetic > CHEAP_ARITHMETIC)
+        return;
+    f->source_count = 0;
+    tx_node_visit_loads(f->graph, state->map, note_source, f);
+    for (size_t i = 0; i < f->source_count; i++) {
+        const tx_value *source = tx_graph_source(f->graph, f->sources[i]);
+        if (source != first && source->producer == anchor)
+            return;
+    }
+    f->graph->nodes.at[state->map_position] = second->producer = state->map;
+    anchor->store_count = 1;
+}
+
 void tx_fuse_tails(tx_graph *graph)
 {
     fusion f = { .graph = graph, .tensors = TX_NEW(graph->arena, tensor_state, graph->values.count) };
@@ -168,4 +207,12 @@ void tx_fuse_tails(tx_graph *graph)
         f.tensors[node->stores[0].value->id].position = f.position;
         tx_node_visit_loads(graph, node, note_memory_read, &f);
     }
+    tx_node **nodes = graph->nodes.at;
+    for (f.position = 0; f.position < graph->nodes.count; f.position++)
+        if (nodes[f.position])
+            tx_node_visit_loads(graph, nodes[f.position], note_final_reader, &f);
+    for (f.position = 0; f.position < graph->nodes.count; f.position++)
+        if (nodes[f.position] && nodes[f.position]->kind == TX_NODE_CONTRACT &&
+            nodes[f.position]->store_count == 2)
+            drop_second_store(&f, nodes[f.position]);
 }

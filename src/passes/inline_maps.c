@@ -79,7 +79,8 @@ static bool is_worthwhile(inlining *state)
 {
     const tx_node *reader = state->reader;
     bool is_tiled = reader->kind == TX_NODE_CONTRACT || reader->kind == TX_NODE_ATTENTION;
-    state->may_be_guarded = reader->kind == TX_NODE_MAP || reader->kind == TX_NODE_NORM;
+    state->may_be_guarded =
+        reader->kind == TX_NODE_MAP || reader->kind == TX_NODE_NORM || reader->kind == TX_NODE_ATTENTION;
     double in_operands = 0, in_stores = 0, size = size_of(state);
     for (size_t i = 0; i < TX_MAX_OPERANDS; i++)
         if (reader->operands[i])

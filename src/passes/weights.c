@@ -130,6 +130,15 @@ static bool are_alike(const merger *m, const tx_expr *a, const tx_expr *b, int *
     return alike;
 }
 
+/* A tail without the constant that it adds last, which is zero if there is none. */
+static const tx_expr *without_bias(tx_graph *graph, const tx_node *node, const tx_expr **bias)
+{
+    const tx_expr *tail = node->stores[0].expr;
+    *bias = tx_number(graph->pool, tail->type, 0);
+    const tx_expr *rest = split_constant(&(folding){ graph, node, NULL }, tail, TX_OP_ADD, bias);
+    return rest ? rest : tail;
+}
+
 static bool is_sibling(const merger *m, const tx_node *node)
 {
     const tx_node *first = m->nodes[0];
@@ -139,8 +148,9 @@ static bool is_sibling(const merger *m, const tx_node *node)
     tx_dims axes = node->axes;
     axes.at[m->axis] = first->axes.at[m->axis];
     int budget = 64;
+    const tx_expr *bias;
     return tx_dims_same(&axes, &first->axes) &&
-           are_alike(m, first->stores[0].expr, node->stores[0].expr, &budget);
+           are_alike(m, without_bias(m->graph, first, &bias), without_bias(m->graph, node, &bias), &budget);
 }
 
 /* Each of `parts` where the merged axis is in its node's range. */
@@ -195,11 +205,13 @@ static void merge(merger *m, const redirections *moved)
 {
     tx_graph *graph = m->graph;
     tx_node *first = m->nodes[0];
-    const tx_expr *weights[MOST_MERGED], *tails[MOST_MERGED];
+    const tx_expr *weights[MOST_MERGED], *tails[MOST_MERGED], *biases[MOST_MERGED];
+    bool has_bias = false;
     for (uint32_t i = 0; i < m->count; i++) {
         m->starts[i + 1] = m->starts[i] + m->nodes[i]->axes.at[m->axis]->value.i;
         weights[i] = m->nodes[i]->operands[1];
-        tails[i] = m->nodes[i]->stores[0].expr;
+        tails[i] = without_bias(graph, m->nodes[i], &biases[i]);
+        has_bias |= tails[i] != m->nodes[i]->stores[0].expr;
     }
     m->axes = first->axes;
     m->axes.at[m->axis] = tx_int(graph->pool, m->starts[m->count]);
@@ -207,6 +219,7 @@ static void merge(merger *m, const redirections *moved)
     shape.rank = first->stores[0].index.rank;
     tx_store store = { tx_graph_add_value(graph, first->stores[0].value->type, &shape),
                        tx_dims_vars(graph->pool, &shape, 0), zip(m, tails) };
+    store.expr = has_bias ? tx_add(graph->pool, store.expr, zip(m, biases)) : store.expr;
     store.value->producer = first;
     for (uint32_t i = 0; i < m->count; i++) {
         moved->by_value[m->nodes[i]->stores[0].value->id] =
