@@ -85,7 +85,8 @@ CASES = {
         Net(
             """q = MatMul(x, w0) v = MatMul(x, w1) straight = Mul(q, cos) low = Slice(q, zero, eight, one)
             high = Slice(q, eight, end, one) minus = Neg(high) turned = Concat<axis=1>(minus, low)
-            across = Mul(turned, sin) r = Add(straight, across) t = Transpose(v) y = MatMul(t, r) z = Softmax(r)""",
+            across = Mul(turned, sin) r = Add(straight, across) t = Transpose(v)
+            y = MatMul(t, r) z = Softmax(r)""",
             {"x": (9, 12), "cos": (9, 16), "sin": (9, 16)},
             {"w0": (12, 16), "w1": (12, 8), "zero": [0], "one": [1], "eight": [8], "end": [16]},
         ),
