@@ -171,6 +171,15 @@ def test_threads_share_a_session(session, feeds):
         assert_close(got, [hidden + state for state in states])
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_tuning_and_the_gil_is_free(rng):
     """The timer's thread can send the signal in time only if the library has let go of the GIL."""
     layers = 10

@@ -185,12 +185,8 @@ tx_status tx_builder_finish(tx_builder *builder, tx_model **out, tx_error *err)
     tx_model *model = loader->model;
     if (!out)
         REFUSE(builder, "tx_builder_finish: `out` is NULL");
-    for (size_t i = 0; i < model->nodes.count && tx_onnx_loader_ok(loader); i++) {
-        tx_onnx_node *node = model->nodes.at[i];
-        node->lowers = tx_operator_find(node->info.op_type);
-        node->info.supported = node->lowers && model->opset >= node->lowers->since;
-        tx_onnx_add_node(model, model->graph, node);
-    }
+    for (size_t i = 0; i < model->nodes.count && tx_onnx_loader_ok(loader); i++)
+        tx_onnx_add_node(model, model->graph, model->nodes.at[i], model->opset);
     if (tx_onnx_loader_ok(loader))
         tx_onnx_link(loader);
     tx_status status = tx_onnx_loader_ok(loader) ? TX_OK : loader->wire.status;

@@ -31,8 +31,11 @@ static void add_second_half(tx_model *model, tx_onnx_graph *graph, tx_onnx_node 
     (void)TX_APPEND(arena, &graph->nodes, second);
 }
 
-void tx_onnx_add_node(tx_model *model, tx_onnx_graph *graph, tx_onnx_node *node)
+void tx_onnx_add_node(tx_model *model, tx_onnx_graph *graph, tx_onnx_node *node, int64_t opset)
 {
+    node->lowers = tx_operator_find(node->info.op_type);
+    node->opset = opset;
+    node->info.supported = node->lowers && opset >= node->lowers->since;
     (void)TX_APPEND(&model->arena, &graph->nodes, node);
     if (!node->lowers)
         return;

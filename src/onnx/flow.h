@@ -39,9 +39,10 @@ bool tx_node_is_random(const tx_onnx_node *node);
 /* Whether a node must run in its place, even if it reads only constants. */
 bool tx_node_is_flow(const tx_onnx_node *node);
 
-/* Appends a node to its graph. One whose result has a size that depends on data becomes two, so that a
- * segment can end between them: the first counts, and the second gathers. */
-void tx_onnx_add_node(tx_model *model, tx_onnx_graph *graph, tx_onnx_node *node);
+/* Finds a node's operator under `opset`, and appends it to its graph. One whose result has a size that
+ * depends on data becomes two, so that a segment can end between them: the first counts, and the second
+ * gathers. */
+void tx_onnx_add_node(tx_model *model, tx_onnx_graph *graph, tx_onnx_node *node, int64_t opset);
 
 /* The outputs of a first half, which the second takes before the inputs of the first. */
 enum { TX_HALFWAY_VALUES = 3 };

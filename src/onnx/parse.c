@@ -389,10 +389,7 @@ static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes me
             add_attribute(loader, node, payload(loader, &field), in, depth);
         }
     }
-    node->lowers = tx_operator_find(node->info.op_type);
-    node->opset = in && in->function->opset ? in->function->opset : model->opset;
-    node->info.supported = node->lowers && node->opset >= node->lowers->since;
-    tx_onnx_add_node(model, graph, node);
+    tx_onnx_add_node(model, graph, node, in && in->function->opset ? in->function->opset : model->opset);
 }
 
 static const char *renamed(tx_onnx_loader *loader, const call *in, const char *name)
