@@ -3,6 +3,7 @@
     dynamic_cases.py minilm.onnx 1xN 8 207        every input is 1 x N, for 200 values of N
     dynamic_cases.py resnet.onnx 1x3x224xN 120 319
 
+The file must not have the size built into its constants, as a transformer exported at one length has.
 The warm-up is the smallest size, each power of two, and the largest size.
 Latency is compared with that of a session that has seen one size only: "same" when the size repeats, and
 "new" when it has just changed. The status is 1 if more than 10 programs are built after the warm-up,
