@@ -20,6 +20,12 @@ unsigned tx_dtype_bits(tx_dtype type);
  * type itself. */
 tx_dtype tx_dtype_computed(tx_dtype type);
 
+/* The type in which a precision stores floats that do not need their range. */
+static inline tx_dtype tx_precision_dtype(tx_precision precision)
+{
+    return precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32;
+}
+
 static inline uint32_t tx_float_bits(float value)
 {
     uint32_t bits;

@@ -43,8 +43,9 @@ static void merge(tx_pool *pool, tx_node *node, uint32_t group, uint32_t column,
 
 void tx_merge_groups(tx_graph *graph, const tx_pass_options *options)
 {
-    for (size_t i = 0;
-         i < graph->nodes.count && options->target->ptx && options->precision == TX_PRECISION_F16; i++) {
+    if (!tx_target_uses_tensor_cores(options->target, options->precision))
+        return;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
         tx_node *node = graph->nodes.at[i];
         if (node->kind != TX_NODE_CONTRACT || node->operands[1]->op != TX_OP_LOAD ||
             !tx_graph_is_constant(graph, node->operands[1]))

@@ -127,7 +127,7 @@ static bool try_inline(inlining *state, const tx_node *map)
 void tx_inline_maps(tx_graph *graph, const tx_pass_options *options)
 {
     inlining state = { .graph = graph,
-                       .copies_joins = options->target->ptx && options->precision == TX_PRECISION_F16,
+                       .copies_joins = tx_target_uses_tensor_cores(options->target, options->precision),
                        .readers = TX_NEW(graph->arena, readership, graph->values.count) };
     for (size_t position = graph->nodes.count; state.readers && position-- > 0;) {
         tx_node *node = graph->nodes.at[position];

@@ -247,7 +247,7 @@ static int64_t pieces_of_weights(const splitter *s, const tx_node *node, const t
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
         if (weights->slots >> axis & 1)
             elements = tx_mul(s->pool, elements, node->axes.at[axis]);
-    return pieces_needed(s, elements, s->options->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32);
+    return pieces_needed(s, elements, tx_precision_dtype(s->options->precision));
 }
 
 /* What cannot be cut is left for the memory planner to name. */

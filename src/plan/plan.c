@@ -239,7 +239,7 @@ static tx_status write_prelude(tx_plan *plan, tx_error *err)
 {
     tx_text text = { 0 };
     tx_print_prelude(&text, &plan->target, plan->precision);
-    if (plan->target.ptx && plan->precision == TX_PRECISION_F16)
+    if (tx_target_uses_tensor_cores(&plan->target, plan->precision))
         tx_text_add(&text, "%s", tx_cl_tensor_core);
     plan->prelude = text.failed ? NULL : tx_arena_copy(&plan->arena, text.data, text.length);
     tx_text_release(&text);

@@ -1,4 +1,5 @@
 /* Measures a device's best rates, with models that go through the compiler like any other. */
+#include "base/dtype.h"
 #include "runtime/device.h"
 #include "runtime/options.h"
 
@@ -101,7 +102,7 @@ tx_status tx_device_measure_peaks(tx_device *device, tx_precision precision, tx_
         return tx_fail(err, TX_MISUSE, "tx_device_measure_peaks: an argument is NULL");
     TX_TRY(tx_options_check_modes(precision, TX_STORAGE_AUTO, err));
     trial product = { .is_product = true,
-                      .type = precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32,
+                      .type = tx_precision_dtype(precision),
                       .factor = 2 * 2,
                       .power = 3,
                       .first_side = device->info.is_gpu ? 384 : 96,

@@ -159,6 +159,11 @@ bool tx_target_has_loose_vectors(const tx_target *target)
     return target->vendor != TX_VENDOR_NVIDIA;
 }
 
+bool tx_target_uses_tensor_cores(const tx_target *target, tx_precision precision)
+{
+    return target->ptx && precision == TX_PRECISION_F16;
+}
+
 /* A CPU's and Mali's local memory is ordinary memory, and Adreno's guide prefers its texture cache. */
 bool tx_target_has_fast_local_memory(const tx_target *target)
 {

@@ -63,6 +63,9 @@ bool tx_target_has_native_half(const tx_target *target);
 /* Whether vloadn and vstoren make wide accesses. NVIDIA's need an alignment that those do not promise. */
 bool tx_target_has_loose_vectors(const tx_target *target);
 
+/* Whether products may run on tensor cores, or on their twins. */
+bool tx_target_uses_tensor_cores(const tx_target *target, tx_precision precision);
+
 /* Whether products gain from tiles in local memory. */
 bool tx_target_has_fast_local_memory(const tx_target *target);
 

@@ -274,7 +274,7 @@ static void add_rows(tx_candidates *candidates)
 void tx_add_attention_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
-    bool use_tensor_cores = candidates->target->ptx && candidates->precision == TX_PRECISION_F16;
+    bool use_tensor_cores = tx_target_uses_tensor_cores(candidates->target, candidates->precision);
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
         use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
     add_rows(candidates);

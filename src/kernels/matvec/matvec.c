@@ -141,7 +141,7 @@ static packing pack(const tx_candidates *candidates, const tx_product *product)
 {
     tx_graph *graph = candidates->graph;
     const tx_node *node = product->node;
-    tx_dtype type = candidates->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32;
+    tx_dtype type = tx_precision_dtype(candidates->precision);
     tx_axes order = product->batch;
     tx_axes_append(&order, &product->n);
     tx_axes_append(&order, &product->k);

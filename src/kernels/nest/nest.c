@@ -1,6 +1,7 @@
 /* Builds a map, a reduction or a norm in the kernel IR. */
 #include "kernels/nest/nest.h"
 
+#include "base/dtype.h"
 #include "base/integer.h"
 #include "kernels/axes.h"
 #include "kernels/nest/half_products.h"
@@ -137,7 +138,7 @@ static const tx_expr *product_term(nest *n)
     tx_axes order = n->schedule->along_inner ? n->outer : n->inner;
     tx_axes_append(&order, n->schedule->along_inner ? &n->inner : &n->outer);
     uint32_t block = order.count ? n->schedule->block[tx_axes_last(&order)] : 1;
-    tx_dtype type = n->code->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32;
+    tx_dtype type = tx_precision_dtype(n->code->precision);
     const tx_expr *weights = tx_pack_weights(n->code, n->node, n->node->operands[1], &order, block, type);
     return tx_mul(n->pool, n->node->operands[0], weights);
 }

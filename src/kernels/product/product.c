@@ -65,7 +65,7 @@ void tx_add_product_candidates(tx_candidates *candidates)
     if (tx_product_size(pool, &product, &product.m, 1) < FEWEST_ROWS ||
         columns < FEWEST_TENSOR_CORE_COLUMNS || tx_product_size(pool, &product, &product.k, 1) < 2)
         return;
-    if (target->ptx && candidates->precision == TX_PRECISION_F16 &&
+    if (tx_target_uses_tensor_cores(target, candidates->precision) &&
         !tx_needs_float(candidates->graph, product.node->operands[0]) &&
         !tx_needs_float(candidates->graph, product.node->operands[1]))
         tx_add_tensor_core_candidates(candidates, &product);

@@ -1,4 +1,5 @@
 /* Candidates for the portable product of tiled.cl. */
+#include "base/dtype.h"
 #include "base/integer.h"
 #include "kernels/product/product.h"
 
@@ -31,8 +32,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     const schedule *s = context;
     tx_product product = tx_product_of(node);
     tx_operand a = tx_product_data(code->pool, &product, &s->tiling);
-    tx_operand b = tx_product_weights(code, &product, &s->tiling,
-                                      code->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32);
+    tx_operand b = tx_product_weights(code, &product, &s->tiling, tx_precision_dtype(code->precision));
     tx_emit_load(code, node, "load_a", &a);
     tx_emit_load(code, node, "load_b", &b);
     tx_emit_product(code, &product, &s->tiling);

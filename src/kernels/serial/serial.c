@@ -1,6 +1,7 @@
 /* Candidates and accessors for recur.cl and suppress.cl. */
 #include "kernels/serial/serial.h"
 
+#include "base/dtype.h"
 #include "base/integer.h"
 #include "kernels/axes.h"
 
@@ -67,7 +68,7 @@ static void emit_weights(tx_code *code, const tx_node *node, const tx_expr *chun
     const tx_expr *first =
         tx_mul(code->pool, tx_code_variable(code, "chunk", chunks), tx_int(code->pool, TX_MAX_LANES));
     tx_patch_place(&patch, TX_RECUR_UNIT, first, TX_MAX_LANES);
-    tx_dtype type = code->precision == TX_PRECISION_F16 ? TX_FLOAT16 : TX_FLOAT32;
+    tx_dtype type = tx_precision_dtype(code->precision);
     const tx_expr *weights = tx_patch_lower(
         &patch, tx_pack_weights(code, node, node->operands[TX_OPERAND_WEIGHT], &order, TX_MAX_LANES, type));
     tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = TX_MAX_LANES };
