@@ -2,11 +2,12 @@
 
 import zlib
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import onnx
 
-from harness import make_model, reference, relative_error, run_model
+from harness import make_model, model_file, reference, relative_error, run_model, succeed
 
 TOLERANCE = {"f32": 1e-4, "f16": 5e-3}
 
@@ -38,6 +39,12 @@ class Net:
         )
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
         return onnx.shape_inference.infer_shapes(model), feeds
+
+    def emit(self, folder: Path, *options: object) -> str:
+        return succeed("emit", model_file(self.build()[0], folder), *options)
+
+    def plan(self, folder: Path, *options: object) -> str:
+        return self.emit(folder, "--stage", "plan", *options)
 
     def check(self, precision: str, *options: object) -> None:
         model, feeds = self.build()

@@ -115,7 +115,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_fusion(name, tmp_path):
     net, expected = CASES[name]
-    plan = succeed("emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--target", "amd")
+    plan = net.plan(tmp_path, "--target", "amd")
     kinds = [line.split()[2].rsplit("_", 1)[0] for line in plan.splitlines() if line.startswith("launch")]
     assert kinds == expected, plan
     net.check("f32", "--target", "amd")
@@ -123,7 +123,7 @@ def test_fusion(name, tmp_path):
 
 def test_batch_norm_is_folded_into_the_weights(tmp_path):
     net, _ = CASES["batch norm, activation and residual"]
-    plan = succeed("emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--target", "amd")
+    plan = net.plan(tmp_path, "--target", "amd")
     assert plan.count(": constant") == 2, plan  # the weights and one bias
 
 

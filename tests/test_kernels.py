@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nets
-from harness import input_options, model_file, run_model, succeed, texelrt
+from harness import input_options, model_file, run_model, texelrt
 
 SETTINGS = {
     "default": ("f32",),
@@ -28,24 +28,14 @@ def test_family(name, setting):
 @pytest.mark.parametrize("name", ["convolutions", "products", "attention"])
 def test_tensor_core_skeletons_through_their_twins(name, instruction, tmp_path):
     options = "--target", f"emulated-{instruction}"
-    plan = succeed(
-        "emit",
-        model_file(nets.FAMILIES[name].build()[0], tmp_path),
-        "--stage",
-        "plan",
-        "--precision",
-        "f16",
-        *options,
-    )
+    plan = nets.FAMILIES[name].plan(tmp_path, "--precision", "f16", *options)
     assert "mma " in plan
     nets.FAMILIES[name].check("f16", *options)
 
 
 def test_attention_by_warpgroups(tmp_path):
     net, options = nets.attention(4100, 120, 64, 56), ("--target", "emulated-wgmma")
-    plan = succeed(
-        "emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--precision", "f16", *options
-    )
+    plan = net.plan(tmp_path, "--precision", "f16", *options)
     assert re.search(r"attention_\w+ \(wgmma", plan)
     net.check("f16", *options)
 
@@ -54,9 +44,7 @@ def test_a_sliding_convolution_that_persists(tmp_path):
     text = "a = Conv(x, w0) b = Conv<pads=[1,2,1,2], dilations=[1,2]>(a, w1) y = Add(a, b)"
     net = nets.Net(text, {"x": (1, 4, 190, 200)}, {"w0": (16, 4, 1, 1), "w1": (16, 16, 3, 3)})
     options = "--target", "emulated-chains"
-    plan = succeed(
-        "emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--precision", "f16", *options
-    )
+    plan = net.plan(tmp_path, "--precision", "f16", *options)
     assert re.search(r"link 1: .* taps 3\).* 132 groups", plan)
     net.check("f16", *options)
 
@@ -112,7 +100,7 @@ LONG_SUMS = nets.Net(
 
 @pytest.mark.parametrize(("precision", "target"), [("f32", "amd"), ("f16", "adreno")])
 def test_long_sums_are_spread_over_the_device(precision, target, tmp_path):
-    plan = succeed("emit", model_file(LONG_SUMS.build()[0], tmp_path), "--stage", "plan", "--target", target)
+    plan = LONG_SUMS.plan(tmp_path, "--target", target)
     assert "layer_norm" not in plan
     LONG_SUMS.check(precision, "--target", target)
 
@@ -125,12 +113,11 @@ def test_narrow_groups_few_columns_and_odd_rows_on_tensor_cores(tmp_path):
         {"w0": (24, 8, 1, 1), "w1": (12, 4, 3, 3), "b": (12,), "w2": (3, 12, 1, 9), "w3": (16, 43)},
     )
     options = "--target", "emulated-wgmma"
-    emit = "emit", model_file(net.build()[0], tmp_path), "--precision", "f16", *options
-    plan = succeed(*emit, "--stage", "plan")
+    plan = net.plan(tmp_path, "--precision", "f16", *options)
     assert (
         "nest" not in plan
         and "axes [1, 1, 12, 5, 14, 24, 3, 3]" in plan
-        and "store_stretch" in succeed(*emit)
+        and "store_stretch" in net.emit(tmp_path, "--precision", "f16", *options)
     )
     net.check("f16", *options)
 
@@ -142,7 +129,7 @@ def test_mirrored_padding_does_not_hide_which_axis_is_innermost(tmp_path):
         {"x": (1, 8, 6, 6)},
         {"w0": (16, 8, 1, 1), "w1": (8, 16, 3, 3), "twice": [1.0, 1, 2, 2], "pads": [0, 0, 1, 1] * 2},
     )
-    source = succeed("emit", model_file(net.build()[0], tmp_path), "--precision", "f16", "--target", "nvidia")
+    source = net.emit(tmp_path, "--precision", "f16", "--target", "nvidia")
     assert re.search(r"copy_chunk\w*\(to, a0", source)
     net.check("f32")
 
@@ -155,7 +142,7 @@ def test_tensor_cores_copy_from_the_parts_of_a_concat(tmp_path):
         {"w0": (24, 8, 1, 1), "w1": (16, 24, 1, 1), "w2": (48, 16, 1, 1), "w3": (8, 88, 3, 3)},
     )
     options = "--target", "emulated-wgmma"
-    source = succeed("emit", model_file(net.build()[0], tmp_path), "--precision", "f16", *options)
+    source = net.emit(tmp_path, "--precision", "f16", *options)
     assert "KERNEL map_" not in source and re.search(r"copy_chunk\w*\(to, a2", source)
     net.check("f16", *options)
 
@@ -166,6 +153,6 @@ def test_a_dense_block_joins_two_tensors_at_a_time(tmp_path):
         for i in range(1, 6)
     )
     net = nets.Net(" ".join(steps), {"t0": (1, 8, 3, 3)}, {f"w{i}": (8, 8 * i, 1, 1) for i in range(1, 6)})
-    plan = succeed("emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--target", "amd")
+    plan = net.plan(tmp_path, "--target", "amd")
     assert max(len(reads.split()) for reads in re.findall(r"reads ([\d ]+)", plan)) <= 3
     net.check("f32")

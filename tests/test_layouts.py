@@ -14,10 +14,6 @@ from nets import CONVOLUTIONS, PRODUCTS, WINDOWS, Net
 IMAGES = "--target", "adreno", "--storage", "image"
 
 
-def plan(net: Net, folder, *options: object) -> str:
-    return succeed("emit", model_file(net.build()[0], folder), "--stage", "plan", *options)
-
-
 def blocks(text: str, kind: str) -> list[str]:
     """Each block of that kind, as its type, shape and layout."""
     return re.findall(rf"block \d+: {kind} (.*?\))", text)
@@ -46,7 +42,7 @@ WINOGRAD = Net(
     [("f32", ("--target", "minimal")), pytest.param("f16", IMAGES, marks=pytest.mark.full)],
 )
 def test_winograd_matches_the_plain_convolution(precision, options, tmp_path):
-    assert count_winograd(plan(WINOGRAD, tmp_path, "--precision", precision, *options)) == 2
+    assert count_winograd(WINOGRAD.plan(tmp_path, "--precision", precision, *options)) == 2
     WINOGRAD.check(precision, *options)
 
 
@@ -65,7 +61,7 @@ def test_winograd_matches_the_plain_convolution(precision, options, tmp_path):
 )
 def test_winograd_is_used_only_where_it_applies_and_pays(attributes, weights, options, expected, tmp_path):
     net = Net(f"y = Conv<{attributes}>(x, w)", {"x": (1, 256, 56, 56)}, {"w": weights})
-    assert count_winograd(plan(net, tmp_path, *options)) == expected
+    assert count_winograd(net.plan(tmp_path, *options)) == expected
 
 
 @pytest.mark.parametrize(
@@ -75,7 +71,7 @@ def test_winograd_on_nvidia_follows_the_measurements(channels, side, expected, t
     net = Net(
         "y = Conv<pads=[1,1,1,1]>(x, w)", {"x": (1, channels, side, side)}, {"w": (channels, channels, 3, 3)}
     )
-    assert count_winograd(plan(net, tmp_path, "--target", "nvidia", "--portable")) == expected
+    assert count_winograd(net.plan(tmp_path, "--target", "nvidia", "--portable")) == expected
 
 
 def tune(net: Net, folder, *options: object) -> str:
@@ -120,7 +116,7 @@ def test_the_tuner_gives_up_winograd_where_it_is_inaccurate(tmp_path, rng):
 def test_quantized_weights_are_not_transformed(tmp_path, rng):
     weights = {"codes": rng.integers(-99, 99, (256, 256, 3, 3), np.int8), "scale": 0.1}
     net = Net("w = DequantizeLinear(codes, scale) y = Conv(x, w)", {"x": (1, 256, 56, 56)}, weights)
-    assert count_winograd(plan(net, tmp_path, "--target", "mali")) == 0
+    assert count_winograd(net.plan(tmp_path, "--target", "mali")) == 0
 
 
 def test_activations_are_packed_by_channel_height_or_width(tmp_path):
@@ -131,7 +127,7 @@ def test_activations_are_packed_by_channel_height_or_width(tmp_path):
         {"x": (2, 3, 7, 9), "tall": (2, 3, 11, 1)},
         {"w": (5, 3, 1, 1)},
     )
-    layouts = blocks(plan(net, tmp_path, *IMAGES), "activation")
+    layouts = blocks(net.plan(tmp_path, *IMAGES), "activation")
     assert "float32[2, 5, 7, 9] image(0 2 | 1/4 3)" in layouts
     assert {re.findall(r"(\d)/4", layout)[0] for layout in layouts} == {"1", "2", "3"}
     net.check("f32", *IMAGES)
@@ -140,7 +136,7 @@ def test_activations_are_packed_by_channel_height_or_width(tmp_path):
 @pytest.mark.parametrize("net", [CONVOLUTIONS, WINDOWS, PRODUCTS])
 def test_weights_are_images_only_where_the_profile_prefers_them(net, tmp_path):
     def images(*options):
-        return ["image" in block for block in blocks(plan(net, tmp_path, *options), "constant")]
+        return ["image" in block for block in blocks(net.plan(tmp_path, *options), "constant")]
 
     preferred = images("--target", "adreno")
     assert preferred.count(False) <= (net is PRODUCTS) < len(preferred)  # its Gemm sees no image
@@ -155,7 +151,7 @@ def test_a_tensor_beyond_the_image_size_takes_another_layout(tmp_path):
         {"x": (1, 2, 2, 7000), "long": (1, 2, 1, 70000)},
         {"w": (10, 2, 1, 1)},
     )
-    layouts = blocks(plan(net, tmp_path, *IMAGES), "activation")
+    layouts = blocks(net.plan(tmp_path, *IMAGES), "activation")
     assert "float32[1, 10, 2, 7000] image(0 2 1/4 | 3)" in layouts
     assert any(layout.startswith("float32[1, 10, 1, 70000] buffer") for layout in layouts)
     net.check("f32", *IMAGES)
@@ -184,7 +180,7 @@ SHUFFLES = {
 )
 @pytest.mark.parametrize("name", SHUFFLES)
 def test_a_fused_pixel_shuffle_writes_an_image(name, options, tmp_path, oclgrind):
-    text = plan(SHUFFLES[name], tmp_path, "--precision", *options)
+    text = SHUFFLES[name].plan(tmp_path, "--precision", *options)
     assert len(re.findall(r"^launch", text, re.MULTILINE)) == 2
     (layout,) = blocks(text, "activation")
     assert layout.endswith("image(0 2 | 1/4 3)")
@@ -194,7 +190,7 @@ def test_a_fused_pixel_shuffle_writes_an_image(name, options, tmp_path, oclgrind
 @pytest.mark.full
 def test_winograd_writes_a_shuffled_image_too(tmp_path):
     net = shuffle("CRD", 2, 50, "Conv<pads=[9,9,9,9]>(x, w0, b)")
-    text = plan(net, tmp_path, *IMAGES)
+    text = net.plan(tmp_path, *IMAGES)
     assert count_winograd(text) == 1 and all("image" in block for block in blocks(text, "activation"))
     net.check("f32", *IMAGES)
 
@@ -232,7 +228,7 @@ def large_nets() -> dict[str, Net]:
 )
 def test_a_tensor_beyond_the_allocation_limit_is_split(name, tmp_path):
     net = large_nets()[name]
-    sizes = [sizes_in_use(plan(net, tmp_path, "--target", target)) for target in ("minimal", "amd")]
+    sizes = [sizes_in_use(net.plan(tmp_path, "--target", target)) for target in ("minimal", "amd")]
     assert max(sizes[0]) <= 128 << 20 < max(sizes[1])
     net.check("f32", "--target", "minimal")
 

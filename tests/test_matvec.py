@@ -182,9 +182,7 @@ def test_plans_for_many_rows_and_for_few_share_their_weights(precision, target):
 )
 def test_attention_for_few_queries(sizes, precision, target, tmp_path):
     net = attention(*sizes)
-    assert "(row 1x" in succeed(
-        "emit", model_file(net.build()[0], tmp_path), "--stage", "plan", "--target", target
-    )
+    assert "(row 1x" in net.plan(tmp_path, "--target", target)
     net.check(precision, "--target", target)
 
 
