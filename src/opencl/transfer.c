@@ -1,19 +1,11 @@
-/* Copies between the host and a buffer. A discrete GPU is reached through pinned memory. One thread cannot
- * fill or empty that as fast as the bus does, so a long copy is shared among a few. */
+/* Copies between the host and a buffer. A discrete GPU is reached through pinned memory. */
 #include "base/integer.h"
 #include "opencl/queue.h"
+#include "opencl/ring.h"
 
-#include <pthread.h>
 #include <string.h>
 
-/* Each share has two pieces of the staging memory, so that the device copies one while the host has the
- * other. */
-enum {
-    PIECE_BYTES = 1 << 20,
-    MOST_SHARES = 4,
-    STAGING_BYTES = 2 * MOST_SHARES * PIECE_BYTES,
-    STAGING_ALIGNMENT = 256
-};
+enum { STAGING_ALIGNMENT = 256 };
 
 tx_status tx_cl_pinned_create(tx_cl_queue *queue, size_t size, bool waits, tx_cl_pinned *out, tx_error *err)
 {
@@ -45,99 +37,9 @@ void tx_cl_pinned_release(tx_cl_queue *queue, tx_cl_pinned *pinned)
 static bool has_staging(tx_cl_queue *queue)
 {
     if (queue->wants_staging)
-        (void)tx_cl_pinned_create(queue, STAGING_BYTES, true, &queue->staging, NULL);
+        (void)tx_cl_pinned_create(queue, TX_RING_BYTES, true, &queue->staging, NULL);
     queue->wants_staging = false;
     return queue->staging.data != NULL;
-}
-
-/* A stretch of a copy. A read has `to`, and a write has `from`. */
-typedef struct {
-    const tx_cl_queue *queue;
-    cl_mem buffer;
-    size_t offset, size;
-    const uint8_t *from;
-    uint8_t *to, *staging;
-    cl_event events[2]; /* of the last copy to or from each piece */
-    pthread_t thread;
-    cl_int code;
-    bool has_thread;
-} share;
-
-static size_t piece_size(const share *s, size_t piece)
-{
-    return (size_t)tx_min(PIECE_BYTES, (int64_t)(s->size - piece * PIECE_BYTES));
-}
-
-static void start_piece(share *s, size_t piece)
-{
-    const tx_cl_api *api = s->queue->context->api;
-    cl_command_queue queue = s->queue->handle;
-    size_t at = piece * PIECE_BYTES, size = piece_size(s, piece);
-    uint8_t *staged = s->staging + piece % 2 * PIECE_BYTES;
-    cl_event *event = &s->events[piece % 2];
-    if (!s->from)
-        s->code =
-            api->EnqueueReadBuffer(queue, s->buffer, CL_FALSE, s->offset + at, size, staged, 0, NULL, event);
-    else
-        s->code = api->EnqueueWriteBuffer(queue, s->buffer, CL_FALSE, s->offset + at, size,
-                                          memcpy(staged, s->from + at, size), 0, NULL, event);
-    if (s->code == CL_SUCCESS)
-        s->code = api->Flush(queue);
-}
-
-static void finish_piece(share *s, size_t piece)
-{
-    const tx_cl_api *api = s->queue->context->api;
-    s->code = api->WaitForEvents(1, &s->events[piece % 2]);
-    api->ReleaseEvent(s->events[piece % 2]);
-    s->events[piece % 2] = NULL;
-    if (s->code == CL_SUCCESS && s->to)
-        memcpy(s->to + piece * PIECE_BYTES, s->staging + piece % 2 * PIECE_BYTES, piece_size(s, piece));
-}
-
-/* The last two pieces of a write are left in flight. */
-static void *copy_share(void *context)
-{
-    share *s = context;
-    size_t pieces = (size_t)tx_ceil_div((int64_t)s->size, PIECE_BYTES);
-    for (size_t piece = 0; piece < pieces + (s->to ? 2 : 0) && s->code == CL_SUCCESS; piece++) {
-        if (piece >= 2)
-            finish_piece(s, piece - 2);
-        if (piece < pieces && s->code == CL_SUCCESS)
-            start_piece(s, piece);
-    }
-    for (size_t i = 0; i < TX_COUNT(s->events); i++)
-        if (s->events[i])
-            s->queue->context->api->ReleaseEvent(s->events[i]);
-    return NULL;
-}
-
-static cl_int copy_in_shares(tx_cl_queue *queue, share whole)
-{
-    size_t count = (size_t)tx_min(MOST_SHARES, (int64_t)(whole.size / PIECE_BYTES));
-    size_t each = (size_t)tx_round_up(tx_ceil_div((int64_t)whole.size, (int64_t)count), STAGING_ALIGNMENT);
-    share shares[MOST_SHARES];
-    for (size_t i = 0; i < count; i++) {
-        share *s = &shares[i];
-        *s = (share){ .queue = queue,
-                      .buffer = whole.buffer,
-                      .offset = whole.offset + i * each,
-                      .size = i + 1 < count ? each : whole.size - i * each,
-                      .from = whole.from ? whole.from + i * each : NULL,
-                      .to = whole.to ? whole.to + i * each : NULL,
-                      .staging = queue->staging.data + 2 * i * PIECE_BYTES };
-        s->has_thread = i > 0 && pthread_create(&s->thread, NULL, copy_share, s) == 0;
-    }
-    cl_int code = CL_SUCCESS;
-    for (size_t i = 0; i < count; i++) {
-        if (shares[i].has_thread)
-            pthread_join(shares[i].thread, NULL);
-        else
-            copy_share(&shares[i]);
-        code = code == CL_SUCCESS ? shares[i].code : code;
-    }
-    queue->staging_used = whole.to && code == CL_SUCCESS ? 0 : STAGING_BYTES;
-    return code;
 }
 
 tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, const void *data,
@@ -145,13 +47,15 @@ tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t o
 {
     if (size == 0)
         return TX_OK;
-    bool is_staged = has_staging(queue), is_long = size > PIECE_BYTES;
-    if (queue->staging_used && (is_long || queue->staging_used + size > STAGING_BYTES))
+    bool is_staged = has_staging(queue), is_long = size > TX_RING_PIECE_BYTES;
+    if (queue->staging_used && (is_long || queue->staging_used + size > TX_RING_BYTES))
         TX_TRY(tx_cl_finish(queue, err));
     cl_int code;
     if (is_staged && is_long) {
-        code = copy_in_shares(
-            queue, (share){ .buffer = buffer->handle, .offset = (size_t)offset, .size = size, .from = data });
+        code = tx_cl_copy_through_ring(
+            queue,
+            (tx_cl_copy){ .buffer = buffer->handle, .offset = (size_t)offset, .size = size, .from = data });
+        queue->staging_used = TX_RING_BYTES;
     } else {
         if (is_staged) {
             data = memcpy(queue->staging.data + queue->staging_used, data, size);
@@ -171,9 +75,11 @@ tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t of
         return TX_OK;
     bool is_staged = has_staging(queue);
     cl_int code;
-    if (is_staged && size > PIECE_BYTES) {
-        code = copy_in_shares(
-            queue, (share){ .buffer = buffer->handle, .offset = (size_t)offset, .size = size, .to = data });
+    if (is_staged && size > TX_RING_PIECE_BYTES) {
+        code = tx_cl_copy_through_ring(
+            queue,
+            (tx_cl_copy){ .buffer = buffer->handle, .offset = (size_t)offset, .size = size, .to = data });
+        queue->staging_used = code == CL_SUCCESS ? 0 : TX_RING_BYTES;
     } else {
         code = queue->context->api->EnqueueReadBuffer(queue->handle, buffer->handle, CL_TRUE, (size_t)offset,
                                                       size, is_staged ? queue->staging.data : data, 0, NULL,
