@@ -13,16 +13,22 @@ enum { MAX_THREADS = 4, ELEMENTS_PER_THREAD = 1 << 18 };
 /* Evaluated constants may take this many times the bytes of the given ones, and TX_MAX_FOLDED_BYTES more. */
 enum { MAX_FOLDING_GROWTH = 32 };
 
-/* ---- Maps ---- */
-
+/* The blocks that one thread runs. */
 typedef struct {
     const tx_tape *tape;
+    tx_sink_fn *sink;
     char *out;
-    int64_t first, last;
-    pthread_t thread;
     tx_dtype type;
+    tx_reduce_kind kind;
+    int64_t length; /* the points of one result */
+    int64_t first, last;
+    int64_t best_at;
+    tx_scalar total;
+    pthread_t thread;
     bool has_thread, done;
 } share;
+
+/* ---- Maps ---- */
 
 #ifdef __x86_64__
 /* Returns how many it stored. Every processor with AVX2 has F16C. */
@@ -66,25 +72,82 @@ static void store_block(void *context, const tx_block *block)
             tx_scalar_write(s->type, out, lane, tx_block_at(block, lane));
 }
 
+/* ---- Reductions. The inner axes are the last, so each result comes from consecutive points. ---- */
+
+static void accumulate(share *r, int64_t seen, tx_dtype type, tx_scalar element)
+{
+    if (r->kind <= TX_REDUCE_MAX) {
+        r->total = seen ? tx_scalar_apply(tx_reduce_op(r->kind), type, r->total, element) : element;
+        return;
+    }
+    bool least = r->kind <= TX_REDUCE_ARG_MIN_LAST;
+    tx_op beats = r->kind == TX_REDUCE_ARG_MIN_LAST || r->kind == TX_REDUCE_ARG_MAX_LAST ? TX_OP_LESS_EQUAL
+                                                                                         : TX_OP_LESS;
+    if (seen == 0 || tx_scalar_apply(beats, type, least ? element : r->total, least ? r->total : element).i) {
+        r->total = element;
+        r->best_at = seen;
+    }
+}
+
+static double add_floats(const float *terms, int64_t count)
+{
+    double sums[4] = { -0.0, -0.0, -0.0, -0.0 };
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int k = 0; k < 4; k++)
+            sums[k] += terms[i + k];
+    for (; i < count; i++)
+        sums[0] += terms[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+static void reduce_block(void *context, const tx_block *block)
+{
+    share *r = context;
+    tx_dtype type = tx_dtype_is_float(block->type) ? TX_FLOAT64 : block->type;
+    for (int64_t lane = 0, count; lane < block->count; lane += count) {
+        int64_t seen = (block->position + lane) % r->length;
+        count = tx_min(block->count - lane, r->length - seen);
+        if (r->kind == TX_REDUCE_SUM && block->type == TX_FLOAT32)
+            accumulate(r, seen, type,
+                       (tx_scalar){ .f = add_floats((const float *)block->lanes + lane, count) });
+        else
+            for (int64_t i = 0; i < count; i++)
+                accumulate(r, seen + i, type, tx_block_at(block, lane + i));
+        if (seen + count == r->length)
+            tx_scalar_write(r->type, r->out, (block->position + lane) / r->length,
+                            r->kind <= TX_REDUCE_MAX ? r->total : (tx_scalar){ .i = r->best_at });
+    }
+}
+
+/* ---- Threads ---- */
+
 static void *run_share(void *context)
 {
     share *s = context;
-    s->done = tx_tape_run(s->tape, s->first, s->last, store_block, s);
+    s->done = tx_tape_run(s->tape, s->first, s->last, s->sink, s);
     return NULL;
 }
 
-static bool run_map(const tx_tape *tape, tx_dtype type, void *out)
+/* The first block from `block` on with which a result starts. */
+static int64_t next_start(const share *whole, int64_t block)
 {
+    while (block < whole->tape->blocks && tx_tape_position(whole->tape, block) % whole->length != 0)
+        block++;
+    return block;
+}
+
+static bool run_in_shares(const share *whole)
+{
+    const tx_tape *tape = whole->tape;
     int64_t count = tx_min(tape->blocks * tape->width / ELEMENTS_PER_THREAD, MAX_THREADS);
     count = count > 1 ? tx_max(tx_min(count, sysconf(_SC_NPROCESSORS_ONLN)), 1) : 1;
     share shares[MAX_THREADS];
     for (int64_t i = 0; i < count; i++) {
         share *s = &shares[i];
-        *s = (share){ .tape = tape,
-                      .type = type,
-                      .out = out,
-                      .first = tape->blocks * i / count,
-                      .last = tape->blocks * (i + 1) / count };
+        *s = *whole;
+        s->first = next_start(whole, tape->blocks * i / count);
+        s->last = next_start(whole, tape->blocks * (i + 1) / count);
         s->has_thread = i > 0 && pthread_create(&s->thread, NULL, run_share, s) == 0;
     }
     bool done = true;
@@ -98,53 +161,6 @@ static bool run_map(const tx_tape *tape, tx_dtype type, void *out)
     return done;
 }
 
-/* ---- Reductions. The inner axes are the last, so each result comes from consecutive points. ---- */
-
-typedef struct {
-    tx_reduce_kind kind;
-    tx_dtype type;
-    void *out;
-    int64_t length, seen, written, best_at;
-    tx_scalar total;
-} reduction;
-
-static void accumulate(reduction *r, tx_dtype type, tx_scalar element)
-{
-    if (r->kind <= TX_REDUCE_MAX) {
-        r->total = r->seen ? tx_scalar_apply(tx_reduce_op(r->kind), type, r->total, element) : element;
-        return;
-    }
-    bool least = r->kind <= TX_REDUCE_ARG_MIN_LAST;
-    tx_op beats = r->kind == TX_REDUCE_ARG_MIN_LAST || r->kind == TX_REDUCE_ARG_MAX_LAST ? TX_OP_LESS_EQUAL
-                                                                                         : TX_OP_LESS;
-    if (r->seen == 0 ||
-        tx_scalar_apply(beats, type, least ? element : r->total, least ? r->total : element).i) {
-        r->total = element;
-        r->best_at = r->seen;
-    }
-}
-
-static void reduce_block(void *context, const tx_block *block)
-{
-    reduction *r = context;
-    tx_dtype type = tx_dtype_is_float(block->type) ? TX_FLOAT64 : block->type;
-    for (int64_t lane = 0; lane < block->count; lane++) {
-        accumulate(r, type, tx_block_at(block, lane));
-        if (++r->seen < r->length)
-            continue;
-        tx_scalar_write(r->type, r->out, r->written++,
-                        r->kind <= TX_REDUCE_MAX ? r->total : (tx_scalar){ .i = r->best_at });
-        r->seen = 0;
-    }
-}
-
-static bool run_reduction(const tx_tape *tape, const tx_node *node, tx_dtype type, void *out)
-{
-    tx_dims inner = tx_node_inner_extents(node);
-    reduction r = { .kind = node->reduce, .type = type, .out = out, .length = tx_dims_count(&inner) };
-    return tx_tape_run(tape, 0, tape->blocks, reduce_block, &r);
-}
-
 /* ---- Constants ---- */
 
 static tx_status run_producer(tx_graph *graph, const tx_value *constant, void *out, tx_error *err)
@@ -155,8 +171,11 @@ static tx_status run_producer(tx_graph *graph, const tx_value *constant, void *o
     tx_arena scratch = { 0 };
     tx_tape tape;
     tx_status status = tx_tape_compile(graph, &node->axes, tx_node_body(graph, node), &scratch, &tape, err);
-    if (status == TX_OK && !(node->kind == TX_NODE_MAP ? run_map(&tape, constant->type, out)
-                                                       : run_reduction(&tape, node, constant->type, out)))
+    const tx_dims inner = tx_node_inner_extents(node);
+    const share whole = { &tape,        node->kind == TX_NODE_MAP ? store_block : reduce_block,
+                          out,          constant->type,
+                          node->reduce, .length = tx_dims_count(&inner) };
+    if (status == TX_OK && !run_in_shares(&whole))
         status = tx_fail_memory(err);
     tx_arena_release(&scratch);
     return status;

@@ -41,6 +41,9 @@ typedef struct {
 
 tx_scalar tx_block_at(const tx_block *block, int64_t lane);
 
+/* The first point of a block. */
+int64_t tx_tape_position(const tx_tape *tape, int64_t block);
+
 /* Hands blocks [first, last) to `sink` in order. May run on several threads. False if there is no memory. */
 typedef void tx_sink_fn(void *context, const tx_block *block);
 bool tx_tape_run(const tx_tape *tape, int64_t first, int64_t last, tx_sink_fn *sink, void *context);

@@ -402,12 +402,17 @@ static bool start(machine *m)
     return m->cells != NULL;
 }
 
+int64_t tx_tape_position(const tx_tape *tape, int64_t block)
+{
+    int64_t chunks = tx_ceil_div(tape->row, tape->width);
+    return block / chunks * tape->row + block % chunks * tape->width;
+}
+
 static tx_block run_block(machine *m, int64_t block)
 {
     const tx_tape *tape = m->tape;
-    int64_t chunks = tx_ceil_div(tape->row, tape->width), before = block % chunks * tape->width;
-    int64_t position = block / chunks * tape->row + before;
-    m->count = tx_min(tape->width, tape->row - before);
+    int64_t position = tx_tape_position(tape, block);
+    m->count = tx_min(tape->width, tape->row - position % tape->row);
     for (uint32_t axis = tape->outer_rank; axis-- > 0; block /= tape->extents[axis])
         m->point[axis] = block % tape->extents[axis];
     for (uint32_t i = 0; i < tape->count; i++) {

@@ -125,16 +125,14 @@ static void integers_gather_and_mix_with_floats(void **state)
     }
 }
 
-static void reductions_match_loops(void **state)
+static void check_reductions(int64_t rows, int64_t columns)
 {
-    (void)state;
-    const int64_t rows = 3001, columns = 7;
     tx_value *x = samples((tx_shape){ TX_FLOAT32, 2, { rows, columns } }, 5);
     const float *sums = contents(reduce(TX_REDUCE_SUM, x, 0)),
                 *maxima = contents(reduce(TX_REDUCE_MAX, x, 0));
     const int64_t *first = contents(reduce(TX_REDUCE_ARG_MAX_FIRST, x, 0)),
                   *last = contents(reduce(TX_REDUCE_ARG_MIN_LAST, x, 0));
-    const float *gram = contents(matmul(swap_axes(x, 0, 1), x));
+    const float *gram = columns < 10 ? contents(matmul(swap_axes(x, 0, 1), x)) : NULL;
     for (int64_t j = 0; j < columns; j++) {
         double sum = 0, dot = 0;
         int64_t high = 0, low = 0;
@@ -145,11 +143,19 @@ static void reductions_match_loops(void **state)
             high = value > sample(high * columns + j, 5) ? i : high;
             low = value <= sample(low * columns + j, 5) ? i : low;
         }
-        assert_true(sums[j] == (float)sum && gram[j] == (float)dot &&
+        assert_true(sums[j] == (float)sum && (!gram || gram[j] == (float)dot) &&
                     maxima[j] == sample(high * columns + j, 5));
         assert_int_equal(first[j], high);
         assert_int_equal(last[j], low);
     }
+}
+
+static void reductions_match_loops(void **state)
+{
+    (void)state;
+    check_reductions(3001, 7);
+    check_reductions(3001, 201); /* several threads, and several blocks to a result */
+    check_reductions(13, 50021); /* several threads, and several results to a block */
 }
 
 static void no_elements_give_the_identity(void **state)
