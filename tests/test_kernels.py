@@ -122,6 +122,14 @@ def test_narrow_groups_few_columns_and_odd_rows_on_tensor_cores(tmp_path):
     net.check("f16", *options)
 
 
+@pytest.mark.parametrize(("rows", "is_streamed"), [(100, False), (600, True)])
+def test_only_large_outputs_are_streamed_past_the_cache(rows, is_streamed, tmp_path):
+    net = nets.Net("y = Add(x, row)", {"x": (rows, 1), "row": (4096,)})
+    assert ("store_streamed" in net.emit(tmp_path, "--target", "nvidia")) == is_streamed
+    assert "store_streamed" not in net.emit(tmp_path, "--target", "nvidia", "--portable")
+    net.check("f32")
+
+
 def test_mirrored_padding_does_not_hide_which_axis_is_innermost(tmp_path):
     net = nets.Net(
         """a = Conv(x, w0) u = Resize<mode="nearest">(a, , twice) p = Pad<mode="reflect">(u, pads)

@@ -8,8 +8,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_stretch[], tx_cl_subgroups[],
-    tx_cl_watch[];
+extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_streaming[], tx_cl_stretch[],
+    tx_cl_subgroups[], tx_cl_watch[];
 
 #define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
 
@@ -49,6 +49,14 @@ static const char *print_vector(tx_printer *printer, const tx_statement *stateme
     return statement->is_watched ? FORMAT("watched%" PRIu32 "(%s, watch)", statement->lanes, vector) : vector;
 }
 
+static bool is_streamed(const tx_code *code, const tx_value *value)
+{
+    enum { FEWEST_STREAMED = 2 << 20 }; /* floats */
+    return code->target->ptx && !code->target->emulate_ptx && value->port >= 0 &&
+           value->stored == TX_FLOAT32 &&
+           tx_expected(code->pool, tx_dims_product(code->pool, &value->shape)) >= FEWEST_STREAMED;
+}
+
 static void print_write(tx_printer *printer, const tx_statement *write)
 {
     const tx_value *value = printer->code->parameters.at[write->parameter].value;
@@ -68,6 +76,8 @@ static void print_write(tx_printer *printer, const tx_statement *write)
         line = FORMAT("store_half%d(a%d + %s, %s);", lanes, number, at, data);
     else if (value->stored == TX_BFLOAT16)
         line = FORMAT("a%d[%s] = narrow_bfloat(%s);", number, at, data);
+    else if (lanes == 4 && is_streamed(printer->code, value))
+        line = FORMAT("store_streamed(a%d + %s, %s);", number, at, data);
     else if (lanes > 1)
         line = FORMAT("*(global %s%d *)(a%d + %s) = %s;", type, lanes, number, at, data);
     else
@@ -376,6 +386,7 @@ static void print_features(tx_text *text, const tx_target *target, const char *b
     } features[] = { { target->fp64, "double", tx_cl_doubles },
                      { target->fp16, "_native(", tx_cl_halves },
                      { target->ptx, "store_stretch(", tx_cl_stretch },
+                     { target->ptx, "store_streamed(", tx_cl_streaming },
                      { target->subgroups, "group_reduce_", tx_cl_subgroups } };
     for (size_t i = 0; i < TX_COUNT(features); i++)
         if (features[i].is_offered && strstr(body, features[i].word))

@@ -87,15 +87,17 @@ FUNCTION void expect_bytes(local ulong *signal, int bytes, int id)
         : "memory");
 }
 
+/* Weights are the first to leave the L2 cache. Otherwise they drive out the code, which nothing can prefetch.
+ */
 FUNCTION void copy_bulk(local uchar *to, global const half *from, int bytes, local ulong *signal, int id,
                         int items)
 {
-    __asm__ volatile(
-        "{ .reg .pred p; setp.eq.s32 p, %4, 0; "
-        "@p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3]; }" ::"r"(
-            SHARED_ADDRESS(to)),
-        "l"(from), "r"(bytes), "r"(SHARED_ADDRESS(signal)), "r"(id)
-        : "memory");
+    __asm__ volatile("{ .reg .pred p; .reg .b64 policy; setp.eq.s32 p, %4, 0; "
+                     "createpolicy.fractional.L2::evict_first.b64 policy, 1.0; "
+                     "@p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+                     "[%0], [%1], %2, [%3], policy; }" ::"r"(SHARED_ADDRESS(to)),
+                     "l"(from), "r"(bytes), "r"(SHARED_ADDRESS(signal)), "r"(id)
+                     : "memory");
 }
 
 /* Each try sleeps until the signal comes or a time limit passes, so only a broken device reaches the bound,
