@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,6 +18,15 @@ LAYERS = Net(
     m = ReduceMax<axes=[0]>(f) g = Sub(f, m) h = Softmax(g) y = MatMul(h, w)""",
     {"x": (200, 24)},
     {"w": np.random.default_rng(0).normal(0, 3, (24, 24))},
+)
+
+# Branches of different lengths. The short ones end while the long one still takes and frees memory.
+BRANCHES = Net(
+    """s = Softmax(x) a = MatMul(s, w) b = Softmax(a) c = MatMul(b, w) d = Softmax(c)
+    m = ReduceMax<axes=[0]>(s) n = Softmax(m) t = Softmax<axis=0>(s) u = MatMul(t, w)
+    j = Concat<axis=0>(d, n, u) y = Softmax<axis=0>(j)""",
+    LAYERS.inputs,
+    LAYERS.weights,
 )
 
 
@@ -40,6 +50,42 @@ def test_any_number_of_groups_gives_the_same_bits_run_after_run(groups):
         assert_right(session, model, {"x": -3 * feeds["x"]})
         assert np.array_equal(session.run(feeds)["y"], first)
         assert session.stats().launches == 1
+
+
+def links_beside(plan: str) -> list[tuple[int, int]]:
+    return [(int(a), int(b)) for a, b in re.findall(r"^link (\d+): .*, beside (\d+),", plan, re.MULTILINE)]
+
+
+@pytest.mark.parametrize("setting", ["1:4000000000", "2:4000000000", "1000:4000000000", "7:0"])
+def test_independent_stages_run_side_by_side(setting, tmp_path):
+    assert links_beside(BRANCHES.plan(tmp_path, "--target", profile())) == [(2, 1), (3, 1), (5, 4), (6, 4)]
+    model, feeds = BRANCHES.build()
+    with Session(model, target=f"{profile()}:{setting}") as session:
+        for scale in (1, -3, 2):
+            assert_right(session, model, {"x": scale * feeds["x"]})
+
+
+def test_a_shortcut_runs_beside_its_block(tmp_path):
+    net = Net(
+        """p = Conv(x, w0) a = Conv<strides=[2,2], pads=[1,1,1,1]>(p, w1) r = Relu(a)
+        b = Conv<pads=[1,1,1,1]>(r, w2) s = Conv<strides=[2,2]>(p, w3) t = Add(b, s) y = Relu(t)""",
+        {"x": (1, 8, 10, 10)},
+        {"w0": (16, 8, 1, 1), "w1": (24, 16, 3, 3), "w2": (24, 24, 3, 3), "w3": (24, 16, 1, 1)},
+    )
+    plan = net.plan(tmp_path, "--precision", "f16", "--target", "nvidia")
+    assert links_beside(plan) == [(2, 1)] and "link 4" not in plan
+    net.check("f16", "--target", profile())
+
+
+def test_a_short_wave_fits_the_device_at_once(tmp_path):
+    net = Net(
+        "s = Softmax(x) a = MatMul(s, w) t = Softmax<axis=0>(s) m = ReduceMax<axes=[1]>(s)",
+        {"x": (128, 512)},
+        {"w": (512, 1024)},
+    )
+    plan = net.plan(tmp_path, "--precision", "f16", "--target", "nvidia")
+    assert links_beside(plan) == [(2, 1), (3, 1)]
+    assert sum(map(int, re.findall(r"(\d+) groups of", plan)[1:])) <= 132
 
 
 def test_two_sessions_at_once():

@@ -1,5 +1,5 @@
 /* A chain runs many stages in one launch. Groups draw tickets in order; a ticket is a share of one stage's
- * tiles, and waits until all tickets of earlier stages are done. So a group waits only for tickets that
+ * tiles, and waits until all tickets of earlier waves are done. So a group waits only for tickets that
  * running groups hold, however few are resident. codegen/chain.h describes the state and the table. */
 #define BUFFER(i) , global uchar *buffer##i
 #define PICK(i) address = word >> WORD_BITS == i ? (ulong)buffer##i : address;
@@ -28,20 +28,23 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
         drawn[0] = gate.next;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const uint total = table[0];
+    const uint total = table[0], last_wave = table[0] >> 32;
     local const ulong *stage = table + 1;
     /* The shift gives 0. It keeps this address in a register, where it would be worked out at each use. */
     local uchar *base = (local uchar *)(scratch + (uniform_value(total) >> 31));
-    uint first = 0, number = 0, turn = 0, ticket;
+    uint first = 0, passed = 0, number = 0, turn = 0, ticket;
     while ((ticket = uniform_value(drawn[turn])) < total) {
         for (; ticket >= (uint)stage[STAGE_END]; stage += (uint)(stage[STAGE_END] >> 32), number++)
             first = stage[STAGE_END];
         const uint end = stage[STAGE_END], tiles = stage[STAGE_TILES], body = stage[STAGE_TILES] >> 32;
-        const uint lines = stage[STAGE_WARM_LINES];
-#pragma unroll 1
-        for (uint i = (ticket - first) * CHAIN_ITEMS + id; i < lines; i += (end - first) * CHAIN_ITEMS)
-            warm_line(stage[STAGE_WARM] + (ulong)i * LINE_BYTES);
-        gate.needed = first;
+        const uint lines = stage[STAGE_WARM_LINES], wave = stage[STAGE_WARM_LINES] >> 32;
+        if (id == CHAIN_ITEMS - 1) {
+            const uint each = (lines + end - first - 1) / (end - first), from = (ticket - first) * each;
+            if (from < lines)
+                warm(stage[STAGE_WARM] + (ulong)from * LINE_BYTES, min(each, lines - from) * LINE_BYTES);
+        }
+        gate.needed = wave == passed ? 0 : wave;
+        passed = wave;
         gate.stamp = ticket == first ? STATE_STAMPS + number : 0;
         gate.is_open = false;
         turn ^= 1;
@@ -55,12 +58,12 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
                 drawn[turn] = gate.next;
             barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
         }
-        if (id == CHAIN_ITEMS - 1 && end < total)
+        if (id == CHAIN_ITEMS - 1 && ticket < last_wave)
             release_one(state + STATE_DONE);
         if (id == 0 && end == total)
             atomic_xchg(state + STATE_STAMPS + number + 1, nanoseconds());
     }
-    /* The last stage signals nothing, and has seen every signal before it. */
+    /* The last wave signals nothing, and has seen every signal before it. */
     if (id == 0 && count_arrival(state + STATE_LEFT) == get_num_groups(0) - 1)
         state[STATE_TICKETS] = state[STATE_DONE] = state[STATE_LEFT] = 0;
 }

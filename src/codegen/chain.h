@@ -11,11 +11,13 @@
  * k is the time at which stage k's wait ended, in nanoseconds; one more marks the end.
  *
  * The table has ulong words. Above WORD_BITS, a word may hold the number of a buffer, from 1, whose address
- * is then added. Word 0 is the number of tickets. Each stage then has, counted by STAGE_*:
+ * is then added. Word 0 is the number of tickets and, in its high half, the first ticket of the last wave.
+ * Each stage then has, counted by STAGE_*:
  *
  *     END         the first ticket after its own; in the high half, the number of its words
  *     TILES       its tiles; in the high half, its body
- *     WARM        the address and the length of constants that a later stage needs, to bring into the cache
+ *     WARM        the address of constants that a later stage needs, to bring into the cache
+ *     WARM_LINES  their length; in the high half, the first ticket of its wave
  *     ARGUMENTS   an address for each of its parameters, then its symbols */
 #define TX_CHAIN_LAYOUT(X)                                                                                   \
     X(STATE_TICKETS, 0)                                                                                      \

@@ -9,7 +9,8 @@ FUNCTION uint acquire(global uint *from)
 
 #define end_stage()
 #define release_one(to) __asm__ volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(to) : "memory")
-#define warm_line(address) __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address))
+#define warm(address, bytes)                                                                                 \
+    __asm__ volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes))
 
 /* Shows the assembler that a warp branches as one, which its warpgroup products need. */
 FUNCTION uint uniform_value(uint x)
@@ -27,7 +28,7 @@ FUNCTION uint uniform_value(uint x)
 #endif
 #define acquire(from) atomic_or(from, 0)
 #define release_one(to) atomic_inc(to)
-#define warm_line(address)
+#define warm(address, bytes)
 #define nanoseconds() 0
 #define uniform_value(x) (x)
 #endif

@@ -116,6 +116,7 @@ struct tx_node {
     tx_reduce_kind reduce;
     tx_norm_kind norm;
     double epsilon;
+    bool is_normalised; /* a contraction's sum is divided as `norm` would divide its row of operands[0] */
     tx_attention attention;
     struct tx_custom *custom;
     const tx_algorithm *algorithm; /* that it is a part of, or NULL */
@@ -263,6 +264,9 @@ tx_value *tx_graph_table(tx_graph *graph, tx_dtype type, const tx_dims *shape, c
 
 /* Calls `visit` on each distinct LOAD of each of a node's expressions. */
 void tx_node_visit_loads(const tx_graph *graph, const tx_node *node, tx_visit_fn *visit, void *context);
+
+/* The points that some of a node's axes span, at the sizes to choose a schedule for. */
+double tx_node_points(const tx_graph *graph, const tx_node *node, uint64_t axes);
 
 /* Rewrites a node's operands and stored expressions. */
 void tx_node_rewrite(tx_graph *graph, tx_node *node, tx_rewrite_fn *rule, void *context);

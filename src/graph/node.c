@@ -17,6 +17,14 @@ tx_dims tx_node_inner_extents(const tx_node *node)
     return inner;
 }
 
+double tx_node_points(const tx_graph *graph, const tx_node *node, uint64_t axes)
+{
+    double points = 1;
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
+        points *= axes >> axis & 1 ? (double)tx_expected(graph->pool, node->axes.at[axis]) : 1;
+    return points;
+}
+
 tx_op tx_reduce_op(tx_reduce_kind kind)
 {
     static const tx_op ops[] = { TX_OP_ADD, TX_OP_MUL, TX_OP_MIN, TX_OP_MAX };

@@ -44,11 +44,8 @@ static void count_evaluations(void *context, const tx_expr *e)
     inlining *state = context;
     if (e->op != TX_OP_LOAD || e->value.i != state->store->value->id)
         return;
-    double distinct = 1, repeats = 1;
-    for (uint32_t axis = 0; axis < state->reader->axes.rank; axis++)
-        if (state->axes >> axis & 1)
-            *(e->slots >> axis & 1 ? &distinct : &repeats) *=
-                (double)tx_expected(state->graph->pool, state->reader->axes.at[axis]);
+    double distinct = tx_node_points(state->graph, state->reader, state->axes & e->slots);
+    double repeats = tx_node_points(state->graph, state->reader, state->axes & ~e->slots);
     if (state->may_be_guarded && !tx_is_int(e->args[0], true))
         distinct = fmin(distinct, size_of(state));
     state->evaluations += distinct * repeats;

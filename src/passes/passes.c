@@ -14,6 +14,7 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
         { "recognising attention", tx_recognise_attention, NULL }, /* after norms: needs the softmax whole */
         { "spreading sums", NULL, tx_spread_sums },                /* before tails: leaves maps to fuse */
         { "merging groups", NULL, tx_merge_groups },
+        { "hoisting products", NULL, tx_hoist_products }, /* before tails: they join the latest node */
         { "fusing tails", tx_fuse_tails, NULL },
         { "inlining maps", NULL, tx_inline_maps }, /* after tails: a tail is never computed twice */
         { "recognising activations", tx_recognise_activations, NULL },

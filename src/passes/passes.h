@@ -40,6 +40,9 @@ void tx_spread_sums(tx_graph *graph, const tx_pass_options *options);
 /* For tensor cores, merges a convolution's groups of fewer than eight channels. */
 void tx_merge_groups(tx_graph *graph, const tx_pass_options *options);
 
+/* For chains, moves small products up to their inputs. */
+void tx_hoist_products(tx_graph *graph, const tx_pass_options *options);
+
 /* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
  * element. */
 void tx_fuse_tails(tx_graph *graph);
@@ -58,6 +61,9 @@ void tx_merge_products(tx_graph *graph);
 void tx_use_winograd(tx_graph *graph, const tx_pass_options *options);
 
 void tx_choose_precision(tx_graph *graph, const tx_pass_options *options);
+
+/* For tensor cores, moves a layer or RMS norm into the products that read it. */
+void tx_fold_norms(tx_graph *graph, const tx_pass_options *options);
 
 /* Cuts tensors that are too large for one allocation into pieces. */
 void tx_split_large(tx_graph *graph, const tx_pass_options *options);

@@ -1,28 +1,8 @@
 /* Rewrites of products that move work into their constant weights. */
 #include "passes/passes.h"
+#include "passes/tables.h"
 
 enum { MOST_MERGED = 8, MERGE_DISTANCE = 16, MERGE_ALIGNMENT = 8, SCALED_REGISTER = TX_RESULT_REGISTER + 1 };
-
-/* A load that gives the same as `e`, which is constant, from a table over the axes that it uses. */
-static const tx_expr *tabulate(tx_graph *graph, const tx_dims *axes, const tx_expr *e)
-{
-    tx_pool *pool = graph->pool;
-    tx_dims vars = tx_dims_vars(pool, axes, 0), renamed = vars, shape = { 0 }, index = { 0 };
-    for (uint32_t axis = 0; axis < axes->rank; axis++)
-        if (e->slots >> axis & 1) {
-            renamed.at[axis] = tx_var(pool, shape.rank, axes->at[axis]);
-            shape.at[shape.rank++] = axes->at[axis];
-            index.at[index.rank++] = vars.at[axis];
-        }
-    const tx_value *table =
-        tx_graph_table(graph, e->type, &shape, tx_substitute(pool, e, renamed.at, renamed.rank));
-    return tx_access(pool, TX_OP_LOAD, e->type, 1, table->id, tx_bool(pool, true), &index);
-}
-
-static bool has_constant_weights(tx_graph *graph, const tx_node *node)
-{
-    return node && node->kind == TX_NODE_CONTRACT && tx_graph_is_constant(graph, node->operands[1]);
-}
 
 /* ---- (result + bias) * scale + shift  ->  result' + (bias * scale + shift) ---- */
 
@@ -32,17 +12,9 @@ typedef struct {
     const tx_expr *scale;
 } folding;
 
-/* If `e` is `op` of something and a constant along the weights' axes, returns the something. */
 static const tx_expr *split_constant(const folding *f, const tx_expr *e, tx_op op, const tx_expr **constant)
 {
-    for (int side = 0; e && e->op == op && side < 2; side++) {
-        const tx_expr *candidate = e->args[side];
-        if (!(candidate->slots & ~f->node->operands[1]->slots) && tx_graph_is_constant(f->graph, candidate)) {
-            *constant = candidate;
-            return e->args[1 - side];
-        }
-    }
-    return NULL;
+    return tx_split_constant(f->graph, e, op, f->node->operands[1]->slots, constant);
 }
 
 static const tx_expr *fold_affine(void *context, const tx_expr *e)
@@ -59,7 +31,7 @@ static const tx_expr *fold_affine(void *context, const tx_expr *e)
         return e;
     f->scale = scale;
     if (bias)
-        shift = tabulate(f->graph, &f->node->axes, tx_add(pool, tx_mul(pool, bias, scale), shift));
+        shift = tx_tabulate(f->graph, &f->node->axes, tx_add(pool, tx_mul(pool, bias, scale), shift));
     return tx_add(pool, tx_register(pool, SCALED_REGISTER, e->type), shift);
 }
 
@@ -84,7 +56,7 @@ static void fold_node(tx_graph *graph, tx_node *node)
 void tx_fold_scales(tx_graph *graph)
 {
     for (size_t i = 0; i < graph->nodes.count; i++)
-        if (has_constant_weights(graph, graph->nodes.at[i]))
+        if (tx_has_constant_weights(graph, graph->nodes.at[i]))
             fold_node(graph, graph->nodes.at[i]);
 }
 
@@ -101,7 +73,7 @@ typedef struct {
 /* The one axis that only the weights use, or TX_MAX_AXES if the node cannot be merged along any. */
 static uint32_t column_axis(tx_graph *graph, const tx_node *node)
 {
-    if (!has_constant_weights(graph, node) || node->store_count != 1 ||
+    if (!tx_has_constant_weights(graph, node) || node->store_count != 1 ||
         tx_value_is_fixed(node->stores[0].value))
         return TX_MAX_AXES;
     const tx_store *store = &node->stores[0];
@@ -177,7 +149,7 @@ static const tx_expr *zip(const merger *m, const tx_expr *const *tails)
     if (are_equal)
         return tails[0];
     if (tx_graph_is_constant(m->graph, tails[0]))
-        return tabulate(m->graph, &m->axes, concatenate(m, tails));
+        return tx_tabulate(m->graph, &m->axes, concatenate(m, tails));
     const tx_expr *args[2] = { 0 }, *column[MOST_MERGED];
     for (uint32_t k = 0; k < tails[0]->count; k++) {
         for (uint32_t i = 0; i < m->count; i++)
@@ -215,6 +187,7 @@ static void merge(merger *m, const redirections *moved)
     }
     m->axes = first->axes;
     m->axes.at[m->axis] = tx_int(graph->pool, m->starts[m->count]);
+    first->operands[1] = concatenate(m, weights);
     tx_dims shape = m->axes;
     shape.rank = first->stores[0].index.rank;
     tx_store store = { tx_graph_add_value(graph, first->stores[0].value->type, &shape),
@@ -226,7 +199,6 @@ static void merge(merger *m, const redirections *moved)
             (redirection){ store.value, m->axis, m->starts[i] };
         tx_node_inherit(graph, first, m->nodes[i]);
     }
-    first->operands[1] = concatenate(m, weights);
     first->axes = m->axes;
     first->stores[0] = store;
 }

@@ -44,19 +44,23 @@ static void count_load(void *context, const tx_expr *load)
     count_tensor(c, tx_graph_source(c->graph, load));
 }
 
-static bool is_short(const tx_plan *plan, size_t position)
+bool tx_is_tensor_core_work(const tx_plan *plan, const tx_node *node)
+{
+    bool is_product = node->kind == TX_NODE_CONTRACT ? node->operands[1]->slots & ~node->operands[0]->slots
+                                                     : node->kind == TX_NODE_ATTENTION;
+    return is_product && plan->precision == TX_PRECISION_F16;
+}
+
+bool tx_suits_chain(const tx_plan *plan, const tx_node *node)
 {
     const tx_graph *graph = plan->graph;
-    if (position >= graph->nodes.count)
+    if (!plan->target.chain.items)
         return false;
-    const tx_node *node = graph->nodes.at[position];
     census c = { .graph = graph, .fits = node->kind <= TX_NODE_ATTENTION };
     tx_node_visit_loads(graph, node, count_load, &c);
     for (uint32_t i = 0; i < node->store_count; i++)
         count_tensor(&c, node->stores[i].value);
-    bool is_product = node->kind == TX_NODE_CONTRACT ? node->operands[1]->slots & ~node->operands[0]->slots
-                                                     : node->kind == TX_NODE_ATTENTION;
-    bool on_tensor_cores = is_product && plan->precision == TX_PRECISION_F16;
+    bool on_tensor_cores = tx_is_tensor_core_work(plan, node);
     double seconds =
         c.bytes / (on_tensor_cores && c.count && c.tensors[0]->stored == TX_FLOAT16 ? copied_bytes_per_second
                                                                                     : bytes_per_second);
@@ -65,10 +69,14 @@ static bool is_short(const tx_plan *plan, size_t position)
     return c.fits && seconds * 1e6 < plan->target.chain.longest_us;
 }
 
+static bool is_short(const tx_plan *plan, size_t position)
+{
+    return position < plan->graph->nodes.count && tx_suits_chain(plan, plan->graph->nodes.at[position]);
+}
+
 bool tx_is_link(const tx_plan *plan, size_t position)
 {
-    return plan->target.chain.items && is_short(plan, position) &&
-           (is_short(plan, position + 1) || is_short(plan, position - 1));
+    return is_short(plan, position) && (is_short(plan, position + 1) || is_short(plan, position - 1));
 }
 
 /* Makes one kernel for the links from `*next` on, until it is full. */

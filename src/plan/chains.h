@@ -4,6 +4,11 @@
 
 #include "plan/plan.h"
 
+bool tx_is_tensor_core_work(const tx_plan *plan, const tx_node *node);
+
+/* Whether the target has chains, and the node is short enough for one. */
+bool tx_suits_chain(const tx_plan *plan, const tx_node *node);
+
 /* Whether the graph's node at `position` is short enough for a chain, and has a neighbour that is. */
 bool tx_is_link(const tx_plan *plan, size_t position);
 

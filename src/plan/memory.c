@@ -37,6 +37,8 @@ static void find_lifetimes(tx_spot *spots, const tx_plan *plan)
                 *spot = (tx_spot){ .is_bound = true, .first = block->first, .last = block->last };
             else
                 *spot = (tx_spot){ .is_bound = true, .first = spot->is_bound ? spot->first : i, .last = i };
+            /* What a launch writes is in use from the start of its wave. */
+            spot->first -= plan->launches.at[spot->first].place;
         }
     }
 }

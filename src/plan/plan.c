@@ -8,6 +8,7 @@
 #include "passes/passes.h"
 #include "plan/chains.h"
 #include "plan/growth.h"
+#include "plan/waves.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -144,7 +145,9 @@ static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error 
 static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const char *wanted,
                           tx_launch *launch, tx_error *err)
 {
-    tx_candidates candidates = { arena,        plan->graph,     &plan->target, plan->precision,
+    tx_target target = plan->target;
+    target.compute_units = launch->units;
+    tx_candidates candidates = { arena,        plan->graph,     &target, plan->precision,
                                  launch->node, launch->is_link, { 0 } };
     TX_TRY(check_types(plan, launch->node, err));
     tx_rank_candidates(&candidates);
@@ -164,7 +167,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     tx_code code = { .arena = arena,
                      .graph = plan->graph,
                      .pool = plan->graph->pool,
-                     .target = &plan->target,
+                     .target = &target,
                      .precision = plan->precision,
                      .is_link = launch->is_link,
                      .divides_exactly = plan->rounds };
@@ -203,7 +206,9 @@ tx_status tx_plan_variant(tx_plan *plan, size_t launch, uint32_t candidate, tx_l
     tx_launch variant = { .node = original->node,
                           .problem = original->problem,
                           .candidate = candidate,
-                          .is_link = original->is_link };
+                          .is_link = original->is_link,
+                          .place = original->place,
+                          .units = original->units };
     TX_TRY(make_launch(plan, launch, NULL, &variant, err));
     TX_TRY(tx_join_links(plan, &variant, 1, err));
     *out = variant;
@@ -219,12 +224,20 @@ static tx_status add_launches(tx_plan *plan, const tx_plan_request *request, tx_
         tensor_block(plan, graph->outputs.at[i]);
     for (size_t i = 0; i < graph->nodes.count && !plan->rounds; i++)
         plan->rounds = node_has(plan, graph->nodes.at[i], find_rounding);
+    const tx_seat *seats = tx_form_waves(plan);
+    if (!seats)
+        return tx_fail_memory(err);
+    uint32_t place = 0;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const tx_node *node = graph->nodes.at[i];
+        place = i > 0 && seats[i].wave == seats[i - 1].wave ? place : 0;
         if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
             continue;
-        tx_launch launch = { .node = node, .is_link = tx_is_link(plan, i) };
-        launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_link << 8;
+        tx_launch launch = {
+            .node = node, .is_link = tx_is_link(plan, i), .place = place++, .units = seats[i].units
+        };
+        launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_link << 8 ^
+                         (uint64_t)(plan->target.compute_units - launch.units) << 16;
         const char *wanted =
             request->choice ? request->choice(request->choice_context, launch.problem) : NULL;
         TX_TRY(make_launch(plan, plan->launches.count, wanted, &launch, err));

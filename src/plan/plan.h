@@ -64,6 +64,8 @@ typedef struct {
     bool is_link;
     tx_kernel body;
     uint32_t body_number, scratch_bytes;
+    uint32_t place; /* in its wave: it may run at the same time as this many launches before it */
+    uint32_t units; /* the compute units that it is scheduled for */
 
     const tx_node *node;
     uint64_t problem;                    /* equal for launches that pose the same problem, in any model */
@@ -161,8 +163,8 @@ tx_shape tx_value_shape(const tx_value *value, const int64_t *symbols);
  * workspace and counter blocks to the plan. To adopt it, store it in `launches`. */
 tx_status tx_plan_variant(tx_plan *plan, size_t launch, uint32_t candidate, tx_launch *out, tx_error *err);
 
-/* Each activation is written once, before it is read, within its lifetime; each output is written; each group
- * size is within the target's limit. */
+/* Each activation is written once, in a wave before it is read, within its lifetime; each output is written;
+ * each group size is within the target's limit. */
 tx_status tx_plan_verify(const tx_plan *plan, tx_error *err);
 
 void tx_plan_print(tx_text *text, const tx_plan *plan);

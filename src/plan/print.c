@@ -34,6 +34,8 @@ static void print_launch(tx_text *text, const tx_launch *launch, size_t number)
     tx_text_add(text, " groups of %u", launch->group_size);
     for (uint32_t side = 0; side < launch->box.rank; side++)
         tx_text_add(text, "%s%u", side ? "x" : " as ", launch->box.local[side]);
+    if (launch->place)
+        tx_text_add(text, ", beside %zu", number - launch->place);
     for (int is_written = 0; is_written < 2; is_written++) {
         tx_text_add(text, is_written ? ", writes" : ", reads");
         for (uint32_t i = 0; i < launch->binding_count; i++)

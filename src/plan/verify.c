@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-static const char *check_binding(const tx_block *block, bool is_written, size_t position, bool *was_written)
+static const char *check_binding(const tx_block *block, bool is_written, size_t position, size_t wave,
+                                 bool *was_written)
 {
     if (block->kind == TX_BLOCK_INPUT || block->kind == TX_BLOCK_CONSTANT)
         return is_written ? "writes an input or a constant" : NULL;
@@ -11,6 +12,8 @@ static const char *check_binding(const tx_block *block, bool is_written, size_t 
         return "uses memory outside its lifetime";
     if (is_written == *was_written)
         return is_written ? "writes a tensor a second time" : "reads a tensor before it is written";
+    if (!is_written && block->first >= wave)
+        return "reads a tensor that its own wave writes";
     *was_written = true;
     return NULL;
 }
@@ -22,7 +25,7 @@ static tx_status check_launches(const tx_plan *plan, bool *written, tx_error *er
         const char *fault = launch->group_size > plan->target.max_group_size ? "has too large a group" : NULL;
         for (uint32_t k = 0; k < launch->binding_count && !fault; k++) {
             tx_binding binding = launch->bindings[k];
-            fault = check_binding(&plan->blocks.at[binding.block], binding.is_written, i,
+            fault = check_binding(&plan->blocks.at[binding.block], binding.is_written, i, i - launch->place,
                                   &written[binding.block]);
         }
         if (fault)

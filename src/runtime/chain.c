@@ -26,6 +26,8 @@ typedef struct {
     contents *contents;
     cl_mem buffers[TX_CHAIN_BUFFERS];
     uint32_t words, stages;
+    uint32_t end, wave,
+        last_wave; /* tickets: all so far; the first of this wave, and of the last that has any */
     uint32_t starts[MOST_STAGES]; /* in the table */
     int64_t tickets[MOST_STAGES];
 } builder;
@@ -63,9 +65,10 @@ static void warm(builder *b, const tx_launch *launch, const uint64_t *addresses)
     by += lines > b->tickets[by] * MOST_WARM_LINES && b->tickets[by + 1] > b->tickets[by];
     lines = tx_min(lines, b->tickets[by] * MOST_WARM_LINES);
     uint64_t *earlier = &b->contents->table[b->starts[by]];
-    if ((uint64_t)lines > earlier[TX_CHAIN_STAGE_WARM_LINES]) {
+    uint32_t planned = (uint32_t)earlier[TX_CHAIN_STAGE_WARM_LINES];
+    if (lines > planned) {
         earlier[TX_CHAIN_STAGE_WARM] = low;
-        earlier[TX_CHAIN_STAGE_WARM_LINES] = (uint64_t)lines;
+        earlier[TX_CHAIN_STAGE_WARM_LINES] += (uint64_t)lines - planned;
     }
 }
 
@@ -88,9 +91,14 @@ static bool add_stage(builder *b, const tx_launch *launch)
         if (launch->symbols >> i & 1U)
             *argument++ = (uint32_t)binder->symbols[i];
     int64_t tiles = tx_evaluate(launch->tiles, binder->symbols).i;
-    int64_t tickets = tx_min(tiles, binder->plan->target.compute_units);
-    table[0] += (uint64_t)tickets;
-    stage[TX_CHAIN_STAGE_END] = (uint64_t)length << 32 | table[0];
+    int64_t tickets = tx_min(tiles, launch->units);
+    if (launch->place == 0 || binder->mode != TX_CHAINS_WHOLE)
+        b->wave = b->end;
+    b->last_wave = tickets ? b->wave : b->last_wave;
+    b->end += (uint32_t)tickets;
+    table[0] = (uint64_t)b->last_wave << 32 | b->end;
+    stage[TX_CHAIN_STAGE_END] = (uint64_t)length << 32 | b->end;
+    stage[TX_CHAIN_STAGE_WARM_LINES] = (uint64_t)b->wave << 32;
     stage[TX_CHAIN_STAGE_TILES] = (uint64_t)launch->body_number << 32 | (uint64_t)tiles;
     warm(b, launch, stage + TX_CHAIN_STAGE_ARGUMENTS);
     b->tickets[b->stages] = tickets;
@@ -130,8 +138,7 @@ tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_laun
     while (binder->mode == TX_CHAINS_WHOLE && step->span < count &&
            launches[step->span].kernel.hash == launches->kernel.hash && add_stage(&b, &launches[step->span]))
         step->span++;
-    step->range.global =
-        (size_t)tx_min((int64_t)made.table[0], binder->plan->target.chain.groups) * launches->group_size;
+    step->range.global = (size_t)tx_min(b.end, binder->plan->target.chain.groups) * launches->group_size;
     return set_arguments(&b, step, err);
 }
 
@@ -145,17 +152,19 @@ tx_status tx_chain_expired(tx_cl_queue *queue, const tx_step *step, bool *expire
     return TX_OK;
 }
 
-tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, double seconds, double *shares,
-                              tx_error *err)
+tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, const tx_launch *launches,
+                              double seconds, double *shares, tx_error *err)
 {
-    uint32_t stamps[MOST_STAGES + 1];
-    shares[0] = seconds;
+    uint32_t stamps[MOST_STAGES + 1] = { 0 };
     if (step->span > 1)
         TX_TRY(tx_cl_read(queue, &step->chain, TX_CHAIN_STATE_STAMPS * sizeof *stamps, stamps,
                           (step->span + 1) * sizeof *stamps, err));
-    for (uint32_t i = 1; i < step->span; i++) {
-        shares[i] = fmax(0, (int32_t)(stamps[i + 1] - stamps[i]) * 1e-9);
-        shares[0] = fmax(0, shares[0] - shares[i]);
+    for (uint32_t end = step->span, first; end > 0; end = first) {
+        first = end - (uint32_t)tx_min(end, launches[end - 1].place + 1);
+        double wave = first ? fmax(0, (int32_t)(stamps[end] - stamps[first]) * 1e-9) : seconds;
+        seconds = fmax(0, seconds - wave);
+        for (uint32_t i = first; i < end; i++)
+            shares[i] = wave / (end - first);
     }
     return TX_OK;
 }

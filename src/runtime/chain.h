@@ -26,8 +26,9 @@ tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_laun
 /* After the step has finished: whether a wait ran out, which leaves garbage in all that the step writes. */
 tx_status tx_chain_expired(tx_cl_queue *queue, const tx_step *step, bool *expired, tx_error *err);
 
-/* Shares the time of the step's last run among its `span` launches. The first bears the cost of launching. */
-tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, double seconds, double *shares,
-                              tx_error *err);
+/* Shares the time of the step's last run among its `span` launches, evenly within a wave. The first wave
+ * bears the cost of launching. */
+tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, const tx_launch *launches,
+                              double seconds, double *shares, tx_error *err);
 
 #endif

@@ -58,7 +58,8 @@ static tx_status time_step(tx_session *session, size_t first, bool is_repeat, tx
     double seconds, *shares = calloc(step->span + 1, sizeof *shares);
     tx_status status = shares ? tx_session_time(session, step, INFINITY, &seconds, err) : tx_fail_memory(err);
     if (status == TX_OK)
-        status = tx_chain_share_time(&session->queue, step, seconds, shares, err);
+        status = tx_chain_share_time(&session->queue, step, &executable->plan->launches.at[first], seconds,
+                                     shares, err);
     for (uint32_t i = 0; status == TX_OK && i < step->span; i++) {
         if (is_repeat)
             session->profile.at[executable->profiled_at + first + i].milliseconds += shares[i] * 1e3;
