@@ -74,3 +74,11 @@ def test_minilm_matches_onnx_runtime(text, precision):
     assert feeds["attention_mask"].all() == (text != "padded_batch")
     got = run_model(model, feeds, "--precision", precision)["last_hidden_state"]
     assert relative_error(got, reference(model, feeds)["last_hidden_state"]) <= TOLERANCE[precision]
+
+
+@pytest.mark.full
+def test_minilm_with_its_norms_in_its_products():
+    model, feeds = hf_hub_download(MINILM, "onnx/model.onnx"), tokenize(SENTENCES["medium"])
+    options = "--precision", "f16", "--target", "emulated-chains"
+    got = run_model(model, feeds, *options)["last_hidden_state"]
+    assert relative_error(got, reference(model, feeds)["last_hidden_state"]) <= TOLERANCE["f16"]

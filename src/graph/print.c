@@ -37,9 +37,10 @@ static void print_kind(tx_text *text, const tx_node *node)
     tx_text_add(text, "%s", kinds[node->kind]);
     if (node->kind == TX_NODE_REDUCE)
         tx_text_add(text, " %s", reductions[node->reduce]);
-    if (node->kind == TX_NODE_NORM)
+    bool has_norm = node->kind == TX_NODE_NORM || node->is_normalised;
+    if (has_norm)
         tx_text_add(text, " %s", norms[node->norm]);
-    if (node->kind == TX_NODE_NORM && node->norm >= TX_NORM_LAYER)
+    if (has_norm && node->norm >= TX_NORM_LAYER)
         tx_text_add(text, " epsilon=%g", node->epsilon);
     if (node->kind == TX_NODE_ATTENTION)
         tx_text_add(text, " query=i%d column=i%d key=i%d depth=i%d%s", a->query, a->column, a->key, a->depth,

@@ -100,7 +100,8 @@ static void hash_operation(void *context, const tx_expr *e)
 uint64_t tx_problem_key(tx_graph *graph, const tx_node *node)
 {
     key_state state = { graph, tx_hash_word(tx_hash_word(node->kind, node->inner), node->reduce) };
-    state.hash = hash_dims(graph->pool, tx_hash_word(state.hash, node->norm), &node->axes);
+    state.hash = hash_dims(graph->pool, tx_hash_word(state.hash, node->norm + 8ULL * node->is_normalised),
+                           &node->axes);
     for (size_t i = 0; i < TX_MAX_OPERANDS; i++)
         if (node->operands[i])
             tx_visit(graph->pool, node->operands[i], hash_operation, &state);

@@ -239,6 +239,40 @@ void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *
     emit_finish(code, node, result, &loads);
 }
 
+/* A product's weights cancel a row's mean only up to their rounding. So a row that is flat, to within a few
+ * steps of a half, gets the exact answer for a flat row. */
+const tx_expr *tx_row_scale(tx_pool *pool, const tx_node *node, const tx_expr *mean, const tx_expr *variance)
+{
+    const tx_expr *divisor =
+        tx_unary(pool, TX_OP_SQRT, tx_add(pool, variance, tx_number(pool, variance->type, node->epsilon)));
+    const tx_expr *scale = tx_binary(pool, TX_OP_DIV, tx_number(pool, variance->type, 1), divisor);
+    if (!node->is_normalised || node->norm != TX_NORM_LAYER)
+        return scale;
+    const tx_expr *noise = tx_mul(pool, tx_mul(pool, mean, mean), tx_number(pool, TX_FLOAT32, 0x1p-16));
+    return tx_select(pool, tx_less(pool, variance, noise), tx_number(pool, TX_FLOAT32, 0), scale);
+}
+
+void tx_emit_row_scale(tx_code *code, const tx_node *node)
+{
+    tx_pool *pool = code->pool;
+    tx_code_define_int(code, "IS_NORMALISED", node->is_normalised);
+    if (!node->is_normalised)
+        return;
+    tx_code_function(code, "float", "row_scale", "float sum, float sum_of_squares");
+    tx_axes row = tx_axes_of(node, node->inner);
+    const tx_expr *share =
+        tx_number(pool, TX_FLOAT32, 1 / (double)tx_axes_steps(pool, node, &row, 1)->value.i);
+    const tx_expr *mean = tx_mul(pool, tx_code_input(code, tx_code_register(code, TX_FLOAT32), "sum"), share);
+    const tx_expr *variance =
+        tx_mul(pool, tx_code_input(code, tx_code_register(code, TX_FLOAT32), "sum_of_squares"), share);
+    if (node->norm == TX_NORM_LAYER)
+        variance = tx_sub(pool, variance, tx_mul(pool, mean, mean));
+    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT,
+                                       .text = "return ",
+                                       .lanes = 1,
+                                       .values = { tx_row_scale(pool, node, mean, variance) } });
+}
+
 typedef struct {
     const tx_graph *graph;
     bool found;

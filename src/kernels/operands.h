@@ -42,6 +42,14 @@ void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result
  * and NAME(finish) takes `ahead` as its last argument. */
 void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result);
 
+/* The factor of a layer or RMS norm, or of a normalised product, from the mean and the variance of its row.
+ */
+const tx_expr *tx_row_scale(tx_pool *pool, const tx_node *node, const tx_expr *mean, const tx_expr *variance);
+
+/* Defines IS_NORMALISED, and if so
+ *     float NAME(row_scale)(PARAMETERS, float sum, float sum_of_squares) */
+void tx_emit_row_scale(tx_code *code, const tx_node *node);
+
 /* Whether half precision would lose the operand's range. */
 bool tx_needs_float(tx_graph *graph, const tx_expr *operand);
 

@@ -35,6 +35,7 @@ typedef struct {
     packing weights;
     uint32_t items, rows, team, own, depth;
     uint32_t shuffled; /* members whose sums meet by shuffles, not in local memory */
+    uint32_t moments;  /* of each row: two if the product is normalised */
 } schedule;
 
 static uint32_t piece_lanes(const packing *w)
@@ -47,9 +48,15 @@ static uint32_t tile_columns(const schedule *s)
     return s->items / s->team * s->own;
 }
 
+static uint32_t count_sums(const schedule *s)
+{
+    return s->rows * (tile_columns(s) + s->moments);
+}
+
 static uint32_t scratch_bytes(const schedule *s)
 {
-    return s->rows * tile_columns(s) * ((s->team / s->shuffled | 1) + 1) * (uint32_t)sizeof(float);
+    uint32_t sums = (uint32_t)tx_round_up(count_sums(s), 4);
+    return sums * ((s->team / s->shuffled | 1) + 1) * (uint32_t)sizeof(float);
 }
 
 static int64_t count_pieces(tx_pool *pool, const tx_product *product, const packing *w)
@@ -108,6 +115,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     operand.columns = product.n;
     operand.lanes = RESULT_LANES;
     tx_emit_split_finish(code, node, &operand);
+    tx_emit_row_scale(code, node);
 
     const tx_expr *rows = tx_axes_steps(pool, node, &product.m, 1);
     const tx_expr *columns = tx_axes_steps(pool, node, &product.n, 1);
@@ -225,7 +233,8 @@ void tx_add_matvec_candidates(tx_candidates *candidates)
         return;
     schedule s = { .weights = pack(candidates, &product),
                    .items = (uint32_t)tx_min(LARGEST_GROUP, tx_floor_pow2(target->max_group_size)),
-                   .rows = (uint32_t)tx_product_size(pool, &product, &product.m, 1) };
+                   .rows = (uint32_t)tx_product_size(pool, &product, &product.m, 1),
+                   .moments = product.node->is_normalised ? 2 : 0 };
     /* Where many rows take a nest kernel, few do too, and share its weights. It would unpack codes slowly. */
     if (!tx_target_has_fast_local_memory(target) && !s.weights.codes.words)
         return;
@@ -236,7 +245,7 @@ void tx_add_matvec_candidates(tx_candidates *candidates)
     for (s.team = SMALLEST_TEAM; s.weights.table && s.team <= s.items && s.team < 2 * p.pieces; s.team *= 2)
         for (s.own = 1; s.own <= MOST_OWN; s.own++) {
             s.shuffled = target->ptx && !target->emulate_ptx ? (uint32_t)tx_min(s.team, WARP) : 1;
-            if (tile_columns(&s) % RESULT_LANES == 0 && s.rows * tile_columns(&s) <= s.items &&
+            if (tile_columns(&s) % RESULT_LANES == 0 && count_sums(&s) <= s.items &&
                 tx_candidate_fits(candidates, s.items, scratch_bytes(&s), false))
                 add_depths(&p, s);
         }

@@ -9,6 +9,7 @@
 #define PARTIALS (TEAM / SHUFFLED)
 #define PITCH (PARTIALS | 1)
 #define SUMS (TILE_M * TILE_N)
+#define HELD (OWN + 2 * IS_NORMALISED) /* after the sums, those of the row and of its squares */
 
 FUNCTION uint4 NAME(load_piece)(PARAMETERS, int batch, int column, int piece)
 {
@@ -88,7 +89,7 @@ FUNCTION void NAME(load_turn)(PARAMETERS, NAME(weights) * to, int batch, int fir
         }
 }
 
-FUNCTION void NAME(add_piece)(PARAMETERS, float sums[OWN], const NAME(weights) * from, int d, int batch,
+FUNCTION void NAME(add_piece)(PARAMETERS, float sums[HELD], const NAME(weights) * from, int d, int batch,
                               int row, int piece)
 {
     float products[OWN], data = 0;
@@ -99,6 +100,10 @@ FUNCTION void NAME(add_piece)(PARAMETERS, float sums[OWN], const NAME(weights) *
     for (int chunk = 0; chunk < CHUNKS; chunk++) {
         const CHUNK a = NAME(load_a)(ARGUMENTS, batch, row, piece, chunk), ones = 1;
         ADD_PRODUCTS(data, a, ones);
+#if IS_NORMALISED
+        ADD_PRODUCTS(sums[OWN], a, ones);
+        ADD_PRODUCTS(sums[OWN + 1], a, a);
+#endif
 #pragma unroll
         for (int j = 0; j < OWN; j++) {
             const CHUNK b = NAME(unpack)(from->pieces[d][j], chunk);
@@ -116,30 +121,32 @@ FUNCTION void NAME(add_piece)(PARAMETERS, float sums[OWN], const NAME(weights) *
     }
 }
 
-/* Leaves the sum of row i and column n of the tile at [i * TILE_N + n] of the array that it returns. */
-FUNCTION local float *NAME(combine)(float sums[TILE_M][OWN], int id, local float *partials)
+/* Leaves the sum of row i and column n of the tile at [i * TILE_N + n] of the array that it returns, and the
+ * row's moments at [SUMS + 2 * i]. */
+FUNCTION local float *NAME(combine)(float sums[TILE_M][HELD], int id, local float *partials)
 {
-    const int team = DIV(id, TEAM), member = MOD(id, TEAM);
+    const int team = DIV(id, TEAM), member = MOD(id, TEAM), count = SUMS + TILE_M * (HELD - OWN);
 #pragma unroll
     for (int i = 0; i < TILE_M; i++)
 #pragma unroll
-        for (int j = 0; j < OWN; j++) {
+        for (int j = 0; j < HELD; j++) {
 #if SHUFFLED > 1
 #pragma unroll
             for (int bit = 1; bit < SHUFFLED; bit *= 2)
                 sums[i][j] += shuffle_xor(sums[i][j], bit);
 #endif
-            if (MOD(member, SHUFFLED) == 0)
-                partials[(i * TILE_N + j * TEAMS + team) * PITCH + DIV(member, SHUFFLED)] = sums[i][j];
+            const int place = j < OWN ? i * TILE_N + j * TEAMS + team : SUMS + 2 * i + j - OWN;
+            if (MOD(member, SHUFFLED) == 0 && (j < OWN || team == 0))
+                partials[place * PITCH + DIV(member, SHUFFLED)] = sums[i][j];
         }
     barrier(CLK_LOCAL_MEM_FENCE);
 #if PARTIALS > 1
     float total = 0;
 #pragma unroll
     for (int p = 0; p < PARTIALS; p++)
-        total += partials[min(id, SUMS - 1) * PITCH + p];
-    partials += SUMS * PITCH;
-    if (id < SUMS)
+        total += partials[min(id, count - 1) * PITCH + p];
+    partials += (count + 3) / 4 * 4 * PITCH;
+    if (id < count)
         partials[id] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
@@ -162,7 +169,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     if (IS_LINK && finishes) /* elsewhere the registers are worth more */
         NAME(read_tail)(ARGUMENTS, ahead, batch, row, chunk);
 
-    float sums[TILE_M][OWN] = { { 0 } };
+    float sums[TILE_M][HELD] = { { 0 } };
 #pragma unroll 1
     for (int turn = 0; turn < TURNS; turn++) {
         now = next;
@@ -180,7 +187,12 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     if (finishes) {
         if (!IS_LINK)
             NAME(read_tail)(ARGUMENTS, ahead, batch, row, chunk);
-        NAME(finish)(ARGUMENTS, batch, row, chunk, (float8)(totals[2 * id], totals[2 * id + 1]), true, ahead);
+        float8 result = (float8)(totals[2 * id], totals[2 * id + 1]);
+#if IS_NORMALISED
+        const float2 moments = ((local const float2 *)totals)[SUMS / 2 + row - first_m];
+        result *= NAME(row_scale)(ARGUMENTS, moments.x, moments.y);
+#endif
+        NAME(finish)(ARGUMENTS, batch, row, chunk, result, true, ahead);
     }
 }
 
@@ -191,6 +203,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #undef PARTIALS
 #undef PITCH
 #undef SUMS
+#undef HELD
 #undef CHUNK
 #undef CHUNKS
 #undef ADD_PRODUCTS

@@ -6,6 +6,7 @@
 #include "kernels/axes.h"
 #include "kernels/nest/half_products.h"
 #include "kernels/nest/team.h"
+#include "kernels/operands.h"
 
 /* A walk of up to this many points a work-item is unrolled, so that what it loads stays in registers. */
 enum { MOST_UNROLLED_TRIPS = 16, MOST_UNROLLED_POINTS = 128, MOST_POINTS = 128 };
@@ -77,16 +78,20 @@ static void walk_inner(nest *n, trip_fn *trip, const void *context)
         tx_code_end(n->code);
 }
 
-/* A lowered expression at a point, with that point's statistics. */
-static const tx_expr *value_at(const nest *n, const tx_expr *lowered, const tx_point *point)
+static const tx_expr *with_statistics(const nest *n, const tx_expr *e, uint32_t row)
 {
-    const tx_expr *e = tx_patch_at(&n->patch, lowered, point);
-    uint32_t row = tx_patch_number(&n->patch, n->outer.mask, point);
     for (uint32_t i = 0; i < STATISTICS; i++)
         if (n->statistics[i][row])
             e = tx_replace(n->pool, e, tx_register(n->pool, SHIFT_REGISTER + i, e->type),
                            n->statistics[i][row]);
     return e;
+}
+
+/* A lowered expression at a point, with that point's statistics. */
+static const tx_expr *value_at(const nest *n, const tx_expr *lowered, const tx_point *point)
+{
+    return with_statistics(n, tx_patch_at(&n->patch, lowered, point),
+                           tx_patch_number(&n->patch, n->outer.mask, point));
 }
 
 static const tx_expr *inner_position(const nest *n)
@@ -143,19 +148,6 @@ static const tx_expr *product_term(nest *n)
     return tx_mul(n->pool, n->node->operands[0], weights);
 }
 
-static void emit_reduce(nest *n)
-{
-    bool is_product = n->node->kind == TX_NODE_CONTRACT;
-    tx_accumulators sums;
-    reduce(n, is_product ? TX_REDUCE_SUM : n->node->reduce,
-           is_product ? product_term(n) : n->node->operands[0], &sums);
-    const tx_expr *is_leader = tx_equal(n->pool, n->member, tx_int(n->pool, 0));
-    tx_code_if(n->code, tx_and(n->pool, n->active, is_leader));
-    tx_patch_store(&n->patch, n->outer.mask, sums.position[0] ? sums.position : sums.value,
-                   tx_bool(n->pool, true));
-    tx_code_end(n->code);
-}
-
 /* Reduces `term`, and returns a placeholder for `finish`, in which it stands for the reduction itself. */
 static const tx_expr *statistic(nest *n, const tx_expr *placeholder, tx_reduce_kind kind, const tx_expr *term,
                                 const tx_expr *finish)
@@ -163,8 +155,8 @@ static const tx_expr *statistic(nest *n, const tx_expr *placeholder, tx_reduce_k
     tx_accumulators sums;
     reduce(n, kind, term, &sums);
     for (uint32_t i = 0; i < sums.count; i++)
-        n->statistics[placeholder->value.i - SHIFT_REGISTER][i] =
-            tx_code_let(n->code, tx_replace(n->pool, finish, placeholder, sums.value[i]));
+        n->statistics[placeholder->value.i - SHIFT_REGISTER][i] = tx_code_let(
+            n->code, with_statistics(n, tx_replace(n->pool, finish, placeholder, sums.value[i]), i));
     return placeholder;
 }
 
@@ -182,6 +174,20 @@ static const tx_expr *log_of_sum(nest *n, const tx_expr *shifted, const tx_expr 
     return tx_unary(pool, TX_OP_LOG1P, tx_add(pool, rest, ties));
 }
 
+/* Emits the passes of a layer or RMS norm. Gives `x` less its mean, and the placeholder of its scale. */
+static const tx_expr *centre(nest *n, const tx_expr **scale)
+{
+    tx_pool *pool = n->pool;
+    const tx_expr *x = n->node->operands[0], *shift = tx_register(pool, SHIFT_REGISTER, x->type);
+    const tx_expr *count = tx_cast(pool, x->type, tx_axes_steps(pool, n->node, &n->inner, 1));
+    if (n->node->norm == TX_NORM_LAYER)
+        x = tx_sub(pool, x, statistic(n, shift, TX_REDUCE_SUM, x, tx_binary(pool, TX_OP_DIV, shift, count)));
+    *scale = tx_register(pool, SCALE_REGISTER, x->type);
+    statistic(n, *scale, TX_REDUCE_SUM, tx_mul(pool, x, x),
+              tx_row_scale(pool, n->node, shift, tx_binary(pool, TX_OP_DIV, *scale, count)));
+    return x;
+}
+
 /* Emits the passes that gather a norm's statistics, and returns the normalised value in terms of them. */
 static const tx_expr *normalised(nest *n)
 {
@@ -197,13 +203,26 @@ static const tx_expr *normalised(nest *n)
         return tx_mul(pool, power,
                       statistic(n, scale, TX_REDUCE_SUM, power, tx_binary(pool, TX_OP_DIV, one, scale)));
     }
-    const tx_expr *count = tx_cast(pool, x->type, tx_axes_steps(pool, n->node, &n->inner, 1));
-    if (n->node->norm == TX_NORM_LAYER)
-        x = tx_sub(pool, x, statistic(n, shift, TX_REDUCE_SUM, x, tx_binary(pool, TX_OP_DIV, shift, count)));
-    const tx_expr *variance =
-        tx_add(pool, tx_binary(pool, TX_OP_DIV, scale, count), tx_number(pool, x->type, n->node->epsilon));
-    const tx_expr *inverse = tx_binary(pool, TX_OP_DIV, one, tx_unary(pool, TX_OP_SQRT, variance));
-    return tx_mul(pool, x, statistic(n, scale, TX_REDUCE_SUM, tx_mul(pool, x, x), inverse));
+    x = centre(n, &scale);
+    return tx_mul(pool, x, scale);
+}
+
+static void emit_reduce(nest *n)
+{
+    bool is_product = n->node->kind == TX_NODE_CONTRACT;
+    const tx_expr *scale = NULL;
+    if (n->node->is_normalised)
+        (void)centre(n, &scale);
+    tx_accumulators sums;
+    reduce(n, is_product ? TX_REDUCE_SUM : n->node->reduce,
+           is_product ? product_term(n) : n->node->operands[0], &sums);
+    for (uint32_t i = 0; scale && i < sums.count; i++)
+        sums.value[i] = tx_mul(n->pool, sums.value[i], n->statistics[SCALE_REGISTER - SHIFT_REGISTER][i]);
+    const tx_expr *is_leader = tx_equal(n->pool, n->member, tx_int(n->pool, 0));
+    tx_code_if(n->code, tx_and(n->pool, n->active, is_leader));
+    tx_patch_store(&n->patch, n->outer.mask, sums.position[0] ? sums.position : sums.value,
+                   tx_bool(n->pool, true));
+    tx_code_end(n->code);
 }
 
 static void normalise_trip(nest *n, const void *context, const tx_expr *valid)

@@ -8,6 +8,7 @@ extern const char tx_cl_mma[];
 enum {
     TILE_ALIGNMENT = 1024,
     SIGNAL_BYTES = 8,
+    MOMENT_BYTES = 8,
     EXCHANGE_BYTES = 32 /* for each work-item, where PTX is emulated */
 };
 
@@ -24,9 +25,15 @@ static uint32_t ring_bytes(const tx_mma_schedule *s)
     return (uint32_t)tx_max(ring, s->tiling.slices > 1 ? s->tiling.slices * sum_bytes(s) : 0);
 }
 
-uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s)
+static uint32_t end_of_signals(const tx_mma_schedule *s)
 {
     return ring_bytes(s) + (uint32_t)tx_round_up((int64_t)s->buffers * s->tiling.slices * SIGNAL_BYTES, 16);
+}
+
+uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s)
+{
+    return end_of_signals(s) +
+           (s->is_normalised ? s->tiling.slices * s->shape.warps_n * s->shape.tile_m * MOMENT_BYTES : 0);
 }
 
 static void emit_rows(tx_code *code, const tx_product *product, const tx_mma_schedule *s)
@@ -78,6 +85,7 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     emit_rows(code, &product, s);
     emit_columns(code, &product, s);
     tx_emit_product(code, &product, &s->tiling);
+    tx_emit_row_scale(code, node);
     if (s->tiling.parts > 1)
         tx_code_workspace(code, tx_mul(pool, code->tiles, tx_int(pool, sum_bytes(s))),
                           tx_mul(pool, code->tiles, tx_int(pool, sizeof(uint32_t))));
@@ -108,6 +116,7 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     /* One step's products may still run during the next if no copy can reach its buffer yet. */
     tx_code_define_int(code, "OVERLAP", s->buffers != s->ahead + 1);
     tx_code_define_int(code, "SIGNALS_AT", ring_bytes(s));
+    tx_code_define_int(code, "MOMENTS_AT", end_of_signals(s));
     tx_code_define_int(code, "EXCHANGE_AT", tx_mma_scratch_bytes(s));
     code->skeleton = tx_cl_mma;
     code->group_size = tx_mma_group_size(s);

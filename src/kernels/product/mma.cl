@@ -4,6 +4,8 @@
  * copied AHEAD of their use into a ring of BUFFERS. The group's SLICES take turns at the steps, and PARTS
  * groups share a tile. Both are added in a fixed order, so that a result does not depend on timing.
  *
+ * If it IS_NORMALISED, the warps also add up each row and its squares, for the factor that its sums get.
+ *
  * BULK weights are packed as they lie in the ring. A sliding product has TAPS tiles of them for each of rows.
  */
 #define ITEMS (32 * WARPS_M * WARPS_N)
@@ -17,6 +19,8 @@
 
 #define WARP_ROW(id) MOD((id) >> 5, WARPS_M)
 #define WARP_COLUMN(id) DIV((id) >> 5, WARPS_M)
+#define PIECE_ROW(id, piece)                                                                                 \
+    ((DIV(piece, WARP_N / 16) * WARPS_M + WARP_ROW(id)) * 16 + ((piece)&1) * 8 + ((id) >> 2 & 7))
 #define FIRST_N(tile) (MOD(DIV(tile, PARTS), TILES_N) * TILE_N)
 #define FIRST_M(tile) ((DIV(tile, PARTS * TILES_N) - BATCH(tile) * TILES_M) * TILE_M)
 #define BATCH(tile) (BATCHED ? DIV(tile, PARTS * TILES_N * TILES_M) : 0)
@@ -24,6 +28,7 @@
 /* These use `scratch`, `slice`, `id` and `tile`. */
 #define STAGE(buffer) (align_tiles(scratch) + (slice * BUFFERS + (buffer)) * STAGE_BYTES)
 #define SIGNAL(buffer) ((local ulong *)(scratch + SIGNALS_AT) + slice * BUFFERS + (buffer))
+#define MOMENTS ((local float2 *)(scratch + MOMENTS_AT))
 #define STEP(i) ((MOD(tile, PARTS) * ITERATIONS + (i)) * SLICES + slice)
 #define FETCH_ROWS(buffer, i)                                                                                \
     NAME(fetch_rows)(ARGUMENTS, STAGE(buffer), id, BATCH(tile), FIRST_M(tile), STEP(i))
@@ -111,6 +116,47 @@ FUNCTION void NAME(multiply)(float sums[BLOCKS_M][WARP_N / 2], local const uchar
 #endif
 }
 
+#if IS_NORMALISED
+/* Eight rows times themselves have their squares on the diagonal, and rows of ones below them give their
+ * sums. The warps that share rows take turns along k. */
+FUNCTION void NAME(measure)(float moments[BLOCKS_M][8], local const uchar *stage, int id,
+                            local uint *exchange)
+{
+    const uint ones = 0x3c003c00;
+    UNROLL
+    for (int turn = 0; turn < BLOCKS_M * 4 / WARPS_N; turn++) {
+        const int i = turn % BLOCKS_M, k = turn / BLOCKS_M * WARPS_N + WARP_COLUMN(id);
+        const uint4 a = load_matrices(stage + (i * WARPS_M + WARP_ROW(id)) * 16 * 128 +
+                                          CHUNK_AT(id & 15, 2 * k + (id >> 4 & 1)),
+                                      exchange);
+        multiply_add(moments[i], (uint4)(a.x, ones, a.z, ones), a.xz, exchange);
+        multiply_add(moments[i] + 4, (uint4)(a.y, ones, a.w, ones), a.yw, exchange);
+    }
+}
+
+FUNCTION void NAME(post_moments)(float moments[BLOCKS_M][8], local uchar *scratch, int slice, int id)
+{
+    const int row = id >> 2 & 7;
+    local float2 *posted = MOMENTS + (slice * WARPS_N + WARP_COLUMN(id)) * TILE_M + WARP_ROW(id) * 16 + row;
+    UNROLL
+    for (int i = 0; i < 2 * BLOCKS_M; i++) {
+        const float *own = moments[i / 2] + i % 2 * 4;
+        if ((id & 3) == row >> 1)
+            posted[i / 2 * WARPS_M * 16 + i % 2 * 8] =
+                row & 1 ? (float2)(own[3], own[1]) : (float2)(own[2], own[0]);
+    }
+}
+
+FUNCTION float NAME(scale_of)(PARAMETERS, local uchar *scratch, int row)
+{
+    float2 total = 0;
+    UNROLL
+    for (int i = 0; i < SLICES * WARPS_N; i++)
+        total += MOMENTS[i * TILE_M + row];
+    return NAME(row_scale)(ARGUMENTS, total.x, total.y);
+}
+#endif
+
 FUNCTION float8 NAME(piece)(float sums[BLOCKS_M][WARP_N / 2], int piece)
 {
     const float *s = &sums[piece / (WARP_N / 16)][piece % (WARP_N / 16) / 2 * 16 + piece % 2 * 2];
@@ -120,8 +166,7 @@ FUNCTION float8 NAME(piece)(float sums[BLOCKS_M][WARP_N / 2], int piece)
 /* A piece's row and chunk, within range, and whether it has any. */
 FUNCTION int3 NAME(locate)(PARAMETERS, int id, int tile, int piece)
 {
-    const int block = DIV(piece, WARP_N / 16) * WARPS_M + WARP_ROW(id);
-    const int m = FIRST_M(tile) + block * 16 + (piece & 1) * 8 + (id >> 2 & 7);
+    const int m = FIRST_M(tile) + PIECE_ROW(id, piece);
     const int chunk =
         DIV(FIRST_N(tile) + WARP_COLUMN(id) * WARP_N, 8) + MOD(piece >> 1, WARP_N / 32) * 4 + (id & 3);
     const int inside = EVEN_M ? m : min(m, ROWS - 1);
@@ -164,6 +209,9 @@ FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local ucha
                         int tile)
 {
     local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
+#if IS_NORMALISED
+    float moments[BLOCKS_M][8] = { { 0 } };
+#endif
     UNROLL
     for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++) {
         /* Zero. As a constant, it can make the assembler serialise the products of a whole chain. */
@@ -188,6 +236,9 @@ FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local ucha
             FETCH_ROWS(filling, i + AHEAD);
         }
         commit_copies();
+#if IS_NORMALISED
+        NAME(measure)(moments, STAGE(reading), id, exchange);
+#endif
 #if WARPGROUPS
         await_warpgroup_products(OVERLAP);
 #else
@@ -197,6 +248,9 @@ FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local ucha
         reading = reading + 1 == BUFFERS ? 0 : reading + 1;
         filling = filling + 1 == BUFFERS ? 0 : filling + 1;
     }
+#if IS_NORMALISED
+    NAME(post_moments)(moments, scratch, slice, id);
+#endif
 #if BULK
     close_signals(SIGNAL(0), BUFFERS, id);
 #endif
@@ -292,12 +346,18 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         if (EARLY_TAIL)
             NAME(read_tails)(ARGUMENTS, ahead, slice, id, tile, 0);
         NAME(sum)(ARGUMENTS, sums, scratch, slice, id, tile);
-#if STRIDE
+#if STRIDE || (IS_NORMALISED && SLICES == 1)
         barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+#if STRIDE
         if (tile + STRIDE < TILES)
             NAME(fill)(ARGUMENTS, scratch, slice, id, tile + STRIDE, false);
 #endif
         NAME(add_slices)(owned, sums, scratch, slice, id);
+#if IS_NORMALISED
+        FOR_OWNED (i, piece)
+            owned[i] *= NAME(scale_of)(ARGUMENTS, scratch, PIECE_ROW(id, piece));
+#endif
 #if PARTS > 1
         if (!NAME(add_parts)(ARGUMENTS, owned, (local uint *)scratch, slice, id, tile))
             break;
@@ -328,11 +388,13 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #undef PIECES
 #undef WARP_ROW
 #undef WARP_COLUMN
+#undef PIECE_ROW
 #undef FIRST_N
 #undef FIRST_M
 #undef BATCH
 #undef STAGE
 #undef SIGNAL
+#undef MOMENTS
 #undef STEP
 #undef FETCH_ROWS
 #undef FETCH_COLUMNS

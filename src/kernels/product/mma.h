@@ -17,6 +17,7 @@ typedef struct {
     uint32_t buffers, ahead;
     uint32_t taps, halo; /* of a sliding product; otherwise 1 and 0 */
     bool persists;       /* there is a group for each compute unit, not for each tile */
+    bool is_normalised;
 } tx_mma_schedule;
 
 static inline uint32_t tx_mma_group_size(const tx_mma_schedule *s)

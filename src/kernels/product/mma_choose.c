@@ -139,7 +139,8 @@ static void add_splits(problem *p, tx_mma_shape shape)
     tx_mma_schedule s = { .tiling = { TX_MMA_LANES, TX_MMA_STEP_CHUNKS, shape.tile_m, shape.tile_n, 1, 1 },
                           .shape = shape,
                           .taps = p->product->taps,
-                          .halo = p->halo };
+                          .halo = p->halo,
+                          .is_normalised = p->product->node->is_normalised };
     tx_tiling_counts counts = tx_count_tiling(p->candidates->graph->pool, p->product, &s.tiling);
     for (; s.tiling.slices <= 8 && tx_mma_group_size(&s) <= LARGEST_GROUP; s.tiling.slices *= 2)
         for (size_t i = 0; i < TX_COUNT(parts); i++) {
@@ -148,6 +149,8 @@ static void add_splits(problem *p, tx_mma_shape shape)
             counts.iterations = (double)tx_ceil_div(p->steps, ways);
             s.persists = ways == 1 && p->candidates->is_link && p->fetch == TX_FETCH_COPIED &&
                          counts.tiles > p->candidates->target->compute_units;
+            if (parts[i] > 1 && s.is_normalised) /* a group must see whole rows */
+                break;
             if (ways == 1 ||
                 (ways <= p->steps && counts.tiles * parts[i] <= 2.0 * p->candidates->target->compute_units &&
                  (s.tiling.slices == 1 || shape.tile_m * shape.tile_n <= 64 * 128)))

@@ -69,7 +69,7 @@ void tx_add_product_candidates(tx_candidates *candidates)
         !tx_needs_float(candidates->graph, product.node->operands[0]) &&
         !tx_needs_float(candidates->graph, product.node->operands[1]))
         tx_add_tensor_core_candidates(candidates, &product);
-    if (columns >= FEWEST_COLUMNS && tx_target_has_fast_local_memory(target))
+    if (columns >= FEWEST_COLUMNS && !product.node->is_normalised && tx_target_has_fast_local_memory(target))
         tx_add_tiled_candidates(candidates, &product);
 }
 
