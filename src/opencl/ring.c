@@ -20,7 +20,6 @@ enum {
     PIECE_CHUNKS = TX_RING_PIECE_BYTES / CHUNK_BYTES,
     IN_FLIGHT = 3, /* pieces */
     MOST_THREADS = 8,
-    MOST_READING_THREADS = 4,
     STACK_BYTES = 1 << 20,    /* few stacks of the usual size are kept for reuse */
     MOST_IDLE_TURNS = 1 << 14 /* of a helper; the calling thread can do without it */
 };
@@ -79,10 +78,8 @@ static bool take_turn(ring *r)
         }
     } while (!atomic_compare_exchange_weak(&r->taken, &chunk, chunk + 1));
     size_t at = chunk * CHUNK_BYTES, size = stretch(r, at, CHUNK_BYTES);
-    if (r->copy.to && r->copy.size <= TX_RING_BYTES) /* short enough to stay in the caches for its reader */
+    if (r->copy.to)
         memcpy(r->copy.to + at, staged(r, at), size);
-    else if (r->copy.to)
-        stream(r->copy.to + at, staged(r, at), size);
     else
         stream(staged(r, at), r->copy.from + at, size);
     r->copied[chunk / PIECE_CHUNKS % SLOTS]++;
@@ -193,12 +190,11 @@ static cl_int read_pieces(ring *r, size_t pieces)
 cl_int tx_cl_copy_through_ring(const tx_cl_queue *queue, tx_cl_copy copy)
 {
     int64_t pieces = tx_ceil_div((int64_t)copy.size, TX_RING_PIECE_BYTES);
+    int64_t threads = tx_min(tx_min(pieces, MOST_THREADS), sysconf(_SC_NPROCESSORS_ONLN));
     ring r = { .queue = queue,
                .copy = copy,
                .chunks = (size_t)tx_ceil_div((int64_t)copy.size, CHUNK_BYTES),
-               .threads =
-                   (size_t)tx_max(1, tx_min(tx_min(pieces, copy.to ? MOST_READING_THREADS : MOST_THREADS),
-                                            sysconf(_SC_NPROCESSORS_ONLN))) };
+               .threads = (size_t)tx_max(threads, 1) };
     cl_int code = copy.to ? read_pieces(&r, (size_t)pieces) : write_pieces(&r, (size_t)pieces);
     r.taken = r.chunks;
     join_helpers(&r, 0);
