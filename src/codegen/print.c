@@ -52,8 +52,7 @@ static const char *print_vector(tx_printer *printer, const tx_statement *stateme
 static bool is_streamed(const tx_code *code, const tx_value *value)
 {
     enum { FEWEST_STREAMED = 2 << 20 }; /* floats */
-    return code->target->ptx && !code->target->emulate_ptx && value->port >= 0 &&
-           value->stored == TX_FLOAT32 &&
+    return tx_target_runs_ptx(code->target) && value->port >= 0 && value->stored == TX_FLOAT32 &&
            tx_expected(code->pool, tx_dims_product(code->pool, &value->shape)) >= FEWEST_STREAMED;
 }
 
@@ -433,7 +432,7 @@ tx_status tx_print_kernel(const tx_code *code, tx_printed *out, tx_error *err)
 
 void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision precision)
 {
-    bool ptx = target->ptx && !target->emulate_ptx;
+    bool ptx = tx_target_runs_ptx(target);
     tx_text_add(text, "#define HAS_IMAGES %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
                 target->images, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
     if (precision == TX_PRECISION_F16)

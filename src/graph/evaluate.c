@@ -172,9 +172,12 @@ static tx_status run_producer(tx_graph *graph, const tx_value *constant, void *o
     tx_tape tape;
     tx_status status = tx_tape_compile(graph, &node->axes, tx_node_body(graph, node), &scratch, &tape, err);
     const tx_dims inner = tx_node_inner_extents(node);
-    const share whole = { &tape,        node->kind == TX_NODE_MAP ? store_block : reduce_block,
-                          out,          constant->type,
-                          node->reduce, .length = tx_dims_count(&inner) };
+    const share whole = { .tape = &tape,
+                          .sink = node->kind == TX_NODE_MAP ? store_block : reduce_block,
+                          .out = out,
+                          .type = constant->type,
+                          .kind = node->reduce,
+                          .length = tx_dims_count(&inner) };
     if (status == TX_OK && !run_in_shares(&whole))
         status = tx_fail_memory(err);
     tx_arena_release(&scratch);

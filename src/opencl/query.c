@@ -195,7 +195,7 @@ void tx_cl_describe_target(tx_device_info *info, const tx_target *target)
 {
     info->images = target->images;
     info->half_arithmetic = target->fp16;
-    info->tensor_cores = target->ptx && !target->emulate_ptx;
+    info->tensor_cores = tx_target_runs_ptx(target);
     info->compute_units = target->compute_units;
     info->max_group_size = target->max_group_size;
     info->local_bytes = target->local_bytes;

@@ -3,6 +3,7 @@
  *     ((x - mean) / d * scale + shift) w  =  x (scale w - the mean of each column of that) / d + shift w
  *
  * The product finds d from the rows that it fetches anyway, and the rest goes into its constants. */
+#include "kernels/axes.h"
 #include "kernels/quantized.h"
 #include "passes/insert.h"
 #include "passes/passes.h"
@@ -34,11 +35,8 @@ static bool is_plain_load(const tx_expr *e)
 /* The one inner axis that is longer than 1; else TX_MAX_AXES. */
 static uint32_t row_axis(const tx_node *node)
 {
-    uint32_t found = TX_MAX_AXES, count = 0;
-    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
-        if (node->inner >> axis & 1 && !tx_is_int(node->axes.at[axis], 1))
-            found = axis, count++;
-    return count == 1 ? found : TX_MAX_AXES;
+    const tx_axes inner = tx_axes_of(node, node->inner);
+    return inner.count == 1 ? inner.at[0] : TX_MAX_AXES;
 }
 
 /* Rows must have been rounded to halves already: that costs as much as the sums of squares will. */
@@ -180,4 +178,5 @@ void tx_fold_norms(tx_graph *graph, const tx_pass_options *options)
              2 * tx_node_points(graph, node, UINT64_MAX) <= most_operations_beside))
             fold(graph, node, &n, &index);
     }
+    tx_graph_prune(graph);
 }

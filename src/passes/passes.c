@@ -36,8 +36,7 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
     }
     tx_use_winograd(graph, options);
     tx_choose_precision(graph, options);
-    tx_fold_norms(graph, options); /* after precision: needs rows of halves */
-    tx_graph_prune(graph);
+    tx_fold_norms(graph, options);  /* after precision: needs rows of halves */
     tx_split_large(graph, options); /* after precision: halves take less room */
     tx_graph_prune(graph);
     TX_TRY(tx_graph_verify(graph, err));

@@ -69,16 +69,6 @@ bool tx_suits_chain(const tx_plan *plan, const tx_node *node)
     return c.fits && seconds * 1e6 < plan->target.chain.longest_us;
 }
 
-static bool is_short(const tx_plan *plan, size_t position)
-{
-    return position < plan->graph->nodes.count && tx_suits_chain(plan, plan->graph->nodes.at[position]);
-}
-
-bool tx_is_link(const tx_plan *plan, size_t position)
-{
-    return is_short(plan, position) && (is_short(plan, position + 1) || is_short(plan, position - 1));
-}
-
 /* Makes one kernel for the links from `*next` on, until it is full. */
 static tx_status join_some(tx_plan *plan, tx_launch *launches, size_t count, size_t *next, tx_error *err)
 {

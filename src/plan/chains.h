@@ -9,9 +9,6 @@ bool tx_is_tensor_core_work(const tx_plan *plan, const tx_node *node);
 /* Whether the target has chains, and the node is short enough for one. */
 bool tx_suits_chain(const tx_plan *plan, const tx_node *node);
 
-/* Whether the graph's node at `position` is short enough for a chain, and has a neighbour that is. */
-bool tx_is_link(const tx_plan *plan, size_t position);
-
 /* Sets the kernel and the body's number of each link among `launches`. */
 tx_status tx_join_links(tx_plan *plan, tx_launch *launches, size_t count, tx_error *err);
 

@@ -234,7 +234,7 @@ static tx_status add_launches(tx_plan *plan, const tx_plan_request *request, tx_
         if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
             continue;
         tx_launch launch = {
-            .node = node, .is_link = tx_is_link(plan, i), .place = place++, .units = seats[i].units
+            .node = node, .is_link = seats[i].is_link, .place = place++, .units = seats[i].units
         };
         launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_link << 8 ^
                          (uint64_t)(plan->target.compute_units - launch.units) << 16;

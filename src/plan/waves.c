@@ -88,6 +88,13 @@ static void share_units(const tx_plan *plan, const wave *w, tx_seat *seats)
     seats[largest].units = units - given;
 }
 
+static bool is_chained(const former *f, size_t number)
+{
+    const wave *w = &f->waves[number];
+    return w->is_short &&
+           (w->count > 1 || (number > 0 && w[-1].is_short) || (number + 1 < f->count && w[1].is_short));
+}
+
 const tx_seat *tx_form_waves(tx_plan *plan)
 {
     tx_graph *graph = plan->graph;
@@ -103,6 +110,7 @@ const tx_seat *tx_form_waves(tx_plan *plan)
         for (uint32_t i = 0; i < f.waves[number].count; i++, position++) {
             graph->nodes.at[position] = f.waves[number].members[i];
             seats[position].wave = number;
+            seats[position].is_link = is_chained(&f, number);
         }
     }
     tx_arena_release(&arena);

@@ -7,6 +7,7 @@
 typedef struct {
     size_t wave;    /* its number */
     uint32_t units; /* the node's share of the compute units */
+    bool is_link;   /* it suits a chain, and has a neighbour that does */
 } tx_seat;
 
 /* Reorders the graph's nodes so that those of a wave are neighbours, and gives a seat for each in the new

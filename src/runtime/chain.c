@@ -26,8 +26,8 @@ typedef struct {
     contents *contents;
     cl_mem buffers[TX_CHAIN_BUFFERS];
     uint32_t words, stages;
-    uint32_t end, wave,
-        last_wave; /* tickets: all so far; the first of this wave, and of the last that has any */
+    uint32_t end;                 /* of the tickets so far */
+    uint32_t wave, last_wave;     /* the first ticket of this wave, and of the last that has any */
     uint32_t starts[MOST_STAGES]; /* in the table */
     int64_t tickets[MOST_STAGES];
 } builder;

@@ -159,6 +159,11 @@ bool tx_target_has_loose_vectors(const tx_target *target)
     return target->vendor != TX_VENDOR_NVIDIA;
 }
 
+bool tx_target_runs_ptx(const tx_target *target)
+{
+    return target->ptx && !target->emulate_ptx;
+}
+
 bool tx_target_uses_tensor_cores(const tx_target *target, tx_precision precision)
 {
     return target->ptx && precision == TX_PRECISION_F16;

@@ -66,6 +66,9 @@ bool tx_target_has_loose_vectors(const tx_target *target);
 /* Whether products may run on tensor cores, or on their twins. */
 bool tx_target_uses_tensor_cores(const tx_target *target, tx_precision precision);
 
+/* Whether kernels get PTX itself, and not its twins in plain OpenCL C. */
+bool tx_target_runs_ptx(const tx_target *target);
+
 /* Whether products gain from tiles in local memory. */
 bool tx_target_has_fast_local_memory(const tx_target *target);
 

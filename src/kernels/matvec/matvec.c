@@ -244,7 +244,7 @@ void tx_add_matvec_candidates(tx_candidates *candidates)
     size_t first = candidates->list.count;
     for (s.team = SMALLEST_TEAM; s.weights.table && s.team <= s.items && s.team < 2 * p.pieces; s.team *= 2)
         for (s.own = 1; s.own <= MOST_OWN; s.own++) {
-            s.shuffled = target->ptx && !target->emulate_ptx ? (uint32_t)tx_min(s.team, WARP) : 1;
+            s.shuffled = tx_target_runs_ptx(target) ? (uint32_t)tx_min(s.team, WARP) : 1;
             if (tile_columns(&s) % RESULT_LANES == 0 && count_sums(&s) <= s.items &&
                 tx_candidate_fits(candidates, s.items, scratch_bytes(&s), false))
                 add_depths(&p, s);
