@@ -9,6 +9,7 @@ import atexit
 import functools
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -167,3 +168,14 @@ def count_launches(model: Model, *options: object) -> int:
     with tempfile.TemporaryDirectory() as folder:
         report = succeed("bench", model_file(model, folder), "--json", "--runs", 1, *options)
     return int(json.loads(report)["launches"])
+
+
+def tune_every_candidate(
+    model: onnx.ModelProto, feeds: dict, folder: Path, precision: str, target: str
+) -> set[str]:
+    """Asserts that the tuner rejects none, and gives the schedules that it timed."""
+    options = "--precision", precision, "--target", target, "--cache", "off", "--seconds", 500, "--verbose"
+    result = texelrt("tune", model_file(model, folder), *input_options(feeds, folder), *options)
+    assert result.returncode == 0, result.stderr
+    assert not re.findall("rejected.*", result.stderr)
+    return set(re.findall(r"timed \S+ \| ([^|]+)", result.stderr))

@@ -5,7 +5,12 @@ import re
 import numpy as np
 import pytest
 
-from harness import input_options, model_file, reference, relative_error, run_model, texelrt
+from harness import (
+    reference,
+    relative_error,
+    run_model,
+    tune_every_candidate,
+)
 from nets import TOLERANCE, Net
 
 RMS = "sq = Mul(h, h) ms = ReduceMean<axes=[-1]>(sq) e = Add(ms, eps) d = Sqrt(e) u = Div(h, d) n = Mul(u, g)"
@@ -83,9 +88,9 @@ def test_a_norm_with_another_reader_runs_beside_the_product(tmp_path):
     net = block(LAYER, 40, 96, 96, tail="t = Tanh(p) r = MatMul(t, w1) y = Add(r, n)")
     plan = net.plan(tmp_path, "--precision", "f16", "--target", "emulated-chains")
     assert re.search(r"link 1: layer_norm.*\nlink 2: matmul.* beside 1,", plan)
-    assert "contract layer" not in net.emit(
-        tmp_path, "--precision", "f16", "--target", "nvidia-unchained", "--stage", "graph"
-    )
+    graph = "--precision", "f16", "--stage", "graph"
+    assert "contract layer" in net.emit(tmp_path, *graph, "--target", "nvidia")
+    assert "contract layer" not in net.emit(tmp_path, *graph, "--target", "nvidia-unchained")
     net.check("f16", "--target", "emulated-chains")
 
 
@@ -108,19 +113,4 @@ def test_a_large_mean_costs_little_more_than_storing_the_rows_does():
 
 @pytest.mark.parametrize("sizes", [(70, 264, 44), (2, 264, 500)], ids=["tensor cores", "matvec"])
 def test_every_candidate_agrees_with_the_plain_kernel(sizes, tmp_path):
-    model, feeds = block(LAYER, *sizes).build()
-    options = (
-        "--precision",
-        "f16",
-        "--target",
-        "emulated-wgmma",
-        "--cache",
-        "off",
-        "--seconds",
-        500,
-        "--verbose",
-    )
-    result = texelrt("tune", model_file(model, tmp_path), *input_options(feeds, tmp_path), *options)
-    assert result.returncode == 0, result.stderr
-    assert not re.findall("rejected.*", result.stderr)
-    assert len(set(re.findall(r"timed \S+ \| ([^|]+)", result.stderr))) >= 10
+    assert len(tune_every_candidate(*block(LAYER, *sizes).build(), tmp_path, "f16", "emulated-wgmma")) >= 10

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nets
-from harness import input_options, model_file, run_model, texelrt
+from harness import run_model, tune_every_candidate
 
 SETTINGS = {
     "default": ("f32",),
@@ -67,12 +67,7 @@ SINGLES = {
     ],
 )
 def test_every_candidate_agrees_with_the_plain_kernel(name, precision, target, tmp_path):
-    model, feeds = SINGLES[name].build()
-    options = "--precision", precision, "--target", target, "--cache", "off", "--seconds", 500, "--verbose"
-    result = texelrt("tune", model_file(model, tmp_path), *input_options(feeds, tmp_path), *options)
-    assert result.returncode == 0, result.stderr
-    assert not re.findall("rejected.*", result.stderr)
-    assert len(set(re.findall(r"timed \S+ \| ([^|]+)", result.stderr))) >= 5
+    assert len(tune_every_candidate(*SINGLES[name].build(), tmp_path, precision, target)) >= 5
 
 
 @pytest.mark.parametrize("setting", ["local-memory", "half-images"])

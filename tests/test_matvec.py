@@ -21,7 +21,7 @@ from harness import (
     relative_error,
     run_model,
     succeed,
-    texelrt,
+    tune_every_candidate,
 )
 from library import Session
 from nets import TOLERANCE, attention
@@ -137,12 +137,8 @@ def test_no_access_is_out_of_bounds_or_racing(kind, tmp_path):
 @pytest.mark.parametrize(("bits", "precision"), [(None, "f32"), (None, "f16"), (4, "f32")])
 def test_every_candidate_agrees_with_the_plain_kernel(bits, precision, tmp_path):
     layers = Layers().blocks(1, 2112, 77, bits, 32) if bits else Layers().matmul(2, 2100, 77)
-    path, inputs = model_file(layers.build(), tmp_path), input_options(layers.feeds, tmp_path)
-    options = "--precision", precision, "--target", "nvidia", "--cache", "off", "--seconds", 500, "--verbose"
-    result = texelrt("tune", path, *inputs, *options)
-    assert result.returncode == 0, result.stderr
-    assert not re.findall("rejected.*", result.stderr)
-    assert len(set(re.findall(r"timed \S+ \| (matvec[^|]+)", result.stderr))) >= 5
+    timed = tune_every_candidate(layers.build(), layers.feeds, tmp_path, precision, "nvidia")
+    assert sum(schedule.startswith("matvec") for schedule in timed) >= 5
 
 
 @pytest.mark.parametrize(
