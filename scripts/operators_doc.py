@@ -9,7 +9,7 @@ MARKER = "<!-- The rest is written by scripts/operators_doc.py. -->\n"
 TABLES = [
     ("Computing", "operators.h", "TX_OPERATORS"),
     ("Control flow, sequences, recurrence and selection", "flow_operators.h", "TX_FLOW_OPERATORS"),
-    ("com.microsoft", "operators.h", "TX_MICROSOFT_OPERATORS"),
+    ("com.microsoft", "contrib_operators.h", "TX_MICROSOFT_OPERATORS"),
     ("ai.onnx.preview", "operators.h", "TX_PREVIEW_OPERATORS"),
 ]
 ROW = re.compile(r'X\((\w+), *(\d+), *"([^"]*)",')
