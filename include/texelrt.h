@@ -301,7 +301,8 @@ TX_API tx_status tx_session_bind_output(tx_session *session, const char *name, t
  * segments it prepares the first. */
 TX_API tx_status tx_session_prepare(tx_session *session, tx_error *err);
 
-/* Runs the model and waits for it. The outputs stay on the device. */
+/* Runs the model and waits for it. The outputs stay on the device. An index that is out of range fails the
+ * run with TX_MISUSE, and the message names the node. */
 TX_API tx_status tx_session_run(tx_session *session, tx_error *err);
 
 /* An output's shape, known after a run; also after a prepare, if the model is one segment (docs/shapes.md).
@@ -335,6 +336,8 @@ typedef struct {
     uint64_t device_bytes;    /* all that the session holds, with weights that other sessions share */
     uint64_t weight_bytes;    /* the packed weights of the current plan */
     uint64_t peak_live_bytes; /* the most that its activations, inputs and outputs need at one time */
+    size_t widened_nodes;     /* kept in float because half precision could not hold their values */
+    tx_precision precision;   /* of the last run: f32 where an f16 session had to give up halves */
 } tx_session_stats;
 
 /* Valid until the next call on the session. */

@@ -95,6 +95,8 @@ class SessionStats(Structure):
     _fields_ = [
         *fields(c_size_t, "launches plans_made programs_built problems_tuned problems_improved"),
         *fields(c_uint64, "device_bytes weight_bytes peak_live_bytes"),
+        ("widened_nodes", c_size_t),
+        ("precision", c_int),
     ]
 
 

@@ -59,6 +59,8 @@ class Stats:
     device_bytes: int
     weight_bytes: int
     peak_live_bytes: int
+    widened_nodes: int
+    precision: Precision
 
 
 @dataclasses.dataclass(frozen=True)
@@ -223,7 +225,8 @@ class InferenceSession:
 
     def stats(self) -> Stats:
         with self._lock:
-            return Stats(**members(library.tx_session_get_stats(self._handle).contents))
+            values = members(library.tx_session_get_stats(self._handle).contents)
+        return Stats(**values | {"precision": get_args(Precision)[values["precision"]]})
 
     def _learn_pair(self, output: str, name: str) -> tuple[bytes | None, bytes | None]:
         check_name(output, self._output_names, "output")

@@ -243,5 +243,7 @@ const tx_session_stats *tx_session_get_stats(tx_session *session)
     stats->programs_built = session->programs.built;
     stats->device_bytes = tx_constants_bytes(&session->constants) + tx_heaps_bytes(&session->heaps);
     stats->device_bytes += tx_slots_bytes(&session->slots);
+    stats->widened_nodes = session->wide_nodes.count;
+    stats->precision = session->precision;
     return stats;
 }

@@ -28,6 +28,7 @@ static void fields_keep_their_places(void **state)
     AT(tx_node_info, on_host, 17);
     AT(tx_tensor_info, node_label, 16);
     AT(tx_session_stats, peak_live_bytes, 56);
+    AT(tx_session_stats, precision, 72);
     AT(tx_launch_info, is_chained, 64);
 }
 
