@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 
 import opencl
+from guards import remove_nan_guards
 from suite import Array, Case, Failure, call
 
 
@@ -25,19 +26,6 @@ def make_once(path: Path, make: Callable[[Path], object]) -> Path:
             make(unfinished)
             unfinished.replace(path)
     return path
-
-
-def remove_nan_guards(graph: onnx.GraphProto) -> None:
-    """Where(IsNaN(x), c, x) becomes x: the converter refuses IsNaN, and the suite's x is never NaN."""
-    tested = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "IsNaN"}
-    for node in graph.node:
-        if node.op_type == "Where" and tested.get(node.input[0]) == node.input[2]:
-            node.op_type = "Identity"
-            del node.input[:2]
-    used = {name for node in graph.node for name in node.input}
-    for index in reversed(range(len(graph.node))):
-        if graph.node[index].op_type == "IsNaN" and graph.node[index].output[0] not in used:
-            del graph.node[index]
 
 
 def convert(case: Case, install: Path, target: Path) -> None:

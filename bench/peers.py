@@ -22,7 +22,11 @@ from results import Results
 from suite import Case, Failure, describe_exit
 
 # Slowest to prepare first.
-NAMES = ("torch", "tinygrad", "mnn-buffer", "mnn-image")
+NAMES = ("torch", "tinygrad", "mnn-buffer", "mnn-image", "webgpu")
+ON_OPENCL = ("tinygrad", "mnn-buffer", "mnn-image")
+# The others run in float32, and keep their inputs and outputs on the device.
+IN_HALVES = ("torch",)
+WITH_COPIES = ("webgpu",)
 
 
 def find(device: str, mnn: Path | None) -> list[str]:
@@ -30,6 +34,7 @@ def find(device: str, mnn: Path | None) -> list[str]:
     present = {
         "torch": "NVIDIA" in device and importlib.util.find_spec("torch"),
         "tinygrad": importlib.util.find_spec("tinygrad"),
+        "webgpu": importlib.util.find_spec("onnxruntime_ep_webgpu"),
     }
     return [name for name in NAMES if present.get(name, mnn)]
 
@@ -94,8 +99,9 @@ class Worker:
 def make_workers(
     names: Sequence[str], cases: Sequence[Case], results: Results, work: Path, timeout: float
 ) -> list[Worker]:
-    workers = [Worker("torch", case, work, {}, timeout) for case in cases if "torch" in names]
-    on_opencl = [(name, case) for name in NAMES if name in names and name != "torch" for case in cases]
+    pairs = [(name, case) for name in NAMES if name in names for case in cases]
+    workers = [Worker(name, case, work, {}, timeout) for name, case in pairs if name not in ON_OPENCL]
+    on_opencl = [(name, case) for name, case in pairs if name in ON_OPENCL]
     try:
         env = opencl.environment_for(results.device, work / "opencl") if on_opencl else {}
     except Failure as failure:
@@ -107,11 +113,12 @@ def make_workers(
 
 def measure(
     names: Sequence[str], cases: Sequence[Case], results: Results, *,
-    work: Path, mnn: Path | None, jobs: int, timeout: float,
+    work: Path, mnn: Path | None, adapter: str | None, jobs: int, timeout: float,
 ) -> None:  # fmt: skip
     """Adds each peer's time on each case to `results`, or the reason why it has none."""
     workers = make_workers(names, cases, results, work, timeout)
     settings = {"device": results.device, "work": str(work), "mnn": mnn and str(mnn.resolve())}
+    settings["adapter"] = adapter or results.device
     pool = ThreadPoolExecutor(jobs)
     try:
         preparing = {pool.submit(attempt, worker.prepare, settings): worker for worker in workers}

@@ -20,6 +20,7 @@ from command import Texelrt, attempt, make_parser, note, positive
 from results import Results
 from suite import TOLERANCE, Case, Failure, write_missing
 
+DEFAULT_VARIANTS = ("f16", "f32", "f32-portable")
 MODIFIERS = {
     "portable": ["--portable"],
     "image": ["--storage", "image"],
@@ -46,8 +47,14 @@ def parse_variant(name: str) -> Variant:
 def parse_arguments() -> argparse.Namespace:
     parser = make_parser(__doc__)
     add = parser.add_argument
-    both = [parse_variant("f16"), parse_variant("f32")]
-    add("--variants", nargs="*", type=parse_variant, default=both, metavar="VARIANT", help="default: f16 f32")
+    add(
+        "--variants",
+        nargs="*",
+        type=parse_variant,
+        default=[parse_variant(name) for name in DEFAULT_VARIANTS],
+        metavar="VARIANT",
+        help=f"default: {' '.join(DEFAULT_VARIANTS)}",
+    )
     add("--tune", type=positive, default=10, metavar="S", help="tuning for each model of a -tuned variant")
     add("--runs", type=positive, metavar="N", help="texelrt's timed runs; default: a second's worth")
     add(
@@ -57,6 +64,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--peers", nargs="*", choices=peers.NAMES, help="default: those found")
     add("--mnn", type=Path, metavar="PATH", help="an install with bin/MNNConvert, include and lib/libMNN.so")
+    add("--adapter", metavar="NAME", help="the device's name in Vulkan, if it is not its name in OpenCL")
     args = parser.parse_args()
     if args.mnn is None and any(peer.startswith("mnn") for peer in args.peers or []):
         parser.error("MNN needs --mnn")
@@ -105,7 +113,16 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="texelrt-bench-") as folder:
         work = Path(folder)
         all_right = measure_texelrt(texelrt, cases, results, work, args)
-        peers.measure(names, cases, results, work=work, mnn=args.mnn, jobs=args.jobs, timeout=args.timeout)
+        peers.measure(
+            names,
+            cases,
+            results,
+            work=work,
+            mnn=args.mnn,
+            adapter=args.adapter,
+            jobs=args.jobs,
+            timeout=args.timeout,
+        )
     print(report.render(results))
     return 0 if all_right else 1
 

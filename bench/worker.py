@@ -22,7 +22,7 @@ class Peer(Protocol):
     device: str
 
     def run(self) -> None:
-        """One inference on inputs that are on the device; returns when it is complete."""
+        """One inference; returns when it is complete. Only peers.WITH_COPIES move inputs and outputs."""
 
     def output(self) -> Array:
         """The result of the last run."""
@@ -38,6 +38,10 @@ def open_peer(settings: dict[str, str], case: Case) -> Peer:
         from peer_tinygrad import Tinygrad
 
         return Tinygrad(case)
+    if settings["peer"] == "webgpu":
+        from peer_webgpu import WebGpu
+
+        return WebGpu(case, Path(settings["work"]))
     from peer_mnn import Mnn
 
     return Mnn(case, Path(settings["mnn"]), Path(settings["work"]), images=settings["peer"] == "mnn-image")
@@ -62,16 +66,18 @@ def serve(channel: TextIO) -> None:
     settings = json.loads(sys.stdin.readline())
     case = Case(Path(settings["case"]))
     peer = open_peer(settings, case)
-    if peer.device.strip() != settings["device"].strip():
-        raise Failure(f"it runs on '{peer.device}', not on '{settings['device']}'")
+    wanted = settings["adapter" if settings["peer"] == "webgpu" else "device"]
+    if peer.device.strip() != wanted.strip():
+        raise Failure(f"it runs on '{peer.device}', not on '{wanted}'")
     peer.run()
     answer(channel)
     if not sys.stdin.readline():
         return
     time_runs(peer.run, WARM_UP_SECONDS, 1)
     times = time_runs(peer.run, TIMED_SECONDS, FEWEST_RUNS)
-    error = case.error(peer.output())
-    answer(channel, median_ms=statistics.median(times), runs=len(times), error=error, version=peer.version)
+    timing = {"median_ms": statistics.median(times), "runs": len(times)}
+    about = {"version": peer.version, "device": peer.device, **getattr(peer, "placement", {})}
+    answer(channel, **timing, error=case.error(peer.output()), **about)
 
 
 def main() -> None:
