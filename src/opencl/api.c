@@ -50,10 +50,22 @@ static const struct {
     NAMED(CL_INVALID_GLOBAL_WORK_SIZE),
 };
 
-const char *tx_cl_error_name(cl_int code)
+static const char *error_name(cl_int code)
 {
     for (size_t i = 0; i < TX_COUNT(errors); i++)
         if (errors[i].code == code)
             return errors[i].name;
     return "OpenCL error";
+}
+
+void tx_cl_explain(cl_int code, const char *action, tx_error *err)
+{
+    if (code == TX_CL_FORKED)
+        tx_error_set(
+            err,
+            "cannot %s: this process was forked after its parent had used OpenCL, whose drivers do not "
+            "survive that; use spawn to start it (in Python, multiprocessing.get_context(\"spawn\"))",
+            action);
+    else
+        tx_error_set(err, "cannot %s: %s (%d)", action, error_name(code), code);
 }

@@ -82,15 +82,18 @@ typedef struct {
  * NULL. */
 bool tx_cl_store_function(void *member, void *address);
 
-/* "CL_OUT_OF_RESOURCES" and so on. */
-const char *tx_cl_error_name(cl_int code);
+/* No code of OpenCL's: what every call gives in a forked child. */
+enum { TX_CL_FORKED = INT32_MIN };
 
-/* TX_OK for CL_SUCCESS; else TX_NO_MEMORY or TX_DEVICE, with the message "cannot ACTION: CODE". */
+/* Writes "cannot ACTION: " and what the code means. */
+void tx_cl_explain(cl_int code, const char *action, tx_error *err);
+
+/* TX_OK for CL_SUCCESS; else TX_NO_MEMORY or TX_DEVICE, with that message. */
 static inline tx_status tx_cl_check(cl_int code, const char *action, tx_error *err)
 {
     if (code == CL_SUCCESS)
         return TX_OK;
-    tx_error_set(err, "cannot %s: %s (%d)", action, tx_cl_error_name(code), code);
+    tx_cl_explain(code, action, err);
     return code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY ? TX_NO_MEMORY
                                                                                      : TX_DEVICE;
 }

@@ -1,9 +1,13 @@
 /* Opens OpenCL at run time and lists the devices. */
 #include "opencl/loader.h"
 
+#include "opencl/fork.h"
+
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <sys/utsname.h>
 
 enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
 
@@ -132,8 +136,22 @@ void tx_cl_add_driver(tx_cl_devices *list, const char *library)
 }
 
 static tx_cl_devices system_devices;
+static atomic_bool is_complete; /* that list */
+static bool is_forked;
 
-static void find_system_devices(void)
+bool tx_cl_is_forked(void)
+{
+    return is_forked;
+}
+
+static void enter_child(void)
+{
+    is_forked = true;
+    for (size_t i = 0; is_complete && i < system_devices.devices.count; i++)
+        tx_cl_disconnect(&system_devices.devices.at[i]);
+}
+
+static void add_system_devices(void)
 {
     /* Tools such as Oclgrind put themselves in the loader's place by preloading. */
     bool found = tx_cl_add_loader(&system_devices, NULL);
@@ -147,18 +165,40 @@ static void find_system_devices(void)
     tx_cl_add_driver(&system_devices, "libnvidia-opencl.so.1");
 }
 
+static void find_system_devices(void)
+{
+    if (pthread_atfork(NULL, NULL, enter_child) == 0)
+        add_system_devices();
+    else
+        system_devices.arena.failed = true;
+    is_complete = true;
+}
+
+tx_status tx_cl_fail_no_device(bool has_loader, const char *kernel_release, tx_error *err)
+{
+    /* There the GPU's driver is Windows', and a Linux one of NVIDIA's would break it. */
+    bool is_wsl =
+        tx_cl_name_contains(kernel_release, "microsoft") || tx_cl_name_contains(kernel_release, "wsl");
+    return tx_fail(
+        err, TX_DEVICE, "no OpenCL device found%s: %s, or pocl-opencl-icd to run on the CPU",
+        has_loader ? "" : ", nor the OpenCL loader (ocl-icd-libopencl1)",
+        is_wsl ? "on WSL, keep the GPU's driver on the Windows side, and install PoCL built with CUDA for "
+                 "an NVIDIA GPU, intel-opencl-icd for an Intel one"
+               : "install your GPU's OpenCL driver (on Debian or Ubuntu: nvidia-opencl-icd, "
+                 "intel-opencl-icd or mesa-opencl-icd)");
+}
+
 tx_status tx_cl_system_devices(const tx_cl_devices **out, tx_error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_system_devices);
     *out = &system_devices;
+    if (is_forked && !is_complete)
+        return tx_cl_check(TX_CL_FORKED, "list the devices", err);
+    pthread_once(&once, find_system_devices);
     if (system_devices.arena.failed)
         return tx_fail_memory(err);
     if (system_devices.devices.count)
         return TX_OK;
-    return tx_fail(
-        err, TX_DEVICE,
-        "no OpenCL device found%s: install your GPU's OpenCL driver (on Debian or Ubuntu: "
-        "nvidia-opencl-icd, intel-opencl-icd or mesa-opencl-icd), or pocl-opencl-icd to run on the CPU",
-        system_devices.has_loader ? "" : ", nor the OpenCL loader (ocl-icd-libopencl1)");
+    struct utsname system;
+    return tx_cl_fail_no_device(system_devices.has_loader, uname(&system) == 0 ? system.release : "", err);
 }

@@ -17,7 +17,13 @@ bool tx_cl_add_loader(tx_cl_devices *list, const char *library);
 /* Adds the devices of an installable client driver, without a loader. A device is never listed twice. */
 void tx_cl_add_driver(tx_cl_devices *list, const char *library);
 
+/* Says what to install on a system whose kernel has this release. */
+tx_status tx_cl_fail_no_device(bool has_loader, const char *kernel_release, tx_error *err);
+
 /* The devices of this machine, found once. With none it fails, saying what to install. */
 tx_status tx_cl_system_devices(const tx_cl_devices **out, tx_error *err);
+
+/* Whether this process was forked after an ancestor had first asked for those. They then refuse all calls. */
+bool tx_cl_is_forked(void);
 
 #endif

@@ -1,5 +1,6 @@
 /* Copies between the host and a buffer. A discrete GPU is reached through pinned memory. */
 #include "base/integer.h"
+#include "opencl/loader.h"
 #include "opencl/queue.h"
 #include "opencl/ring.h"
 
@@ -33,13 +34,14 @@ void tx_cl_pinned_release(tx_cl_queue *queue, tx_cl_pinned *pinned)
     *pinned = (tx_cl_pinned){ 0 };
 }
 
-/* Without pinned memory copies are only slower, so failing to get it is no error. */
+/* Without pinned memory copies are only slower, so failing to get it is no error. A forked child may lack its
+ * parent's, or share it. */
 static bool has_staging(tx_cl_queue *queue)
 {
     if (queue->wants_staging)
         (void)tx_cl_pinned_create(queue, TX_RING_BYTES, true, &queue->staging, NULL);
     queue->wants_staging = false;
-    return queue->staging.data != NULL;
+    return queue->staging.data && !tx_cl_is_forked();
 }
 
 tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, const void *data,

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "opencl/loader.h"
 #include "opencl/program.h"
+#include "runtime/locks.h"
 #include "runtime/options.h"
 #include "texelrt_opencl.h"
 
@@ -164,7 +165,7 @@ static tx_status create(const tx_device_options *options, const borrowed *theirs
     tx_device_options chosen;
     TX_TRY(tx_options_read(&chosen, sizeof chosen, options, err));
     tx_device *device = calloc(1, sizeof *device);
-    if (!device || pthread_mutex_init(&device->lock, NULL) != 0) {
+    if (!device || !tx_device_lock_create(device)) {
         free(device);
         return tx_fail_memory(err);
     }
@@ -201,14 +202,14 @@ const tx_device_info *tx_device_get_info(const tx_device *device)
 
 void tx_device_close(tx_device *device)
 {
-    if (!device)
+    if (!device || tx_cl_is_forked()) /* another thread may have been changing it at the fork */
         return;
     tx_cl_queue_close(&device->queue);
     for (size_t i = 0; i < TX_KEPT_CONVERSIONS; i++)
         tx_cl_kernel_release(&device->context, device->conversions[i].range.kernel);
     tx_cl_context_close(&device->context);
     tx_arena_release(&device->arena);
-    pthread_mutex_destroy(&device->lock);
+    tx_device_lock_destroy(device);
     free(device);
 }
 

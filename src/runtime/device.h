@@ -27,6 +27,7 @@ struct tx_device {
     tx_target target; /* as the options narrowed it; read it through tx_device_target */
     atomic_bool wgmma_failed, chains_failed;
     tx_cache cache;
+    tx_device *next; /* of the open ones; see locks.c */
 
     pthread_mutex_t lock; /* guards all that follows */
     tx_cl_queue queue;    /* for the copies of tensors */

@@ -1,5 +1,5 @@
 /* What is concluded from a driver's answers, for drivers that OpenCL allows and that are not at hand. */
-#include "opencl/query.h"
+#include "opencl/loader.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -89,12 +89,27 @@ static void an_address_is_no_proof_of_a_function(void **state)
     assert_true(device.extensions.CreateCommandQueueWithProperties != NULL);
 }
 
+static void wsl_is_not_advised_to_install_a_linux_driver_for_nvidia(void **state)
+{
+    (void)state;
+    tx_error err;
+    assert_int_equal(tx_cl_fail_no_device(true, "6.8.0-45-generic", &err), TX_DEVICE);
+    assert_non_null(strstr(err.text, "nvidia-opencl-icd"));
+    const char *const releases[] = { "5.15.167.4-microsoft-standard-WSL2", "4.4.0-19041-Microsoft" };
+    for (size_t i = 0; i < TX_COUNT(releases); i++) {
+        assert_int_equal(tx_cl_fail_no_device(false, releases[i], &err), TX_DEVICE);
+        assert_null(strstr(err.text, "nvidia-opencl-icd"));
+        assert_non_null(strstr(err.text, "PoCL built with CUDA"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(halves_that_cannot_overflow_are_not_used),
         cmocka_unit_test(subgroups_need_the_extension_before_opencl_3),
         cmocka_unit_test(an_address_is_no_proof_of_a_function),
+        cmocka_unit_test(wsl_is_not_advised_to_install_a_linux_driver_for_nvidia),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
