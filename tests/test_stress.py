@@ -216,6 +216,40 @@ def test_hidden_extensions_and_symbols(stress):
     stress("hiding", PLAIN, story="often")
 
 
+RELU = Subject("main (float[rows, 40] x) => (float[rows, 40] y) { y = Relu(x) }", [(20, 40)])
+POCL = "Portable Computing Language"
+WORKS, AT_BUILD, AT_KERNEL, AT_LAUNCH, DROPPED = range(5)
+
+
+def test_a_healthy_nvidia_device_builds_no_trial(stress):
+    figures = stress("ptx", RELU, platform="NVIDIA CUDA", refuses=WORKS)
+    assert figures == {"at_open": 1, "after": 1, "refusals": 0, "trials": 0}
+
+
+@pytest.mark.parametrize("stage", [AT_BUILD, AT_KERNEL, AT_LAUNCH])
+@pytest.mark.parametrize(
+    "subject", [RELU, *(pytest.param(each, marks=full) for each in (PLAIN, FLOW, GROWING))]
+)
+def test_a_device_that_refuses_ptx_goes_on_as_portable(stress, subject, stage):
+    figures = stress("ptx", subject, platform="NVIDIA CUDA", refuses=stage)
+    assert figures == {"at_open": 1, "after": 0, "refusals": 2, "trials": 2}
+
+
+def test_halves_go_on_without_tensor_cores(stress):
+    assert stress("ptx", PRODUCT, platform="NVIDIA CUDA", refuses=AT_BUILD, precision="f16")["after"] == 0
+
+
+@pytest.mark.parametrize("stage", [WORKS, AT_BUILD, DROPPED])
+def test_another_makers_driver_is_tried_when_it_is_opened(stress, stage):
+    figures = stress("ptx", RELU, platform=POCL, driver="6.0", refuses=stage)
+    assert figures["at_open"] == figures["after"] == (stage == WORKS)
+
+
+def test_a_driver_that_would_abort_never_sees_ptx(stress):
+    figures = stress("ptx", RELU, platform=POCL, driver="4.0", refuses=AT_LAUNCH)
+    assert figures == {"at_open": 0, "after": 0, "refusals": 0, "trials": 0}
+
+
 def test_a_damaged_cache(stress):
     stress("cache", PLAIN)
 

@@ -5,6 +5,7 @@
 
 #include <CL/cl_ext.h>
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -92,6 +93,13 @@ static uint32_t group_limit(const tx_cl_device *device)
     cl_int code =
         device->api->GetDeviceInfo(device->id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sides, sides, NULL);
     return code == CL_SUCCESS && sides[0] && sides[0] < limit ? (uint32_t)sides[0] : limit;
+}
+
+/* Before 5.0, PoCL assembles a kernel at its first launch, and ends the process if that fails. */
+static bool aborts_on_bad_ptx(const tx_device_info *info)
+{
+    return tx_cl_name_contains(info->platform, "Portable Computing Language") &&
+           strtol(info->driver, NULL, 10) < 5;
 }
 
 static void query_ptx(const tx_cl_device *device, tx_target *target)
@@ -186,7 +194,8 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
         target.max_image_height = device_limit(device, CL_DEVICE_IMAGE2D_MAX_HEIGHT, sizeof(size_t));
         target.images = target.max_image_width && target.max_image_height;
     }
-    if (target.vendor == TX_VENDOR_NVIDIA && has_extension(extensions, "cl_nv_device_attribute_query"))
+    if (target.vendor == TX_VENDOR_NVIDIA && has_extension(extensions, "cl_nv_device_attribute_query") &&
+        !aborts_on_bad_ptx(&device->info))
         query_ptx(device, &target);
     return target;
 }

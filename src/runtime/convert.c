@@ -98,6 +98,7 @@ static tx_status compile(const request *r, tx_conversion *out, tx_error *err)
 {
     tx_arena arena = { 0 };
     tx_target target = tx_device_target(r->device);
+    tx_target_make_portable(&target); /* a copy gains nothing from PTX, which a driver may refuse */
     tx_graph *graph = tx_graph_create(&arena);
     tx_code code = { .arena = &arena, .graph = graph, .pool = graph ? graph->pool : NULL, .target = &target };
     tx_status status = graph ? generate(r, &code, err) : tx_fail_memory(err);

@@ -6,6 +6,7 @@
 #include "opencl/program.h"
 #include "runtime/locks.h"
 #include "runtime/options.h"
+#include "runtime/ptx_trial.h"
 #include "texelrt_opencl.h"
 
 #include <stdlib.h>
@@ -156,6 +157,9 @@ static tx_status set_up(tx_device *device, const tx_device_options *options, con
     if (device->arena.failed)
         return tx_fail_memory(err);
     TX_TRY(open_context(device, found, options, theirs, err));
+    /* NVIDIA's own driver is trusted until a kernel fails, which spares it a build. */
+    if (!tx_cl_name_contains(found->info.platform, "nvidia"))
+        (void)tx_device_refuses_ptx(device, &device->target, NULL);
     return tx_cl_queue_open(&device->queue, &device->context, false, err);
 }
 
@@ -216,6 +220,8 @@ void tx_device_close(tx_device *device)
 tx_target tx_device_target(const tx_device *device)
 {
     tx_target target = device->target;
+    if (atomic_load(&device->ptx_failed))
+        tx_target_make_portable(&target);
     target.wgmma &= !atomic_load(&device->wgmma_failed);
     if (atomic_load(&device->chains_failed))
         target.chain = (tx_chain_rules){ 0 };

@@ -25,7 +25,7 @@ struct tx_device {
     tx_cl_context context;
     tx_device_info info;
     tx_target target; /* as the options narrowed it; read it through tx_device_target */
-    atomic_bool wgmma_failed, chains_failed;
+    atomic_bool ptx_failed, wgmma_failed, chains_failed;
     tx_cache cache;
     tx_device *next; /* of the open ones; see locks.c */
 
@@ -51,7 +51,7 @@ struct tx_tensor {
 bool tx_tensors_overlap(const tx_tensor *a, const tx_tensor *b);
 tx_dims tx_tensor_dims(tx_pool *pool, const tx_shape *shape);
 
-/* What to compile for now: without wgmma, once that has failed to build. */
+/* What to compile for now: without PTX, wgmma or chains, once the driver has refused them. */
 tx_target tx_device_target(const tx_device *device);
 
 /* A tx_choice_fn whose context is the device. The result lives as long as the device. */

@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "base/integer.h"
 #include "runtime/overflow.h"
+#include "runtime/ptx_trial.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -78,7 +79,9 @@ static tx_status take_next_candidate(const tx_session *session, tx_plan *plan, s
 {
     TX_TRY(report_rejected(session, plan, index, cause, err));
     const tx_launch failed = plan->launches.at[index];
-    for (uint32_t candidate = failed.candidate + 1; candidate < failed.candidate_count; candidate++) {
+    bool is_hopeless = tx_device_refuses_ptx(session->device, &plan->target, plan->prelude);
+    for (uint32_t candidate = failed.candidate + 1; candidate < failed.candidate_count && !is_hopeless;
+         candidate++) {
         tx_launch next;
         tx_status status = tx_plan_variant(plan, index, candidate, &next, err);
         if (status == TX_OK)
@@ -86,6 +89,8 @@ static tx_status take_next_candidate(const tx_session *session, tx_plan *plan, s
         if (status == TX_OK || status == TX_NO_MEMORY)
             return status;
     }
+    if (failed.is_link)
+        atomic_store(&session->device->chains_failed, true);
     return tx_fail(err, TX_DEVICE, "node '%.100s', kernel %s: %s", origin_of(&failed), failed.kernel.name,
                    cause->text);
 }
@@ -178,8 +183,8 @@ static tx_target target_of(const tx_session *session)
     return target;
 }
 
-/* Building the plan's own kernels is the probe for wgmma, chains and large groups: a failure takes one of
- * them from the target. */
+/* Building the plan's own kernels is the probe for PTX, wgmma, chains and large groups: a failure takes one
+ * of them from the target. */
 tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source, size_t first,
                                tx_executable **out, tx_error *err)
 {
@@ -223,14 +228,31 @@ void tx_executable_destroy(tx_session *session, tx_executable *executable)
     free(executable);
 }
 
+/* Gives the executable a new plan, for what is left of the target. */
+static tx_status plan_again(tx_session *session, tx_executable *executable, tx_error *err)
+{
+    const tx_segment *segment = &executable->plan->segment;
+    tx_executable *other, old = *executable;
+    TX_TRY(tx_executable_create(session, segment->source, segment->first, &other, err));
+    *executable = *other;
+    *other = old;
+    tx_executable_destroy(session, other);
+    tx_session_collect_constants(session);
+    return TX_OK;
+}
+
 tx_status tx_executable_replace(tx_session *session, tx_executable *executable, size_t launch,
                                 const tx_error *cause, tx_error *err)
 {
     executable->binding = 0;
     tx_replay_forget(&executable->replay);
     tx_step_release(&executable->steps[launch], &session->device->context);
-    TX_TRY(take_next_candidate(session, executable->plan, launch, cause, err));
-    return tx_executable_load(session, executable, err);
+    tx_status status = take_next_candidate(session, executable->plan, launch, cause, err);
+    if (status == TX_OK)
+        status = tx_executable_load(session, executable, err);
+    tx_target left = target_of(session);
+    bool has_lost_features = tx_target_hash(&executable->plan->target) != tx_target_hash(&left);
+    return status == TX_DEVICE && has_lost_features ? plan_again(session, executable, err) : status;
 }
 
 static tx_status place_ports(tx_session *session, tx_executable *executable, tx_error *err)

@@ -1,7 +1,9 @@
 /* Groups kernels into programs, in the order of their launches, so that the same model finds them cached. */
 #include "runtime/programs.h"
 
+#include "base/hash.h"
 #include "opencl/program.h"
+#include "runtime/ptx_trial.h"
 
 #include <stdlib.h>
 
@@ -13,6 +15,7 @@ typedef struct {
     const tx_plan *plan;
     const tx_progress *progress;
     tx_build_purpose purpose;
+    uint64_t prelude; /* a hash */
     bool prelude_builds;
     size_t done, total;
 } builder;
@@ -57,6 +60,8 @@ static tx_status check_prelude(builder *b, tx_error *err)
     static const tx_kernel empty = { .source = "kernel void nothing(global int *unused) {}\n" };
     if (b->prelude_builds)
         return TX_OK;
+    if (tx_device_refuses_ptx(b->programs->device, &b->plan->target, b->plan->prelude))
+        return tx_fail(err, TX_DEVICE, "the driver's compiler refuses PTX");
     cl_program program = NULL;
     TX_TRY(compile(b, &empty, 1, &program, err));
     tx_cl_program_release(&b->programs->device->context, program);
@@ -73,6 +78,7 @@ static tx_status keep(builder *b, const tx_kernel *kernels, size_t count, cl_pro
         return tx_fail_memory(err);
     }
     program->handle = handle;
+    program->prelude = b->prelude;
     program->failure = *failure;
     program->kernel_count = count;
     for (size_t i = 0; i < count; i++)
@@ -129,7 +135,10 @@ static void list_missing(builder *b, const tx_launch *launches, size_t count, in
 {
     for (size_t i = 0; i < count; i++) {
         const tx_kernel *kernel = &launches[i].kernel;
-        bool skip = kind_of(b->plan, kernel) != kind || tx_programs_find(b->programs, kernel);
+        if (kind_of(b->plan, kernel) != kind)
+            continue;
+        const tx_program *program = tx_programs_find(b->programs, kernel);
+        bool skip = program && program->prelude == b->prelude;
         for (size_t k = 0; k < b->total && !skip; k++)
             skip = missing[k].hash == kernel->hash;
         if (!skip)
@@ -141,7 +150,11 @@ tx_status tx_programs_build(tx_programs *programs, const tx_plan *plan, const tx
                             size_t count, tx_build_purpose purpose, const tx_progress *progress,
                             tx_error *err)
 {
-    builder b = { .programs = programs, .plan = plan, .progress = progress, .purpose = purpose };
+    builder b = { .programs = programs,
+                  .plan = plan,
+                  .progress = progress,
+                  .purpose = purpose,
+                  .prelude = tx_hash_string(0, plan->prelude) };
     tx_kernel *missing = calloc(count + 1, sizeof *missing);
     if (!missing)
         return tx_fail_memory(err);

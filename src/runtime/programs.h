@@ -9,6 +9,7 @@
 typedef struct tx_program {
     struct tx_program *next;
     cl_program handle; /* NULL if it did not build */
+    uint64_t prelude;  /* a hash: the same kernel is another with PTX, or in another precision */
     tx_error failure;
     bool is_marked;
     size_t kernel_count;
@@ -36,7 +37,7 @@ tx_status tx_programs_build(tx_programs *programs, const tx_plan *plan, const tx
                             size_t count, tx_build_purpose purpose, const tx_progress *progress,
                             tx_error *err);
 
-/* NULL if the kernel is missing. */
+/* The last that was built with the kernel; NULL if there is none. */
 tx_program *tx_programs_find(const tx_programs *programs, const tx_kernel *kernel);
 
 /* A sweep releases the programs of all plans that were not marked since the last sweep. */

@@ -4,6 +4,7 @@
 #include "heap.h"
 #include "runtime/device.h"
 
+#include <CL/cl_ext.h>
 #include <CL/cl_icd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -115,17 +116,48 @@ static cl_int refuse(cl_int code)
 
 /* ---- The device ---- */
 
-static cl_int device_info(cl_device_id id, cl_device_info what, size_t size, void *value, size_t *needed)
+static cl_int answer_text(const char *text, size_t size, void *value, size_t *needed)
 {
-    const char *text = what == CL_DRIVER_VERSION                                ? layer.driver_version
-                       : what == CL_DEVICE_EXTENSIONS && layer.hides_extensions ? ""
-                                                                                : NULL;
-    if (!text)
-        return real.GetDeviceInfo(id, what, size, value, needed);
     if (needed)
         *needed = strlen(text) + 1;
     (void)snprintf(value, size, "%s", text);
     return CL_SUCCESS;
+}
+
+static cl_int platform_info(cl_platform_id id, cl_platform_info what, size_t size, void *value,
+                            size_t *needed)
+{
+    return what == CL_PLATFORM_NAME && layer.nvidia_platform
+               ? answer_text(layer.nvidia_platform, size, value, needed)
+               : real.GetPlatformInfo(id, what, size, value, needed);
+}
+
+static cl_int nvidia_info(cl_device_id id, cl_device_info what, size_t size, void *value, size_t *needed)
+{
+    switch (what) {
+    case CL_DEVICE_VENDOR:
+        return answer_text("NVIDIA Corporation", size, value, needed);
+    case CL_DEVICE_EXTENSIONS:
+        return answer_text("cl_nv_device_attribute_query", size, value, needed);
+    case CL_DEVICE_TYPE:
+        *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+        return CL_SUCCESS;
+    case CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV:
+    case CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV:
+        *(cl_uint *)value = what == CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV ? 8 : 6;
+        return CL_SUCCESS;
+    default:
+        return real.GetDeviceInfo(id, what, size, value, needed);
+    }
+}
+
+static cl_int device_info(cl_device_id id, cl_device_info what, size_t size, void *value, size_t *needed)
+{
+    if (what == CL_DRIVER_VERSION && layer.driver_version)
+        return answer_text(layer.driver_version, size, value, needed);
+    if (what == CL_DEVICE_EXTENSIONS && layer.hides_extensions)
+        return answer_text("", size, value, needed);
+    return (layer.nvidia_platform ? nvidia_info : real.GetDeviceInfo)(id, what, size, value, needed);
 }
 
 typedef void(CL_CALLBACK *context_callback)(const char *, const void *, size_t, void *);
@@ -192,6 +224,31 @@ typedef struct remembered {
 static remembered *programs;
 static pthread_mutex_t programs_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static const char with_ptx[] = "#define HAS_PTX 1";
+
+static cl_program create_from_source(const char *text, size_t size, cl_int *code)
+{
+    const char *line = layer.nvidia_platform ? strstr(text, with_ptx) : NULL;
+    if (!line)
+        return real.CreateProgramWithSource(real_context, 1, &text, &size, code);
+    const char *parts[] = { text, "#define shuffle_xor(x, bits) NAN\n#define HAS_PTX 0",
+                            line + strlen(with_ptx) };
+    const size_t sizes[] = { (size_t)(line - text), 0, 0 };
+    size_t first = line == text;
+    return real.CreateProgramWithSource(real_context, (cl_uint)(3 - first), parts + first, sizes + first,
+                                        code);
+}
+
+static bool refuses_ptx(cl_program program, ptx_refusal stage)
+{
+    if (layer.ptx_refusal != stage)
+        return false;
+    const remembered *entry = programs;
+    while (entry->program != program)
+        entry = entry->next;
+    return strstr(entry->text, with_ptx) != NULL;
+}
+
 static cl_program recall(const char *text, size_t size, bool is_binary, cl_int *code)
 {
     pthread_mutex_lock(&programs_lock);
@@ -204,7 +261,7 @@ static cl_program recall(const char *text, size_t size, bool is_binary, cl_int *
     if (!entry)
         program = is_binary ? real.CreateProgramWithBinary(real_context, 1, &real_device.id, &size, &bytes,
                                                            NULL, code)
-                            : real.CreateProgramWithSource(real_context, 1, &text, &size, code);
+                            : create_from_source(text, size, code);
     if (program && !entry && (entry = __real_malloc(sizeof *entry + size + 1))) {
         *entry = (remembered){ programs, program, false, size };
         memcpy(entry->text, text, size);
@@ -240,7 +297,9 @@ static cl_int build(cl_program program, cl_uint count, const cl_device_id *ids, 
     while (entry->program != program)
         entry = entry->next;
     cl_int code = CL_SUCCESS;
-    if (layer.rejected_source && strstr(entry->text, layer.rejected_source))
+    tally(&layer.ptx_trials, strstr(entry->text, "ptx_trial") != NULL);
+    if ((layer.rejected_source && strstr(entry->text, layer.rejected_source)) ||
+        refuses_ptx(program, PTX_FAILS_TO_BUILD))
         code = refuse(CL_BUILD_PROGRAM_FAILURE);
     else if (!entry->is_built)
         code = real.BuildProgram(program, count, ids, options, callback, data);
@@ -258,7 +317,8 @@ static cl_kernel create_kernel(cl_program program, const char *name, cl_int *cod
         i++;
     if (layer.notes_names && i == layer.name_count && i < LAYER_NAMES)
         (void)snprintf(layer.names[layer.name_count++], LAYER_NAME_BYTES, "%s", name);
-    return real.CreateKernel(program, name, code);
+    return refuses_ptx(program, PTX_MAKES_NO_KERNEL) ? not_made(code, refuse(CL_OUT_OF_RESOURCES))
+                                                     : real.CreateKernel(program, name, code);
 }
 
 static cl_int kernel_info(cl_kernel kernel, cl_device_id id, cl_uint what, size_t size, void *value,
@@ -286,7 +346,11 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, con
 {
     if (layer.group_limit && *local > layer.group_limit)
         return refuse(CL_INVALID_WORK_GROUP_SIZE);
-    if (!is_idle(kernel))
+    cl_program program = NULL;
+    (void)get_kernel_info(kernel, CL_KERNEL_PROGRAM, sizeof(cl_program), (void *)&program, NULL);
+    if (refuses_ptx(program, PTX_FAILS_TO_LAUNCH))
+        return refuse(CL_INVALID_PROGRAM_EXECUTABLE);
+    if (!is_idle(kernel) && !refuses_ptx(program, PTX_IS_DROPPED))
         return real.EnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, count, after, event);
     tally(&layer.idle_launches, 1);
     return real.EnqueueMarkerWithWaitList(queue, count, after, event);
@@ -296,7 +360,7 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, con
 
 #define SIZES const size_t *
 
-INFO(GetPlatformInfo, real.GetPlatformInfo, 5, cl_platform_id)
+INFO(GetPlatformInfo, platform_info, 5, cl_platform_id)
 INFO(GetDeviceInfo, device_info, 5, cl_device_id)
 INFO(GetContextInfo, real.GetContextInfo, 5, cl_context)
 INFO(GetCommandQueueInfo, real.GetCommandQueueInfo, 5, cl_command_queue)

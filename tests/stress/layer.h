@@ -10,6 +10,14 @@
 
 enum { LAYER_NAMES = 64, LAYER_NAME_BYTES = 96 };
 
+typedef enum {
+    PTX_WORKS,
+    PTX_FAILS_TO_BUILD,
+    PTX_MAKES_NO_KERNEL,
+    PTX_FAILS_TO_LAUNCH,
+    PTX_IS_DROPPED
+} ptx_refusal;
+
 typedef struct {
     fault fault;
     cl_int code; /* that a failed call gives */
@@ -22,8 +30,13 @@ typedef struct {
     const char *rejected_source; /* a program that holds this text does not build */
     const char *idle_kernel;     /* its launches do nothing, so it is fast and wrong */
 
+    /* Makes it an NVIDIA GPU of capability 8.6 on a platform of this name. The twins of the PTX run in its
+     * place. */
+    const char *nvidia_platform;
+    ptx_refusal ptx_refusal;
+
     atomic_long objects; /* references that the library holds */
-    atomic_long uploaded_bytes, refusals, idle_launches;
+    atomic_long uploaded_bytes, refusals, idle_launches, ptx_trials;
 
     bool notes_names;
     char names[LAYER_NAMES][LAYER_NAME_BYTES]; /* of the kernels made */

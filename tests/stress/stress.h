@@ -77,6 +77,9 @@ void rig_close(rig *r);
 void sweep_calls(void), sweep_allocations(void), sweep_kernels(void), sweep_candidates(void);
 void sweep_compiler(void), lower_limits(void), hide_features(void);
 
+/* refused_ptx.c */
+void refuse_ptx(void);
+
 /* caches.c */
 void spoil_cache(void);
 
