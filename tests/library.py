@@ -34,6 +34,16 @@ class SessionOptions(ctypes.Structure):
     ]
 
 
+class EmitOptions(ctypes.Structure):
+    _fields_ = [
+        ("size", ctypes.c_uint32),
+        *[(name, ctypes.c_int) for name in ("stage", "precision", "storage")],
+        *[(name, ctypes.c_bool) for name in ("portable", "anonymous")],
+        ("target", ctypes.c_char_p),
+        ("device", ctypes.c_void_p),
+    ]
+
+
 class Stats(ctypes.Structure):
     _fields_ = [
         *[(name, ctypes.c_size_t) for name in ("launches", "plans", "programs", "tuned", "improved")],
@@ -81,6 +91,10 @@ def memory(array: np.ndarray) -> tuple[ctypes.c_void_p, ctypes.c_size_t]:
     return ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)
 
 
+def shape_of(array: np.ndarray) -> Shape:
+    return Shape(onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.ndim, array.shape)
+
+
 class Session:
     """A model on a device. Use it in a `with` statement."""
 
@@ -113,7 +127,7 @@ class Session:
     def run(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         for name, value in feeds.items():
             array = np.array(value, order="C")
-            shape = Shape(onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.ndim, array.shape)
+            shape = shape_of(array)
             call("tx_session_set_input", self.handle, name.encode(), ctypes.byref(shape), *memory(array))
         call("tx_session_run", self.handle)
         return {name: self.output(name) for name in self.outputs}
@@ -129,3 +143,21 @@ class Session:
 def run(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray], **options) -> dict[str, np.ndarray]:
     with Session(model, **options) as session:
         return session.run(feeds)
+
+
+def compile_for(model: onnx.ModelProto, feeds: Mapping[str, np.ndarray], target: str, precision: str) -> None:
+    """Generates a profile's kernels and plan, which needs no device."""
+    source, text = model.SerializeToString(), ctypes.c_void_p()
+    arrays = [feeds[port.name] for port in model.graph.input]
+    shapes = (Shape * len(arrays))(*map(shape_of, arrays))
+    options = EmitOptions(
+        ctypes.sizeof(EmitOptions), precision=PRECISIONS.index(precision), target=target.encode()
+    )
+    handle = create("tx_model_load_memory", source, ctypes.c_size_t(len(source)), None)
+    try:
+        call(
+            "tx_emit", handle, shapes, ctypes.c_size_t(len(arrays)), ctypes.byref(options), ctypes.byref(text)
+        )
+    finally:
+        library().tx_free(text)
+        library().tx_model_destroy(handle)

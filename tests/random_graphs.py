@@ -2,9 +2,12 @@
 
 A graph grows a node at a time. ONNX Runtime runs each new node twice, once on operands with a little noise,
 and the node is kept only if it is valid and does not magnify the noise. A graph that also accepts other input
-sizes is run on those too, in the same session, so that its sizes become symbols.
+sizes is run on those too, in the same session, so that its sizes become symbols. Results are read again by
+later nodes and as outputs, and the file lists the nodes in any order.
 """
 
+import functools
+import itertools
 import math
 import sys
 
@@ -18,6 +21,7 @@ from agreement import assemble, assert_agree, distance, oracle
 
 OPSET = 20
 SIZES = [1, 1, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 13, 16, 17, 24, 33]
+PROFILES = ["adreno", "mali", "intel", "amd", "nvidia", "minimal"]
 MOST_ELEMENTS = 6000
 NOISE, STABLE, TOLERANCE = 3e-7, 2e-5, 2e-4
 
@@ -272,6 +276,47 @@ def resample(g, x, shape):
         g.add("Resize", x, "", g.source(scales), mode=g.pick("nearest", "linear"))
 
 
+def twice(g, x, shape):
+    """One node reads a tensor as both operands, perhaps at different places."""
+    swapped = [axis for axis, size in enumerate(shape[:-1]) if size == shape[-1]]
+    order = list(range(len(shape)))
+    if swapped and g.chance(0.5):
+        order[swapped[0]], order[-1] = order[-1], swapped[0]
+        g.add(g.pick("Add", "Mul", "Max"), x, g.add("Transpose", x, perm=order))
+    elif len(shape) > 1 and g.chance(0.3):
+        g.add("MatMul", x, g.add("Transpose", x, perm=order[:-2] + order[:-3:-1]))
+    else:
+        g.add(g.pick("Add", "Mul", "Min"), x, x)
+
+
+def rotate(g, x, shape):
+    """Swaps two parts of an axis and negates one, as a rotary embedding does."""
+    axis = g.pick(-1, -1, g.between(0, len(shape) - 1))
+    g.add("Split", x, outputs=2, num_outputs=2, axis=axis)
+    low, high = g.floats[-2:]
+    g.add("Concat", g.add("Neg", high), low, axis=axis)
+
+
+def branch(g, x, shape):
+    """Adds a few steps that keep the shape, and returns their result."""
+    for _ in range(g.pick(0, 1, 1, 1, 2, 2, 3)):
+        g.pick(unary, binary, binary, binary, rotate, rotate, twice, normalise, accumulate)(g, x, shape)
+        x = g.floats[-1] if g.values[g.floats[-1]].shape == shape else x
+    return x
+
+
+def diamond(g, x, shape):
+    """Branches of one tensor, which is often a product's result, meet again."""
+    if g.chance(0.5):
+        (g.pick(matmul, convolve) if len(shape) > 2 else matmul)(g, x, shape)
+        x = g.floats[-1]
+    shape = g.values[x].shape
+    if not shape:
+        return
+    ends = [branch(g, x, shape) for _ in range(g.pick(2, 2, 3))]
+    functools.reduce(lambda a, b: g.add(g.pick("Add", "Add", "Mul", "Sub"), *[a, b][:: g.pick(1, -1)]), ends)
+
+
 # Each step, with the least rank that it needs.
 STEPS = [
     *[(step, 0) for step in (unary, unary, binary, binary, binary, choose, integers)],
@@ -280,9 +325,24 @@ STEPS = [
         for step in (transpose, transpose, reshape, reshape, cut, split, concat, pad, repeat, gather)
     ],
     *[(step, 1) for step in (reduce, reduce, search, accumulate, normalise, matmul, quantized_matmul)],
+    *[(step, 1) for step in (twice, rotate, diamond, diamond, diamond)],
     (attend, 2),
     *[(step, 3) for step in (convolve, convolve, convolve, pool, resample)],
 ]
+
+
+def shuffled(g: Graph) -> list[onnx.NodeProto]:
+    """The nodes as they grew, in another order that has producers first, or in any order at all."""
+    if g.chance(0.2):
+        return g.nodes
+    waiting = [g.nodes[i] for i in g.rng.permutation(len(g.nodes))]
+    if g.chance(0.2):
+        return waiting
+    nodes, known = [], {"", *g.feeds, *g.weights}
+    while waiting:
+        nodes.append(waiting.pop(next(i for i, node in enumerate(waiting) if known.issuperset(node.input))))
+        known.update(nodes[-1].output)
+    return nodes
 
 
 def grow(seed: int, attempt: int = 0) -> tuple[Graph, onnx.ModelProto]:
@@ -291,9 +351,9 @@ def grow(seed: int, attempt: int = 0) -> tuple[Graph, onnx.ModelProto]:
     while not 0 < math.prod(shape) <= MOST_ELEMENTS // 3:
         shape = [g.pick(*SIZES) for _ in range(g.pick(1, 2, 3, 3, 4, 4, 4, 5))]
     g.floats.append(g.source(g.draw(shape), fed=True))
-    length = g.between(4, 20)
+    length, reuse, shown = g.between(4, 20), g.pick(0.1, 0.25, 0.6), g.pick(0, 0, 0.1, 0.3)
     while len(g.nodes) < length:
-        x = g.pick(*g.floats) if g.chance(0.25) else g.floats[-1]
+        x = g.pick(*g.floats) if g.chance(reuse) else g.floats[-1]
         step, rank = g.pick(*STEPS)
         try:
             if rank <= g.values[x].ndim <= 6:
@@ -301,10 +361,10 @@ def grow(seed: int, attempt: int = 0) -> tuple[Graph, onnx.ModelProto]:
         except ValueError:
             continue
     read = {name for node in g.nodes for name in node.input}
-    outputs = [name for node in g.nodes for name in node.output if name not in read or g.chance(0.1)]
+    outputs = [name for node in g.nodes for name in node.output if name not in read or g.chance(shown)]
     g.feeds = {name: value for name, value in g.feeds.items() if name in read}
     weights = {name: value for name, value in g.weights.items() if name in read}
-    model = assemble(g.nodes, g.feeds, weights, outputs, OPSET)
+    model = assemble(shuffled(g), g.feeds, weights, outputs, OPSET)
     try:
         oracle(model, g.feeds)
     except Exception as error:  # it ran each node, but may infer other shapes for the whole than it computes
@@ -338,18 +398,30 @@ def check(seed: int, **options) -> None:
             assert_agree(session.run(feeds), oracle(model, feeds), TOLERANCE)
 
 
+def check_compiling(seed: int, target: str | None, **_) -> None:
+    g, model = grow(seed)
+    for profile, precision in itertools.product([target] if target else PROFILES, library.PRECISIONS):
+        try:
+            library.compile_for(model, g.feeds, profile, precision)
+        except library.Failure as failure:
+            raise AssertionError(f"{profile} {precision}: {failure}") from None
+
+
 def main() -> int:
     parser = batch.make_parser(__doc__)
     parser.add_argument("--first", type=int, default=0, help="seed")
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--show", action="store_true", help="print the first graph, and run nothing")
+    parser.add_argument("--compile", action="store_true", help="only compile, for each profile and precision")
     args = parser.parse_args()
     if args.show:
-        g, _ = grow(args.first)
+        g, model = grow(args.first)
         print(*(f"{name}: {value.shape}" for name, value in g.values.items()))
-        print(*map(helper.printable_node, g.nodes), sep="\n")
+        print(*map(helper.printable_node, model.graph.node), sep="\n")
+        print("outputs:", *(port.name for port in model.graph.output))
         return 0
-    return batch.report(check, range(args.first, args.first + args.count), args)
+    seeds = range(args.first, args.first + args.count)
+    return batch.report(check_compiling if args.compile else check, seeds, args)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nets
+from batch import run_script
 from harness import model_file, succeed
 from nets import Net
 
@@ -92,6 +93,16 @@ CASES = {
         ),
         ["matmul", "map", "matmul", "softmax"],
     ),
+    "a rotary embedding whose turned half comes first": (
+        Net(
+            """q = MatMul(x, w) low, high = Split<axis=-1>(q) minus = Neg(high)
+            turned = Concat<axis=-1>(minus, low) straight = Mul(q, cos) across = Mul(turned, sin)
+            y = Add(straight, across)""",
+            {"x": (1, 8, 16)},
+            {"w": (16, 32), "cos": (8, 32), "sin": (8, 32)},
+        ),
+        ["matmul", "map"],
+    ),
     "a channel gate inside the next convolution": (
         Net(
             "m = GlobalAveragePool(x) s = Sigmoid(m) g = Mul(x, s) y = Conv(g, w)",
@@ -137,3 +148,7 @@ def test_half_precision_stores_halves_through_an_ordinary_network(tmp_path):
     plan = succeed("emit", model, "--stage", "plan", "--target", "nvidia", "--precision", "f16")
     assert "activation float16" in plan
     assert "activation float32" not in plan
+
+
+def test_random_graphs_compile_for_every_profile():
+    run_script("random_graphs.py", "--compile", "--count", 150, simulated=False)

@@ -1,5 +1,6 @@
 /* Moves maps into the tails of the nodes that feed them. The walk goes forward, so that a whole chain of maps
  * joins its anchor one by one, and a store is dropped once all its readers have joined. */
+#include "passes/insert.h"
 #include "passes/invert.h"
 #include "passes/passes.h"
 #include "passes/weigh.h"
@@ -11,8 +12,7 @@ typedef struct {
     size_t last_reader; /* before any fusion */
     bool is_read_from_memory;
 
-    tx_node *map; /* that gave it before joining an anchor, or NULL */
-    size_t map_position;
+    const tx_node *map;    /* that gave it before joining an anchor, or NULL */
     const tx_node *reader; /* after all fusion: the last, or NULL */
     bool has_other_readers;
 } tensor_state;
@@ -124,7 +124,6 @@ static bool try_anchor(fusion *f, tx_node *map, const tx_expr *load)
 
     f->graph->nodes.at[f->position] = NULL;
     f->tensors[map->stores[0].value->id].map = map;
-    f->tensors[map->stores[0].value->id].map_position = f->position;
     if (must_move) {
         f->graph->nodes.at[position] = NULL;
         position = f->position;
@@ -171,14 +170,14 @@ static void note_final_reader(void *context, const tx_expr *load)
 }
 
 /* A second store gains nothing if only a map reads it, which could as well read the first, as in a rotary
- * embedding. Its own map then returns, to be inlined there. */
+ * embedding. Its own map then returns, to be inlined there. It goes straight after the anchor, since the
+ * reader may have joined a node that stands before the map's former place. */
 static void drop_second_store(fusion *f, tx_node *anchor)
 {
     const tx_value *first = anchor->stores[0].value;
-    tx_value *second = anchor->stores[1].value;
+    const tx_value *second = anchor->stores[1].value;
     const tensor_state *state = &f->tensors[second->id];
-    if (!state->map || state->map_position <= f->position || f->graph->nodes.at[state->map_position] ||
-        tx_value_is_fixed(second) || !state->reader || state->has_other_readers ||
+    if (!state->map || tx_value_is_fixed(second) || !state->reader || state->has_other_readers ||
         state->reader->kind != TX_NODE_MAP || !f->tensors[first->id].reader ||
         tx_weigh(f->graph, state->map->stores[0].expr).arithmetic > CHEAP_ARITHMETIC)
         return;
@@ -189,7 +188,7 @@ static void drop_second_store(fusion *f, tx_node *anchor)
         if (source != first && source->producer == anchor)
             return;
     }
-    f->graph->nodes.at[state->map_position] = second->producer = state->map;
+    tx_insert_node(f->graph, f->position + 1, state->map, state->map);
     anchor->store_count = 1;
 }
 
@@ -207,12 +206,12 @@ void tx_fuse_tails(tx_graph *graph)
         f.tensors[node->stores[0].value->id].position = f.position;
         tx_node_visit_loads(graph, node, note_memory_read, &f);
     }
-    tx_node **nodes = graph->nodes.at;
     for (f.position = 0; f.position < graph->nodes.count; f.position++)
-        if (nodes[f.position])
-            tx_node_visit_loads(graph, nodes[f.position], note_final_reader, &f);
-    for (f.position = 0; f.position < graph->nodes.count; f.position++)
-        if (nodes[f.position] && nodes[f.position]->kind == TX_NODE_CONTRACT &&
-            nodes[f.position]->store_count == 2)
-            drop_second_store(&f, nodes[f.position]);
+        if (graph->nodes.at[f.position])
+            tx_node_visit_loads(graph, graph->nodes.at[f.position], note_final_reader, &f);
+    for (f.position = 0; f.position < graph->nodes.count; f.position++) {
+        tx_node *node = graph->nodes.at[f.position];
+        if (node && node->kind == TX_NODE_CONTRACT && node->store_count == 2)
+            drop_second_store(&f, node);
+    }
 }
