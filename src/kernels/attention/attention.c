@@ -2,6 +2,7 @@
 #include "kernels/attention/attention.h"
 
 #include "base/integer.h"
+#include "kernels/blocks.h"
 #include "kernels/operands.h"
 
 #include <math.h>
@@ -125,6 +126,12 @@ static void emit_operands(tx_code *code, const tx_node *node, const roles *r, co
     }
 }
 
+/* The terms that a work-item adds to one sum for each tile of keys. */
+static uint32_t count_terms(const schedule *s)
+{
+    return s->team ? s->keys / s->teams : on_tensor_cores(s) ? s->keys / s->slices / 4 : s->keys;
+}
+
 static void generate(tx_code *code, const tx_node *node, const void *context)
 {
     const schedule *s = context;
@@ -159,6 +166,8 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     code->skeleton = on_tensor_cores(s) ? tx_cl_attention_mma
                      : s->team          ? tx_cl_attention_row
                                         : tx_cl_attention_tiled;
+    int64_t turns = tx_ceil_div(node->axes.at[node->attention.key]->hi, s->keys);
+    tx_define_blocks(code, tx_block_turns(code->target, true, turns, count_terms(s)));
     code->needs_wgmma = s->warpgroups && !code->target->emulate_ptx;
     code->label = "attention";
     code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));

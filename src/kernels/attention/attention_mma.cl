@@ -176,6 +176,10 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         commit_copies();
     }
     float highest[2] = { -INFINITY, -INFINITY }, total[2] = { 0, 0 }, sums[4 * COLUMN_CHUNKS] = { 0 };
+#ifdef BLOCK_TURNS
+    float past_highest[2] = { -INFINITY, -INFINITY }, past_total[2] = { 0, 0 },
+          past_sums[4 * COLUMN_CHUNKS] = { 0 };
+#endif
 
 #pragma unroll 1
     for (int key_tile = 0; key_tile < KEY_TILES; key_tile++) {
@@ -195,11 +199,35 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
          min(first_query + own_row + 8 * r, QUERIES - 1),
          (key_tile * SLICES + slice) * (WARP_KEYS / 2) + (id & 3), exchange);
         NAME(mix)(sums, scores, values, id, exchange);
+#ifdef BLOCK_TURNS
+        if (ENDS_BLOCK(key_tile, KEY_TILES)) {
+            UNROLL
+            for (int r = 0; r < 2; r++) {
+                const float decay = exp_float(past_highest[r] - (highest[r] == -INFINITY ? 0 : highest[r]));
+                past_highest[r] = highest[r];
+                past_total[r] *= decay;
+                CARRY(float, past_total[r], total[r]);
+                UNROLL
+                for (int c = 0; c < 2 * COLUMN_CHUNKS; c++) {
+                    const int at = c / 2 * 4 + 2 * r + c % 2;
+                    past_sums[at] *= decay;
+                    CARRY(float, past_sums[at], sums[at]);
+                }
+            }
+        }
+#endif
         barrier(CLK_LOCAL_MEM_FENCE);
         if (KEY_TILES > BUFFERS && key_tile + BUFFERS < KEY_TILES)
             NAME(fetch)(ARGUMENTS, keys, batch, key_tile + BUFFERS);
         commit_copies();
     }
+#ifdef BLOCK_TURNS
+    total[0] = past_total[0];
+    total[1] = past_total[1];
+    UNROLL
+    for (int i = 0; i < 4 * COLUMN_CHUNKS; i++)
+        sums[i] = past_sums[i];
+#endif
 
     /* The slices' results meet in local memory, and reach the tail as vectors. A row ends with its
      * statistics. */

@@ -18,6 +18,10 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     const float4 q = NAME(load_q)(ARGUMENTS, batch, query, 0, depth);
     float4 sum = 0;
     float highest = -INFINITY, total = 0;
+#ifdef BLOCK_TURNS
+    float4 past_sum = 0;
+    float past_highest = -INFINITY, past_total = 0;
+#endif
 #pragma unroll 1
     for (int first_key = 0; first_key < KEY_TILES * TILE_KEYS; first_key += TILE_KEYS) {
         float4 k[OWN], v[OWN];
@@ -58,7 +62,21 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
             total += power;
             sum += power * v[i];
         }
+#ifdef BLOCK_TURNS
+        if (ENDS_BLOCK(DIV(first_key, TILE_KEYS), KEY_TILES)) {
+            const float past_decay = exp(past_highest - shift);
+            past_highest = highest;
+            past_total *= past_decay;
+            past_sum *= past_decay;
+            CARRY(float, past_total, total);
+            CARRY(float4, past_sum, sum);
+        }
+#endif
     }
+#ifdef BLOCK_TURNS
+    total = past_total;
+    sum = past_sum;
+#endif
     team_sums[id] = sum;
     if (member == 0)
         team_states[team] = (float2)(highest, total);

@@ -23,6 +23,10 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #pragma unroll
     for (int c = 0; c < OWNED; c++)
         sums[0][c] = sums[1][c] = 0;
+#ifdef BLOCK_TURNS
+    float past_highest[2] = { -INFINITY, -INFINITY }, past_total[2] = { 0, 0 };
+    float4 past_sums[2 * OWNED] = { (float4)0 };
+#endif
 
     for (int first_key = 0; first_key < KEY_TILES * TILE_KEYS; first_key += TILE_KEYS) {
         /* Key 4m + j lies in row 8j + m, so that neighbours read neighbouring rows. */
@@ -92,12 +96,32 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
                 sums[1][c] = sums[1][c] + p1.x * v0 + p1.y * v1 + p1.z * v2 + p1.w * v3;
             }
         }
+#ifdef BLOCK_TURNS
+        if (ENDS_BLOCK(DIV(first_key, TILE_KEYS), KEY_TILES)) {
+#pragma unroll
+            for (int r = 0; r < 2; r++) {
+                const float decay = exp(past_highest[r] - (highest[r] == -INFINITY ? 0 : highest[r]));
+                past_highest[r] = highest[r];
+                past_total[r] *= decay;
+                CARRY(float, past_total[r], total[r]);
+#pragma unroll
+                for (int c = 0; c < OWNED; c++) {
+                    past_sums[2 * c + r] *= decay;
+                    CARRY(float4, past_sums[2 * c + r], sums[r][c]);
+                }
+            }
+        }
+#endif
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
 #pragma unroll
     for (int i = 0; i < 2 * OWNED; i++) {
         const int r = i % 2, query = first_query + pair + r, chunk = i / 2 * 8 + member;
+#ifdef BLOCK_TURNS
+        total[r] = past_total[r];
+        sums[r][i / 2] = past_sums[i];
+#endif
         const float4 result = ZERO_MASKED_ROWS && !(total[r] > 0) ? (float4)0 : sums[r][i / 2] / total[r];
         NAME(finish)
         (ARGUMENTS, batch, min(query, QUERIES - 1), min(chunk, RESULT_CHUNKS - 1), result,

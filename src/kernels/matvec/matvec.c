@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/integer.h"
+#include "kernels/blocks.h"
 #include "kernels/product/mma.h"
 #include "kernels/quantized.h"
 
@@ -242,7 +243,11 @@ void tx_add_matvec_candidates(tx_candidates *candidates)
                         tx_product_size(pool, &product, &product.n, 1),
                         count_pieces(pool, &product, &s.weights) };
     size_t first = candidates->list.count;
-    for (s.team = SMALLEST_TEAM; s.weights.table && s.team <= s.items && s.team < 2 * p.pieces; s.team *= 2)
+    /* The kernel does not sum in blocks, so a long sum needs a large team. A piece of codes is one term. */
+    int64_t terms = p.pieces * (s.weights.codes.words ? 1 : piece_lanes(&s.weights));
+    s.team =
+        (uint32_t)tx_ceil_pow2(tx_max(SMALLEST_TEAM, tx_ceil_div(terms, tx_longest_plain_sum(target, true))));
+    for (; s.weights.table && s.team <= s.items && s.team < 2 * p.pieces; s.team *= 2)
         for (s.own = 1; s.own <= MOST_OWN; s.own++) {
             s.shuffled = tx_target_runs_ptx(target) ? (uint32_t)tx_min(s.team, WARP) : 1;
             if (tile_columns(&s) % RESULT_LANES == 0 && count_sums(&s) <= s.items &&

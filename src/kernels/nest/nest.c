@@ -4,6 +4,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "kernels/axes.h"
+#include "kernels/blocks.h"
 #include "kernels/nest/half_products.h"
 #include "kernels/nest/team.h"
 #include "kernels/operands.h"
@@ -55,27 +56,51 @@ int64_t tx_nest_unrolled_trips(const tx_target *target, uint32_t team, int64_t p
                                        : 1;
 }
 
-/* Visits this work-item's share of the inner axes. Trips are unrolled in rounds, whose loads overlap. */
-static void walk_inner(nest *n, trip_fn *trip, const void *context)
+/* A work-item's share of the inner axes. Trips are unrolled in rounds, whose loads overlap. */
+typedef struct {
+    const tx_expr *steps;  /* of the whole team */
+    int64_t rounds, trips; /* the most rounds, and the trips in each */
+    const tx_expr *first;  /* step of the present round */
+} walk;
+
+static walk plan_walk(const nest *n)
+{
+    walk w = { .steps = tx_dimensions_items(n->pool, &n->inner_dimensions), .first = n->member };
+    int64_t trips = tx_ceil_div(w.steps->hi, n->dispatch.team);
+    w.rounds = tx_ceil_div(
+        trips, tx_nest_unrolled_trips(n->code->target, n->dispatch.team, tx_patch_points(&n->patch, ~0U)));
+    w.trips = w.rounds > 0 ? tx_ceil_div(trips, w.rounds) : 0;
+    return w;
+}
+
+/* Opens the loop over the rounds, and visits the trips of one. */
+static void start_walk(nest *n, walk *w, trip_fn *trip, const void *context)
 {
     tx_pool *pool = n->pool;
-    const tx_expr *steps = tx_dimensions_items(pool, &n->inner_dimensions), *first = n->member;
-    int64_t team = n->dispatch.team, trips = tx_ceil_div(steps->hi, team);
-    int64_t rounds = tx_ceil_div(
-        trips, tx_nest_unrolled_trips(n->code->target, n->dispatch.team, tx_patch_points(&n->patch, ~0U)));
-    int64_t each = rounds > 0 ? tx_ceil_div(trips, rounds) : 0;
-    if (rounds > 1)
-        first = tx_code_for(n->code, "step", n->member, steps, team * each);
-    for (int64_t i = 0; i < each; i++) {
-        const tx_expr *step = tx_add(pool, first, tx_int(pool, i * team));
-        const tx_expr *valid = rounds > 1 && i == 0 ? tx_bool(pool, true) : tx_less(pool, step, steps);
-        const tx_expr *last = tx_sub(pool, steps, tx_int(pool, 1));
+    int64_t team = n->dispatch.team;
+    if (w->rounds > 1)
+        w->first = tx_code_for(n->code, "step", n->member, w->steps, team * w->trips);
+    for (int64_t i = 0; i < w->trips; i++) {
+        const tx_expr *step = tx_add(pool, w->first, tx_int(pool, i * team));
+        const tx_expr *valid = w->rounds > 1 && i == 0 ? tx_bool(pool, true) : tx_less(pool, step, w->steps);
+        const tx_expr *last = tx_sub(pool, w->steps, tx_int(pool, 1));
         place(n, &n->inner, &n->inner_dimensions,
               tx_is_int(valid, true) ? step : tx_binary(pool, TX_OP_MIN, step, last));
         trip(n, context, valid);
     }
-    if (rounds > 1)
+}
+
+static void end_walk(nest *n, const walk *w)
+{
+    if (w->rounds > 1)
         tx_code_end(n->code);
+}
+
+static void walk_inner(nest *n, trip_fn *trip, const void *context)
+{
+    walk w = plan_walk(n);
+    start_walk(n, &w, trip, context);
+    end_walk(n, &w);
 }
 
 static const tx_expr *with_statistics(const nest *n, const tx_expr *e, uint32_t row)
@@ -129,10 +154,44 @@ static void accumulate_trip(nest *n, const void *context, const tx_expr *valid)
     while (tx_patch_next(&n->patch, n->inner.mask, &point));
 }
 
+/* The rounds in a block of a long float sum; 0 for any other reduction. */
+static int64_t count_block_rounds(const nest *n, const reduction *r)
+{
+    walk w = plan_walk(n);
+    if (r->accumulators->kind != TX_REDUCE_SUM || r->term->type != TX_FLOAT32)
+        return 0;
+    return tx_block_turns(n->code->target, n->node->kind == TX_NODE_CONTRACT, w.rounds,
+                          w.trips * tx_patch_points(&n->patch, n->inner.mask));
+}
+
+static void sum_in_blocks(nest *n, const reduction *r, int64_t block_rounds)
+{
+    tx_pool *pool = n->pool;
+    const tx_accumulators *parts = r->accumulators;
+    tx_accumulators totals;
+    tx_accumulators_declare(n->code, &totals, TX_REDUCE_SUM, TX_FLOAT32, parts->count);
+    walk w = plan_walk(n);
+    start_walk(n, &w, accumulate_trip, r);
+    const tx_expr *round = tx_floor_div(pool, w.first, tx_int(pool, w.trips * n->dispatch.team));
+    tx_code_if(n->code, tx_equal(pool, tx_mod(pool, round, tx_int(pool, block_rounds)),
+                                 tx_int(pool, block_rounds - 1)));
+    for (uint32_t i = 0; i < parts->count; i++)
+        tx_carry(n->code, totals.value[i], parts->value[i]);
+    tx_code_end(n->code);
+    end_walk(n, &w);
+    for (uint32_t i = 0; i < parts->count; i++)
+        tx_accumulate(n->code, parts, i, totals.value[i], NULL, tx_bool(pool, true));
+}
+
 static void reduce(nest *n, tx_reduce_kind kind, const tx_expr *term, tx_accumulators *out)
 {
     tx_accumulators_declare(n->code, out, kind, term->type, tx_patch_points(&n->patch, n->outer.mask));
-    walk_inner(n, accumulate_trip, &(reduction){ out, term });
+    const reduction r = { out, term };
+    int64_t block_rounds = count_block_rounds(n, &r);
+    if (block_rounds)
+        sum_in_blocks(n, &r, block_rounds);
+    else
+        walk_inner(n, accumulate_trip, &r);
     tx_accumulators_combine(n->code, out, &n->dispatch, n->local_id);
 }
 

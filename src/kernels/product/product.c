@@ -2,11 +2,13 @@
 #include "kernels/product/product.h"
 
 #include "base/integer.h"
+#include "kernels/blocks.h"
+#include "kernels/product/mma.h"
 
 /* With fewer rows or columns than this, tiles would be nearly empty. Tensor cores win even so. */
 enum { FEWEST_ROWS = 4, FEWEST_COLUMNS = 4, FEWEST_TENSOR_CORE_COLUMNS = 2 };
 
-enum { MOST_TAPS = 11, WIDEST_HALO = 16 };
+enum { MOST_TAPS = 11, WIDEST_HALO = 16, TENSOR_CORE_DEPTH = 16 };
 
 tx_product tx_product_of(const tx_node *node)
 {
@@ -56,6 +58,22 @@ int64_t tx_product_size(tx_pool *pool, const tx_product *product, const tx_axes 
     return tx_expected(pool, tx_axes_steps(pool, product->node, axes, lanes)) * lanes;
 }
 
+/* Tensor cores add 16 products to a sum at once, and have no registers to spare for blocks. So a schedule
+ * stays only if its slices and parts cut the sum short enough. */
+static void add_tensor_cores(tx_candidates *candidates, const tx_product *product)
+{
+    size_t kept = candidates->list.count;
+    tx_add_tensor_core_candidates(candidates, product);
+    int64_t terms =
+        tx_axes_steps(candidates->graph->pool, product->node, &product->k, 1)->hi / TENSOR_CORE_DEPTH;
+    for (size_t i = kept; i < candidates->list.count; i++) {
+        const tx_mma_schedule *s = candidates->list.at[i].schedule;
+        if (terms / s->tiling.slices / s->tiling.parts <= tx_longest_plain_sum(candidates->target, true))
+            candidates->list.at[kept++] = candidates->list.at[i];
+    }
+    candidates->list.count = kept;
+}
+
 void tx_add_product_candidates(tx_candidates *candidates)
 {
     tx_pool *pool = candidates->graph->pool;
@@ -68,7 +86,7 @@ void tx_add_product_candidates(tx_candidates *candidates)
     if (tx_target_uses_tensor_cores(target, candidates->precision) &&
         !tx_needs_float(candidates->graph, product.node->operands[0]) &&
         !tx_needs_float(candidates->graph, product.node->operands[1]))
-        tx_add_tensor_core_candidates(candidates, &product);
+        add_tensor_cores(candidates, &product);
     if (columns >= FEWEST_COLUMNS && !product.node->is_normalised && tx_target_has_fast_local_memory(target))
         tx_add_tiled_candidates(candidates, &product);
 }

@@ -1,6 +1,7 @@
 /* Candidates for the portable product of tiled.cl. */
 #include "base/dtype.h"
 #include "base/integer.h"
+#include "kernels/blocks.h"
 #include "kernels/product/product.h"
 
 #include <math.h>
@@ -40,6 +41,8 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define_int(code, "OWN_N", s->own_n);
     tx_code_define_int(code, "STEP_CHUNKS", STEP_CHUNKS);
     code->skeleton = tx_cl_tiled;
+    int64_t turns = tx_ceil_div(a.steps->hi, s->tiling.slices);
+    tx_define_blocks(code, tx_block_turns(code->target, true, turns, (int64_t)STEP_CHUNKS * LANES));
     code->group_size = group_size(s);
     code->scratch_bytes = scratch_bytes(s);
 }

@@ -19,6 +19,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     local float4 *tile_b = tile_a + TILE_M * PITCH;
 
     float sums[OWN_M][OWN_N] = { { 0 } };
+#ifdef BLOCK_TURNS
+    float totals[OWN_M * OWN_N] = { 0 };
+#endif
     float4 next_a[LOADS_A] = { (float4)0 }, next_b[LOADS_B] = { (float4)0 };
     AWAIT_INPUTS();
     for (int iteration = 0;; iteration++) {
@@ -59,6 +62,13 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
                 }
             }
         }
+#ifdef BLOCK_TURNS
+        if (ENDS_BLOCK(iteration, ITERATIONS + 1)) {
+#pragma unroll
+            for (int i = 0; i < OWN_M * OWN_N; i++)
+                CARRY(float, totals[i], sums[i / OWN_N][i % OWN_N]);
+        }
+#endif
         barrier(CLK_LOCAL_MEM_FENCE);
         if (iteration == ITERATIONS)
             break;
@@ -74,7 +84,11 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     /* A piece is four columns of one row. */
 #define PIECES (OWN_M * OWN_N / 4)
 #define PIECE(p) (float4)(SUM(p, 0), SUM(p, 1), SUM(p, 2), SUM(p, 3))
+#ifdef BLOCK_TURNS
+#define SUM(p, lane) totals[(p)*4 + (lane)]
+#else
 #define SUM(p, lane) sums[(p) / (OWN_N / 4)][(p) % (OWN_N / 4) * 4 + (lane)]
+#endif
 #if SLICES > 1
     local float4 *pieces = (local float4 *)scratch + id;
 #pragma unroll

@@ -19,9 +19,19 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         for (int i = id; i < SLICES * GATES * CHUNKS; i += GROUP) {
             const int chunk = MOD(i, CHUNKS), gate = MOD(DIV(i, CHUNKS), GATES);
             float8 sum = 0;
+#ifdef BLOCK_TURNS
+            float8 part = 0;
+            for (int first = DIV(i, GATES * CHUNKS); first < UNITS; first += BLOCK_TURNS * SLICES) {
+#pragma unroll 16
+                for (int depth = first; depth < min(first + BLOCK_TURNS * SLICES, UNITS); depth += SLICES)
+                    part += NAME(weights)(ARGUMENTS, direction, phase, gate, depth, chunk) * state[depth];
+                CARRY(float8, sum, part);
+            }
+#else
 #pragma unroll 16
             for (int depth = DIV(i, GATES * CHUNKS); depth < UNITS; depth += SLICES)
                 sum += NAME(weights)(ARGUMENTS, direction, phase, gate, depth, chunk) * state[depth];
+#endif
             ((global float4 *)sums)[2 * i] = sum.lo;
             ((global float4 *)sums)[2 * i + 1] = sum.hi;
         }

@@ -4,6 +4,7 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "kernels/axes.h"
+#include "kernels/blocks.h"
 
 extern const char tx_cl_recur[], tx_cl_suppress[];
 
@@ -126,6 +127,8 @@ static void generate_recur(tx_code *code, const tx_node *node)
     tx_code_define(code, "PHASES", axes[TX_RECUR_PHASE]);
     tx_code_define(code, "GATES", axes[TX_RECUR_GATE]);
     code->skeleton = tx_cl_recur;
+    tx_define_blocks(code,
+                     tx_block_turns(code->target, false, tx_ceil_div(axes[TX_RECUR_UNIT]->hi, slices), 1));
     code->label = "recur";
 }
 
