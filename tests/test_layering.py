@@ -6,7 +6,12 @@ from pathlib import Path
 from harness import ROOT
 
 PUBLIC = {path.name for path in (ROOT / "include").iterdir()}
-ORDER = re.findall(r"^\| `src/(\w+)/`", (ROOT / "docs" / "architecture.md").read_text(), re.MULTILINE)
+ORDER = re.findall(r"^\| `src/([\w/]+)/`", (ROOT / "docs" / "architecture.md").read_text(), re.MULTILINE)
+
+
+def layer_of(name: str) -> str | None:
+    """The innermost folder of the table that holds a path under src/."""
+    return max((folder for folder in ORDER if name.startswith(f"{folder}/")), key=len, default=None)
 
 
 def includes(folder: str) -> list[tuple[Path, str]]:
@@ -18,19 +23,22 @@ def includes(folder: str) -> list[tuple[Path, str]]:
     ]
 
 
+def below_src(path: Path) -> str:
+    return path.relative_to(ROOT / "src").as_posix()
+
+
 def test_the_table_lists_every_folder():
-    assert sorted(ORDER) == sorted(path.name for path in (ROOT / "src").iterdir())
+    assert {layer_of(below_src(path)) for path in (ROOT / "src").rglob("*.*")} == set(ORDER)
 
 
 def test_the_library_includes_only_downwards():
-    for place, folder in enumerate(ORDER):
-        found = includes(f"src/{folder}")
-        assert found
-        assert [
-            (path, name)
-            for path, name in found
-            if name.split("/")[0] not in ORDER[: place + 1] or ".." in name
-        ] == []
+    found = includes("src")
+    assert found
+    assert [
+        (path, name)
+        for path, name in found
+        if ".." in name or ORDER.index(layer_of(name)) > ORDER.index(layer_of(below_src(path)))
+    ] == []
 
 
 def test_the_command_and_the_examples_use_only_the_public_api():

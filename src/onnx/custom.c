@@ -1,7 +1,7 @@
 /* Operators that the caller defines: adding one to a model, and lowering its nodes. */
 #include "onnx/custom.h"
 
-#include "graph/custom.h"
+#include "ir/graph/custom.h"
 #include "onnx/lowering.h"
 
 #include <math.h>

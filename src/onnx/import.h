@@ -8,7 +8,7 @@
 #ifndef TX_ONNX_IMPORT_H
 #define TX_ONNX_IMPORT_H
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "onnx/flow.h"
 
 size_t tx_model_input_count(const tx_model *model);

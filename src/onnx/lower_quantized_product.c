@@ -1,5 +1,6 @@
 /* Products with quantized operands. Each is a float contraction of codes less their zero points. Constant
- * weights are only described as floats: kernels/quantized.c finds the codes in them and packs those. */
+ * weights are only described as floats: compiler/kernels/quantized.c finds the codes in them and packs those.
+ */
 #include "onnx/attention.h"
 #include "onnx/narrow.h"
 #include "onnx/quantize.h"

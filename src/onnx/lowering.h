@@ -10,7 +10,7 @@
 
 #include "base/dtype.h"
 #include "base/integer.h"
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "onnx/model.h"
 #include "onnx/operators.h"
 

@@ -3,7 +3,7 @@
 #ifndef TX_ONNX_NARROW_H
 #define TX_ONNX_NARROW_H
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 #include "onnx/model.h"
 
 typedef enum { TX_ROUND_UP, TX_ROUND_DOWN, TX_ROUND_NEAREST } tx_power_rounding;

@@ -3,8 +3,8 @@
 #define TX_OPENCL_QUERY_H
 
 #include "base/arena.h"
+#include "hardware/target.h"
 #include "opencl/api.h"
-#include "target/target.h"
 
 typedef struct {
     const tx_cl_api *api;

@@ -2,7 +2,7 @@
  * so that each is timed with its real inputs, its transforms and its tail. */
 #include "runtime/algorithms.h"
 
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 #include "runtime/profile.h"
 #include "runtime/snapshot.h"
 

@@ -2,7 +2,7 @@
 #include "runtime/chain.h"
 
 #include "base/integer.h"
-#include "codegen/chain.h"
+#include "compiler/codegen/chain.h"
 #include "opencl/program.h"
 
 #include <math.h>

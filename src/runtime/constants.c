@@ -4,7 +4,7 @@
 #include "base/dtype.h"
 #include "base/hash.h"
 #include "base/integer.h"
-#include "plan/memory.h"
+#include "compiler/plan/memory.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* Conversions between tensors. Each is a graph of one copy whose two ends have the tensors' forms, compiled
  * as any other node is. */
 #include "base/hash.h"
-#include "codegen/print.h"
-#include "kernels/kernels.h"
+#include "compiler/codegen/print.h"
+#include "compiler/kernels/kernels.h"
+#include "compiler/passes/passes.h"
 #include "opencl/program.h"
-#include "passes/passes.h"
 #include "runtime/device.h"
 #include "runtime/event.h"
 

@@ -2,7 +2,7 @@
 #ifndef TX_RUNTIME_DEVICE_H
 #define TX_RUNTIME_DEVICE_H
 
-#include "layout/layout.h"
+#include "ir/layout/layout.h"
 #include "opencl/cache.h"
 #include "opencl/queue.h"
 

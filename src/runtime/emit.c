@@ -1,5 +1,5 @@
 /* Compiles a model without running it, and gives one stage as text. */
-#include "plan/plan.h"
+#include "compiler/plan/plan.h"
 #include "runtime/device.h"
 #include "runtime/options.h"
 

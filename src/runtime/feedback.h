@@ -1,4 +1,5 @@
-/* Tensors that are fed back and grow along one axis, which they keep outermost in memory (plan/growth.h). */
+/* Tensors that are fed back and grow along one axis, which they keep outermost in memory
+ * (compiler/plan/growth.h). */
 #ifndef TX_RUNTIME_FEEDBACK_H
 #define TX_RUNTIME_FEEDBACK_H
 

@@ -2,7 +2,7 @@
 #ifndef TX_RUNTIME_HEAPS_H
 #define TX_RUNTIME_HEAPS_H
 
-#include "plan/memory.h"
+#include "compiler/plan/memory.h"
 #include "runtime/step.h"
 
 typedef TX_LIST(tx_cl_memory) tx_memory_list;

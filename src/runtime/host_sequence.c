@@ -1,7 +1,7 @@
 /* Sequences and optionals: lists on the host of tensors on the device. */
 #include "base/dtype.h"
 #include "base/integer.h"
-#include "expr/scalar.h"
+#include "ir/expr/scalar.h"
 #include "runtime/host.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Reads the alarms of half precision, and widens what overflowed. */
 #include "runtime/overflow.h"
 
-#include "codegen/print.h"
+#include "compiler/codegen/print.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef TX_RUNTIME_PROGRAMS_H
 #define TX_RUNTIME_PROGRAMS_H
 
-#include "plan/plan.h"
+#include "compiler/plan/plan.h"
 #include "runtime/device.h"
 #include "runtime/options.h"
 

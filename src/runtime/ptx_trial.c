@@ -2,7 +2,7 @@
  * PTX at fault, and not a lost device or a lack of memory. */
 #include "runtime/ptx_trial.h"
 
-#include "codegen/print.h"
+#include "compiler/codegen/print.h"
 #include "opencl/program.h"
 
 /* Its helpers need sm_80. */

@@ -1,8 +1,8 @@
 /* Runs a model: for each segment, finds or makes the plan for what the slots now hold, and queues it. */
 #include "base/clock.h"
 #include "base/dtype.h"
-#include "expr/scalar.h"
-#include "plan/growth.h"
+#include "compiler/plan/growth.h"
+#include "ir/expr/scalar.h"
 #include "runtime/event.h"
 #include "runtime/feedback.h"
 #include "runtime/host.h"

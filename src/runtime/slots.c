@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/dtype.h"
-#include "expr/scalar.h"
+#include "ir/expr/scalar.h"
 #include "runtime/feedback.h"
 
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 #ifndef TX_RUNTIME_SLOTS_H
 #define TX_RUNTIME_SLOTS_H
 
-#include "layout/pieces.h"
+#include "ir/layout/pieces.h"
 #include "runtime/heaps.h"
 
 enum { TX_TRACKED_ELEMENTS = 16 };

@@ -3,7 +3,7 @@
 
 #include "base/dtype.h"
 #include "base/integer.h"
-#include "expr/scalar.h"
+#include "ir/expr/scalar.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Tensors that stay on the device, in the library's memory or the caller's. */
 #include "base/integer.h"
-#include "plan/memory.h"
+#include "compiler/plan/memory.h"
 #include "runtime/device.h"
 #include "texelrt_opencl.h"
 

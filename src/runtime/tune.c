@@ -1,7 +1,7 @@
 /* The tuner. It tries the candidates of all problems rank by rank, the costliest problem first, in batches
  * that share a program. Each batch steps through the plan once, so that every trial has its real inputs. */
 #include "base/clock.h"
-#include "plan/growth.h"
+#include "compiler/plan/growth.h"
 #include "runtime/algorithms.h"
 #include "runtime/profile.h"
 #include "runtime/snapshot.h"

@@ -2,7 +2,7 @@
 #ifndef TX_TESTS_GRAPH_FIXTURE_H
 #define TX_TESTS_GRAPH_FIXTURE_H
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "codegen/patch.h"
-#include "codegen/print.h"
+#include "compiler/codegen/patch.h"
+#include "compiler/codegen/print.h"
 
 #include <math.h>
 #include <string.h>

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "base/integer.h"
-#include "dispatch/dispatch.h"
-#include "layout/layout.h"
+#include "compiler/dispatch/dispatch.h"
+#include "ir/layout/layout.h"
 
 static const tx_dispatch_request alone = { .team = 1 };
 static const char *const profiles[] = { "adreno", "mali", "intel", "amd", "nvidia", "minimal" };

@@ -1,5 +1,5 @@
 /* The identities that kernels rely on for their speed, and the pool's rewriting, guards and failures. */
-#include "expr/expr.h"
+#include "ir/expr/expr.h"
 
 #include <math.h>
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* The simplifier against a plain evaluator. Random programs run twice: on numbers, written out here with no
  * help from the library, and on expressions, whose simplified form must give the same numbers. */
-#include "expr/expr.h"
+#include "ir/expr/expr.h"
 
 #include <inttypes.h>
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* Runs a generated kernel over more than 2^32 work-items, on PoCL. */
-#include "codegen/print.h"
+#include "compiler/codegen/print.h"
 #include "opencl/loader.h"
 #include "opencl/program.h"
 #include "opencl/queue.h"

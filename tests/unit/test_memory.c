@@ -1,6 +1,6 @@
 /* Placing blocks by lifetime, on made-up plans. */
 #include "base/hash.h"
-#include "plan/memory.h"
+#include "compiler/plan/memory.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

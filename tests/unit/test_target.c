@@ -1,5 +1,5 @@
 /* Profiles, and narrowing a device to one. */
-#include "target/target.h"
+#include "hardware/target.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

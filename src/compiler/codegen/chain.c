@@ -1,0 +1,46 @@
+/* Prints a chain: the loop of chain.cl, the bodies of its stages, and the switch between them. */
+#include "compiler/codegen/chain.h"
+
+#include "base/hash.h"
+
+#include <inttypes.h>
+
+extern const char tx_cl_gate[], tx_cl_chain[];
+
+#define AS_DEFINITION(name, value) "#define " #name " " #value "\n"
+
+tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_printed *bodies, size_t count,
+                         uint32_t scratch_bytes, tx_printed *out, tx_error *err)
+{
+    tx_text text = { 0 };
+    tx_text_add(&text, "#define PASTES_STAGES %d\n", tx_chain_hides_ptx(target));
+    tx_text_add(&text,
+                "#define CHAIN_ITEMS %" PRIu32 "\n#define CHAIN_SPINS %" PRIu32
+                "u\n#define CHAIN_SCRATCH %" PRIu32 "\n%s\n%s",
+                target->chain.items, target->chain.spins, scratch_bytes / 16 + 1,
+                TX_CHAIN_LAYOUT(AS_DEFINITION), tx_cl_gate);
+    tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID gate->id\n");
+    for (size_t i = 0; i < count; i++)
+        tx_text_add(&text, "%sDECLARE_STAGE(%s)\n", bodies[i].source, bodies[i].name);
+    if (tx_chain_hides_ptx(target)) { /* the compiler drops a function that nothing calls */
+        tx_text_add(&text, "\nkernel void keep_stages(void)\n{\n    exit_while_hidden();\n");
+        for (size_t i = 0; i < count; i++)
+            tx_text_add(&text, "    %s_stage();\n", bodies[i].name);
+        tx_text_add(&text, "}\n");
+    }
+    tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID get_local_id(0)\n\n"
+                       "#define RUN_STAGE(body, words, gate, tile, scratch) switch (body) { \\\n");
+    for (size_t i = 0; i < count; i++) {
+        tx_text_add(&text, i + 1 < count ? "    case %zu:" : "    default: /* %zu */", i);
+        tx_text_add(&text, " CALL_STAGE(%s, words, gate, tile, scratch); end_stage(); break; \\\n",
+                    bodies[i].name);
+    }
+    tx_text_add(&text, "}\n\n%s", tx_cl_chain);
+
+    *out = (tx_printed){ .hash = tx_hash_string(0, tx_text_string(&text)) };
+    out->name = tx_arena_format(arena, "chain_%012" PRIx64, out->hash >> 16);
+    out->source = tx_arena_format(arena, "\n#define CHAIN %s\n%s", out->name, tx_text_string(&text));
+    bool failed = text.failed || arena->failed;
+    tx_text_release(&text);
+    return failed ? tx_fail_memory(err) : TX_OK;
+}

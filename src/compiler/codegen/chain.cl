@@ -1,0 +1,70 @@
+/* A chain runs many stages in one launch. Groups draw tickets in order; a ticket is a share of one stage's
+ * tiles, and waits until all tickets of earlier waves are done. So a group waits only for tickets that
+ * running groups hold, however few are resident. compiler/codegen/chain.h describes the state and the table.
+ */
+#define BUFFER(i) , global uchar *buffer##i
+#define PICK(i) address = word >> WORD_BITS == i ? (ulong)buffer##i : address;
+#define EACH_BUFFER(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12)
+
+kernel __attribute__((reqd_work_group_size(CHAIN_ITEMS, 1, 1))) void
+CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
+{
+    local uint4 scratch[CHAIN_SCRATCH];
+    local ulong table[TABLE_WORDS];
+    local uint drawn[2];
+#if PASTES_STAGES
+    exit_while_hidden();
+#endif
+    const uint id = get_local_id(0);
+    chain_gate gate = { state, state + STATE_TICKETS + id };
+    if (id == 0)
+        gate.next = atomic_inc(gate.tickets);
+    for (uint i = id; i < word_count; i += CHAIN_ITEMS) {
+        const ulong word = ((global const ulong *)(state + STATE_TABLE))[i];
+        ulong address = 0;
+        EACH_BUFFER(PICK)
+        table[i] = address + (word & ((1ul << WORD_BITS) - 1));
+    }
+    if (id == 0)
+        drawn[0] = gate.next;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    const uint total = table[0], last_wave = table[0] >> 32;
+    local const ulong *stage = table + 1;
+    /* The shift gives 0. It keeps this address in a register, where it would be worked out at each use. */
+    local uchar *base = (local uchar *)(scratch + (uniform_value(total) >> 31));
+    uint first = 0, passed = 0, number = 0, turn = 0, ticket;
+    while ((ticket = uniform_value(drawn[turn])) < total) {
+        for (; ticket >= (uint)stage[STAGE_END]; stage += (uint)(stage[STAGE_END] >> 32), number++)
+            first = stage[STAGE_END];
+        const uint end = stage[STAGE_END], tiles = stage[STAGE_TILES], body = stage[STAGE_TILES] >> 32;
+        const uint lines = stage[STAGE_WARM_LINES], wave = stage[STAGE_WARM_LINES] >> 32;
+        if (id == CHAIN_ITEMS - 1) {
+            const uint each = (lines + end - first - 1) / (end - first), from = (ticket - first) * each;
+            if (from < lines)
+                warm(stage[STAGE_WARM] + (ulong)from * LINE_BYTES, min(each, lines - from) * LINE_BYTES);
+        }
+        gate.needed = wave == passed ? 0 : wave;
+        passed = wave;
+        gate.stamp = ticket == first ? STATE_STAMPS + number : 0;
+        gate.is_open = false;
+        turn ^= 1;
+#pragma unroll 1
+        for (uint tile = ticket - first; tile < tiles; tile += end - first) {
+            /* The sum is `id`. Were that plain to see, all stages' indices would be computed before the
+             * first. */
+            gate.id = (id + (tile >> 31)) % CHAIN_ITEMS;
+            RUN_STAGE(body, stage + STAGE_ARGUMENTS, &gate, tile, base);
+            if (id == 0)
+                drawn[turn] = gate.next;
+            barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        }
+        if (id == CHAIN_ITEMS - 1 && ticket < last_wave)
+            release_one(state + STATE_DONE);
+        if (id == 0 && end == total)
+            atomic_xchg(state + STATE_STAMPS + number + 1, nanoseconds());
+    }
+    /* The last wave signals nothing, and has seen every signal before it. */
+    if (id == 0 && count_arrival(state + STATE_LEFT) == get_num_groups(0) - 1)
+        state[STATE_TICKETS] = state[STATE_DONE] = state[STATE_LEFT] = 0;
+}

@@ -1,0 +1,287 @@
+/* Turns a node's loads and stores into memory accesses. */
+#include "compiler/codegen/patch.h"
+
+#include "base/dtype.h"
+#include "base/integer.h"
+
+#include <math.h>
+
+enum { NO_AXIS = TX_MAX_AXES, SHORTEST_STRETCHED = 32 };
+
+tx_patch tx_patch_create(tx_code *code, const tx_node *node)
+{
+    tx_patch patch = { .code = code, .node = node, .valid = tx_bool(code->pool, true) };
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
+        tx_patch_place(&patch, axis, tx_int(code->pool, 0), 1);
+    return patch;
+}
+
+void tx_patch_place(tx_patch *patch, uint32_t axis, const tx_expr *start, uint32_t block)
+{
+    tx_pool *pool = patch->code->pool;
+    const tx_expr *extent = patch->node->axes.at[axis];
+    patch->block[axis] = block;
+    patch->lane[axis] = tx_var(pool, TX_FIRST_LANE_SLOT + axis, tx_int(pool, block));
+    patch->index[axis] = tx_add(pool, start, patch->lane[axis]);
+    patch->in_range[axis] =
+        extent->multiple % block == 0 ? tx_bool(pool, true) : tx_less(pool, patch->index[axis], extent);
+}
+
+/* Points count with the node's fastest axis changing first. */
+bool tx_patch_next(const tx_patch *patch, uint32_t axes, tx_point *point)
+{
+    for (uint32_t place = patch->node->axes.rank; place-- > 0;) {
+        uint32_t axis = patch->node->order[place];
+        if (!(axes >> axis & 1))
+            continue;
+        if (++point->lane[axis] < patch->block[axis])
+            return true;
+        point->lane[axis] = 0;
+    }
+    return false;
+}
+
+uint32_t tx_patch_number(const tx_patch *patch, uint32_t axes, const tx_point *point)
+{
+    uint32_t number = 0;
+    for (uint32_t place = 0; place < patch->node->axes.rank; place++) {
+        uint32_t axis = patch->node->order[place];
+        if (axes >> axis & 1)
+            number = number * patch->block[axis] + point->lane[axis];
+    }
+    return number;
+}
+
+uint32_t tx_patch_points(const tx_patch *patch, uint32_t axes)
+{
+    uint32_t count = 1;
+    for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++)
+        if (axes >> axis & 1)
+            count *= patch->block[axis];
+    return count;
+}
+
+const tx_expr *tx_patch_at(const tx_patch *patch, const tx_expr *lowered, const tx_point *point)
+{
+    const tx_expr *with[TX_FIRST_CODE_SLOT] = { 0 };
+    for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++)
+        if (patch->block[axis] > 1)
+            with[TX_FIRST_LANE_SLOT + axis] = tx_int(patch->code->pool, point->lane[axis]);
+    return tx_substitute(patch->code->pool, lowered, with, TX_FIRST_CODE_SLOT);
+}
+
+const tx_expr *tx_patch_in_range(const tx_patch *patch, uint32_t axes)
+{
+    const tx_expr *all = tx_bool(patch->code->pool, true);
+    for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++)
+        if (axes >> axis & 1)
+            all = tx_and(patch->code->pool, all, patch->in_range[axis]);
+    return all;
+}
+
+/* A bit for each axis whose lane `e` uses. */
+static uint32_t lanes_of(const tx_expr *e)
+{
+    return (uint32_t)(e->slots >> TX_FIRST_LANE_SLOT) & ((1U << TX_MAX_AXES) - 1);
+}
+
+typedef struct {
+    uint32_t axis, width;
+} run;
+
+/* The widest aligned access, of at most `room` lanes if it may overhang its axis. */
+static int64_t aligned_width(const tx_patch *patch, const tx_value *value, uint32_t axis, const tx_expr *base,
+                             int64_t room)
+{
+    int64_t width = tx_min(TX_MAX_LANES, TX_VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored));
+    if (!tx_is_int(patch->in_range[axis], true))
+        width = tx_min(width, room);
+    while (base->multiple % width != 0 || patch->block[axis] % width != 0)
+        width /= 2;
+    return value->layout.is_unaligned ? 1 : width;
+}
+
+/* The widest access that lies wholly inside its axis or wholly outside, and so needs no alignment. */
+static int64_t exact_width(const tx_patch *patch, uint32_t axis, const tx_expr *base)
+{
+    static const int64_t widths[] = { TX_LONGEST_VECTOR, 8, 4, 3, 2 };
+    const tx_target *target = patch->code->target;
+    const tx_expr *extent = patch->node->axes.at[axis];
+    int64_t block = tx_min(patch->block[axis], extent->hi);
+    for (size_t i = 0; i < TX_COUNT(widths) && target && tx_target_has_loose_vectors(target); i++)
+        if (base->multiple % widths[i] == 0 && block % widths[i] == 0 && extent->multiple % widths[i] == 0)
+            return widths[i];
+    return 1;
+}
+
+/* The widest run of elements along one of the lanes in `axes`; width 1 and NO_AXIS if there is none. Only the
+ * vectors of `padded` may overhang, and only if they have at most `room` lanes. */
+static run find_run(const tx_patch *patch, const tx_value *value, const tx_expr *offset, uint32_t axes,
+                    uint32_t padded, int64_t room)
+{
+    run best = { NO_AXIS, 1 };
+    if (value->stored == TX_BFLOAT16)
+        return best;
+    for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++) {
+        if (!((axes & lanes_of(offset)) >> axis & 1))
+            continue;
+        const tx_expr *base = tx_sub(patch->code->pool, offset, patch->lane[axis]);
+        if (lanes_of(base) >> axis & 1)
+            continue;
+        int64_t width = tx_max(aligned_width(patch, value, axis, base, padded >> axis & 1 ? room : 1),
+                               exact_width(patch, axis, base));
+        if (width > best.width)
+            best = (run){ axis, (uint32_t)width };
+    }
+    return best;
+}
+
+static const tx_expr *lower_load(void *context, const tx_expr *load)
+{
+    const tx_patch *patch = context;
+    if (load->op != TX_OP_LOAD)
+        return load;
+    tx_pool *pool = patch->code->pool;
+    const tx_value *value = tx_graph_source(patch->code->graph, load);
+    tx_dims index = tx_access_index(load);
+    tx_dims address = tx_layout_address(pool, &value->layout, &value->shape, &index);
+    uint32_t parameter = tx_code_tensor(patch->code, value, false);
+    const tx_expr *valid = tx_and(pool, patch->valid, load->args[0]);
+    if (value->layout.is_image) { /* the sampler makes any coordinate safe */
+        const tx_expr *channel = address.at[--address.rank];
+        return tx_binary(pool, TX_OP_LANE,
+                         tx_access(pool, TX_OP_READ, load->type, TX_TEXEL_LANES, parameter, valid, &address),
+                         channel);
+    }
+    /* A vector may overhang its own axis, since blocks are padded. Other overhanging lanes must not be read.
+     */
+    run vector = find_run(patch, value, address.at[0], ~lanes_of(valid), ~0U, TX_MAX_LANES);
+    valid = tx_and(pool, valid, tx_patch_in_range(patch, lanes_of(address.at[0]) & ~(1U << vector.axis)));
+    if (vector.width == 1)
+        return tx_access(pool, TX_OP_READ, load->type, 1, parameter, valid, &address);
+    const tx_expr *within = tx_mod(pool, patch->lane[vector.axis], tx_int(pool, vector.width));
+    address.at[0] = tx_sub(pool, address.at[0], within);
+    if (vector.width < patch->block[vector.axis]) { /* nor may a vector that is all overhang */
+        const tx_expr *lane = patch->lane[vector.axis];
+        valid = tx_and(pool, valid,
+                       tx_replace(pool, patch->in_range[vector.axis], lane, tx_sub(pool, lane, within)));
+    }
+    return tx_binary(pool, TX_OP_LANE,
+                     tx_access(pool, TX_OP_READ, load->type, vector.width, parameter, valid, &address),
+                     within);
+}
+
+const tx_expr *tx_patch_lower(const tx_patch *patch, const tx_expr *e)
+{
+    tx_pool *pool = patch->code->pool;
+    return tx_rewrite(pool, tx_substitute(pool, e, patch->index, patch->node->axes.rank), lower_load,
+                      (void *)patch);
+}
+
+/* Layouts are chosen so that an image's packed axis is a blocked axis of its producer, or has one element. */
+static run store_run(const tx_patch *patch, const tx_store *store, const tx_dims *address)
+{
+    const tx_layout *layout = &store->value->layout;
+    const tx_expr *packed = layout->lanes > 1 ? store->index.at[layout->packed_axis] : NULL;
+    uint32_t axis = packed && packed->op == TX_OP_VAR ? (uint32_t)packed->value.i : NO_AXIS;
+    if (layout->is_image)
+        return (run){ axis, axis == NO_AXIS ? 1 : TX_TEXEL_LANES };
+    return find_run(patch, store->value, address->at[0], ~0U, 1U << axis, layout->lanes);
+}
+
+/* Where rows of floats have an odd length, the axis along which a work-item has eight neighbours; else
+ * NO_AXIS. */
+static uint32_t stretch_axis(const tx_patch *patch, const tx_value *value, const tx_expr *offset,
+                             const tx_expr *guard)
+{
+    if (!patch->code->target->ptx || value->stored != TX_FLOAT32 || value->layout.is_image)
+        return NO_AXIS;
+    for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++)
+        if (patch->block[axis] == TX_MAX_LANES && patch->node->axes.at[axis]->hi >= SHORTEST_STRETCHED &&
+            !((lanes_of(tx_sub(patch->code->pool, offset, patch->lane[axis])) | lanes_of(guard)) >> axis & 1))
+            return axis;
+    return NO_AXIS;
+}
+
+/* Makes a whole texel, with zeros past the end of its axis, for the caller's kernels to read. */
+static void zero_padding(const tx_patch *patch, const tx_value *value, run vector, tx_point point,
+                         tx_statement *write)
+{
+    tx_pool *pool = patch->code->pool;
+    const tx_expr *zero = tx_number(pool, TX_FLOAT32, 0);
+    for (uint32_t lane = 1; lane < vector.width; lane++) {
+        point.lane[vector.axis]++;
+        const tx_expr *inside = tx_patch_at(patch, patch->in_range[vector.axis], &point);
+        write->values[lane] = tx_select(pool, inside, write->values[lane], zero);
+    }
+    while (value->layout.is_image && write->lanes < TX_TEXEL_LANES)
+        write->values[write->lanes++] = zero;
+}
+
+/* A tail such as Relu would hide a term that overflowed, so infinity is stored instead, for the watch. */
+static const tx_expr *with_result(const tx_patch *patch, const tx_expr *tail, const tx_expr *result)
+{
+    tx_pool *pool = patch->code->pool;
+    const tx_expr *value = tx_replace(pool, tail, patch->node->result, result);
+    if (!patch->has_half_terms)
+        return value;
+    const tx_expr *infinity = tx_number(pool, TX_FLOAT32, INFINITY);
+    return tx_select(pool, tx_less(pool, tx_unary(pool, TX_OP_ABS, result), infinity), value, infinity);
+}
+
+static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t axes,
+                       const tx_expr *const *results, const tx_expr *guard)
+{
+    tx_pool *pool = patch->code->pool;
+    const tx_value *value = store->value;
+    const tx_expr *stored = tx_patch_lower(patch, store->expr);
+    tx_dims index = store->index;
+    for (uint32_t i = 0; i < index.rank; i++)
+        index.at[i] = tx_patch_lower(patch, index.at[i]);
+    tx_dims address = tx_layout_address(pool, &value->layout, &value->shape, &index);
+    run vector = store_run(patch, store, &address);
+    uint32_t stretched = vector.width == 1 ? stretch_axis(patch, value, address.at[0], guard) : NO_AXIS;
+    vector = stretched == NO_AXIS ? vector : (run){ stretched, TX_MAX_LANES };
+    guard = tx_and(pool, guard, tx_patch_in_range(patch, axes));
+
+    tx_point point = { 0 };
+    do {
+        if (vector.width > 1 && point.lane[vector.axis] % vector.width != 0)
+            continue;
+        tx_statement write = { .kind = TX_STATEMENT_WRITE,
+                               .args = { tx_patch_at(patch, guard, &point) },
+                               .lanes = vector.width,
+                               .parameter = tx_code_tensor(patch->code, value, true) };
+        if (tx_is_int(write.args[0], false))
+            continue;
+        for (uint32_t i = 0; i < (value->layout.is_image ? 2U : 1U); i++)
+            write.args[1 + i] = tx_patch_at(patch, address.at[i], &point);
+        if (stretched != NO_AXIS) {
+            write.kind = TX_STATEMENT_STRETCH;
+            write.args[2] = tx_patch_at(
+                patch, tx_sub(pool, patch->node->axes.at[stretched], patch->index[stretched]), &point);
+        }
+        tx_point element = point;
+        for (uint32_t lane = 0; lane < vector.width; lane++) {
+            if (lane)
+                element.lane[vector.axis]++;
+            write.values[lane] = tx_patch_at(patch, stored, &element);
+            if (results)
+                write.values[lane] =
+                    with_result(patch, write.values[lane], results[tx_patch_number(patch, axes, &element)]);
+        }
+        write.is_watched = value->stored == TX_FLOAT16 && value->type == TX_FLOAT32 &&
+                           patch->code->precision == TX_PRECISION_F16;
+        if (write.is_watched)
+            tx_code_alarm(patch->code);
+        if (write.is_watched || (value->layout.is_image && (value->port >= 0 || vector.width == 1)))
+            zero_padding(patch, value, vector, point, &write);
+        tx_code_add(patch->code, &write);
+    } while (tx_patch_next(patch, axes, &point));
+}
+
+void tx_patch_store(const tx_patch *patch, uint32_t axes, const tx_expr *const *results, const tx_expr *guard)
+{
+    for (uint32_t i = 0; i < patch->node->store_count; i++)
+        emit_store(patch, &patch->node->stores[i], axes, results, guard);
+}

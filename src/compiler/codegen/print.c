@@ -1,0 +1,440 @@
+/* Prints statements, functions and the wrapper of a kernel. */
+#include "compiler/codegen/print.h"
+
+#include "base/dtype.h"
+#include "base/hash.h"
+#include "compiler/codegen/printer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_streaming[], tx_cl_stretch[],
+    tx_cl_subgroups[], tx_cl_watch[];
+
+#define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
+
+/* The READ whose lanes, cast from one number type to another, are the values in order; else NULL. */
+static const tx_expr *converted_read(const tx_statement *statement)
+{
+    const tx_expr *read = NULL;
+    for (uint32_t lane = 0; lane < statement->lanes; lane++) {
+        const tx_expr *value = statement->values[lane],
+                      *from = value->op == TX_OP_CAST ? value->args[0] : value;
+        if (from == value || from->op != TX_OP_LANE || !tx_is_int(from->args[1], lane) ||
+            (read && from->args[0] != read) || from->type == TX_BOOL || value->type == TX_BOOL)
+            return NULL;
+        read = from->args[0];
+    }
+    return read && read->lanes == statement->lanes ? read : NULL;
+}
+
+static const char *print_lanes(tx_printer *printer, const tx_statement *statement, const char *type)
+{
+    const tx_expr *read = converted_read(statement);
+    if (read) {
+        bool saturates = tx_dtype_is_float(read->type) && !tx_dtype_is_float(statement->values[0]->type);
+        return FORMAT("convert_%s%d%s(%s)", type, read->lanes, saturates ? "_sat" : "",
+                      tx_printer_value(printer, read));
+    }
+    const char *list = "";
+    for (uint32_t lane = 0; lane < statement->lanes; lane++)
+        list = FORMAT("%s%s%s", list, lane ? ", " : "", tx_printer_value(printer, statement->values[lane]));
+    return statement->lanes == 1 ? list : FORMAT("(%s%" PRIu32 ")(%s)", type, statement->lanes, list);
+}
+
+/* The values as one vector of `type`. */
+static const char *print_vector(tx_printer *printer, const tx_statement *statement, const char *type)
+{
+    const char *vector = print_lanes(printer, statement, type);
+    return statement->is_watched ? FORMAT("watched%" PRIu32 "(%s, watch)", statement->lanes, vector) : vector;
+}
+
+static bool is_streamed(const tx_code *code, const tx_value *value)
+{
+    enum { FEWEST_STREAMED = 2 << 20 }; /* floats */
+    return tx_target_runs_ptx(code->target) && value->port >= 0 && value->stored == TX_FLOAT32 &&
+           tx_expected(code->pool, tx_dims_product(code->pool, &value->shape)) >= FEWEST_STREAMED;
+}
+
+static void print_write(tx_printer *printer, const tx_statement *write)
+{
+    const tx_value *value = printer->code->parameters.at[write->parameter].value;
+    const char *type = tx_c_element_type(write->values[0]->type), *data = print_vector(printer, write, type);
+    const char *at = tx_printer_operand(printer, write->args[1]), *line;
+    int number = (int)write->parameter, lanes = (int)write->lanes;
+    /* A driver may narrow the floats of write_imagef by cutting them short. */
+    bool is_native = value->stored == TX_FLOAT16 && tx_target_has_native_half(printer->code->target);
+    if (value->layout.is_image)
+        line = FORMAT("%s(a%d, (int2)((int)%s, (int)%s), %s);", is_native ? "write_native" : "write_imagef",
+                      number, at, tx_printer_operand(printer, write->args[2]), data);
+    else if (tx_is_loose_access(value, write->lanes))
+        line = FORMAT(value->stored == TX_FLOAT16 ? "vstore_half%d_rte(%s, 0, a%d + %s);"
+                                                  : "vstore%d(%s, 0, a%d + %s);",
+                      lanes, data, number, at);
+    else if (value->stored == TX_FLOAT16)
+        line = FORMAT("store_half%d(a%d + %s, %s);", lanes, number, at, data);
+    else if (value->stored == TX_BFLOAT16)
+        line = FORMAT("a%d[%s] = narrow_bfloat(%s);", number, at, data);
+    else if (lanes == 4 && is_streamed(printer->code, value))
+        line = FORMAT("store_streamed(a%d + %s, %s);", number, at, data);
+    else if (lanes > 1)
+        line = FORMAT("*(global %s%d *)(a%d + %s) = %s;", type, lanes, number, at, data);
+    else
+        line = FORMAT("a%d[%s] = %s;", number, at, data);
+    if (tx_is_int(write->args[0], true))
+        tx_printer_line(printer, "%s", line);
+    else
+        tx_printer_line(printer, "if (%s) %s", tx_printer_value(printer, write->args[0]), line);
+}
+
+static void print_stretch(tx_printer *printer, const tx_statement *write)
+{
+    const char *data = print_vector(printer, write, "float"),
+               *at = tx_printer_operand(printer, write->args[1]);
+    const char *count = tx_printer_value(printer, write->args[2]);
+    tx_printer_line(printer, "if (%s) store_stretch(a%" PRIu32 " + %s, %s, %s);",
+                    tx_printer_value(printer, write->args[0]), write->parameter, at, data, count);
+}
+
+static void declare(tx_printer *printer, const tx_expr *target, const char *value)
+{
+    tx_printer_line(printer, "%s %s = %s;", tx_c_type(target), tx_printer_value(printer, target), value);
+}
+
+static void print_for(tx_printer *printer, const tx_statement *loop)
+{
+    const char *counter = tx_printer_value(printer, loop->target);
+    const char *from = tx_printer_value(printer, loop->args[0]),
+               *to = tx_printer_operand(printer, loop->args[1]);
+    tx_printer_line(printer, "for (%s %s = %s; %s < %s; %s += %s) {", tx_c_type(loop->target), counter, from,
+                    counter, to, counter, tx_printer_value(printer, loop->args[2]));
+    tx_printer_forget_registers(printer);
+    tx_printer_open_scope(printer);
+}
+
+static const char *scratch_element(tx_printer *printer, tx_dtype type, const tx_expr *position)
+{
+    return FORMAT("((local %s *)scratch)[%s]", tx_c_element_type(type), tx_printer_value(printer, position));
+}
+
+static void print_half_dot(tx_printer *printer, const tx_statement *dot)
+{
+    const char *sum = "";
+    for (uint32_t i = 0; i < dot->lanes; i++)
+        sum = FORMAT("%s%s%s", sum,
+                     i == 0  ? ""
+                     : i % 2 ? " * "
+                             : " + ",
+                     tx_printer_half(printer, dot->values[i]));
+    declare(printer, dot->target, FORMAT("widen_native(%s)", sum));
+}
+
+/* Operands are printed one statement at a time, so that the order of their declarations is fixed. */
+static void print_statement(tx_printer *printer, const tx_statement *s)
+{
+    const char *first;
+    switch (s->kind) {
+    case TX_STATEMENT_LET:
+        declare(printer, s->target, tx_printer_value(printer, s->args[0]));
+        break;
+    case TX_STATEMENT_ASSIGN:
+        first = tx_printer_value(printer, s->args[0]);
+        tx_printer_line(printer, "%s = %s;", tx_printer_value(printer, s->target), first);
+        tx_printer_forget_registers(printer);
+        break;
+    case TX_STATEMENT_INPUT:
+        declare(printer, s->target, s->text);
+        break;
+    case TX_STATEMENT_FOR:
+        print_for(printer, s);
+        break;
+    case TX_STATEMENT_IF:
+        tx_printer_line(printer, "if (%s) {", tx_printer_value(printer, s->args[0]));
+        tx_printer_open_scope(printer);
+        break;
+    case TX_STATEMENT_END:
+        tx_printer_close_scope(printer);
+        tx_printer_line(printer, "}");
+        break;
+    case TX_STATEMENT_WRITE:
+        print_write(printer, s);
+        break;
+    case TX_STATEMENT_STRETCH:
+        print_stretch(printer, s);
+        break;
+    case TX_STATEMENT_COPY:
+        first = tx_printer_operand(printer, s->args[1]);
+        tx_printer_line(printer, "%s(to, a%" PRIu32 " + %s, %s);", s->text, s->parameter, first,
+                        tx_printer_value(printer, s->args[0]));
+        break;
+    case TX_STATEMENT_SHARE:
+        first = scratch_element(printer, s->args[1]->type, s->args[0]);
+        tx_printer_line(printer, "%s = %s;", first, tx_printer_value(printer, s->args[1]));
+        break;
+    case TX_STATEMENT_FETCH:
+        declare(printer, s->target, scratch_element(printer, s->target->type, s->args[0]));
+        break;
+    case TX_STATEMENT_ATOMIC:
+        first = scratch_element(printer, s->args[1]->type, s->args[0]);
+        tx_printer_line(printer, "atomic_%s(&%s, %s);", s->text, first,
+                        tx_printer_value(printer, s->args[1]));
+        break;
+    case TX_STATEMENT_SHUFFLE:
+        first = tx_printer_value(printer, s->args[1]);
+        declare(printer, s->target,
+                FORMAT("shuffle_xor(%s, %s)", first, tx_printer_value(printer, s->args[0])));
+        break;
+    case TX_STATEMENT_GROUP_REDUCE:
+        first = tx_printer_value(printer, s->args[0]);
+        declare(printer, s->target, FORMAT("group_reduce_%s(%s, (local float *)scratch)", s->text, first));
+        break;
+    case TX_STATEMENT_HALF_DOT:
+        print_half_dot(printer, s);
+        break;
+    case TX_STATEMENT_BARRIER:
+        tx_printer_line(printer, "barrier(CLK_LOCAL_MEM_FENCE);");
+        break;
+    case TX_STATEMENT_EVALUATE:
+        (void)tx_printer_value(printer, s->args[0]);
+        break;
+    case TX_STATEMENT_AWAIT:
+        tx_printer_line(printer, "AWAIT_INPUTS();");
+        break;
+    case TX_STATEMENT_RESULT:
+        first = print_vector(printer, s, "float");
+        tx_printer_line(printer, "%s%s%s;", s->text, first, s->text[0] == 'r' ? "" : ")");
+        break;
+    }
+}
+
+/* Returns the symbols used. */
+static uint32_t print_function(tx_text *text, const tx_code *code, const tx_function *function)
+{
+    tx_printer printer = { .code = code, .function = function, .text = text };
+    for (size_t i = 0; i < function->statements.count; i++) {
+        const tx_statement *statement = &function->statements.at[i];
+        for (size_t k = 0; k < TX_COUNT(statement->args); k++)
+            tx_printer_count(&printer, statement->args[k]);
+        for (size_t k = 0; k < statement->lanes; k++)
+            tx_printer_count(&printer, statement->values[k]);
+    }
+    tx_text_add(text, "\nFUNCTION %s NAME(%s)(PARAMETERS, %s)\n{\n", function->returns, function->name,
+                function->signature);
+    for (size_t i = 0; i < function->statements.count; i++)
+        print_statement(&printer, &function->statements.at[i]);
+    tx_text_add(text, "}\n");
+    return printer.symbols;
+}
+
+/* The lists in which parameters appear. */
+typedef enum {
+    AS_PARAMETERS,
+    AS_ARGUMENTS,
+    AS_KERNEL_PARAMETERS,
+    AS_KERNEL_ARGUMENTS,
+    AS_TABLE_WORDS
+} list_form;
+
+static void print_parameter(tx_text *text, const tx_parameter *parameter, size_t number, list_form form,
+                            bool is_link)
+{
+    const tx_value *value = parameter->value;
+    bool is_workspace = parameter->kind == TX_PARAMETER_WORKSPACE;
+    const char *type = value ? tx_c_element_type(value->stored) : is_workspace ? "float" : "uint";
+    const char *access = parameter->is_written ? "" : "const ";
+    /* Other groups write the workspace, the counters and what a link reads. */
+    const char *alias = value && !is_link ? "restrict " : "";
+    bool is_image = value && value->layout.is_image,
+         declares = form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS;
+    if (is_image && declares)
+        tx_text_add(text, "%s_only image2d_t ", parameter->is_written ? "write" : "read");
+    else if (form == AS_PARAMETERS)
+        tx_text_add(text, "global %s%s *%s", access, type, alias);
+
+    if (form == AS_TABLE_WORDS)
+        tx_text_add(text, "(global %s%s *)words[%zu]", access, type, number);
+    else if (!is_image && form == AS_KERNEL_PARAMETERS)
+        tx_text_add(text, "global %suchar *%sheap%zu, ulong offset%zu", access, alias, number, number);
+    else if (!is_image && form == AS_KERNEL_ARGUMENTS)
+        tx_text_add(text, "(global %s%s *)(heap%zu + offset%zu)", access, type, number, number);
+    else if (value)
+        tx_text_add(text, "a%zu", number);
+    else
+        tx_text_add(text, "%s", is_workspace ? "workspace" : "counters");
+}
+
+static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, list_form form)
+{
+    const char *separator = form == AS_PARAMETERS || form == AS_ARGUMENTS ? ", " : ",\n        ";
+    for (size_t i = 0; i < code->parameters.count; i++) {
+        tx_text_add(text, "%s", i ? separator : "");
+        if (code->parameters.at[i].kind == TX_PARAMETER_ALARM && form != AS_KERNEL_PARAMETERS)
+            tx_text_add(text, "%swatch", form == AS_PARAMETERS ? "uint *" : form == AS_ARGUMENTS ? "" : "&");
+        else
+            print_parameter(text, &code->parameters.at[i], i, form, code->is_link);
+    }
+    size_t word = code->parameters.count;
+    for (int symbol = 0; symbol < TX_MAX_SYMBOLS; symbol++) {
+        if (!(symbols >> symbol & 1))
+            continue;
+        if (form == AS_TABLE_WORDS)
+            tx_text_add(text, ", (int)words[%zu]", word++);
+        else
+            tx_text_add(text, ", %ss%d", form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS ? "int " : "",
+                        symbol);
+    }
+    if (code->is_link)
+        tx_text_add(text, ", %sgate", form == AS_PARAMETERS ? "chain_gate *" : "");
+}
+
+/* The rest of a wrapper, once it has `tile`. */
+static void print_call(tx_text *text, const tx_code *code, uint32_t symbols, list_form form,
+                       const char *scratch)
+{
+    size_t alarm = 0;
+    while (alarm < code->parameters.count && code->parameters.at[alarm].kind != TX_PARAMETER_ALARM)
+        alarm++;
+    tx_text_add(text, "%s    NAME(tile)(", alarm < code->parameters.count ? "    uint watch = 0;\n" : "");
+    print_list(text, code, symbols, form);
+    tx_text_add(text, ",\n        tile, %s);\n", scratch);
+    if (alarm < code->parameters.count) {
+        tx_text_add(text, "    if (has_overflowed(watch))\n        raise_alarm(");
+        print_parameter(text, &code->parameters.at[alarm], alarm, form, code->is_link);
+        tx_text_add(text, ");\n");
+    }
+    tx_text_add(text, "}\n\n");
+}
+
+static void print_link(tx_text *text, const tx_code *code, uint32_t symbols)
+{
+    tx_text_add(
+        text,
+        "\nFUNCTION void KERNEL(local const ulong *words, chain_gate *gate, int tile, local uchar *scratch)\n"
+        "{\n");
+    print_call(text, code, symbols, AS_TABLE_WORDS, "scratch");
+}
+
+/* Declares the group's tile, as tx_dispatch_grid numbers them. */
+static void print_tile(tx_text *text, const tx_code *code)
+{
+    tx_pool *pool = code->pool;
+    if (tx_holds(pool, tx_less(pool, tx_code_work_items(code), tx_int(pool, TX_LONGEST_ROW + 1))))
+        tx_text_add(text, "    const int tile = get_group_id(0);\n");
+    else
+        tx_text_add(text,
+                    "    const int tile = get_group_id(1) * get_num_groups(0) + get_group_id(0);\n"
+                    "    if (tile >= %" PRId64 ")\n        return;\n",
+                    tx_fix(pool, code->tiles).i);
+}
+
+static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
+{
+    const uint32_t line[TX_SIDES] = { code->group_size, 1, 1 },
+                   *local = code->box.rank ? code->box.local : line;
+    tx_text_add(text,
+                "\nkernel __attribute__((reqd_work_group_size(%" PRIu32 ", %" PRIu32 ", %" PRIu32
+                "))) void KERNEL(\n        ",
+                local[0], local[1], local[2]);
+    print_list(text, code, symbols, AS_KERNEL_PARAMETERS);
+    tx_text_add(text, ")\n{\n");
+    if (code->scratch_bytes)
+        tx_text_add(text, "    local uint4 scratch[%" PRIu32 "];\n", (code->scratch_bytes + 15) / 16);
+    print_tile(text, code);
+    tx_text_add(text, "%s", code->needs_wgmma ? "    exit_while_hidden();\n" : "");
+    print_call(text, code, symbols, AS_KERNEL_ARGUMENTS,
+               code->scratch_bytes ? "(local uchar *)scratch" : "0");
+}
+
+/* All of the kernel but its name. Returns the symbols used. */
+static uint32_t print_body(tx_text *text, const tx_code *code)
+{
+    tx_printer macros = { .code = code };
+    for (size_t i = 0; i < code->definitions.count; i++)
+        tx_text_add(text, "#define %s %s\n", code->definitions.at[i].name,
+                    tx_printer_operand(&macros, code->definitions.at[i].value));
+    tx_text functions = { 0 };
+    uint32_t symbols = macros.symbols;
+    for (size_t i = 0; i < code->functions.count; i++)
+        symbols |= print_function(&functions, code, &code->functions.at[i]);
+
+    tx_text_add(text, "#define AWAIT_INPUTS()%s\n#define PARAMETERS ",
+                code->is_link ? " pass_gate(gate)" : "");
+    print_list(text, code, symbols, AS_PARAMETERS);
+    tx_text_add(text, "\n#define ARGUMENTS ");
+    print_list(text, code, symbols, AS_ARGUMENTS);
+    tx_text_add(text, "\n%s", tx_text_string(&functions));
+    if (code->skeleton)
+        tx_text_add(text, "\n%s", code->skeleton);
+    text->failed |= functions.failed;
+    tx_text_release(&functions);
+
+    (code->is_link ? print_link : print_wrapper)(text, code, symbols);
+    for (size_t i = 0; i < code->definitions.count; i++)
+        tx_text_add(text, "#undef %s\n", code->definitions.at[i].name);
+    tx_text_add(text,
+                "#undef AWAIT_INPUTS\n#undef PARAMETERS\n#undef ARGUMENTS\n#undef NAME\n#undef KERNEL\n");
+    return symbols;
+}
+
+/* The pragmas and helpers of the optional features that the body mentions. */
+static void print_features(tx_text *text, const tx_target *target, const char *body)
+{
+    const struct {
+        bool is_offered;
+        const char *word, *source;
+    } features[] = { { target->fp64, "double", tx_cl_doubles },
+                     { target->fp16, "_native(", tx_cl_halves },
+                     { target->ptx, "store_stretch(", tx_cl_stretch },
+                     { target->ptx, "store_streamed(", tx_cl_streaming },
+                     { target->subgroups, "group_reduce_", tx_cl_subgroups } };
+    for (size_t i = 0; i < TX_COUNT(features); i++)
+        if (features[i].is_offered && strstr(body, features[i].word))
+            tx_text_add(text, "%s", features[i].source);
+}
+
+/* A comment on the tensors of the first launch that uses the kernel. */
+static void print_arguments(tx_text *text, const tx_code *code)
+{
+    for (size_t i = 0; i < code->parameters.count; i++) {
+        const tx_value *value = code->parameters.at[i].value;
+        if (!value)
+            continue;
+        const char *role = value->kind == TX_VALUE_CONSTANT ? "constant" : "read";
+        tx_text_add(text, "// a%zu: %s %s", i, code->parameters.at[i].is_written ? "written" : role,
+                    tx_dtype_name(value->stored));
+        tx_dims_print(text, &value->shape);
+        tx_text_add(text, " ");
+        tx_layout_print(text, &value->layout, value->shape.rank);
+        tx_text_add(text, "\n");
+    }
+}
+
+tx_status tx_print_kernel(const tx_code *code, tx_printed *out, tx_error *err)
+{
+    if (code->arena->failed)
+        return tx_fail_memory(err);
+    tx_arena *arena = code->graph->arena;
+    tx_text body = { 0 }, head = { 0 };
+    out->symbols = print_body(&body, code);
+    print_features(&head, code->target, tx_text_string(&body));
+    if (!code->target->anonymous)
+        print_arguments(&head, code);
+    const char *label = code->target->anonymous ? "k" : code->label;
+    out->hash = tx_hash_string(tx_hash_string(0, label), tx_text_string(&body));
+    out->name = tx_arena_format(arena, "%s_%012" PRIx64, label, out->hash >> 16);
+    out->source = tx_arena_format(arena, "\n%s#define KERNEL %s\n#define NAME(part) %s_##part\n%s",
+                                  tx_text_string(&head), out->name, out->name, tx_text_string(&body));
+    bool failed = body.failed || head.failed || code->arena->failed || arena->failed;
+    tx_text_release(&head);
+    tx_text_release(&body);
+    return failed ? tx_fail_memory(err) : TX_OK;
+}
+
+void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision precision)
+{
+    bool ptx = tx_target_runs_ptx(target);
+    tx_text_add(text, "#define HAS_IMAGES %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
+                target->images, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
+    if (precision == TX_PRECISION_F16)
+        tx_text_add(text, "\n#define ALARM_LINGER_NS %d\n%s", TX_ALARM_LINGER_NS, tx_cl_watch);
+}

@@ -1,0 +1,299 @@
+/* Candidates and accessors for attention_row.cl, attention_tiled.cl and attention_mma.cl. */
+#include "compiler/kernels/attention/attention.h"
+
+#include "base/integer.h"
+#include "compiler/kernels/blocks.h"
+#include "compiler/kernels/operands.h"
+
+#include <math.h>
+
+extern const char tx_cl_attention_row[], tx_cl_attention_tiled[], tx_cl_attention_mma[];
+
+enum {
+    CHUNK_BYTES = 16,
+    TILE_ALIGNMENT = 1024,
+    EXCHANGE_BYTES = 32,
+    TILED_ROW_ITEMS = 8,
+    MOST_ROW_QUERIES = 4,
+    SWIZZLED_CHUNKS = 8, /* in a row of a tile that warpgroups can read */
+    MOST_KEYS = 256,
+    MOST_SCHEDULES = 12
+};
+
+typedef struct {
+    uint32_t lanes; /* 8 on tensor cores, else 4 */
+    uint32_t queries, keys, buffers, slices;
+    uint32_t team, teams; /* of attention_row.cl; else 0 */
+    bool warpgroups;
+} schedule;
+
+typedef struct {
+    tx_axes batch, query, column, key, depth;
+} roles;
+
+static roles roles_of(const tx_node *node)
+{
+    const tx_attention *a = &node->attention;
+    uint32_t query = 1U << a->query, column = 1U << a->column;
+    return (roles){ tx_axes_of(node, ~(node->inner | query | column)), tx_axes_of(node, query),
+                    tx_axes_of(node, column), tx_axes_of(node, 1U << a->key),
+                    tx_axes_of(node, 1U << a->depth) };
+}
+
+static bool on_tensor_cores(const schedule *s)
+{
+    return s->lanes == TX_MAX_LANES;
+}
+
+/* Chunks in a row of this axis; the matrix instructions take them in pairs. */
+static uint32_t count_chunks(const tx_node *node, uint32_t axis, const schedule *s)
+{
+    return (uint32_t)tx_round_up(tx_ceil_div(node->axes.at[axis]->value.i, s->lanes),
+                                 on_tensor_cores(s) ? 2 : 1);
+}
+
+static uint32_t group_size(const schedule *s)
+{
+    if (s->team)
+        return s->team * s->teams;
+    return on_tensor_cores(s) ? 2 * s->queries * s->slices : s->queries / 2 * TILED_ROW_ITEMS;
+}
+
+/* Rows have an odd number of chunks, so that neighbours start in different banks. */
+static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
+{
+    if (s->team)
+        return group_size(s) * CHUNK_BYTES +
+               (2 * s->teams + s->keys * (s->team + 2)) * (uint32_t)sizeof(float);
+    uint32_t depth = count_chunks(node, node->attention.depth, s) | 1;
+    uint32_t columns = count_chunks(node, node->attention.column, s) | 1;
+    if (!on_tensor_cores(s))
+        return (s->queries * (depth + (s->keys / 4 | 1)) + s->keys * (uint32_t)tx_max(depth, columns)) *
+               CHUNK_BYTES;
+    uint32_t tiles = s->queries * depth + s->buffers * s->keys * (depth + columns);
+    return (uint32_t)tx_max(tiles, (int64_t)s->slices * s->queries * 2 * columns) * CHUNK_BYTES +
+           TILE_ALIGNMENT;
+}
+
+/* floatLANES NAME(score)(PARAMETERS, int batch, int query, int chunk, floatLANES product), for a chunk of
+ * keys. Keys past the end score minus infinity, and the chunk itself may lie past the end. */
+static void emit_score(tx_code *code, const tx_node *node, const roles *r, const schedule *s, uint32_t lanes)
+{
+    tx_pool *pool = code->pool;
+    tx_code_function(code, tx_arena_format(code->arena, "float%u", lanes), "score",
+                     tx_arena_format(code->arena, "int batch, int query, int chunk, float%u product", lanes));
+    tx_patch patch = tx_patch_create(code, node);
+    uint32_t key = node->attention.key;
+    const tx_expr *keys = node->axes.at[key], *products[TX_MAX_LANES];
+    const tx_expr *chunks = tx_mul(pool, tx_blocks(pool, keys, s->keys), tx_int(pool, s->keys / lanes));
+    tx_axes_place(&patch, &r->batch, tx_code_variable(code, "batch", tx_axes_steps(pool, node, &r->batch, 1)),
+                  1);
+    tx_axes_place(&patch, &r->query, tx_code_variable(code, "query", tx_axes_steps(pool, node, &r->query, 1)),
+                  1);
+    const tx_expr *first = tx_mul(pool, tx_code_variable(code, "chunk", chunks), tx_int(pool, lanes));
+    tx_patch_place(&patch, key, first, lanes);
+    patch.valid = tx_less(pool, first, keys);
+    tx_code_input_lanes(code, "product", lanes, products);
+
+    const tx_expr *score = tx_select(pool, tx_less(pool, patch.index[key], keys),
+                                     tx_patch_lower(&patch, node->operands[TX_OPERAND_SCORE]),
+                                     tx_number(pool, TX_FLOAT32, -INFINITY));
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = lanes };
+    for (tx_point point = { 0 }; point.lane[key] < lanes; point.lane[key]++)
+        result.values[point.lane[key]] =
+            tx_replace(pool, tx_patch_at(&patch, score, &point), node->result, products[point.lane[key]]);
+    tx_code_add(code, &result);
+}
+
+static void emit_operands(tx_code *code, const tx_node *node, const roles *r, const schedule *s)
+{
+    static const char *const names[][3] = { { "load_q", "load_k", "load_v" },
+                                            { "fetch_q", "fetch_k", "fetch_v" } };
+    for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++) {
+        uint32_t columns = i == TX_OPERAND_V ? node->attention.column : node->attention.depth;
+        tx_operand operand = { .expr = node->operands[i],
+                               .batch = r->batch,
+                               .rows = i == TX_OPERAND_Q ? r->query : r->key,
+                               .columns = i == TX_OPERAND_V ? r->column : r->depth,
+                               .zero_extra_rows = true,
+                               .lanes = s->lanes,
+                               .step_chunks = count_chunks(node, columns, s),
+                               .steps = tx_int(code->pool, 1) };
+        if (on_tensor_cores(s))
+            tx_emit_fetch(code, node, names[1][i], &operand, false);
+        else
+            tx_emit_load(code, node, names[0][i], &operand);
+    }
+}
+
+/* The terms that a work-item adds to one sum for each tile of keys. */
+static uint32_t count_terms(const schedule *s)
+{
+    return s->team ? s->keys / s->teams : on_tensor_cores(s) ? s->keys / s->slices / 4 : s->keys;
+}
+
+static void generate(tx_code *code, const tx_node *node, const void *context)
+{
+    const schedule *s = context;
+    tx_pool *pool = code->pool;
+    roles r = roles_of(node);
+    emit_operands(code, node, &r, s);
+    emit_score(code, node, &r, s, on_tensor_cores(s) || s->team ? 2 : 4);
+    tx_emit_finish(
+        code, node,
+        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = s->lanes });
+
+    const tx_expr *queries = node->axes.at[node->attention.query],
+                  *tiles = tx_blocks(pool, queries, s->queries);
+    tx_code_define(code, "QUERIES", queries);
+    tx_code_define(code, "QUERY_TILES", tiles);
+    tx_code_define(code, "KEY_TILES", tx_blocks(pool, node->axes.at[node->attention.key], s->keys));
+    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, s->lanes));
+    tx_code_define_int(code, "TILE_QUERIES", s->queries);
+    tx_code_define_int(code, "TILE_KEYS", s->keys);
+    tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
+    tx_code_define_int(code, "COLUMN_CHUNKS", count_chunks(node, node->attention.column, s));
+    tx_code_define_int(code, "WARP_KEYS", s->keys / (s->team ? 1 : s->slices));
+    tx_code_define_int(code, "WARPGROUPS", s->warpgroups);
+    tx_code_define_int(code, "SLICES", s->slices);
+    tx_code_define_int(code, "BUFFERS", s->buffers);
+    tx_code_define_int(code, "ZERO_MASKED_ROWS", node->attention.zero_masked_rows);
+    tx_code_define_int(code, "EXCHANGE_AT", scratch_bytes(node, s));
+    if (s->team) {
+        tx_code_define_int(code, "TEAM", s->team);
+        tx_code_define_int(code, "ITEMS", group_size(s));
+    }
+    code->skeleton = on_tensor_cores(s) ? tx_cl_attention_mma
+                     : s->team          ? tx_cl_attention_row
+                                        : tx_cl_attention_tiled;
+    int64_t turns = tx_ceil_div(node->axes.at[node->attention.key]->hi, s->keys);
+    tx_define_blocks(code, tx_block_turns(code->target, true, turns, count_terms(s)));
+    code->needs_wgmma = s->warpgroups && !code->target->emulate_ptx;
+    code->label = "attention";
+    code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));
+    code->group_size = group_size(s);
+    code->scratch_bytes =
+        scratch_bytes(node, s) + (code->target->emulate_ptx ? EXCHANGE_BYTES * code->group_size : 0);
+}
+
+static void add(tx_candidates *candidates, const schedule *s, double cost)
+{
+    if (!tx_candidate_fits(candidates, group_size(s), scratch_bytes(candidates->node, s), on_tensor_cores(s)))
+        return;
+    const char *name = tx_arena_format(candidates->arena, "%s %ux%u buffers %u slices %u",
+                                       s->warpgroups        ? "wgmma"
+                                       : on_tensor_cores(s) ? "mma"
+                                                            : "tiled",
+                                       s->queries, s->keys, s->buffers, s->slices);
+    name = s->team ? tx_arena_format(candidates->arena, "row 1x%u teams %u", s->keys, s->teams) : name;
+    tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s }, sizeof *s);
+}
+
+/* Large tiles of queries read the keys fewer times, but there must be enough of them for the device. */
+static double cost_of_tile(const tx_candidates *candidates, uint32_t queries, uint32_t best)
+{
+    tx_pool *pool = candidates->graph->pool;
+    const tx_node *node = candidates->node;
+    roles r = roles_of(node);
+    int64_t count = tx_expected(pool, node->axes.at[node->attention.query]);
+    int64_t batches = tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1));
+    while (best > 32 && 2 * batches * tx_ceil_div(count, best) < candidates->target->compute_units)
+        best /= 2;
+    return fabs(log2((double)queries / (double)tx_min(best, tx_ceil_pow2(count))));
+}
+
+/* In cycles of an H100's multiprocessor. */
+static double estimate(const tx_candidates *candidates, const schedule *s)
+{
+    tx_pool *pool = candidates->graph->pool;
+    const tx_node *node = candidates->node;
+    roles r = roles_of(node);
+    double tiles = (double)(tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1)) *
+                            tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.query]), s->queries));
+    double turns = (double)tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.key]), s->keys);
+    double chunks =
+        count_chunks(node, node->attention.depth, s) + count_chunks(node, node->attention.column, s);
+    double warps = group_size(s) / 32.0, per_unit = ceil(tiles / candidates->target->compute_units);
+    double resident = candidates->is_link
+                          ? 1
+                          : fmax(1, floor(fmin(228000.0 / (scratch_bytes(node, s) + 1024), 16 / warps)));
+    double warp_turn = 60 + (double)s->keys / s->slices * (6 + (s->warpgroups ? 0.45 : 0.6) * chunks),
+           copies = s->keys * chunks * CHUNK_BYTES / 48;
+    double joining = s->queries * s->slices * chunks / 4;
+    double throughput = per_unit * (turns * fmax(warp_turn * warps / 4, copies) + joining);
+    double alone = copies + 150 + warp_turn * fmax(2, warps / 4) + (s->buffers == 1 && turns > 1 ? 600 : 0);
+    double start =
+        1500 + (turns == 1 && s->warpgroups ? copies : 0); /* a lone turn cannot work while its copies come */
+    return hypot(throughput, ceil(per_unit / resident) * (start + turns * alone + joining));
+}
+
+static void add_buffers(tx_candidates *candidates, schedule s)
+{
+    int64_t key_tiles = tx_ceil_div(candidates->node->axes.at[candidates->node->attention.key]->hi, s.keys);
+    for (int64_t buffers = 2; buffers <= 4; buffers += 2) {
+        s.buffers = (uint32_t)tx_min(buffers, key_tiles);
+        add(candidates, &s,
+            estimate(candidates, &s) * (buffers == 4 && key_tiles <= 4 ? 1 : 1 + 0.01 * (double)buffers));
+    }
+}
+
+static void add_tensor_cores(tx_candidates *candidates)
+{
+    const tx_node *node = candidates->node;
+    schedule s = { .lanes = TX_MAX_LANES };
+    bool has_warpgroups = candidates->target->wgmma &&
+                          count_chunks(node, node->attention.depth, &s) == SWIZZLED_CHUNKS &&
+                          count_chunks(node, node->attention.column, &s) == SWIZZLED_CHUNKS;
+    for (s.queries = 16; s.queries <= 128; s.queries *= 2)
+        for (s.slices = 1; s.queries * s.slices <= 256; s.slices *= 2)
+            for (uint32_t own = 16; own <= 128 && own * s.slices <= MOST_KEYS; own *= 2) {
+                s.keys = own * s.slices;
+                s.warpgroups = has_warpgroups && s.queries >= 64 && own >= 32;
+                if (s.warpgroups || own <= 64)
+                    add_buffers(candidates, s);
+            }
+}
+
+/* Tiles of queries would be nearly empty, and too few for the device. */
+static void add_rows(tx_candidates *candidates)
+{
+    tx_pool *pool = candidates->graph->pool;
+    const tx_node *node = candidates->node;
+    const tx_attention *a = &node->attention;
+    roles r = roles_of(node);
+    int64_t queries = tx_expected(pool, node->axes.at[a->query]),
+            keys = tx_expected(pool, node->axes.at[a->key]);
+    int64_t groups = queries * tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1));
+    if (queries > MOST_ROW_QUERIES || (queries > 1 && groups > 2LL * candidates->target->compute_units))
+        return;
+    schedule s = { .lanes = 4, .queries = 1 };
+    s.team = (uint32_t)tx_ceil_pow2(
+        tx_max(4, tx_max(count_chunks(node, a->depth, &s), count_chunks(node, a->column, &s))));
+    for (s.teams = 256 / s.team; group_size(&s) >= 32; s.teams /= 2)
+        for (uint32_t own = 2; own <= 8 && own * s.teams <= MOST_KEYS; own *= 2) {
+            s.keys = own * s.teams;
+            double turns = (double)tx_ceil_div(keys, s.keys);
+            double crowd =
+                (double)tx_ceil_div(groups, candidates->target->compute_units) * group_size(&s) / 256;
+            add(candidates, &s, turns * (1000 + 100 * own * crowd) + 20 * s.teams);
+        }
+    tx_keep_cheapest(candidates, 0, 4);
+}
+
+void tx_add_attention_candidates(tx_candidates *candidates)
+{
+    const tx_node *node = candidates->node;
+    bool use_tensor_cores = tx_target_uses_tensor_cores(candidates->target, candidates->precision);
+    for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
+        use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
+    add_rows(candidates);
+    size_t first = candidates->list.count;
+    if (use_tensor_cores)
+        add_tensor_cores(candidates);
+    tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
+    first = candidates->list.count;
+    for (uint32_t queries = 8; queries <= 64; queries *= 2)
+        add(candidates, &(schedule){ .lanes = 4, .queries = queries, .keys = 32, .buffers = 1, .slices = 1 },
+            cost_of_tile(candidates, queries, 32));
+    tx_keep_cheapest(candidates, first, candidates->list.count);
+}

@@ -1,0 +1,13 @@
+/* Products of a few rows with large constant weights, as when a language model decodes one token. */
+#ifndef TX_COMPILER_KERNELS_MATVEC_MATVEC_H
+#define TX_COMPILER_KERNELS_MATVEC_MATVEC_H
+
+#include "compiler/kernels/kernels.h"
+
+/* Whether a contraction is of that kind. */
+bool tx_is_matvec(tx_graph *graph, const tx_node *node);
+
+/* Adds nothing where a nest kernel serves better. */
+void tx_add_matvec_candidates(tx_candidates *candidates);
+
+#endif

@@ -1,0 +1,26 @@
+/* Kernels built wholly in the IR: maps, reductions, norms, depthwise convolutions, matrix-vector products,
+ * and products without local memory. Each work-item holds a block of the loop nest in registers. */
+#ifndef TX_COMPILER_KERNELS_NEST_NEST_H
+#define TX_COMPILER_KERNELS_NEST_NEST_H
+
+#include "compiler/kernels/kernels.h"
+
+typedef struct {
+    uint32_t block[TX_MAX_AXES]; /* points of each axis that a work-item takes at once */
+    uint32_t team;               /* work-items that share the inner axes */
+    uint32_t group_size;         /* 0 leaves it to the dispatcher */
+    bool along_inner;            /* the vector axis is an inner one */
+    bool is_boxed;               /* asks the dispatcher for a range of up to three dimensions */
+} tx_nest_schedule;
+
+/* Ends with the plain kernel. */
+void tx_add_nest_candidates(tx_candidates *candidates);
+
+/* How many trips over the inner axes, of this many points each, are unrolled together. */
+int64_t tx_nest_unrolled_trips(const tx_target *target, uint32_t team, int64_t points);
+
+double tx_estimate_nest_link(const tx_candidates *candidates, const tx_nest_schedule *schedule);
+
+void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule);
+
+#endif

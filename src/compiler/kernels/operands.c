@@ -1,0 +1,292 @@
+/* The generated functions through which a skeleton reads its operands and hands over its results. */
+#include "compiler/kernels/operands.h"
+
+enum { MOST_EXTRA_ROWS = 320, MOST_TAIL_READS = 3, MOST_SOURCES = 8 };
+
+static const uint64_t lane_slots = ((1ULL << TX_MAX_AXES) - 1) << TX_FIRST_LANE_SLOT;
+
+static const tx_expr *count_rows(tx_pool *pool, const tx_node *node, const tx_operand *operand)
+{
+    uint32_t padding = operand->row_padding > 1 ? operand->row_padding : 1;
+    return tx_mul(pool, tx_axes_steps(pool, node, &operand->rows, padding), tx_int(pool, padding));
+}
+
+static void place_row(tx_patch *patch, const tx_operand *operand, const tx_expr *row)
+{
+    tx_pool *pool = patch->code->pool;
+    if (operand->row_padding <= 1) {
+        tx_axes_place(patch, &operand->rows, row, 1);
+        return;
+    }
+    const tx_expr *padding = tx_int(pool, operand->row_padding);
+    tx_axes_place(patch, &operand->rows, tx_floor_div(pool, row, padding), operand->row_padding);
+    uint32_t last = tx_axes_last(&operand->rows);
+    const tx_expr *index =
+        tx_replace(pool, patch->index[last], patch->lane[last], tx_mod(pool, row, padding));
+    const tx_expr *end = tx_sub(pool, patch->node->axes.at[last], tx_int(pool, 1));
+    tx_patch_place(patch, last, tx_binary(pool, TX_OP_MIN, index, end), 1);
+}
+
+/* Declares the batch and the row of the function just started, and places a patch there. */
+static tx_patch start_patch(tx_code *code, const tx_node *node, const tx_operand *operand)
+{
+    tx_pool *pool = code->pool;
+    tx_patch patch = tx_patch_create(code, node);
+    const tx_expr *batches = tx_axes_steps(pool, node, &operand->batch, 1),
+                  *rows = count_rows(pool, node, operand);
+    tx_axes_place(&patch, &operand->batch, tx_code_variable(code, "batch", batches), 1);
+    const tx_expr *limit =
+        operand->zero_extra_rows ? tx_add(pool, rows, tx_int(pool, MOST_EXTRA_ROWS)) : rows;
+    const tx_expr *row = tx_code_variable(code, "row", limit);
+    patch.valid = tx_less(pool, row, rows);
+    place_row(&patch, operand, row);
+    return patch;
+}
+
+/* The operand's chunk, lowered, with zeros wherever it is out of range. */
+static const tx_expr *lower_chunk(tx_code *code, const tx_node *node, const tx_operand *operand,
+                                  tx_patch *patch)
+{
+    tx_pool *pool = code->pool;
+    *patch = start_patch(code, node, operand);
+    const tx_expr *step = tx_code_variable(code, "step", operand->steps);
+    const tx_expr *chunk = tx_mad(pool, step, operand->step_chunks,
+                                  tx_code_variable(code, "chunk", tx_int(pool, operand->step_chunks)));
+    const tx_expr *chunks = tx_axes_steps(pool, node, &operand->columns, operand->lanes);
+    patch->valid = tx_and(pool, patch->valid, tx_less(pool, chunk, chunks));
+    tx_axes_place(patch, &operand->columns, chunk, operand->lanes);
+
+    const tx_expr *lowered = tx_patch_lower(patch, operand->expr), *inside = tx_bool(pool, true);
+    bool is_load = operand->expr->op == TX_OP_LOAD;
+    if (!operand->is_padded)
+        inside = tx_patch_in_range(patch, operand->columns.mask);
+    if (!is_load) /* a load is zero already where the patch is not valid */
+        inside = tx_and(pool, inside, patch->valid);
+    return tx_select(pool, inside, lowered, tx_number(pool, TX_FLOAT32, 0));
+}
+
+static void emit_result(const tx_patch *patch, const tx_operand *operand, const tx_expr *lowered,
+                        const char *text, bool is_watched)
+{
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = text, .is_watched = is_watched };
+    tx_point point = { 0 };
+    do
+        result.values[result.lanes++] = tx_patch_at(patch, lowered, &point);
+    while (tx_patch_next(patch, operand->columns.mask, &point));
+    tx_code_add(patch->code, &result);
+}
+
+void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand)
+{
+    tx_code_function(code, tx_arena_format(code->arena, "float%u", operand->lanes), name,
+                     "int batch, int row, int step, int chunk");
+    tx_patch patch;
+    const tx_expr *lowered = lower_chunk(code, node, operand, &patch);
+    emit_result(&patch, operand, lowered, "return ", false);
+}
+
+/* The READs of which a chunk is one or none, as after a concat. No two conditions hold at once. */
+typedef struct {
+    uint32_t count;
+    const tx_expr *reads[MOST_SOURCES], *conditions[MOST_SOURCES];
+} sources;
+
+/* False unless each is eight aligned halves in a buffer, and all lanes choose alike. */
+static bool find_sources(const tx_code *code, const tx_expr *e, const tx_expr *condition, sources *out)
+{
+    tx_pool *pool = code->pool;
+    if (code->arena->failed)
+        return false;
+    if (e->op == TX_OP_SELECT)
+        return !(e->args[0]->slots & lane_slots) &&
+               find_sources(code, e->args[1], tx_and(pool, condition, e->args[0]), out) &&
+               find_sources(code, e->args[2], tx_and(pool, condition, tx_unary(pool, TX_OP_NOT, e->args[0])),
+                            out);
+    if (e == tx_number(pool, TX_FLOAT32, 0))
+        return true;
+    if (e->op != TX_OP_LANE || e->args[1]->op != TX_OP_VAR || e->args[0]->lanes != TX_MAX_LANES ||
+        e->args[0]->slots & lane_slots || out->count == MOST_SOURCES ||
+        code->parameters.at[e->args[0]->value.i].value->stored != TX_FLOAT16)
+        return false;
+    out->reads[out->count] = e->args[0];
+    out->conditions[out->count++] = condition;
+    return true;
+}
+
+static bool is_copied(const tx_code *code, const tx_expr *lowered, sources *out)
+{
+    out->count = 0;
+    return find_sources(code, lowered, tx_bool(code->pool, true), out) && out->count > 0;
+}
+
+void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
+                   bool is_reread)
+{
+    tx_pool *pool = code->pool;
+    tx_code_function(code, "void", name, "local uchar *to, int batch, int row, int step, int chunk");
+    tx_patch patch;
+    const tx_expr *lowered = lower_chunk(code, node, operand, &patch), *is_open = tx_bool(pool, true);
+    sources from;
+    if (!is_copied(code, lowered, &from)) {
+        tx_code_alarm(code);
+        emit_result(&patch, operand, lowered, "store_chunk(to, ", true);
+        return;
+    }
+    /* The last copy also gives the zeros where no condition holds. */
+    for (uint32_t i = 0; i < from.count; i++) {
+        const tx_expr *read = from.reads[i], *turn = i + 1 < from.count ? from.conditions[i] : is_open;
+        is_open = tx_and(pool, is_open, tx_unary(pool, TX_OP_NOT, turn));
+        if (from.count > 1)
+            tx_code_if(code, turn);
+        tx_code_add(
+            code, &(tx_statement){ .kind = TX_STATEMENT_COPY,
+                                   .args = { tx_and(pool, read->args[0], from.conditions[i]), read->args[1] },
+                                   .parameter = (uint32_t)read->value.i,
+                                   .text = is_reread ? "copy_chunk_cached" : "copy_chunk" });
+        if (from.count > 1)
+            tx_code_end(code);
+    }
+}
+
+static void note_vector(void *context, const tx_expr *e)
+{
+    *(bool *)context |= e->op == TX_OP_READ && e->lanes > 1;
+}
+
+tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_operand *operand)
+{
+    tx_arena arena = { 0 };
+    tx_code code = { .arena = &arena, .graph = graph, .pool = graph->pool };
+    tx_code_function(&code, "", "", "");
+    tx_patch patch;
+    const tx_expr *lowered = lower_chunk(&code, node, operand, &patch);
+    bool has_vector = false;
+    tx_visit(graph->pool, lowered, note_vector, &has_vector);
+    tx_fetch_kind kind = is_copied(&code, lowered, &(sources){ 0 }) ? TX_FETCH_COPIED
+                         : has_vector                               ? TX_FETCH_COMPUTED
+                                                                    : TX_FETCH_GATHERED;
+    graph->arena->failed |= arena.failed;
+    tx_arena_release(&arena);
+    return kind;
+}
+
+typedef struct {
+    uint32_t count;
+    const tx_expr *at[MOST_TAIL_READS];
+} tail_loads;
+
+static void note_tail_load(void *context, const tx_expr *e)
+{
+    tail_loads *loads = context;
+    bool is_wanted = e->op == TX_OP_LOAD && e->type == TX_FLOAT32 && !(e->has & TX_HAS_REGISTER) &&
+                     loads->count < MOST_TAIL_READS;
+    for (uint32_t i = 0; is_wanted && i < e->count; i++)
+        is_wanted = !(e->args[i]->has & TX_HAS_LOAD);
+    for (uint32_t i = 0; is_wanted && i < loads->count; i++)
+        is_wanted = loads->at[i] != e;
+    if (is_wanted)
+        loads->at[loads->count++] = e;
+}
+
+static tx_patch start_result(tx_code *code, const tx_node *node, const tx_operand *result)
+{
+    tx_patch patch = start_patch(code, node, result);
+    const tx_expr *chunks = tx_axes_steps(code->pool, node, &result->columns, result->lanes);
+    tx_axes_place(&patch, &result->columns, tx_code_variable(code, "chunk", chunks), result->lanes);
+    return patch;
+}
+
+/* `ahead` is NULL if the function has no such argument. */
+static void emit_finish(tx_code *code, const tx_node *node, const tx_operand *result, const tail_loads *ahead)
+{
+    tx_pool *pool = code->pool;
+    tx_code_function(code, "void", "finish",
+                     tx_arena_format(code->arena,
+                                     "int batch, int row, int chunk, float%u result, bool valid%s",
+                                     result->lanes, ahead ? ", const float8 *ahead" : ""));
+    tx_node rest = *node;
+    tx_patch patch = start_result(code, &rest, result);
+    const tx_expr *lanes[TX_MAX_LANES];
+    for (uint32_t i = 0; ahead && i < ahead->count; i++) {
+        tx_code_input_lanes(code, tx_arena_format(code->arena, "ahead[%u]", i), result->lanes, lanes);
+        const tx_expr *lane = patch.lane[tx_axes_last(&result->columns)], *chosen = lanes[0];
+        for (uint32_t k = 1; k < result->lanes; k++)
+            chosen = tx_select(pool, tx_equal(pool, lane, tx_int(pool, k)), lanes[k], chosen);
+        for (uint32_t k = 0; k < rest.store_count; k++)
+            rest.stores[k].expr = tx_replace(pool, rest.stores[k].expr, ahead->at[i], chosen);
+    }
+    tx_code_input_lanes(code, "result", result->lanes, lanes);
+    tx_patch_store(&patch, result->columns.mask, lanes,
+                   tx_code_input(code, tx_code_register(code, TX_BOOL), "valid"));
+}
+
+void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result)
+{
+    emit_finish(code, node, result, NULL);
+}
+
+void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result)
+{
+    tail_loads loads = { 0 };
+    for (uint32_t i = 0; i < node->store_count; i++)
+        tx_visit(code->pool, node->stores[i].expr, note_tail_load, &loads);
+    tx_code_function(code, "void", "read_tail", "float8 *ahead, int batch, int row, int chunk");
+    tx_patch patch = start_result(code, node, result);
+    for (uint32_t i = 0; i < loads.count; i++)
+        emit_result(&patch, result, tx_patch_lower(&patch, loads.at[i]),
+                    tx_arena_format(code->arena, "ahead[%u] = (", i), false);
+    tx_code_define_int(code, "TAIL_READS", loads.count ? loads.count : 1);
+    emit_finish(code, node, result, &loads);
+}
+
+/* A product's weights cancel a row's mean only up to their rounding. So a row that is flat, to within a few
+ * steps of a half, gets the exact answer for a flat row. */
+const tx_expr *tx_row_scale(tx_pool *pool, const tx_node *node, const tx_expr *mean, const tx_expr *variance)
+{
+    const tx_expr *divisor =
+        tx_unary(pool, TX_OP_SQRT, tx_add(pool, variance, tx_number(pool, variance->type, node->epsilon)));
+    const tx_expr *scale = tx_binary(pool, TX_OP_DIV, tx_number(pool, variance->type, 1), divisor);
+    if (!node->is_normalised || node->norm != TX_NORM_LAYER)
+        return scale;
+    const tx_expr *noise = tx_mul(pool, tx_mul(pool, mean, mean), tx_number(pool, TX_FLOAT32, 0x1p-16));
+    return tx_select(pool, tx_less(pool, variance, noise), tx_number(pool, TX_FLOAT32, 0), scale);
+}
+
+void tx_emit_row_scale(tx_code *code, const tx_node *node)
+{
+    tx_pool *pool = code->pool;
+    tx_code_define_int(code, "IS_NORMALISED", node->is_normalised);
+    if (!node->is_normalised)
+        return;
+    tx_code_function(code, "float", "row_scale", "float sum, float sum_of_squares");
+    tx_axes row = tx_axes_of(node, node->inner);
+    const tx_expr *share =
+        tx_number(pool, TX_FLOAT32, 1 / (double)tx_axes_steps(pool, node, &row, 1)->value.i);
+    const tx_expr *mean = tx_mul(pool, tx_code_input(code, tx_code_register(code, TX_FLOAT32), "sum"), share);
+    const tx_expr *variance =
+        tx_mul(pool, tx_code_input(code, tx_code_register(code, TX_FLOAT32), "sum_of_squares"), share);
+    if (node->norm == TX_NORM_LAYER)
+        variance = tx_sub(pool, variance, tx_mul(pool, mean, mean));
+    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT,
+                                       .text = "return ",
+                                       .lanes = 1,
+                                       .values = { tx_row_scale(pool, node, mean, variance) } });
+}
+
+typedef struct {
+    const tx_graph *graph;
+    bool found;
+} wide_search;
+
+static void note_wide(void *context, const tx_expr *e)
+{
+    wide_search *search = context;
+    search->found |= e->op == TX_OP_LOAD && tx_graph_source(search->graph, e)->needs_range;
+}
+
+bool tx_needs_float(tx_graph *graph, const tx_expr *operand)
+{
+    wide_search search = { graph, false };
+    tx_visit(graph->pool, operand, note_wide, &search);
+    return search.found;
+}

@@ -1,0 +1,126 @@
+/* Generates the tensor-core product of mma.cl. */
+#include "compiler/kernels/product/mma.h"
+
+#include "base/integer.h"
+
+extern const char tx_cl_mma[];
+
+enum {
+    TILE_ALIGNMENT = 1024,
+    SIGNAL_BYTES = 8,
+    MOMENT_BYTES = 8,
+    EXCHANGE_BYTES = 32 /* for each work-item, where PTX is emulated */
+};
+
+static uint32_t sum_bytes(const tx_mma_schedule *s)
+{
+    return s->shape.tile_m * s->shape.tile_n * (uint32_t)sizeof(float);
+}
+
+/* The ring, which later holds the slices' sums. */
+static uint32_t ring_bytes(const tx_mma_schedule *s)
+{
+    uint32_t rows = s->shape.tile_m + (uint32_t)tx_round_up(s->halo, 8) + s->taps * s->shape.tile_n;
+    uint32_t ring = s->buffers * s->tiling.slices * rows * TX_MMA_ROW_BYTES + TILE_ALIGNMENT;
+    return (uint32_t)tx_max(ring, s->tiling.slices > 1 ? s->tiling.slices * sum_bytes(s) : 0);
+}
+
+static uint32_t end_of_signals(const tx_mma_schedule *s)
+{
+    return ring_bytes(s) + (uint32_t)tx_round_up((int64_t)s->buffers * s->tiling.slices * SIGNAL_BYTES, 16);
+}
+
+uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s)
+{
+    return end_of_signals(s) +
+           (s->is_normalised ? s->tiling.slices * s->shape.warps_n * s->shape.tile_m * MOMENT_BYTES : 0);
+}
+
+static void emit_rows(tx_code *code, const tx_product *product, const tx_mma_schedule *s)
+{
+    tx_operand a = tx_product_data(code->pool, product, &s->tiling);
+    bool is_even = s->taps == 1 &&
+                   tx_axes_steps(code->pool, product->node, &product->m, 1)->multiple % s->shape.tile_m == 0;
+    a.zero_extra_rows = !is_even;
+    tx_emit_fetch(code, product->node, "fetch_a", &a, product->k.count > 1 && s->taps == 1);
+    tx_code_define_int(code, "EVEN_M", is_even);
+    tx_code_define_int(code, "ACROSS_ROWS",
+                       tx_fetch_kind_of(code->graph, product->node, &a) == TX_FETCH_GATHERED);
+    tx_code_define_int(code, "TAPS", s->taps);
+    tx_code_define_int(code, "SPACING", product->spacing);
+}
+
+static void emit_columns(tx_code *code, const tx_product *product, const tx_mma_schedule *s)
+{
+    const tx_node *node = product->original;
+    bool is_even = tx_axes_steps(code->pool, node, &product->n, TX_MMA_LANES)->multiple %
+                       (s->shape.tile_n / TX_MMA_LANES) ==
+                   0;
+    bool is_bulk = tx_mma_packs_tiles(code->graph, code->target, node);
+    if (is_bulk) {
+        const tx_value *tiles = tx_mma_pack_tiles(code->graph, product);
+        tx_code_define_int(code, "WEIGHTS_PARAMETER", tx_code_tensor(code, tiles, false));
+        tx_code_define(code, "WEIGHT_STEPS",
+                       tx_blocks(code->pool, tx_axes_steps(code->pool, node, &product->k, TX_MMA_LANES),
+                                 TX_MMA_STEP_CHUNKS));
+    } else {
+        tx_operand b = tx_product_weights(code, product, &s->tiling, TX_FLOAT16);
+        b.zero_extra_rows = !is_even;
+        tx_emit_fetch(code, node, "fetch_b", &b, false);
+    }
+    tx_code_define_int(code, "EVEN_N", is_even);
+    tx_code_define_int(code, "BULK", is_bulk);
+    tx_code_define_int(code, "WEIGHTS_FIRST",
+                       is_bulk || (code->is_link && tx_graph_is_constant(code->graph, node->operands[1])));
+}
+
+void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
+{
+    const tx_mma_schedule *s = schedule;
+    tx_pool *pool = code->pool;
+    tx_product product = tx_product_of(node);
+    tx_node wide;
+    if (s->taps > 1)
+        (void)tx_product_slide(pool, &product, &wide);
+    emit_rows(code, &product, s);
+    emit_columns(code, &product, s);
+    tx_emit_product(code, &product, &s->tiling);
+    tx_emit_row_scale(code, node);
+    if (s->tiling.parts > 1)
+        tx_code_workspace(code, tx_mul(pool, code->tiles, tx_int(pool, sum_bytes(s))),
+                          tx_mul(pool, code->tiles, tx_int(pool, sizeof(uint32_t))));
+
+    const tx_expr *units = tx_int(pool, code->target->compute_units);
+    tx_code_define_int(code, "BATCHED", product.batch.count > 0);
+    tx_code_define_int(code, "SMALL_LINES",
+                       tx_is_small_division(tx_axes_steps(pool, product.node, &product.m, 1),
+                                            product.node->axes.at[tx_axes_last(&product.m)]));
+    tx_code_define(code, "TILES", code->tiles);
+    tx_code_define(code, "STRIDE", s->persists ? units : tx_int(pool, 0));
+    if (s->persists)
+        code->tiles = tx_binary(pool, TX_OP_MIN, code->tiles, units);
+
+    int64_t most_chunks = tx_min(tx_axes_steps(pool, node, &product.k, TX_MMA_LANES)->hi, TX_MMA_STEP_CHUNKS);
+    tx_code_define_int(code, "STEP_DEPTH", tx_round_up(most_chunks * TX_MMA_LANES, 16));
+    /* The registers that it takes matter in large tiles, and where several groups could share a compute unit.
+     */
+    bool is_alone = code->is_link || tx_expected(pool, code->tiles) <= 2LL * code->target->compute_units;
+    tx_code_define_int(code, "EARLY_TAIL",
+                       is_alone && s->shape.tile_m * s->shape.tile_n <= 96 * tx_mma_group_size(s));
+    tx_code_define_int(code, "WARPS_M", s->shape.warps_m);
+    tx_code_define_int(code, "WARPS_N", s->shape.warps_n);
+    tx_code_define_int(code, "WARP_N", s->shape.tile_n / s->shape.warps_n);
+    tx_code_define_int(code, "WARPGROUPS", s->shape.warpgroups);
+    tx_code_define_int(code, "BUFFERS", s->buffers);
+    tx_code_define_int(code, "AHEAD", s->ahead);
+    /* One step's products may still run during the next if no copy can reach its buffer yet. */
+    tx_code_define_int(code, "OVERLAP", s->buffers != s->ahead + 1);
+    tx_code_define_int(code, "SIGNALS_AT", ring_bytes(s));
+    tx_code_define_int(code, "MOMENTS_AT", end_of_signals(s));
+    tx_code_define_int(code, "EXCHANGE_AT", tx_mma_scratch_bytes(s));
+    code->skeleton = tx_cl_mma;
+    code->group_size = tx_mma_group_size(s);
+    code->scratch_bytes =
+        tx_mma_scratch_bytes(s) + (code->target->emulate_ptx ? EXCHANGE_BYTES * code->group_size : 0);
+    code->needs_wgmma = s->shape.warpgroups && !code->target->emulate_ptx;
+}

@@ -1,0 +1,38 @@
+/* The schedules of mma.cl: mma_choose.c ranks them, and mma.c generates them. */
+#ifndef TX_COMPILER_KERNELS_PRODUCT_MMA_H
+#define TX_COMPILER_KERNELS_PRODUCT_MMA_H
+
+#include "compiler/kernels/product/product.h"
+
+enum { TX_MMA_LANES = 8, TX_MMA_STEP_CHUNKS = 8, TX_MMA_ROW_BYTES = 128, TX_MMA_SHUFFLED_ROWS = 32 };
+
+typedef struct {
+    uint32_t tile_m, tile_n, warps_m, warps_n;
+    bool warpgroups;
+} tx_mma_shape;
+
+typedef struct {
+    tx_tiling tiling;
+    tx_mma_shape shape;
+    uint32_t buffers, ahead;
+    uint32_t taps, halo; /* of a sliding product; otherwise 1 and 0 */
+    bool persists;       /* there is a group for each compute unit, not for each tile */
+    bool is_normalised;
+} tx_mma_schedule;
+
+static inline uint32_t tx_mma_group_size(const tx_mma_schedule *s)
+{
+    return 32 * s->shape.warps_m * s->shape.warps_n * s->tiling.slices;
+}
+
+uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s);
+void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule);
+
+/* Whether the weights are packed as tiles, each of which one bulk copy fetches. */
+bool tx_mma_packs_tiles(tx_graph *graph, const tx_target *target, const tx_node *node);
+
+/* Those weights: [batch, step, tap, row, 64] halves, with rows shuffled and chunks swizzled as in local
+ * memory. */
+const tx_value *tx_mma_pack_tiles(tx_graph *graph, const tx_product *product);
+
+#endif

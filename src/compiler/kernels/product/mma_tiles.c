@@ -1,0 +1,66 @@
+/* Packs constant weights as mma.cl holds them in local memory. One packing serves every size of tile. */
+#include "compiler/kernels/product/mma.h"
+#include "compiler/kernels/quantized.h"
+
+bool tx_mma_packs_tiles(tx_graph *graph, const tx_target *target, const tx_node *node)
+{
+    bool packs = target->wgmma && tx_graph_is_constant(graph, node->operands[1]) &&
+                 !tx_has_codes(graph, node->operands[1]); /* quantized weights stay quantized */
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
+        packs &= !(node->inner >> axis & 1) || node->axes.at[axis]->op == TX_OP_CONST;
+    return packs;
+}
+
+/* Sets the index of `axes` to a position among them, where the last is padded to whole `lanes`. Gives whether
+ * that is within range. */
+static const tx_expr *place(tx_pool *pool, const tx_node *node, const tx_axes *axes, uint32_t lanes,
+                            const tx_expr *position, tx_dims *index)
+{
+    tx_dims padded = { .rank = axes->count };
+    for (uint32_t i = 0; i < axes->count; i++) {
+        const tx_expr *extent = node->axes.at[axes->at[i]];
+        padded.at[i] =
+            i + 1 < axes->count ? extent : tx_mul(pool, tx_blocks(pool, extent, lanes), tx_int(pool, lanes));
+    }
+    tx_dims at = tx_unflatten(pool, position, &padded);
+    const tx_expr *inside = tx_less(pool, position, tx_dims_product(pool, &padded));
+    for (uint32_t i = 0; i < axes->count; i++) {
+        index->at[axes->at[i]] = at.at[i];
+        inside = tx_and(pool, inside, tx_less(pool, at.at[i], node->axes.at[axes->at[i]]));
+    }
+    return inside;
+}
+
+const tx_value *tx_mma_pack_tiles(tx_graph *graph, const tx_product *product)
+{
+    enum { BATCH, STEP, TAP, ROW_BLOCK, ROW, CHUNK, LANE, RANK };
+    tx_pool *pool = graph->pool;
+    const tx_node *node = product->original;
+    const tx_expr *eight = tx_int(pool, TX_MMA_LANES);
+    tx_dims shape = { RANK,
+                      { tx_axes_steps(pool, node, &product->batch, 1),
+                        tx_blocks(pool, tx_axes_steps(pool, node, &product->k, TX_MMA_LANES),
+                                  TX_MMA_STEP_CHUNKS),
+                        tx_int(pool, product->taps),
+                        tx_blocks(pool, tx_axes_steps(pool, node, &product->n, TX_MMA_LANES),
+                                  TX_MMA_SHUFFLED_ROWS / TX_MMA_LANES),
+                        tx_int(pool, TX_MMA_SHUFFLED_ROWS), eight, eight } };
+    tx_dims at = tx_dims_vars(pool, &shape, 0), index = tx_dims_vars(pool, &node->axes, 0);
+
+    /* Row 8a + 2b + c holds column 8b + 2a + c. */
+    tx_dims digits = { 3, { tx_int(pool, 4), tx_int(pool, 4), tx_int(pool, 2) } };
+    digits = tx_unflatten(pool, at.at[ROW], &digits);
+    const tx_expr *column = tx_mad(pool, digits.at[1], 8, tx_mad(pool, digits.at[0], 2, digits.at[2]));
+    column = tx_mad(pool, at.at[ROW_BLOCK], TX_MMA_SHUFFLED_ROWS, column);
+    const tx_expr *chunk = tx_mod(pool, tx_binary(pool, TX_OP_XOR, at.at[CHUNK], at.at[ROW]), eight);
+    const tx_expr *depth =
+        tx_mad(pool, tx_mad(pool, at.at[STEP], TX_MMA_STEP_CHUNKS, chunk), TX_MMA_LANES, at.at[LANE]);
+
+    const tx_expr *inside = place(pool, node, &product->batch, 1, at.at[BATCH], &index);
+    inside = tx_and(pool, inside, place(pool, node, &product->n, TX_MMA_LANES, column, &index));
+    inside = tx_and(pool, inside, place(pool, node, &product->k, TX_MMA_LANES, depth, &index));
+    if (product->taps > 1)
+        index.at[product->tap_axis] = at.at[TAP];
+    const tx_expr *element = tx_access(pool, TX_OP_LOAD, TX_FLOAT32, 1, 0, inside, &index);
+    return tx_graph_table(graph, TX_FLOAT16, &shape, tx_graph_expand(graph, element, node->operands[1]));
+}

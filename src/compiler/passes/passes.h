@@ -1,0 +1,74 @@
+/* Turns an imported graph into one with a node for each launch, and with the storage of every tensor chosen.
+ */
+#ifndef TX_COMPILER_PASSES_PASSES_H
+#define TX_COMPILER_PASSES_PASSES_H
+
+#include "hardware/target.h"
+#include "ir/graph/graph.h"
+
+#define TX_ALGORITHM_DIRECT "direct"
+#define TX_ALGORITHM_WINOGRAD "winograd"
+
+/* What tuning chose for a problem, or NULL. A name that is no candidate is ignored. */
+typedef const char *tx_choice_fn(void *context, uint64_t problem);
+
+typedef struct {
+    const tx_target *target;
+    tx_precision precision;
+    tx_storage storage;
+    const char *const *wide_nodes; /* ONNX nodes whose results stay float */
+    size_t wide_node_count;
+    tx_choice_fn *choice; /* may be NULL */
+    void *choice_context;
+    const char *algorithm; /* NULL, or the one to take wherever there is a choice */
+} tx_pass_options;
+
+/* Before the passes: says how an input or an output lies in the memory bound to it. False if the form is for
+ * another type or rank. */
+bool tx_take_form(tx_value *port, const tx_form *form);
+
+tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error *err);
+
+/* The passes themselves. Each may leave NULL entries among the nodes, and stores that nothing reads. */
+
+/* Chooses each custom node's kernel, and puts maps around it that convert to and from its storage. */
+void tx_place_custom(tx_graph *graph, const tx_pass_options *options);
+
+/* Cuts a few long sums, and norms over a few long rows, into enough pieces to fill a GPU. */
+void tx_spread_sums(tx_graph *graph, const tx_pass_options *options);
+
+/* For tensor cores, merges a convolution's groups of fewer than eight channels. */
+void tx_merge_groups(tx_graph *graph, const tx_pass_options *options);
+
+/* For chains, moves small products up to their inputs. */
+void tx_hoist_products(tx_graph *graph, const tx_pass_options *options);
+
+/* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
+ * element. */
+void tx_fuse_tails(tx_graph *graph);
+
+/* Moves each remaining map into its only reader, unless that would repeat too much work. */
+void tx_inline_maps(tx_graph *graph, const tx_pass_options *options);
+
+/* Folds a constant scale and shift after a product, such as a batch norm, into its weights and bias. */
+void tx_fold_scales(tx_graph *graph);
+
+/* Joins products of the same data with different weights, such as queries, keys and values. */
+void tx_merge_products(tx_graph *graph);
+
+/* Turns 3x3 convolutions into Winograd's transforms and matrix products, where tuning has found that faster
+ * or, failing that, an estimate says so. */
+void tx_use_winograd(tx_graph *graph, const tx_pass_options *options);
+
+void tx_choose_precision(tx_graph *graph, const tx_pass_options *options);
+
+/* For tensor cores, moves a layer or RMS norm into the products that read it. */
+void tx_fold_norms(tx_graph *graph, const tx_pass_options *options);
+
+/* Cuts tensors that are too large for one allocation into pieces. */
+void tx_split_large(tx_graph *graph, const tx_pass_options *options);
+
+bool tx_wants_images(const tx_pass_options *options);
+void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options);
+
+#endif

@@ -1,0 +1,309 @@
+/* Makes a plan: imports a segment for the given shapes, runs the passes, and generates a launch for each
+ * node. */
+#include "compiler/plan/plan.h"
+
+#include "base/dtype.h"
+#include "compiler/codegen/print.h"
+#include "compiler/kernels/kernels.h"
+#include "compiler/passes/passes.h"
+#include "compiler/plan/chains.h"
+#include "compiler/plan/growth.h"
+#include "compiler/plan/waves.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+extern const char tx_cl_tensor_core[];
+
+static tx_block describe_block(tx_pool *pool, const tx_value *value)
+{
+    tx_dims size = tx_layout_size(pool, &value->layout, &value->shape);
+    int64_t element_bytes =
+        (int64_t)tx_dtype_size(value->stored) * (value->layout.is_image ? value->layout.lanes : 1);
+    tx_block block = { .value = value,
+                       .bytes = tx_mul(pool, tx_dims_product(pool, &size), tx_int(pool, element_bytes)),
+                       .first = SIZE_MAX };
+    if (value->kind == TX_VALUE_COMPUTED)
+        block.kind = value->port >= 0 ? TX_BLOCK_OUTPUT : TX_BLOCK_ACTIVATION;
+    else
+        block.kind = value->kind == TX_VALUE_INPUT ? TX_BLOCK_INPUT : TX_BLOCK_CONSTANT;
+    if (value->layout.is_image) {
+        block.width = size.at[0];
+        block.height = size.at[1];
+    }
+    return block;
+}
+
+static uint32_t add_block(tx_plan *plan, tx_block block)
+{
+    return TX_APPEND(&plan->arena, &plan->blocks, block) ? (uint32_t)plan->blocks.count - 1 : 0;
+}
+
+static uint32_t tensor_block(tx_plan *plan, const tx_value *value)
+{
+    while (plan->block_of.count <= value->id)
+        if (!TX_APPEND(&plan->arena, &plan->block_of, UINT32_MAX))
+            return 0;
+    if (plan->block_of.at[value->id] == UINT32_MAX)
+        plan->block_of.at[value->id] = add_block(plan, describe_block(plan->graph->pool, value));
+    return plan->block_of.at[value->id];
+}
+
+typedef struct {
+    const tx_graph *graph;
+    const tx_node *node;
+    const tx_value *value;
+    double elements;
+} read_count;
+
+static double count_points(const read_count *count, uint64_t slots)
+{
+    double points = 1;
+    for (uint32_t axis = 0; axis < count->node->axes.rank; axis++)
+        if (slots >> axis & 1)
+            points *= (double)tx_hint(count->graph->pool, count->node->axes.at[axis]);
+    return points;
+}
+
+static void count_load(void *context, const tx_expr *load)
+{
+    read_count *count = context;
+    if (tx_graph_source(count->graph, load) == count->value)
+        count->elements += count_points(count, load->slots);
+}
+
+/* A gather or a slice reads only part of a tensor. No load names the weights that a kernel has packed. */
+static double least_traffic(const tx_plan *plan, const tx_node *node, const tx_block *block, bool is_written)
+{
+    double whole = (double)tx_hint(plan->graph->pool, block->bytes);
+    if (is_written || node->kind == TX_NODE_CUSTOM)
+        return whole;
+    read_count count = { plan->graph, node, block->value, 0 };
+    tx_node_visit_loads(plan->graph, node, count_load, &count);
+    double elements = count.elements > 0 ? count.elements : count_points(&count, UINT64_MAX);
+    return fmin(whole, elements * (double)tx_dtype_size(block->value->stored));
+}
+
+static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_launch *launch, tx_error *err)
+{
+    tx_binding *bindings = TX_NEW(&plan->arena, tx_binding, code->parameters.count);
+    for (size_t i = 0; bindings && i < code->parameters.count; i++) {
+        const tx_parameter *parameter = &code->parameters.at[i];
+        static const tx_block_kind kinds[] = { [TX_PARAMETER_WORKSPACE] = TX_BLOCK_WORKSPACE,
+                                               [TX_PARAMETER_COUNTERS] = TX_BLOCK_COUNTERS,
+                                               [TX_PARAMETER_ALARM] = TX_BLOCK_ALARM };
+        tx_block_kind kind = kinds[parameter->kind];
+        bindings[i].is_written = parameter->is_written;
+        bindings[i].block =
+            parameter->value
+                ? tensor_block(plan, parameter->value)
+                : add_block(plan, (tx_block){ .kind = kind, .bytes = parameter->bytes, .first = position });
+        if (plan->arena.failed)
+            break;
+        tx_block *block = &plan->blocks.at[bindings[i].block];
+        block->first = position < block->first ? position : block->first;
+        block->last = position > block->last ? position : block->last;
+        if (parameter->value)
+            launch->bytes += least_traffic(plan, launch->node, block, parameter->is_written);
+    }
+    launch->bindings = bindings;
+    launch->binding_count = (uint32_t)code->parameters.count;
+    return tx_graph_status(plan->graph, err);
+}
+
+static void find_double(void *context, const tx_expr *e)
+{
+    *(bool *)context |= e->type == TX_FLOAT64;
+}
+
+static void find_rounding(void *context, const tx_expr *e)
+{
+    bool truncates = e->op == TX_OP_CAST && tx_dtype_is_float(e->args[0]->type) &&
+                     !tx_dtype_is_float(e->type) && e->type != TX_BOOL;
+    *(bool *)context |= truncates || e->op == TX_OP_FLOOR || e->op == TX_OP_CEIL || e->op == TX_OP_ROUND;
+}
+
+static bool node_has(const tx_plan *plan, const tx_node *node, tx_visit_fn *find)
+{
+    bool found = false;
+    for (size_t i = 0; i < TX_MAX_OPERANDS + node->store_count; i++) {
+        const tx_expr *e = i < TX_MAX_OPERANDS ? node->operands[i] : node->stores[i - TX_MAX_OPERANDS].expr;
+        if (e)
+            tx_visit(plan->graph->pool, e, find, &found);
+    }
+    return found;
+}
+
+static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error *err)
+{
+    return !plan->target.fp64 && node_has(plan, node, find_double)
+               ? tx_fail(err, TX_UNSUPPORTED, "it needs float64, which this device lacks")
+               : TX_OK;
+}
+
+/* Picks the candidate named `wanted` if there is one, else that of rank `launch->candidate`. */
+static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const char *wanted,
+                          tx_launch *launch, tx_error *err)
+{
+    tx_target target = plan->target;
+    target.compute_units = launch->units;
+    tx_candidates candidates = { arena,        plan->graph,     &target, plan->precision,
+                                 launch->node, launch->is_link, { 0 } };
+    TX_TRY(check_types(plan, launch->node, err));
+    tx_rank_candidates(&candidates);
+    if (candidates.list.count == 0 && launch->is_link) {
+        launch->is_link = candidates.is_link = false;
+        tx_rank_candidates(&candidates);
+    }
+    if (arena->failed)
+        return tx_fail_memory(err);
+    for (uint32_t i = 0; wanted && i < candidates.list.count; i++)
+        if (strcmp(candidates.list.at[i].name, wanted) == 0)
+            launch->candidate = i;
+    if (launch->candidate >= candidates.list.count)
+        return tx_fail(err, TX_UNSUPPORTED, "no kernel for it fits this device");
+
+    const tx_candidate *candidate = &candidates.list.at[launch->candidate];
+    tx_code code = { .arena = arena,
+                     .graph = plan->graph,
+                     .pool = plan->graph->pool,
+                     .target = &target,
+                     .precision = plan->precision,
+                     .is_link = launch->is_link,
+                     .divides_exactly = plan->rounds };
+    candidate->generate(&code, launch->node, candidate->schedule);
+    TX_TRY(tx_graph_status(plan->graph, err));
+    tx_printed printed;
+    TX_TRY(tx_print_kernel(&code, &printed, err));
+    launch->kernel = launch->body =
+        (tx_kernel){ printed.name, printed.source, printed.hash, code.needs_wgmma, false };
+    launch->scratch_bytes = code.scratch_bytes;
+    launch->symbols = printed.symbols;
+    launch->tiles = code.tiles;
+    launch->work_items = tx_code_work_items(&code);
+    launch->group_size = code.group_size;
+    launch->box = code.box;
+    launch->schedule = tx_arena_format(&plan->arena, "%s", candidate->name);
+    launch->candidate_count = (uint32_t)candidates.list.count;
+    launch->operations = tx_node_operations(plan->graph, launch->node);
+    return bind(plan, &code, position, launch, err);
+}
+
+static tx_status make_launch(tx_plan *plan, size_t position, const char *wanted, tx_launch *launch,
+                             tx_error *err)
+{
+    tx_arena arena = { 0 };
+    tx_status status = generate(plan, &arena, position, wanted, launch, err);
+    tx_arena_release(&arena);
+    if (status != TX_OK && launch->node->origins.count > 0)
+        tx_error_prefix(err, "node '%s'", launch->node->origins.at[0]);
+    return status;
+}
+
+tx_status tx_plan_variant(tx_plan *plan, size_t launch, uint32_t candidate, tx_launch *out, tx_error *err)
+{
+    const tx_launch *original = &plan->launches.at[launch];
+    tx_launch variant = { .node = original->node,
+                          .problem = original->problem,
+                          .candidate = candidate,
+                          .is_link = original->is_link,
+                          .place = original->place,
+                          .units = original->units };
+    TX_TRY(make_launch(plan, launch, NULL, &variant, err));
+    TX_TRY(tx_join_links(plan, &variant, 1, err));
+    *out = variant;
+    return TX_OK;
+}
+
+static tx_status add_launches(tx_plan *plan, const tx_plan_request *request, tx_error *err)
+{
+    tx_graph *graph = plan->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        tensor_block(plan, graph->inputs.at[i]);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        tensor_block(plan, graph->outputs.at[i]);
+    for (size_t i = 0; i < graph->nodes.count && !plan->rounds; i++)
+        plan->rounds = node_has(plan, graph->nodes.at[i], find_rounding);
+    const tx_seat *seats = tx_form_waves(plan);
+    if (!seats)
+        return tx_fail_memory(err);
+    uint32_t place = 0;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const tx_node *node = graph->nodes.at[i];
+        place = i > 0 && seats[i].wave == seats[i - 1].wave ? place : 0;
+        if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
+            continue;
+        tx_launch launch = {
+            .node = node, .is_link = seats[i].is_link, .place = place++, .units = seats[i].units
+        };
+        launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_link << 8 ^
+                         (uint64_t)(plan->target.compute_units - launch.units) << 16;
+        const char *wanted =
+            request->choice ? request->choice(request->choice_context, launch.problem) : NULL;
+        TX_TRY(make_launch(plan, plan->launches.count, wanted, &launch, err));
+        if (!TX_APPEND(&plan->arena, &plan->launches, launch))
+            return tx_fail_memory(err);
+    }
+    TX_TRY(tx_join_links(plan, plan->launches.at, plan->launches.count, err));
+    return tx_graph_status(graph, err);
+}
+
+static tx_status write_prelude(tx_plan *plan, tx_error *err)
+{
+    tx_text text = { 0 };
+    tx_print_prelude(&text, &plan->target, plan->precision);
+    if (tx_target_uses_tensor_cores(&plan->target, plan->precision))
+        tx_text_add(&text, "%s", tx_cl_tensor_core);
+    plan->prelude = text.failed ? NULL : tx_arena_copy(&plan->arena, text.data, text.length);
+    tx_text_release(&text);
+    return plan->prelude ? TX_OK : tx_fail_memory(err);
+}
+
+static tx_status compile(tx_plan *plan, const tx_plan_request *request, tx_error *err)
+{
+    plan->graph = tx_graph_create(&plan->arena);
+    if (!plan->graph)
+        return tx_fail_memory(err);
+    TX_TRY(tx_plan_import(plan, request, err));
+    tx_find_growth(plan, &request->surroundings);
+    TX_TRY(tx_optimize(plan->graph,
+                       &(tx_pass_options){ &plan->target, plan->precision, request->storage,
+                                           request->wide_nodes, request->wide_node_count, request->choice,
+                                           request->choice_context, request->algorithm },
+                       err));
+    tx_grow_in_place(plan);
+    TX_TRY(add_launches(plan, request, err));
+    TX_TRY(write_prelude(plan, err));
+    return tx_plan_verify(plan, err);
+}
+
+tx_status tx_plan_create(const tx_plan_request *request, tx_plan **out, tx_error *err)
+{
+    *out = NULL;
+    tx_plan *plan = calloc(1, sizeof *plan);
+    if (!plan)
+        return tx_fail_memory(err);
+    plan->target = request->target;
+    plan->precision = request->precision;
+    tx_status status = compile(plan, request, err);
+    if (status == TX_OK)
+        *out = plan;
+    else
+        tx_plan_destroy(plan);
+    return status;
+}
+
+void tx_plan_destroy(tx_plan *plan)
+{
+    if (plan)
+        tx_arena_release(&plan->arena);
+    free(plan);
+}
+
+tx_shape tx_value_shape(const tx_value *value, const int64_t *symbols)
+{
+    tx_shape shape = { .type = value->type, .rank = value->shape.rank };
+    for (uint32_t axis = 0; axis < shape.rank && axis < TX_MAX_RANK; axis++)
+        shape.dims[axis] = tx_evaluate(value->shape.at[axis], symbols).i;
+    return shape;
+}

@@ -1,0 +1,71 @@
+/* A plan as text. */
+#include "compiler/plan/plan.h"
+
+static void print_block(tx_text *text, const tx_block *block, size_t number)
+{
+    static const char *const kinds[] = {
+        [TX_BLOCK_INPUT] = "input",         [TX_BLOCK_OUTPUT] = "output",
+        [TX_BLOCK_CONSTANT] = "constant",   [TX_BLOCK_ACTIVATION] = "activation",
+        [TX_BLOCK_WORKSPACE] = "workspace", [TX_BLOCK_COUNTERS] = "counters",
+        [TX_BLOCK_ALARM] = "alarm",
+    };
+    tx_text_add(text, "block %zu: %s", number, kinds[block->kind]);
+    if (block->value) {
+        tx_text_add(text, " %s", tx_dtype_name(block->value->stored));
+        tx_dims_print(text, &block->value->shape);
+        tx_text_add(text, " ");
+        tx_layout_print(text, &block->value->layout, block->value->shape.rank);
+    }
+    tx_text_add(text, ", ");
+    tx_expr_print(text, block->bytes);
+    tx_text_add(text, " bytes");
+    if (block->kind == TX_BLOCK_ACTIVATION)
+        tx_text_add(text, ", launches %zu to %zu", block->first, block->last);
+    tx_text_add(text, "\n");
+}
+
+static void print_launch(tx_text *text, const tx_launch *launch, size_t number)
+{
+    tx_text_add(text, "%s %zu: %s (%s), axes ", launch->is_link ? "link" : "launch", number,
+                launch->body.name, launch->schedule);
+    tx_dims_print(text, &launch->node->axes);
+    tx_text_add(text, ", ");
+    tx_expr_print(text, launch->tiles);
+    tx_text_add(text, " groups of %u", launch->group_size);
+    for (uint32_t side = 0; side < launch->box.rank; side++)
+        tx_text_add(text, "%s%u", side ? "x" : " as ", launch->box.local[side]);
+    if (launch->place)
+        tx_text_add(text, ", beside %zu", number - launch->place);
+    for (int is_written = 0; is_written < 2; is_written++) {
+        tx_text_add(text, is_written ? ", writes" : ", reads");
+        for (uint32_t i = 0; i < launch->binding_count; i++)
+            if (launch->bindings[i].is_written == is_written)
+                tx_text_add(text, " %u", launch->bindings[i].block);
+    }
+    tx_text_add(text, "\n");
+}
+
+void tx_plan_print(tx_text *text, const tx_plan *plan)
+{
+    for (size_t i = 0; tx_guard(plan->graph->pool, i); i++) {
+        tx_text_add(text, "guard: ");
+        tx_expr_print(text, tx_guard(plan->graph->pool, i));
+        tx_text_add(text, "\n");
+    }
+    for (size_t i = 0; i < plan->blocks.count; i++)
+        print_block(text, &plan->blocks.at[i], i);
+    for (size_t i = 0; i < plan->launches.count; i++)
+        print_launch(text, &plan->launches.at[i], i);
+}
+
+void tx_plan_print_source(tx_text *text, const tx_plan *plan)
+{
+    tx_text_add(text, "%s", plan->prelude);
+    for (size_t i = 0; i < plan->launches.count; i++) {
+        size_t first = 0;
+        while (plan->launches.at[first].kernel.hash != plan->launches.at[i].kernel.hash)
+            first++;
+        if (first == i)
+            tx_text_add(text, "%s", plan->launches.at[i].kernel.source);
+    }
+}

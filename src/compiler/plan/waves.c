@@ -1,0 +1,118 @@
+/* Moves each short node up to the earliest wave that has its inputs, and shares out the compute units. */
+#include "compiler/plan/waves.h"
+
+#include "base/dtype.h"
+#include "base/integer.h"
+#include "compiler/kernels/kernels.h"
+#include "compiler/plan/chains.h"
+
+/* A node that moves up keeps its result in memory for longer, so it may not move far. */
+enum { MOST_MEMBERS = 6, FURTHEST_MOVE = 8, FEWEST_UNITS = 4 };
+
+/* A node's work, in seconds of a whole H100. */
+static const double least_work = 5e-8, bytes_per_second = 3e12, operations_per_second[] = { 3e13, 5e14 };
+static const double most_shared_work = 4e-6, most_lopsided_work = 16e-6, lopsided_share = 0.93;
+
+typedef struct {
+    tx_node *members[MOST_MEMBERS];
+    uint32_t count;
+    bool is_short;
+} wave;
+
+typedef struct {
+    const tx_plan *plan;
+    wave *waves;
+    size_t count;
+    size_t *ready_for; /* by tensor: the first wave that may read it */
+    size_t earliest;   /* for the node being placed */
+} former;
+
+static void note_input(void *context, const tx_expr *load)
+{
+    former *f = context;
+    f->earliest = (size_t)tx_max((int64_t)f->earliest, (int64_t)f->ready_for[load->value.i]);
+}
+
+static void place(former *f, tx_node *node)
+{
+    bool is_short = tx_suits_chain(f->plan, node);
+    f->earliest = f->count;
+    if (is_short) {
+        f->earliest = (size_t)tx_max(0, (int64_t)f->count - FURTHEST_MOVE);
+        tx_node_visit_loads(f->plan->graph, node, note_input, f);
+    }
+    size_t at = f->earliest;
+    while (at < f->count && (!f->waves[at].is_short || f->waves[at].count == MOST_MEMBERS))
+        at++;
+    f->count += at == f->count;
+    f->waves[at].is_short = is_short;
+    f->waves[at].members[f->waves[at].count++] = node;
+    for (uint32_t i = 0; i < node->store_count; i++)
+        f->ready_for[node->stores[i].value->id] = at + 1;
+}
+
+static double weigh(const tx_plan *plan, const tx_node *node)
+{
+    const tx_graph *graph = plan->graph;
+    bool is_norm = node->kind == TX_NODE_NORM;
+    double elements = tx_node_points(graph, node, is_norm ? UINT64_MAX : ~(uint64_t)node->inner);
+    for (size_t i = 0; i <= TX_OPERAND_V; i++)
+        elements += node->operands[i] ? tx_node_points(graph, node, node->operands[i]->slots) : 0;
+    elements *= node->kind == TX_NODE_MAP ? 2 : 1;
+    return least_work +
+           elements * (double)tx_dtype_size(tx_precision_dtype(plan->precision)) / bytes_per_second +
+           tx_node_operations(graph, node) / operations_per_second[tx_is_tensor_core_work(plan, node)];
+}
+
+/* Short members mostly wait for memory, so each takes a share of the units. Long ones take all in turn.
+ * Beside one that has nearly all the work, the others get the fewest. */
+static void share_units(const tx_plan *plan, const wave *w, tx_seat *seats)
+{
+    uint32_t units = plan->target.compute_units, given = 0, largest = 0;
+    double works[MOST_MEMBERS] = { 0 }, total = 0;
+    for (uint32_t i = 0; i < w->count; i++) {
+        seats[i].units = units;
+        works[i] = w->count > 1 ? weigh(plan, w->members[i]) : 0;
+        total += works[i];
+        largest = works[i] > works[largest] ? i : largest;
+    }
+    bool is_lopsided = works[largest] > total * lopsided_share;
+    if (w->count == 1 || total > (is_lopsided ? most_lopsided_work : most_shared_work) ||
+        units < w->count * FEWEST_UNITS)
+        return;
+    uint32_t spare = is_lopsided ? 0 : units - w->count * FEWEST_UNITS;
+    for (uint32_t i = 0; i < w->count; i++) {
+        seats[i].units = FEWEST_UNITS + (uint32_t)(works[i] / total * spare);
+        given += i == largest ? 0 : seats[i].units;
+    }
+    seats[largest].units = units - given;
+}
+
+static bool is_chained(const former *f, size_t number)
+{
+    const wave *w = &f->waves[number];
+    return w->is_short &&
+           (w->count > 1 || (number > 0 && w[-1].is_short) || (number + 1 < f->count && w[1].is_short));
+}
+
+const tx_seat *tx_form_waves(tx_plan *plan)
+{
+    tx_graph *graph = plan->graph;
+    tx_arena arena = { 0 };
+    former f = { .plan = plan,
+                 .waves = TX_NEW(&arena, wave, graph->nodes.count),
+                 .ready_for = TX_NEW(&arena, size_t, graph->values.count) };
+    tx_seat *seats = f.waves && f.ready_for ? TX_NEW(&plan->arena, tx_seat, graph->nodes.count) : NULL;
+    for (size_t i = 0; seats && i < graph->nodes.count; i++)
+        place(&f, graph->nodes.at[i]);
+    for (size_t number = 0, position = 0; number < f.count; number++) {
+        share_units(plan, &f.waves[number], &seats[position]);
+        for (uint32_t i = 0; i < f.waves[number].count; i++, position++) {
+            graph->nodes.at[position] = f.waves[number].members[i];
+            seats[position].wave = number;
+            seats[position].is_link = is_chained(&f, number);
+        }
+    }
+    tx_arena_release(&arena);
+    return seats;
+}
