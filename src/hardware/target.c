@@ -10,14 +10,17 @@
 #define KIB 1024U
 #define MIB ((uint64_t)1 << 20)
 
-#define IMAGES(side) .images = true, .max_image_width = (side), .max_image_height = (side)
+/* The numbers of image arguments are the least that OpenCL's full profile allows. */
+#define IMAGES(side)                                                                                         \
+    .images = true, .max_image_width = (side), .max_image_height = (side), .max_read_images = 128,           \
+    .max_written_images = 8
 #define LOCAL(bytes) .local_bytes = (bytes), .ptx_local_bytes = (bytes)
 #define MODERN(version)                                                                                      \
     .fp16 = true, .language = (version), .subgroups = true, .uneven_groups = true, .command_buffers = true
 #define H100                                                                                                 \
     .vendor = TX_VENDOR_NVIDIA, .compute_units = 132, .max_group_size = 1024, .local_bytes = 48 * KIB,       \
-    .max_alloc_bytes = 16384 * MIB, IMAGES(32768), .fp64 = true, .language = 120, .ptx = true,               \
-    .ptx_local_bytes = 224000
+    .max_alloc_bytes = 16384 * MIB, .max_argument_bytes = 4352, IMAGES(32768), .fp64 = true,                 \
+    .language = 120, .ptx = true, .ptx_local_bytes = 224000
 
 #define CHAINS(count)                                                                                        \
     {                                                                                                        \
@@ -41,6 +44,7 @@ static const struct {
         .max_group_size = 256,
         LOCAL(32 * KIB),
         .max_alloc_bytes = 256 * MIB,
+        .max_argument_bytes = 1024,
         IMAGES(16384),
         MODERN(200) } },
     { "mali",
@@ -49,6 +53,7 @@ static const struct {
         .max_group_size = 256,
         LOCAL(32 * KIB),
         .max_alloc_bytes = 256 * MIB,
+        .max_argument_bytes = 1024,
         IMAGES(16384),
         MODERN(200) } },
     { "intel",
@@ -57,6 +62,7 @@ static const struct {
         .max_group_size = 256,
         LOCAL(64 * KIB),
         .max_alloc_bytes = 1024 * MIB,
+        .max_argument_bytes = 1024,
         IMAGES(16384),
         MODERN(300) } },
     { "amd",
@@ -65,6 +71,7 @@ static const struct {
         .max_group_size = 256,
         LOCAL(32 * KIB),
         .max_alloc_bytes = 2048 * MIB,
+        .max_argument_bytes = 1024,
         IMAGES(16384),
         MODERN(200),
         .fp64 = true } },
@@ -74,6 +81,7 @@ static const struct {
         .max_group_size = 64,
         LOCAL(32 * KIB),
         .max_alloc_bytes = 128 * MIB,
+        .max_argument_bytes = 1024,
         .language = 120 } },
     { "nvidia-mma", { H100, .chain = CHAINS(132) } },
     { "nvidia-unchained", { H100, .wgmma = true } },
@@ -120,9 +128,12 @@ void tx_target_restrict(tx_target *target, const tx_target *profile)
     target->local_bytes = lesser(target->local_bytes, profile->local_bytes);
     if (profile->max_alloc_bytes < target->max_alloc_bytes)
         target->max_alloc_bytes = profile->max_alloc_bytes;
+    target->max_argument_bytes = lesser(target->max_argument_bytes, profile->max_argument_bytes);
     target->images &= profile->images;
     target->max_image_width = lesser(target->max_image_width, profile->max_image_width);
     target->max_image_height = lesser(target->max_image_height, profile->max_image_height);
+    target->max_read_images = lesser(target->max_read_images, profile->max_read_images);
+    target->max_written_images = lesser(target->max_written_images, profile->max_written_images);
     target->fp16 &= profile->fp16;
     target->fp64 &= profile->fp64;
     if (profile->language < 200) /* a compiler of 3.0 need not take 2.0 */
@@ -188,9 +199,12 @@ uint64_t tx_target_hash(const tx_target *t)
                                 t->max_group_size,
                                 t->local_bytes,
                                 t->max_alloc_bytes,
+                                t->max_argument_bytes,
                                 t->images,
                                 t->max_image_width,
                                 t->max_image_height,
+                                t->max_read_images,
+                                t->max_written_images,
                                 t->fp16,
                                 t->fp64,
                                 t->language,

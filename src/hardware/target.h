@@ -28,9 +28,11 @@ typedef struct {
     bool is_cpu;
     uint32_t compute_units, max_group_size, local_bytes;
     uint64_t max_alloc_bytes;
-    bool images; /* RGBA image2d in float and in half */
+    uint32_t max_argument_bytes; /* of all the arguments of one kernel */
+    bool images;                 /* RGBA image2d in float and in half */
     uint32_t max_image_width, max_image_height;
-    bool fp16, fp64;      /* arithmetic; half storage needs no feature */
+    uint32_t max_read_images, max_written_images; /* among the arguments of one kernel */
+    bool fp16, fp64;                              /* arithmetic; half storage needs no feature */
     uint32_t language;    /* the version of OpenCL C that kernels are written in: 110, 120, 200 or 300 */
     bool subgroups;       /* sub_group_reduce_add and its kin */
     bool uneven_groups;   /* a range's last group may be smaller than the others */

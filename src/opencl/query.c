@@ -12,6 +12,9 @@
 /* Of the 227 KiB that a group may have on compute capability 9.0. */
 enum { HOPPER_LOCAL_BYTES = 224000, MAX_WORK_DIMENSIONS = 16 };
 
+/* What even the embedded profile promises. */
+enum { FEWEST_ARGUMENT_BYTES = 256 };
+
 /* Queries of OpenCL 2.1 and 3.0. Older drivers do not answer them. */
 enum { DEVICE_MAX_NUM_SUB_GROUPS = 0x105C, DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT = 0x1065 };
 
@@ -184,15 +187,21 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
         .max_group_size = group_limit(device),
         .local_bytes = device_limit(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong)),
         .max_alloc_bytes = device_number(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong)),
+        .max_argument_bytes = device_limit(device, CL_DEVICE_MAX_PARAMETER_SIZE, sizeof(size_t)),
         .images = device_number(device, CL_DEVICE_IMAGE_SUPPORT, sizeof(cl_bool)) != 0,
         .fp16 = has_sound_halves(device, extensions),
         .fp64 = has_extension(extensions, "cl_khr_fp64"),
     };
+    if (!target.max_argument_bytes)
+        target.max_argument_bytes = FEWEST_ARGUMENT_BYTES;
     target.ptx_local_bytes = target.local_bytes;
     if (target.images) {
         target.max_image_width = device_limit(device, CL_DEVICE_IMAGE2D_MAX_WIDTH, sizeof(size_t));
         target.max_image_height = device_limit(device, CL_DEVICE_IMAGE2D_MAX_HEIGHT, sizeof(size_t));
-        target.images = target.max_image_width && target.max_image_height;
+        target.max_read_images = device_limit(device, CL_DEVICE_MAX_READ_IMAGE_ARGS, sizeof(cl_uint));
+        target.max_written_images = device_limit(device, CL_DEVICE_MAX_WRITE_IMAGE_ARGS, sizeof(cl_uint));
+        target.images = target.max_image_width && target.max_image_height && target.max_read_images &&
+                        target.max_written_images;
     }
     if (target.vendor == TX_VENDOR_NVIDIA && has_extension(extensions, "cl_nv_device_attribute_query") &&
         !aborts_on_bad_ptx(&device->info))

@@ -14,9 +14,12 @@ static const tx_target cpu = { .is_cpu = true,
                                .max_group_size = 4096,
                                .local_bytes = 1 << 20,
                                .max_alloc_bytes = 1 << 30,
+                               .max_argument_bytes = 4096,
                                .images = true,
                                .max_image_width = 8192,
                                .max_image_height = 65536,
+                               .max_read_images = 16,
+                               .max_written_images = 64,
                                .fp64 = true,
                                .ptx_local_bytes = 1 << 20 };
 
@@ -55,6 +58,9 @@ static void restricting_takes_the_lesser_of_both(void **state)
     assert_int_equal(t.max_group_size, 256);
     assert_int_equal(t.max_image_width, 8192);
     assert_int_equal(t.max_image_height, 16384);
+    assert_int_equal(t.max_argument_bytes, 1024);
+    assert_int_equal(t.max_read_images, 16);
+    assert_int_equal(t.max_written_images, 8);
     assert_true(t.images && !t.fp16 && !t.fp64);
 
     t = restricted(profile("nvidia"), "minimal");
@@ -92,9 +98,12 @@ static void hash_covers_every_field(void **state)
                               AT(max_group_size),
                               AT(local_bytes),
                               AT(max_alloc_bytes),
+                              AT(max_argument_bytes),
                               AT(images),
                               AT(max_image_width),
                               AT(max_image_height),
+                              AT(max_read_images),
+                              AT(max_written_images),
                               AT(fp16),
                               AT(fp64),
                               AT(language),
