@@ -1,5 +1,6 @@
 /* If, Loop, Scan and SequenceMap: the host fills the slots of a body's inputs, and walks it. */
 #include "base/integer.h"
+#include "ir/expr/scalar.h"
 #include "runtime/host.h"
 
 #include <inttypes.h>
@@ -115,6 +116,18 @@ static tx_status stack_sequences(const frame *f, size_t first, const tx_scan_ord
     return TX_OK;
 }
 
+/* Sets the counter or the condition of a Loop's body, as a scalar or as a vector of one. */
+static tx_status set_loop_input(const frame *f, size_t index, tx_dtype type, bool is_vector, int64_t value)
+{
+    tx_slot *slot = body_input(f, index);
+    tx_shape shape = { .type = type, .rank = is_vector, .dims = { is_vector } };
+    TX_TRY(tx_slot_reserve_host(f->slots, slot, &shape, f->err));
+    tx_scalar_write(type, slot->datum->host, 0, (tx_scalar){ .i = value });
+    return TX_OK;
+}
+
+/* As in ONNX Runtime, the counter has the rank that the body declares. So has the first condition, or else
+ * that of the node's own; later ones have the rank that the body gave them. */
 static tx_status run_loop(frame *f)
 {
     const tx_host_step *step = f->step;
@@ -126,11 +139,16 @@ static tx_status run_loop(frame *f)
     for (size_t i = 0; i < step->carried; i++)
         tx_slot_share(&f->held[i], node_input(f, 2 + i)->datum);
     TX_TRY(start_sequences(f, step->carried, f->held));
-    TX_TRY(tx_slot_set_integer(f->slots, body_input(f, 1), TX_BOOL, true, f->err));
+    const tx_port_info *declared = step->body->input_ports.at;
+    const tx_slot *given = declared[1].has_shape ? NULL : node_input(f, 1);
+    TX_TRY(set_loop_input(f, 1, TX_BOOL, (given ? given->datum->shape : declared[1].shape).rank > 0, true));
     for (int64_t iteration = 0; iteration < limit && goes_on; iteration++) {
-        TX_TRY(tx_slot_set_integer(f->slots, body_input(f, 0), TX_INT64, iteration, f->err));
+        TX_TRY(set_loop_input(f, 0, TX_INT64, declared[0].shape.rank > 0, iteration));
         TX_TRY(iterate(f, iteration, limit));
         TX_TRY(tx_integer_of(f->session, &step->body->outputs, 0, &goes_on, f->err));
+        uint32_t rank = tx_slot_of(f->session, &step->body->outputs, 0)->datum->shape.rank;
+        if (rank != body_input(f, 1)->datum->shape.rank)
+            TX_TRY(set_loop_input(f, 1, TX_BOOL, rank > 0, true));
     }
     return stack_sequences(f, step->carried, NULL, f->held);
 }
