@@ -9,6 +9,8 @@ MARKER = "<!-- The rest is written by scripts/operators_doc.py. -->\n"
 TABLES = [
     ("Computing", "operators.h", "TX_OPERATORS"),
     ("Control flow, sequences, recurrence and selection", "flow_operators.h", "TX_FLOW_OPERATORS"),
+    ("Earlier forms", "early_operators.h", "TX_EARLY_OPERATORS"),
+    ("Withdrawn from ONNX, or added by ONNX Runtime", "early_operators.h", "TX_NONSTANDARD_OPERATORS"),
     ("com.microsoft", "contrib_operators.h", "TX_MICROSOFT_OPERATORS"),
     ("ai.onnx.preview", "operators.h", "TX_PREVIEW_OPERATORS"),
 ]

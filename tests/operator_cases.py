@@ -7,7 +7,7 @@ import re
 import sys
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import ml_dtypes
 import numpy as np
@@ -32,6 +32,7 @@ class Case:
     requantizes: bool = False  # a sum that lies on a tie may round to either code
     by_reference: bool = False  # ONNX Runtime lacks it, so ONNX's reference evaluator is the oracle
     later: Sequence[dict] = ()  # inputs of other sizes, for the same session
+    today: str = ""  # ONNX Runtime lacks this opset, so it runs these nodes of opset 21 instead
 
     def build(self) -> tuple[onnx.ModelProto, dict]:
         text = self.nodes.replace("ms.", "com.microsoft.")
@@ -331,6 +332,100 @@ def old_opsets(r):
     )
 
 
+def first_opsets(r):
+    feeds = {"x": r(2, 3, 4, 3), "w": r(2, 3, 2, 2), "m": r(3, 3), "i": [2, 0]}
+    nodes = """a = Conv<strides=[2,1]>(x, w) b = MaxPool<kernel_shape=[2,2], pads=[1,0,0,1]>(x)
+        c = Softmax(x) d = ReduceMean<axes=[1]>(x) e = Gather<axis=1>(x, i) f = MatMul(x, m)
+        g, h = TopK<k=2>(x) j = Slice<starts=[1], ends=[3], axes=[2]>(x) k = ArgMax<axis=2>(x)"""
+    yield Case("opset_1", nodes + "y = Reshape<shape=[0,-1,2], consumed_inputs=[0]>(x)", feeds, opset=1)
+    nodes = """a = Selu(x) b = Clip<max=0.5>(x) c = Cast<to=6>(x) d = Tile(m, twice) e = Sum(x, x)
+        f = Pad<pads=[1,0,0,2], mode="edge">(m) g = LpPool<kernel_shape=[2,2], p=3>(x)
+        h, j = Split<axis=2>(x) k = Concat<axis=0>(m, m) y = InstanceNormalization(x, s, s)"""
+    yield Case("opset_6", nodes, feeds, {"twice": [2, 1], "s": r(3)}, opset=6)
+
+    feeds = feeds | {
+        "v": np.abs(r(3)),
+        "p": r(3, 4),
+        "n": r(2, 1),
+        "one": r(1, 1),
+        "s": r(3, 1, 1),
+        "t": r(3, 4, 3),
+    }
+    feeds |= {"u": np.abs(r(3, 4, 3)), "yes": r(3, 3) > 0, "row": np.array([True, False, True])}
+    weights = {"a1": [1], "a2": [2], "a12": [1, 2], "a23": [2, 3], "none": np.int64([]), "pads": [1, 0, 0, 2]}
+    weights |= {"two": 2.0, "first": 1.0, "lengths": [1.0, 3.0], "parts": [1, 3], "tiles": [1, 2, 1, 1]}
+    weights |= {"scales": [1, 1, 2, 1.5], "third": 1 / 1.5, "power": 1.5}
+    channels = "vc = Unsqueeze(v, a12)"
+    pairs = {
+        "broadcasts": [
+            ("a = Add<broadcast=1, axis=1>(x, v)", f"{channels} a = Add(x, vc)"),
+            ("b = Sub<broadcast=1>(x, v)", "b = Sub(x, v)"),
+            ("c = Mul<broadcast=1, axis=1>(x, p)", "pc = Unsqueeze(p, a2) c = Mul(x, pc)"),
+            ("d = Div<broadcast=1, axis=0>(x, n)", "nc = Unsqueeze(n, a23) d = Div(x, nc)"),
+            ("e = Greater<broadcast=1, axis=1>(x, v)", "e = Greater(x, vc)"),
+            ("f = Less<broadcast=1, axis=3>(x, one)", "f = Less(x, one)"),
+            ("g = Pow<broadcast=1, axis=0>(u, v)", "g = Pow(u, vc)"),
+            ("h = Xor<broadcast=1, axis=0>(yes, row)", "rc = Unsqueeze(row, a1) h = Xor(yes, rc)"),
+            ("j = Add<consumed_inputs=[0,0]>(t, u)", "j = Add(t, u)"),
+            ("k = PRelu(x, v) q = PRelu(x, s)", "k = PRelu(x, vc) q = PRelu(x, s)"),
+            ("y = Gemm<broadcast=1, transB=1>(m, m, v)", "y = Gemm<transB=1>(m, m, v)"),
+        ],
+        "shapes": [
+            ('a = Cast<to="INT32">(x)', "a = Cast<to=6>(x)"),
+            ("b = Concat(x, x)", "b = Concat<axis=1>(x, x)"),
+            ("c = Pad<paddings=[1,0,0,2], value=2.0>(m)", "c = Pad(m, pads, two)"),
+            ("d, e = Split<axis=2>(x, lengths)", "d, e = Split<axis=2>(x, parts)"),
+            ("f = Tile(x, two, first)", "f = Tile(x, tiles)"),
+            ("g = Reshape<shape: ints = []>(one)", "g = Reshape(one, none)"),
+            (
+                'h = Upsample<height_scale=2.0, width_scale=1.5, mode="bilinear">(x)',
+                'h = Resize<mode="linear", coordinate_transformation_mode="asymmetric">(x, "", scales)',
+            ),
+        ],
+        "layers": [
+            ("a = Selu(x)", "a = Selu<alpha=1.6732, gamma=1.0507>(x)"),
+            ("b = Dropout<is_test=1>(x)", "b = Identity(x)"),
+            (
+                "c = GlobalLpPool<p=1.5>(x)",
+                "c1 = Abs(x) c2 = Pow(c1, power) c3 = ReduceSum(c2, a23) c = Pow(c3, third)",
+            ),
+            ("d = AveragePool<kernel_shape=[2,2], pads=[1,1,0,0]>(x)",) * 2,
+            (
+                "e = BatchNormalization<is_test=1, spatial=0>(x, v, v, v, v)",
+                "e = BatchNormalization(x, v, v, v, v)",
+            ),
+            ("f = BatchNormalization(x, v, v, v, v)",) * 2,
+            (
+                "g, h, j = BatchNormalization<is_test=0>(x, v, v, v, v)",
+                "g, h, j = BatchNormalization<training_mode=1>(x, v, v, v, v)",
+            ),
+            ("k = RNN<hidden_size=3, output_sequence=1>(t, wr, wr)", "k = RNN<hidden_size=3>(t, wr, wr)"),
+        ],
+    }
+    weights["wr"] = r(1, 3, 3)
+    for name, rows in pairs.items():
+        early, today = map("\n".join, zip(*rows, strict=True))
+        yield Case(f"opset_1_{name}", early, feeds, weights, opset=1, tolerance=5e-6, today=today)
+    nodes = "y, mean, variance, saved, inverse = BatchNormalization<momentum=0.7>(x, v, v, v, v)"
+    yield Case("opset_9_training", nodes, feeds, opset=9)
+
+
+def nonstandard(r):
+    """What ONNX Runtime runs in ONNX's own domain beyond the standard."""
+    nodes = """a = Affine<alpha=1.5, beta=-2.0>(x) b = Scale<scale=0.3>(x) c = ThresholdedRelu<alpha=0.2>(x)
+        d = ImageScaler<scale=0.5, bias=[1.0,-2.0,3.0]>(x) e = ScaledTanh<alpha=2.0, beta=0.7>(x)
+        f = ParametricSoftplus<alpha=2.0, beta=0.7>(x) g = Crop<border=[1,2,0,1]>(x)
+        h = Crop<border=[2,1,0,0], scale=[3,2]>(x) i = DynamicSlice(x, starts, ends, axes) j = Affine(x)
+        k = MemcpyFromHost(x) m = MeanVarianceNormalization<normalize_variance=0>(v)"""
+    nodes += lines("y# = MeanVarianceNormalization<across_channels={0}>(x)", (0, 1))
+    feeds = {"x": r(2, 3, 5, 6), "v": r(2, 3, 4), "starts": [1, -3], "ends": [9, -1], "axes": [3, 2]}
+    yield Case("nonstandard_withdrawn", nodes, feeds, opset=7, later=[{"x": r(1, 3, 7, 4)}])
+    nodes = """a, mean, inverse = LayerNormalization<axis=1, epsilon=0.01>(x, g, g)
+        b = LayerNormalization(half, g) c, root = SimplifiedLayerNormalization<axis=1, epsilon=0.01>(x, g)"""
+    feeds = {"x": r(2, 3, 4), "half": r(2, 4).astype(np.float16)}
+    yield Case("nonstandard_norms", nodes, feeds, {"g": r(4)}, opset=14)
+
+
 def changing_sizes(r):
     def step(past, fresh):
         feeds = {"x": r(1, fresh, 32), "pk": r(1, 1, past, 16), "pv": r(1, 1, past, 16)}
@@ -368,7 +463,7 @@ def changing_sizes(r):
 
 FAMILIES = [
     *(dequantized_weights, bit_blocks, integer_products, linear_operators, fusions, attention, rotations),
-    *(regions, signals, matrices, edges, old_opsets, changing_sizes),
+    *(regions, signals, matrices, edges, old_opsets, first_opsets, nonstandard, changing_sizes),
 ]
 
 
@@ -389,6 +484,10 @@ def check(name: str, **options) -> None:
 def compare(case: Case, model: onnx.ModelProto, feeds: dict, got: dict) -> None:
     if case.by_reference:
         want = dict(zip(got, ReferenceEvaluator(model).run(None, feeds), strict=True))
+    elif case.today:
+        restated, read = replace(case, nodes=case.today, opset=21).build()
+        want = oracle(restated, {name: feeds[name] for name in read})
+        assert set(want) == set(got)
     else:
         want = oracle(model, feeds)
     for output in [key for key, value in want.items() if case.requantizes and value.itemsize == 1]:

@@ -139,6 +139,11 @@ static tx_status lower_custom(tx_lowering *l)
     return add_node(l, custom);
 }
 
+bool tx_node_is_custom(const tx_onnx_node *node)
+{
+    return node->lowers && node->lowers->lower == lower_custom;
+}
+
 /* ---- Defining ---- */
 
 static bool is_identifier(const char *name)
@@ -149,7 +154,7 @@ static bool is_identifier(const char *name)
 
 static tx_status check_definition(const tx_custom_operator *op, tx_error *err)
 {
-    if (tx_operator_find(op->op_type))
+    if (tx_operator_is_standard(op->op_type))
         return tx_fail(err, TX_MISUSE, "the library has it already; give yours a domain of its own");
     if ((unsigned)op->precision > TX_PRECISION_F16 || (unsigned)op->layout > TX_CUSTOM_IMAGE)
         return tx_fail(err, TX_MISUSE, "its precision or layout is unknown");
@@ -176,7 +181,8 @@ tx_status tx_model_add_definition(tx_model *model, const tx_custom_operator *op,
         return tx_fail_within(err, TX_MISUSE, "operator '%.100s'", op->op_type);
     custom_row *row = NULL;
     for (size_t i = 0; i < model->nodes.count && !row; i++)
-        if (strcmp(model->nodes.at[i]->info.op_type, op->op_type) == 0)
+        if (tx_node_is_custom(model->nodes.at[i]) &&
+            strcmp(model->nodes.at[i]->info.op_type, op->op_type) == 0)
             row = (custom_row *)model->nodes.at[i]->lowers;
     row = row ? row : TX_NEW(&model->arena, custom_row, 1);
     tx_custom_operator kept = copy_definition(&model->arena, *op);

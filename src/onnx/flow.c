@@ -33,7 +33,7 @@ static void add_second_half(tx_model *model, tx_onnx_graph *graph, tx_onnx_node 
 
 void tx_onnx_add_node(tx_model *model, tx_onnx_graph *graph, tx_onnx_node *node, int64_t opset)
 {
-    node->lowers = tx_operator_find(node->info.op_type);
+    node->lowers = tx_operator_find(node->info.op_type, opset);
     node->opset = opset;
     node->info.supported = node->lowers && opset >= node->lowers->since;
     (void)TX_APPEND(&model->arena, &graph->nodes, node);

@@ -26,17 +26,17 @@ typedef enum {
 #define TX_FLOW_OPERATORS(X) \
     X(Compress,                  9, "aB",       0, compress,           0) \
     X(ConcatFromSequence,        11, "A",        1, on_host,            TX_HOST_CONCAT) \
-    X(GRU,                       7, "fff|fZf",  2, recurrent,          3) \
-    X(If,                         7, "b",        0, if,                 0) \
-    X(LSTM,                      7, "fff|fZfff", 3, recurrent,          4) \
-    X(Loop,                       7, "|AAA+",    0, on_host,            TX_HOST_LOOP) \
+    X(GRU,                       1, "fff|fZf",  2, recurrent,          3) \
+    X(If,                         1, "b",        0, if,                 0) \
+    X(LSTM,                      1, "fff|fZfff", 3, recurrent,          4) \
+    X(Loop,                       1, "|AAA+",    0, on_host,            TX_HOST_LOOP) \
     X(MaxUnpool,                 9, "fZ|Z",     1, max_unpool,         0) \
     X(NonMaxSuppression,        10, "ff|Zff",   0, non_max_suppression, 0) \
     X(NonZero,                   9, "a",        0, non_zero,           0) \
     X(Optional,                  15, "|A",       1, on_host,            TX_HOST_PASS) \
     X(OptionalGetElement,        15, "A",        1, on_host,            TX_HOST_GET) \
     X(OptionalHasElement,        15, "|A",       1, on_host,            TX_HOST_HAS) \
-    X(RNN,                       7, "fff|fZf",  2, recurrent,          1) \
+    X(RNN,                       1, "fff|fZf",  2, recurrent,          1) \
     X(Scan,                       8, "|A+",      0, on_host,            TX_HOST_SCAN) \
     X(Scatter,                   9, "aZa",      1, scatter_elements,   0) \
     X(ScatterElements,          11, "aZa",      1, scatter_elements,   0) \
@@ -50,7 +50,7 @@ typedef enum {
     X(SequenceMap,               17, "A+",       0, on_host,            TX_HOST_MAP) \
     X(SplitToSequence,           11, "A|A",      1, on_host,            TX_HOST_SPLIT) \
     X(TensorScatter,            24, "aa|Z",     1, tensor_scatter,     0) \
-    X(TopK,                      7, "n|Z",      2, top_k,              0) \
+    X(TopK,                      1, "n|Z",      2, top_k,              0) \
     X(Unique,                   11, "a",        0, unique,             0)
 /* clang-format on */
 

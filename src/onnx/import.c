@@ -4,6 +4,7 @@
 
 #include "onnx/lowering.h"
 #include "onnx/narrow.h"
+#include "onnx/schema.h"
 
 #include <stdlib.h>
 
@@ -312,6 +313,8 @@ static tx_status add_results(struct tx_importer *importer)
 static tx_status import_segment(struct tx_importer *importer)
 {
     tx_segment *segment = importer->segment;
+    if (segment->source == importer->model->graph && segment->first == 0)
+        TX_TRY(tx_model_check_attributes(importer->model, importer->err));
     segment->end = segment->first;
     tx_status status = lower_nodes(importer, segment->source, &segment->end);
     bool goes_on = segment->end > segment->first || segment->step.operation != TX_HOST_NONE;

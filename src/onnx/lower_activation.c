@@ -87,8 +87,10 @@ tx_status tx_lower_celu(tx_lowering *l)
 
 tx_status tx_lower_selu(tx_lowering *l)
 {
-    const tx_expr *unscaled = elu(l, parameter(l, "alpha", 1.67326319217681884765625), input(l));
-    return tx_put_like_input(l, tx_mul(l->pool, unscaled, parameter(l, "gamma", 1.05070102214813232421875)));
+    const tx_expr *alpha = parameter(l, "alpha", l->opset < 6 ? 1.6732F : 1.67326319217681884765625);
+    const tx_expr *unscaled = elu(l, alpha, input(l));
+    const tx_expr *gamma = parameter(l, "gamma", l->opset < 6 ? 1.0507F : 1.05070102214813232421875);
+    return tx_put_like_input(l, tx_mul(l->pool, unscaled, gamma));
 }
 
 tx_status tx_lower_hard_sigmoid(tx_lowering *l)
@@ -138,6 +140,40 @@ tx_status tx_lower_gelu(tx_lowering *l)
 tx_status tx_lower_softplus(tx_lowering *l)
 {
     return tx_put_like_input(l, softplus(l, input(l)));
+}
+
+/* beta x, for the activations of the form alpha f(beta x). Neither attribute has a default. */
+static tx_status stretch_input(tx_lowering *l, const tx_expr **out)
+{
+    TX_TRY(tx_require_attribute(l, "alpha"));
+    TX_TRY(tx_require_attribute(l, "beta"));
+    *out = tx_mul(l->pool, input(l), parameter(l, "beta", 1));
+    return TX_OK;
+}
+
+tx_status tx_lower_parametric_softplus(tx_lowering *l)
+{
+    const tx_expr *x;
+    TX_TRY(stretch_input(l, &x));
+    return tx_put_like_input(l, tx_mul(l->pool, softplus(l, x), parameter(l, "alpha", 1)));
+}
+
+tx_status tx_lower_scaled_tanh(tx_lowering *l)
+{
+    const tx_expr *x;
+    TX_TRY(stretch_input(l, &x));
+    return tx_put_like_input(l, tx_mul(l->pool, tx_unary(l->pool, TX_OP_TANH, x), parameter(l, "alpha", 1)));
+}
+
+tx_status tx_lower_affine(tx_lowering *l)
+{
+    const tx_expr *scaled = tx_mul(l->pool, input(l), parameter(l, "alpha", 1));
+    return tx_put_like_input(l, tx_add(l->pool, scaled, parameter(l, "beta", 0)));
+}
+
+tx_status tx_lower_scale(tx_lowering *l)
+{
+    return tx_put_like_input(l, tx_mul(l->pool, input(l), parameter(l, "scale", 1)));
 }
 
 tx_status tx_lower_mish(tx_lowering *l)

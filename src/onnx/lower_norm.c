@@ -46,6 +46,14 @@ static const tx_expr *deviation(tx_lowering *l, const tx_expr *variance)
     return tx_unary(l->pool, TX_OP_SQRT, tx_add(l->pool, variance, tx_number_like(l, variance, epsilon(l))));
 }
 
+static tx_status put_inverse_deviation(tx_lowering *l, const tx_value *variance, tx_dtype type,
+                                       tx_value **out)
+{
+    const tx_expr *spread = deviation(l, tx_load_own(l, variance));
+    return tx_put_map(l, type, &variance->shape,
+                      tx_cast(l->pool, type, tx_over(l, tx_number_like(l, spread, 1), spread)), out);
+}
+
 tx_status tx_lower_layer_norm(tx_lowering *l)
 {
     uint32_t axis;
@@ -57,16 +65,23 @@ tx_status tx_lower_layer_norm(tx_lowering *l)
     tx_value *mean, *variance;
     TX_TRY(put_moments(l, l->in[0], tx_axes_from_on(axis, l->in[0]->shape.rank), &mean, &variance));
     TX_TRY(tx_put_cast(l, mean, type, &l->out[1]));
-    const tx_expr *spread = deviation(l, tx_load_own(l, variance));
-    return tx_put_map(l, type, &variance->shape,
-                      tx_cast(l->pool, type, tx_over(l, tx_number_like(l, spread, 1), spread)), &l->out[2]);
+    return put_inverse_deviation(l, variance, type, &l->out[2]);
 }
 
 tx_status tx_lower_rms_norm(tx_lowering *l)
 {
     uint32_t axis;
     TX_TRY(tx_attribute_axis(l, -1, &axis));
-    return tx_put_scaled_norm(l, TX_NORM_RMS, l->in[0], axis, epsilon(l), l->in[1], NULL, l->out);
+    TX_TRY(tx_put_scaled_norm(l, TX_NORM_RMS, l->in[0], axis, epsilon(l), l->in[1], NULL, l->out));
+    if (!tx_wants_output(l, 1))
+        return TX_OK;
+    const tx_dims *shape = &l->in[0]->shape;
+    const tx_expr *x = tx_load_own(l, l->in[0]);
+    tx_value *squares;
+    TX_TRY(tx_put_map(l, x->type, shape, tx_mul(l->pool, x, x), &squares));
+    TX_TRY(
+        tx_put_statistic(l, TX_STATISTIC_MEAN, squares, tx_axes_from_on(axis, shape->rank), true, &squares));
+    return put_inverse_deviation(l, squares, tx_attribute_type(l, "stash_type", TX_FLOAT32), &l->out[1]);
 }
 
 /* ---- By channel ---- */
@@ -83,14 +98,25 @@ static tx_status put_affine(tx_lowering *l, const tx_value *x, const tx_value *s
         l, tx_add(pool, tx_mul(pool, e, tx_load_at(l, scale, at)), tx_load_at(l, shift, at)));
 }
 
-/* Replaces the running statistics by those of the batch, and gives out their blend. */
-static tx_status use_batch_moments(tx_lowering *l)
+/* Before opset 14 it shows in the outputs, unless the `is_test` of the first opsets tells. */
+static bool is_training(tx_lowering *l)
+{
+    if (l->opset >= 14)
+        return tx_attribute_int(l, "training_mode", 0);
+    bool gives_statistics = false;
+    for (size_t i = 1; i < l->output_count; i++)
+        gives_statistics |= l->node->outputs.at[i].definition != NULL;
+    return !tx_attribute_int(l, "is_test", !gives_statistics);
+}
+
+/* Replaces the running statistics by those of the batch. Gives out their blend, and then the batch's mean and
+ * inverse deviation. */
+static tx_status use_batch_moments(tx_lowering *l, uint32_t axes)
 {
     tx_pool *pool = l->pool;
     tx_value *moments[2];
     double momentum = tx_attribute_float(l, "momentum", 0.9F);
-    TX_TRY(
-        put_moments(l, l->in[0], tx_axes_from_on(0, l->in[0]->shape.rank) & ~2U, &moments[0], &moments[1]));
+    TX_TRY(put_moments(l, l->in[0], axes, &moments[0], &moments[1]));
     for (size_t i = 0; i < 2; i++) {
         const tx_value *running = l->in[3 + i];
         TX_TRY(tx_put_reshape(l, moments[i], &running->shape, &l->in[3 + i]));
@@ -100,7 +126,8 @@ static tx_status use_batch_moments(tx_lowering *l)
                                       tx_mul(pool, fresh, tx_number_like(l, old, 1 - momentum)));
         TX_TRY(tx_put_map(l, running->type, &running->shape, blend, &l->out[1 + i]));
     }
-    return TX_OK;
+    TX_TRY(tx_put_cast(l, l->in[3], l->out[1]->type, &l->out[3]));
+    return put_inverse_deviation(l, l->in[4], l->out[2]->type, &l->out[4]);
 }
 
 tx_status tx_lower_batch_norm(tx_lowering *l)
@@ -110,13 +137,16 @@ tx_status tx_lower_batch_norm(tx_lowering *l)
     const tx_value *x = l->in[0];
     tx_dtype type = tx_dtype_computed(x->type);
     tx_dims channels = { 1, { x->shape.rank > 1 ? x->shape.at[1] : tx_int(pool, 1) } };
-    bool spatial = tx_attribute_int(l, "spatial", 1);
+    bool trains = is_training(l);
+    /* Before opset 7, `spatial` says only how training takes the statistics. */
+    bool spatial =
+        tx_attribute_int(l, "spatial", 1) || (l->opset < 7 && !trains && l->in[1]->shape.rank == 1);
     if (!spatial)
         channels = tx_axis_range(&x->shape, 1, x->shape.rank);
     for (size_t i = 1; i < 5; i++)
         TX_TRY(tx_expect_shape(l, i, &channels));
-    if (tx_attribute_int(l, "training_mode", 0))
-        TX_TRY(use_batch_moments(l));
+    if (trains)
+        TX_TRY(use_batch_moments(l, spatial ? tx_axes_from_on(0, x->shape.rank) & ~2U : 1U));
     const tx_expr *given[5];
     for (size_t i = 1; i < 5; i++)
         given[i] = tx_cast(pool, type, tx_load_broadcast(l, l->in[i], &channels));
@@ -197,21 +227,37 @@ tx_status tx_lower_lp_norm(tx_lowering *l)
         l, tx_select(pool, tx_equal(pool, divisor, zero), zero, tx_over(l, tx_load_own(l, x), divisor)));
 }
 
-tx_status tx_lower_mean_variance_norm(tx_lowering *l)
+enum { ALL_BUT_CHANNELS = 1U << 0 | 1U << 2 | 1U << 3 }; /* of a batch of pictures */
+
+static tx_status put_standardised(tx_lowering *l, uint32_t axes, bool divides)
 {
     tx_pool *pool = l->pool;
     tx_value *x = l->in[0], *mean, *variance;
-    tx_axis_list axes;
-    TX_TRY(tx_host_axes(l, 1, x->shape.rank, &axes));
-    if (!axes.given)
-        TX_TRY(tx_expect_rank(l, 0, 4, TX_MAX_RANK));
-    uint32_t mask = axes.count   ? axes.mask
-                    : axes.given ? tx_axes_from_on(0, x->shape.rank)
-                                 : 1U << 0 | 1U << 2 | 1U << 3;
-    TX_TRY(put_moments(l, x, mask, &mean, &variance));
-    const tx_expr *spread = tx_unary(pool, TX_OP_SQRT, tx_load_broadcast(l, variance, &x->shape));
+    TX_TRY(put_moments(l, x, axes, &mean, &variance));
     const tx_expr *offset = tx_sub(pool, tx_load_own(l, x), tx_load_broadcast(l, mean, &x->shape));
+    if (!divides)
+        return tx_put_like_input(l, offset);
+    const tx_expr *spread = tx_unary(pool, TX_OP_SQRT, tx_load_broadcast(l, variance, &x->shape));
     return tx_put_like_input(
         l, tx_over(l, offset,
                    tx_add(pool, spread, tx_number_like(l, spread, tx_attribute_float(l, "epsilon", 1e-9F)))));
+}
+
+tx_status tx_lower_mean_variance_norm(tx_lowering *l)
+{
+    uint32_t rank = l->in[0]->shape.rank;
+    tx_axis_list axes;
+    TX_TRY(tx_host_axes(l, 1, rank, &axes));
+    if (axes.given)
+        return put_standardised(l, axes.count ? axes.mask : tx_axes_from_on(0, rank), true);
+    TX_TRY(tx_expect_rank(l, 0, 4, TX_MAX_RANK));
+    return put_standardised(l, ALL_BUT_CHANNELS, true);
+}
+
+/* The batch is among the axes, and those that the input lacks are dropped, as in ONNX Runtime. */
+tx_status tx_lower_early_mean_variance(tx_lowering *l)
+{
+    uint32_t axes = ALL_BUT_CHANNELS | (tx_attribute_int(l, "across_channels", 0) ? 1U << 1 : 0);
+    return put_standardised(l, axes & tx_axes_from_on(0, l->in[0]->shape.rank),
+                            tx_attribute_int(l, "normalize_variance", 1));
 }

@@ -91,7 +91,9 @@ static tx_status put_lp_norm(tx_lowering *l, const pool_nest *n)
 {
     tx_pool *pool = l->pool;
     const tx_expr *e = n->element;
-    double p = (double)tx_attribute_count(l, "p", 2);
+    double p = l->opset < 2 ? tx_attribute_float(l, "p", 2) : (double)tx_attribute_count(l, "p", 2);
+    if (!(p > 0 && isfinite(p)))
+        return tx_refuse(l, "p=%g must be positive and finite", p);
     tx_value *sums;
     e = tx_binary(pool, TX_OP_POW, tx_unary(pool, TX_OP_ABS, e), tx_number_like(l, e, p));
     TX_TRY(tx_put_reduce(l, e->type, &n->shape, &n->inner, TX_REDUCE_SUM, e, &sums));

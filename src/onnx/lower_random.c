@@ -5,15 +5,27 @@
 #include "onnx/lowering.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { DRAW_BITS = 24, TRAINING_MODE = 2 };
+
+/* Before opset 7, a Dropout trains unless it is told otherwise. */
+static bool always_drops(const tx_onnx_node *node)
+{
+    for (size_t i = 0; i < node->attributes.count; i++) {
+        const tx_onnx_attribute *attribute = &node->attributes.at[i];
+        if (strcmp(attribute->name, "is_test") == 0 && (attribute->ints.count != 1 || attribute->ints.at[0]))
+            return false;
+    }
+    return node->opset < 7;
+}
 
 bool tx_node_is_random(const tx_onnx_node *node)
 {
     const tx_operator *entry = node->lowers;
     return entry->lower == tx_lower_random || entry->lower == tx_lower_bernoulli ||
            entry->lower == tx_lower_multinomial ||
-           (entry->lower == tx_lower_dropout && node->inputs.count > TRAINING_MODE);
+           (entry->lower == tx_lower_dropout && (node->inputs.count > TRAINING_MODE || always_drops(node)));
 }
 
 /* From the attribute or, so that two nodes differ, from the name of the result. */
@@ -113,8 +125,10 @@ tx_status tx_lower_dropout(tx_lowering *l)
     tx_pool *pool = l->pool;
     tx_value *x = l->in[0];
     const tx_expr *e = tx_load_own(l, x), *zero = tx_number_like(l, e, 0), *kept = tx_bool(pool, true);
-    const tx_expr *ratio = tx_cast(pool, e->type, tx_load_scalar(l, 1, tx_number_like(l, e, 0.5)));
-    ratio = tx_select(pool, tx_load_scalar(l, TRAINING_MODE, tx_bool(pool, false)), ratio, zero);
+    const tx_expr *ratio = tx_cast(
+        pool, e->type, tx_load_scalar(l, 1, tx_number_like(l, e, tx_attribute_float(l, "ratio", 0.5))));
+    ratio =
+        tx_select(pool, tx_load_scalar(l, TRAINING_MODE, tx_bool(pool, always_drops(l->node))), ratio, zero);
     l->out[0] = x;
     if (ratio != zero) {
         kept = tx_binary(pool, TX_OP_LESS_EQUAL, ratio, tx_cast(pool, e->type, draw(l, &x->shape, 0)));

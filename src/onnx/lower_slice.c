@@ -158,8 +158,9 @@ static tx_status reuse_joins(tx_lowering *l, tx_value **parts, size_t count, uin
 tx_status tx_lower_concat(tx_lowering *l)
 {
     uint32_t axis;
-    TX_TRY(tx_require_attribute(l, "axis"));
-    TX_TRY(tx_attribute_axis(l, 0, &axis));
+    if (l->opset >= 4)
+        TX_TRY(tx_require_attribute(l, "axis"));
+    TX_TRY(tx_attribute_axis(l, 1, &axis));
     size_t first;
     tx_value **parts =
         tx_arena_copy(l->graph->arena, (const void *)l->in, l->input_count * sizeof(tx_value *));
@@ -193,7 +194,7 @@ tx_status tx_lower_pad(tx_lowering *l)
     pad_mode mode = (pad_mode)tx_attribute_choice(l, "mode", modes);
     tx_numbers pads;
     tx_axis_list axes;
-    TX_TRY(tx_host_ints(l, 1, "pads", &pads));
+    TX_TRY(tx_host_ints(l, 1, l->opset < 2 ? "paddings" : "pads", &pads));
     TX_TRY(tx_host_axes(l, 3, x->shape.rank, &axes));
     size_t count = axes.given ? axes.count : x->shape.rank;
     if (pads.count != 2 * count)
