@@ -71,21 +71,70 @@ static void print_dims(const tx_port_info *info, bool json)
     putchar(']');
 }
 
-static void print_ports(const port_list *ports)
+typedef const tx_port_info *port_getter(const tx_model *model, size_t index);
+
+static void print_ports(const tx_model *model, const char *heading, port_getter *get)
 {
     int width = 0;
-    for (size_t i = 0; i < ports->count; i++)
-        if (text_width(ports->at[i].info->name) > width)
-            width = text_width(ports->at[i].info->name);
-    printf("\n%ss\n", ports->kind);
-    for (size_t i = 0; i < ports->count; i++) {
-        const tx_port_info *info = ports->at[i].info;
+    for (size_t i = 0; get(model, i); i++)
+        if (text_width(get(model, i)->name) > width)
+            width = text_width(get(model, i)->name);
+    printf("\n%s\n", heading);
+    for (size_t i = 0; get(model, i); i++) {
+        const tx_port_info *info = get(model, i);
         fputs("  ", stdout);
         print_padded(info->name, width);
         printf("  %s ", tx_dtype_name(info->shape.type));
         print_dims(info, false);
         putchar('\n');
     }
+}
+
+enum { TEXT_FIELDS = 6 };
+
+static tx_property text_field(const tx_model_info *info, size_t index)
+{
+    const tx_property fields[TEXT_FIELDS] = {
+        { .key = "producer_name", .value = info->producer_name },
+        { .key = "producer_version", .value = info->producer_version },
+        { .key = "domain", .value = info->domain },
+        { .key = "description", .value = info->description },
+        { .key = "graph_name", .value = info->graph_name },
+        { .key = "graph_description", .value = info->graph_description },
+    };
+    return fields[index];
+}
+
+/* Every file has an IR version and a name for its graph. */
+static bool has_metadata(const tx_model *model)
+{
+    const tx_model_info *info = tx_model_get_info(model);
+    return tx_model_property(model, 0) || info->has_version || *info->producer_name ||
+           *info->producer_version || *info->domain || *info->description || *info->graph_description;
+}
+
+static void print_property(tx_property property)
+{
+    fputs("  ", stdout);
+    print_text(stdout, property.key);
+    fputs(": ", stdout);
+    print_text(stdout, property.value);
+    putchar('\n');
+}
+
+static void print_metadata(const tx_model *model)
+{
+    const tx_model_info *info = tx_model_get_info(model);
+    printf("\nmetadata\n  ir_version: %" PRId64 "\n", info->ir_version);
+    if (info->has_version)
+        printf("  version: %" PRId64 "\n", info->version);
+    for (size_t i = 0; i < TEXT_FIELDS; i++)
+        if (*text_field(info, i).value)
+            print_property(text_field(info, i));
+    if (tx_model_property(model, 0))
+        puts("\nproperties");
+    for (size_t i = 0; tx_model_property(model, i); i++)
+        print_property(*tx_model_property(model, i));
 }
 
 typedef bool node_test(const tx_node_info *node);
@@ -120,8 +169,12 @@ static void print_report(const job *work, const census *found)
 {
     printf("opset %" PRId64 ", %zu nodes, %zu unsupported\n", tx_model_opset(work->model), found->node_count,
            found->unsupported_count);
-    print_ports(&work->inputs);
-    print_ports(&work->outputs);
+    print_ports(work->model, "inputs", tx_model_input);
+    if (tx_model_optional_input(work->model, 0))
+        print_ports(work->model, "optional inputs", tx_model_optional_input);
+    print_ports(work->model, "outputs", tx_model_output);
+    if (has_metadata(work->model))
+        print_metadata(work->model);
     puts("\noperators");
     for (size_t i = 0; i < found->operator_count; i++) {
         printf("%6zu  ", found->operators[i].count);
@@ -132,11 +185,11 @@ static void print_report(const job *work, const census *found)
     print_nodes(work->model, "unsupported nodes", is_unsupported);
 }
 
-static void print_ports_json(const port_list *ports)
+static void print_ports_json(const tx_model *model, const char *key, port_getter *get)
 {
-    printf("  \"%ss\": [", ports->kind);
-    for (size_t i = 0; i < ports->count; i++) {
-        const tx_port_info *info = ports->at[i].info;
+    printf("  \"%s\": [", key);
+    for (size_t i = 0; get(model, i); i++) {
+        const tx_port_info *info = get(model, i);
         printf("%s\n    {\"name\": ", i ? "," : "");
         print_json_string(stdout, info->name);
         printf(", \"type\": \"%s\", \"shape\": ", tx_dtype_name(info->shape.type));
@@ -144,6 +197,30 @@ static void print_ports_json(const port_list *ports)
         putchar('}');
     }
     puts("\n  ],");
+}
+
+static void print_property_json(const char *before, tx_property property)
+{
+    fputs(before, stdout);
+    print_json_string(stdout, property.key);
+    fputs(": ", stdout);
+    print_json_string(stdout, property.value);
+}
+
+static void print_metadata_json(const tx_model *model)
+{
+    const tx_model_info *info = tx_model_get_info(model);
+    printf("  \"metadata\": {\n    \"ir_version\": %" PRId64 ",\n    \"version\": ", info->ir_version);
+    if (info->has_version)
+        printf("%" PRId64, info->version);
+    else
+        fputs("null", stdout);
+    for (size_t i = 0; i < TEXT_FIELDS; i++)
+        print_property_json(",\n    ", text_field(info, i));
+    fputs(",\n    \"properties\": {", stdout);
+    for (size_t i = 0; tx_model_property(model, i); i++)
+        print_property_json(i ? ", " : "", *tx_model_property(model, i));
+    puts("}\n  },");
 }
 
 static void print_nodes_json(const tx_model *model, const char *key, node_test *is_listed)
@@ -167,8 +244,12 @@ static void print_report_json(const job *work, const census *found)
 {
     printf("{\n  \"opset\": %" PRId64 ",\n  \"nodes\": %zu,\n", tx_model_opset(work->model),
            found->node_count);
-    print_ports_json(&work->inputs);
-    print_ports_json(&work->outputs);
+    print_ports_json(work->model, "inputs", tx_model_input);
+    if (tx_model_optional_input(work->model, 0))
+        print_ports_json(work->model, "optional_inputs", tx_model_optional_input);
+    print_ports_json(work->model, "outputs", tx_model_output);
+    if (has_metadata(work->model))
+        print_metadata_json(work->model);
     fputs("  \"operators\": {", stdout);
     for (size_t i = 0; i < found->operator_count; i++) {
         fputs(i ? ", " : "", stdout);

@@ -13,6 +13,12 @@ static bool dims_fit(const tx_shape *given, const tx_shape *declared)
     return fit;
 }
 
+/* The library lets a declared scalar take any shape. */
+static bool limits_shape(const tx_port_info *info)
+{
+    return info->shape.rank > 0;
+}
+
 /* The declared shape, or that of --shape. */
 static bool wanted_shape(const port *input, tx_shape *out)
 {
@@ -22,7 +28,7 @@ static bool wanted_shape(const port *input, tx_shape *out)
         return true;
     if (!parse_dims(input->dims, out))
         return fail("input '%s': --shape %s is not a list of dimensions", info->name, input->dims);
-    return !info->has_shape || dims_fit(out, &info->shape) ||
+    return !limits_shape(info) || dims_fit(out, &info->shape) ||
            fail("input '%s': --shape gives %s, but the model takes %s", info->name, input->dims,
                 dims_phrase(&info->shape, "?").text);
 }
@@ -67,7 +73,7 @@ static bool decode_input(const file_contents *file, port *input, const tx_shape 
     array *value = &input->value;
     if (!(file_starts_with(file, NPY_MAGIC) ? npy_decode(file, value) : decode_tensor_proto(file, value)))
         return false;
-    if ((input->dims || input->info->has_shape) && !dims_fit(&value->shape, wanted))
+    if ((input->dims || limits_shape(input->info)) && !dims_fit(&value->shape, wanted))
         return fail("%s: its shape is %s, but %s %s", what, dims_phrase(&value->shape, "").text,
                     input->dims ? "--shape gives" : "the model takes", dims_phrase(wanted, "?").text);
     return array_convert(value, wanted->type, what);

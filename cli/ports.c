@@ -87,12 +87,13 @@ static void say_unmatched(const port_list *ports, const char *option, const char
             suggestion_phrase(&nearest).text);
 }
 
-static bool assign(const port_list *ports, const word_list *words, const char *option)
+/* With `has_sole`, a word without a name is for the first port. */
+static bool assign(const port_list *ports, bool has_sole, const word_list *words, const char *option)
 {
     for (size_t i = 0; i < words->count; i++) {
         const char *word = words->at[i];
         port *named = find_named(ports, word);
-        if (!named && (ports->count != 1 || !has_no_name(word))) {
+        if (!named && (!has_sole || !has_no_name(word))) {
             say_unmatched(ports, option, word);
             return false;
         }
@@ -107,15 +108,38 @@ static bool assign(const port_list *ports, const word_list *words, const char *o
     return true;
 }
 
-bool ports_of_inputs(const tx_model *model, const options *opts, port_list *out)
+static bool require_named(tx_model *model, const port_list *optional, const word_list *words)
 {
-    return list_ports(model, tx_model_input, "input", out) && assign(out, &opts->inputs, "-i") &&
-           assign(out, &opts->shapes, "--shape");
+    for (size_t i = 0; i < words->count; i++) {
+        const port *named = find_named(optional, words->at[i]);
+        tx_error err;
+        if (named && tx_model_require_input(model, named->info->name, &err) != TX_OK)
+            return fail("%s", err.text);
+    }
+    return true;
+}
+
+static bool override_defaults(tx_model *model, const options *opts)
+{
+    port_list optional;
+    bool ok = list_ports(model, tx_model_optional_input, "input", &optional) &&
+              require_named(model, &optional, &opts->inputs) &&
+              require_named(model, &optional, &opts->shapes);
+    ports_release(&optional);
+    return ok;
+}
+
+bool ports_of_inputs(tx_model *model, const options *opts, port_list *out)
+{
+    bool has_sole = tx_model_input(model, 0) && !tx_model_input(model, 1);
+    return override_defaults(model, opts) && list_ports(model, tx_model_input, "input", out) &&
+           assign(out, has_sole, &opts->inputs, "-i") && assign(out, has_sole, &opts->shapes, "--shape");
 }
 
 bool ports_of_outputs(const tx_model *model, const options *opts, port_list *out)
 {
-    return list_ports(model, tx_model_output, "output", out) && assign(out, &opts->outputs, "-o");
+    return list_ports(model, tx_model_output, "output", out) &&
+           assign(out, out->count == 1, &opts->outputs, "-o");
 }
 
 void ports_release(port_list *ports)

@@ -17,8 +17,8 @@ typedef struct {
     size_t count;
 } port_list;
 
-/* Release `out` even after a failure. */
-bool ports_of_inputs(const tx_model *model, const options *opts, port_list *out);
+/* Release `out` even after a failure. An optional input that the options name becomes a required one. */
+bool ports_of_inputs(tx_model *model, const options *opts, port_list *out);
 bool ports_of_outputs(const tx_model *model, const options *opts, port_list *out);
 void ports_release(port_list *ports);
 

@@ -156,7 +156,7 @@ TX_API void tx_device_close(tx_device *device);
 
 typedef struct tx_model tx_model;
 
-/* An input or output as the file declares it. Inputs that have an initializer are not listed. */
+/* An input or output as the file declares it. */
 typedef struct {
     const char *name;
     tx_shape shape;                     /* a dimension is -1 where the file leaves it open */
@@ -180,11 +180,30 @@ TX_API tx_status tx_model_load_memory(const void *bytes, size_t size, const char
                                       tx_error *err);
 TX_API void tx_model_destroy(tx_model *model);
 
-/* The version of ONNX's own operator set that the model uses. */
+/* The version of ONNX's own operator set that the model uses; 0 if it imports only other domains. */
 TX_API int64_t tx_model_opset(const tx_model *model);
 
-/* Each of these returns NULL past the last entry. */
+/* What the file says about itself. A text that it leaves out is empty. */
+typedef struct {
+    const char *producer_name, *producer_version, *domain, *description;
+    const char *graph_name, *graph_description;
+    int64_t ir_version, version;
+    bool has_version;
+} tx_model_info;
+
+/* An entry of the file's metadata_props. Keys may repeat. */
+typedef struct {
+    const char *key, *value;
+    size_t value_size; /* the value may hold zero bytes, and one more follows it */
+} tx_property;
+
+TX_API const tx_model_info *tx_model_get_info(const tx_model *model);
+
+/* Each of these returns NULL past the last entry. An optional input is one that has an initializer as its
+ * default, in a file of IR version 4 or later. tx_model_input lists only the others. */
+TX_API const tx_property *tx_model_property(const tx_model *model, size_t index);
 TX_API const tx_port_info *tx_model_input(const tx_model *model, size_t index);
+TX_API const tx_port_info *tx_model_optional_input(const tx_model *model, size_t index);
 TX_API const tx_port_info *tx_model_output(const tx_model *model, size_t index);
 TX_API const tx_node_info *tx_model_node(const tx_model *model, size_t index);
 
@@ -201,6 +220,10 @@ TX_API const tx_tensor_info *tx_model_tensor(const tx_model *model, size_t index
 /* Makes one of those a further output, unless it is one already. Its readers still see it in the session's
  * precision, but less may be fused. The model must have no session, and no other thread may be using it. */
 TX_API tx_status tx_model_add_output(tx_model *model, const char *name, tx_error *err);
+
+/* Makes an optional input the last of tx_model_input's as well, so that it must be given. It does nothing to
+ * one that is there already. The model must have no session, and no other thread may be using it. */
+TX_API tx_status tx_model_require_input(tx_model *model, const char *name, tx_error *err);
 
 /* Decodes an ONNX TensorProto, the .pb file of ONNX's test data. Call with `data` NULL to learn the shape. */
 TX_API tx_status tx_decode_tensor_proto(const void *bytes, size_t size, tx_shape *shape, void *data,
@@ -275,6 +298,7 @@ typedef struct {
     tx_storage storage;
     tx_progress_fn *progress;
     void *progress_context;
+    double progress_seconds; /* calls that would come sooner than this after the last are left out */
 } tx_session_options;
 
 /* Compiles nothing yet: kernels are made for the shapes of the inputs. Fails on an unknown operator. */
@@ -282,7 +306,15 @@ TX_API tx_status tx_session_create(tx_device *device, const tx_model *model,
                                    const tx_session_options *options, tx_session **out, tx_error *err);
 TX_API void tx_session_destroy(tx_session *session);
 
-/* Wherever a `name` is taken below, NULL means the model's only input or output. */
+/* Wherever a `name` is taken below, NULL means the model's only input or output, optional inputs aside.
+ *
+ * An optional input is compiled in as a constant until it is first set, bound or fed back; the session then
+ * compiles again. An input that is declared as a scalar takes any shape, as in ONNX Runtime. An input keeps
+ * what it held if a new value is refused. */
+
+/* Whether the input would take a tensor of this shape. It changes nothing. */
+TX_API tx_status tx_session_check_input(const tx_session *session, const char *name, const tx_shape *shape,
+                                        tx_error *err);
 
 /* Copies an input from the host; `data` is free again on return. It stays set for later runs. */
 TX_API tx_status tx_session_set_input(tx_session *session, const char *name, const tx_shape *shape,
@@ -295,6 +327,9 @@ TX_API tx_status tx_session_bind_input(tx_session *session, const char *name, co
                                        tx_error *err);
 TX_API tx_status tx_session_bind_output(tx_session *session, const char *name, tx_tensor *tensor,
                                         tx_error *err);
+
+/* Gives an optional input its default again. */
+TX_API tx_status tx_session_use_default(tx_session *session, const char *name, tx_error *err);
 
 /* Compiles and allocates for the inputs now set. Optional: a run does it when needed. A dimension that is
  * seen to vary becomes a kernel argument, so that new sizes soon stop causing builds. Of a model with several
@@ -318,6 +353,9 @@ TX_API tx_status tx_session_get_output(tx_session *session, const char *name, vo
  * step of decoding, for each tensor of a key/value cache. The output must not be bound. */
 TX_API tx_status tx_session_feed_back(tx_session *session, const char *output, const char *input,
                                       tx_error *err);
+
+/* Gives an input what was last fed back to it, in place of whatever has been set or bound since. */
+TX_API tx_status tx_session_restore_input(tx_session *session, const char *name, tx_error *err);
 
 /* Restarts the random operators: after the same seed, the same runs draw the same numbers. Otherwise an
  * operator with no seed of its own differs between sessions. */

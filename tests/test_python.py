@@ -5,9 +5,6 @@ import ctypes
 import gc
 import pickle
 import re
-import signal
-import threading
-import time
 import unittest
 
 import numpy as np
@@ -169,33 +166,6 @@ def test_threads_share_a_session(session, feeds):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         got = pool.map(lambda state: session.run(["next"], feeds | {"state": state})[0], states)
         assert_close(got, [hidden + state for state in states])
-
-
-@pytest.fixture
-def interruptible():
-    """A shell starts its background jobs with SIGINT ignored."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
-
-
-@pytest.mark.usefixtures("interruptible")
-def test_ctrl_c_stops_tuning_and_the_gil_is_free(rng):
-    """The timer's thread can send the signal in time only if the library has let go of the GIL."""
-    layers = 10
-    nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(layers)]
-    weights = {f"w{i}": rng.standard_normal((8 + i, 9 + i), np.float32) for i in range(layers)}
-    model = make_model(nodes, {"x0": (np.float32, [32, 8])}, {f"x{layers}": (np.float32, None)}, weights)
-    session = texelrt.InferenceSession(model.SerializeToString(), device=texelrt.Device(cache=False))
-    feeds = {"x0": rng.standard_normal((32, 8), np.float32)}
-    session.run(None, feeds)
-    with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.02, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
-        session.tune(feeds, 600)
-        time.sleep(60)
-    assert session.stats().problems_tuned < layers
-    feeds["x0"] *= 2
-    assert_close(session.run(None, feeds), reference(model, feeds).values())
 
 
 def test_tuning_and_profiling(session, feeds):

@@ -2,7 +2,7 @@
 
 from texelrt._device import Device, DeviceInfo, Tensor, devices
 from texelrt._library import Error, Status, version
-from texelrt._session import InferenceSession, Launch, NodeArg, Stats
+from texelrt._session import InferenceSession, Launch, ModelMetadata, NodeArg, Stats
 
 __version__ = version()
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Error",
     "InferenceSession",
     "Launch",
+    "ModelMetadata",
     "NodeArg",
     "Stats",
     "Status",

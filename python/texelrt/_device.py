@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import threading
 from collections.abc import Sequence
 from ctypes import byref, c_uint32, sizeof
 from typing import Any, Self
@@ -10,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from texelrt._arrays import Array, dense, make_shape, memory
+from texelrt._arrays import Array, as_array, make_shape, memory
 from texelrt._library import DeviceOptions, Handle, call, encode, library, members
+from texelrt._process import Turns, warn_once
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +58,11 @@ class Device:
 
 
 opened: dict[Device, Handle] = {}
-opening = threading.Lock()
+opening = Turns()
 
 
 def open_device(device: Device) -> Handle:
-    with opening:
+    with opening.take():
         if device not in opened:
             options = DeviceOptions(
                 size=sizeof(DeviceOptions),
@@ -80,6 +80,15 @@ def as_device(device: Device | int | str | None) -> Device:
     return device if isinstance(device, Device) else Device(device)
 
 
+def warn_of_cpu(device: Device) -> None:
+    """The warning names the line that called the caller."""
+    if device.select is None and not (info := device.info).is_gpu:
+        message = (
+            f"texelrt found no GPU, and uses the CPU device {info.name}; device={info.index} asks for it"
+        )
+        warn_once("cpu", message, stacklevel=3)
+
+
 class Tensor:
     """An array on a device, for `InferenceSession.run` to read or write with no copy. It starts undefined."""
 
@@ -95,16 +104,17 @@ class Tensor:
         self._handle = Handle(
             "tx_tensor_create", open_device(self.device), byref(description), destroy="tx_tensor_destroy"
         )
+        warn_of_cpu(self.device)
 
     @classmethod
     def from_numpy(cls, array: ArrayLike, device: Device | int | str | None = None) -> Self:
-        values = np.asarray(array)
+        values = as_array(array)
         tensor = cls(values.shape, values.dtype, device)
         tensor.write(values)
         return tensor
 
     def write(self, array: ArrayLike) -> None:
-        values = dense(np.asarray(array))
+        values = as_array(array)
         if (values.shape, values.dtype) != (self.shape, self.dtype):
             raise ValueError(f"cannot write {values.dtype}{list(values.shape)} to {self!r}")
         call("tx_tensor_write", self._handle, *memory(values))

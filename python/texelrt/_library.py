@@ -1,7 +1,5 @@
 """The C library through ctypes, which releases the GIL in each call: structs, errors and handles."""
 
-import concurrent.futures
-import contextlib
 import ctypes
 import enum
 import os
@@ -83,11 +81,24 @@ class PortInfo(Structure):
     ]
 
 
+class ModelInfo(Structure):
+    _fields_ = [
+        *fields(c_char_p, "producer_name producer_version domain description graph_name graph_description"),
+        *fields(c_int64, "ir_version version"),
+        ("has_version", c_bool),
+    ]
+
+
+class Property(Structure):
+    _fields_ = [("key", c_char_p), ("value", c_void_p), ("value_size", c_size_t)]
+
+
 class SessionOptions(Structure):
     _fields_ = [
         ("size", c_uint32),
         *fields(c_int, "precision storage"),
         *fields(c_void_p, "progress progress_context"),
+        ("progress_seconds", c_double),
     ]
 
 
@@ -128,6 +139,9 @@ def load() -> ctypes.CDLL:
         "tx_dtype_name": c_char_p,
         "tx_device_describe": POINTER(DeviceInfo),
         "tx_device_get_info": POINTER(DeviceInfo),
+        "tx_model_get_info": POINTER(ModelInfo),
+        "tx_model_property": POINTER(Property),
+        "tx_model_optional_input": POINTER(PortInfo),
         "tx_model_input": POINTER(PortInfo),
         "tx_model_output": POINTER(PortInfo),
         "tx_session_get_stats": POINTER(SessionStats),
@@ -171,22 +185,6 @@ def call(function: str, *args: object) -> None:
         raise failure(status, error)
 
 
-def call_interruptibly(stop: c_int, function: str, *args: object) -> None:
-    """Sets `stop` on Ctrl-C, and waits until the call has seen it.
-
-    Python handles signals only between bytecodes, so another thread makes the call.
-    """
-    with concurrent.futures.ThreadPoolExecutor(1) as worker:
-        work = worker.submit(call, function, *args)
-        try:
-            work.result()
-        finally:
-            stop.value = 1
-            while not work.done():
-                with contextlib.suppress(KeyboardInterrupt):
-                    concurrent.futures.wait([work])
-
-
 def members(struct: Structure) -> dict[str, Any]:
     values = {field[0]: getattr(struct, field[0]) for field in struct._fields_}
     return {name: decode(value) if isinstance(value, bytes) else value for name, value in values.items()}
@@ -201,10 +199,16 @@ def entries(function: str, *args: object) -> list[Any]:
 
 
 class Handle:
-    """An object of the library. It is destroyed with the last reference to it, and before what it `needs`."""
+    """An object of the library. It is destroyed with the last reference to it, and before what it `needs`.
+
+    A forked child leaves it alone, as the driver's threads are not there to wait for.
+    """
 
     def __init__(self, create: str, *args: object, destroy: str, needs: object = None) -> None:
         self._as_parameter_ = pointer = c_void_p()
         call(create, *args, ctypes.byref(pointer))
-        finalizer = weakref.finalize(self, lambda _: getattr(library, destroy)(pointer), needs)
+        owner = os.getpid()
+        finalizer = weakref.finalize(
+            self, lambda _: os.getpid() == owner and getattr(library, destroy)(pointer), needs
+        )
         finalizer.atexit = False  # another thread may still be using it

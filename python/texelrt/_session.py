@@ -4,26 +4,26 @@ import dataclasses
 import difflib
 import functools
 import os
-import threading
 from collections.abc import Collection, Mapping, Sequence
-from ctypes import addressof, byref, c_double, c_int, c_size_t, c_void_p, cast, sizeof
+from ctypes import byref, c_double, c_size_t, c_void_p, cast, sizeof, string_at
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texelrt._arrays import Array, dense, make_shape, memory, numpy_type, onnx_type
-from texelrt._device import Device, Tensor, as_device, open_device
+from texelrt._arrays import Array, as_array, make_shape, memory, numpy_type, onnx_type
+from texelrt._device import Device, Tensor, as_device, open_device, warn_of_cpu
 from texelrt._library import (
+    Error,
     ErrorText,
     Handle,
     Peaks,
     PortInfo,
     SessionOptions,
     Shape,
+    Status,
     call,
-    call_interruptibly,
     decode,
     encode,
     entries,
@@ -31,11 +31,14 @@ from texelrt._library import (
     library,
     members,
 )
+from texelrt._process import Interruptions, Turns, warn_once
 
 # In the order of the library's enumerations.
 Precision = Literal["f32", "f16"]
 Storage = Literal["auto", "buffer", "image"]
-Feeds = Mapping[str, ArrayLike | Tensor]
+Feeds = Mapping[str, ArrayLike | Tensor | None]
+
+NO_VERSION = 2**63 - 1  # as in ONNX Runtime
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +48,19 @@ class NodeArg:
     name: str
     type: str
     shape: list[int | str | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelMetadata:
+    """What the model's file says about itself, under ONNX Runtime's names."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,27 +148,37 @@ class InferenceSession:
         self.device, self.precision, self.storage = as_device(device), precision, storage
         self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
-        self._lock = threading.Lock()
-        self._stop = c_int()
+        self._turns = Turns()
+        self._interruptions = Interruptions()
         self._bound: dict[tuple[str, str], Tensor] = {}  # by side and name
         self._fed_back: set[str] = set()
+        self._overridden: set[str] = set()  # optional inputs that may hold an earlier feed
+        self._accepted: dict[str, tuple[object, Shape]] = {}  # the last shape and type of each input
         self._pairs: dict[tuple[str, str], tuple[bytes | None, bytes | None]] = {}  # checked and encoded
         self._options = SessionOptions(
             size=sizeof(SessionOptions),
             precision=choice_number(precision, Precision, "precision"),
             storage=choice_number(storage, Storage, "storage"),
-            progress=cast(library.tx_stop_on_flag, c_void_p),
-            progress_context=addressof(self._stop),
+            progress=cast(self._interruptions.callback, c_void_p),
+            progress_seconds=Interruptions.SECONDS,
         )
-        model = load_model(self._source, self._data_dir)
+        self._model = model = load_model(self._source, self._data_dir)
         arguments = open_device(self.device), model, byref(self._options)
         self._handle = Handle(
             "tx_session_create", *arguments, destroy="tx_session_destroy", needs=(model, self._bound)
         )
-        self._inputs = {decode(port.name): port for port in entries("tx_model_input", model)}
+        self._required = {decode(port.name): port for port in entries("tx_model_input", model)}
+        self._optional = {decode(port.name): port for port in entries("tx_model_optional_input", model)}
+        self._inputs = self._required | self._optional
         self._outputs = entries("tx_model_output", model)
         self._output_order = [decode(port.name) for port in self._outputs]
         self._output_names = dict.fromkeys(self._output_order)
+        warn_of_cpu(self.device)
+        if providers:
+            message = (
+                f"texelrt ignores `providers`, and runs on {self.device.info.name}; `device` chooses another"
+            )
+            warn_once("providers", message, stacklevel=2)
 
     def __reduce__(self) -> tuple[Any, ...]:
         source, folder = self._source, self._data_dir
@@ -166,10 +192,23 @@ class InferenceSession:
         return functools.partial(InferenceSession, data_dir=folder, **options), (source,)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [describe(port) for port in self._inputs.values()]
+        return [describe(port) for port in self._required.values()]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default, which a run uses unless it is fed another value."""
+        return [describe(port) for port in self._optional.values()]
 
     def get_outputs(self) -> list[NodeArg]:
         return [describe(port) for port in self._outputs]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        info = members(library.tx_model_get_info(self._model).contents)
+        properties = entries("tx_model_property", self._model)
+        info["version"] = info["version"] if info["has_version"] else NO_VERSION
+        info["custom_metadata_map"] = {
+            decode(entry.key): decode(string_at(entry.value, entry.value_size)) for entry in properties
+        }
+        return ModelMetadata(**{field.name: info[field.name] for field in dataclasses.fields(ModelMetadata)})
 
     def run(
         self,
@@ -184,36 +223,31 @@ class InferenceSession:
         names = output_names or [name for name in self._output_order if name not in into]
         for name in (*names, *into):
             check_name(name, self._output_names, "output")
-        with self._lock:
-            self._feed(input_feed, into)
-            call("tx_session_run", self._handle)
+        with self._turns.take():
+            self._call_with(input_feed, into, "tx_session_run")
             return [self._fetch(name) for name in names]
 
     def feed_back(self, pairs: Mapping[str, str]) -> None:
         """Makes each output of the last run an input, on the device. Runs may then leave those inputs out."""
-        with self._lock:
+        with self._turns.take():
             error, feed = ErrorText(), library.tx_session_feed_back  # decoding calls this for every token
-            for pair in pairs.items():
-                if status := feed(self._handle, *(self._pairs.get(pair) or self._learn_pair(*pair)), error):
+            checked = [self._pairs.get(pair) or self._learn_pair(*pair) for pair in pairs.items()]
+            for name, encoded in zip(pairs.values(), checked, strict=True):
+                if status := feed(self._handle, *encoded, error):
                     raise failure(status, error)
-                self._bound.pop(("input", pair[1]), None)
-                self._fed_back.add(pair[1])
+                self._bound.pop(("input", name), None)
+                self._fed_back.add(name)
 
     def tune(self, input_feed: Feeds, seconds: float = 30) -> None:
-        """Looks for faster kernels for these inputs, and keeps them in the cache. Ctrl-C stops it."""
-        with self._lock:
-            self._feed(input_feed, {})
-            try:
-                call_interruptibly(self._stop, "tx_session_tune", self._handle, c_double(seconds))
-            finally:
-                self._stop.value = 0
+        """Looks for faster kernels for these inputs, and keeps them in the cache."""
+        with self._turns.take():
+            self._call_with(input_feed, {}, "tx_session_tune", c_double(seconds))
 
     def profile(self, input_feed: Feeds) -> list[Launch]:
         """Times each launch of a run, and measures the device's peaks for their floors."""
         peaks, launches = Peaks(), []
-        with self._lock:
-            self._feed(input_feed, {})
-            call("tx_session_profile", self._handle)
+        with self._turns.take():
+            self._call_with(input_feed, {}, "tx_session_profile")
             call("tx_device_measure_peaks", open_device(self.device), self._options.precision, byref(peaks))
             for info in entries("tx_session_launch", self._handle):
                 values = members(info)
@@ -224,7 +258,7 @@ class InferenceSession:
         return launches
 
     def stats(self) -> Stats:
-        with self._lock:
+        with self._turns.take():
             values = members(library.tx_session_get_stats(self._handle).contents)
         return Stats(**values | {"precision": get_args(Precision)[values["precision"]]})
 
@@ -242,21 +276,68 @@ class InferenceSession:
         else:
             del self._bound[side, name]
 
-    def _feed(self, feeds: Feeds, into: Mapping[str, Tensor]) -> None:
-        for name in feeds:
-            check_name(name, self._inputs, "input")
-        if missing := [name for name in self._inputs if name not in feeds and name not in self._fed_back]:
+    def _check_tensor(self, name: str, tensor: Tensor) -> None:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"output {name!r} can go only into a Tensor, not {type(tensor).__name__}")
+        if tensor.device != self.device:
+            raise Error(f"the tensor for {name!r} belongs to another device", Status.MISUSE)
+
+    def _check_feed(self, name: str, value: ArrayLike | Tensor | None) -> Array | Tensor:
+        """Leaves its shape in `_accepted`."""
+        check_name(name, self._inputs, "input")
+        try:
+            if value is None:
+                raise TypeError("None is not a value")
+            data = value if isinstance(value, Tensor) else as_array(value, self._inputs[name].shape.type)
+            form = data.shape, data.dtype
+            shape = None if name in self._accepted and self._accepted[name][0] == form else make_shape(*form)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"input {name!r}: {error}") from None
+        if isinstance(data, Tensor):
+            self._check_tensor(name, data)
+        if shape:
+            call("tx_session_check_input", self._handle, encode(name), byref(shape))
+            self._accepted[name] = form, shape
+        return data
+
+    def _set(self, name: str, data: Array | Tensor) -> None:
+        if name in self._optional:
+            self._overridden.add(name)
+        if isinstance(data, Tensor):
+            self._bind("input", name, data)
+        else:
+            shape = byref(self._accepted[name][1])
+            call("tx_session_set_input", self._handle, encode(name), shape, *memory(data))
+            self._bound.pop(("input", name), None)
+
+    def _call_with(self, feeds: Feeds, into: Mapping[str, Tensor], function: str, *args: object) -> None:
+        """Nothing changes until all feeds are checked, and a failure leaves what was fed back."""
+        checked = {
+            name: self._check_feed(name, value)
+            for name, value in feeds.items()
+            if value is not None or name not in self._optional
+        }
+        if missing := [name for name in self._required if name not in feeds and name not in self._fed_back]:
             raise ValueError(f"required inputs {missing} are missing from the input feed {list(feeds)}")
+        for name, tensor in into.items():
+            self._check_tensor(name, tensor)
         for name in self._output_names if into or self._bound else ():
             self._bind("output", name, into.get(name))
-        for name, value in feeds.items():
-            self._fed_back.discard(name)
-            self._bind("input", name, value if isinstance(value, Tensor) else None)
-            if not isinstance(value, Tensor):
-                kind = None if hasattr(value, "dtype") else numpy_type(self._inputs[name].shape.type)
-                array = dense(np.asarray(value, kind))
-                shape = make_shape(array.shape, array.dtype)
-                call("tx_session_set_input", self._handle, encode(name), byref(shape), *memory(array))
+        for name in self._overridden.difference(checked, self._fed_back) if self._overridden else ():
+            call("tx_session_use_default", self._handle, encode(name))
+            self._bound.pop(("input", name), None)
+            self._overridden.remove(name)
+        try:
+            for name, data in checked.items():
+                self._set(name, data)
+            self._interruptions.call(function, self._handle, *args)
+        except BaseException:
+            for name in self._fed_back.intersection(checked):
+                call("tx_session_restore_input", self._handle, encode(name))
+                self._bound.pop(("input", name), None)
+            raise
+        self._fed_back.difference_update(checked)
 
     def _fetch(self, name: str) -> Array:
         shape = Shape()

@@ -24,6 +24,7 @@ tx_builder *tx_builder_create(int64_t opset)
         return NULL;
     }
     builder->loader = (tx_onnx_loader){ .wire = { .err = &builder->err }, .model = model };
+    model->info = (tx_model_info){ "", "", "", "", "", "", .ir_version = TX_IR_WITH_DEFAULTS };
     model->opset = opset;
     model->graph = TX_NEW(&model->arena, tx_onnx_graph, 1);
     if (opset < 1)

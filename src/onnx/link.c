@@ -31,6 +31,15 @@ static tx_onnx_definition *define(name_scope *scope, tx_onnx_definition definiti
     return made;
 }
 
+static void offer_as_input(tx_model *model, tx_onnx_definition *definition, const tx_port_info *port)
+{
+    if (model->info.ir_version < TX_IR_WITH_DEFAULTS || definition->fallback)
+        return;
+    (void)TX_APPEND(&model->arena, &model->optional_inputs, *port);
+    definition->fallback = definition->initializer;
+    definition->as_optional = model->optional_inputs.count;
+}
+
 static void define_sources(name_scope *scope, tx_onnx_graph *graph)
 {
     for (size_t i = 0; i < graph->initializers.count; i++) {
@@ -40,9 +49,12 @@ static void define_sources(name_scope *scope, tx_onnx_graph *graph)
     size_t kept = 0;
     for (size_t i = 0; i < graph->input_ports.count; i++) {
         tx_port_info port = graph->input_ports.at[i];
-        const tx_onnx_definition *earlier = tx_onnx_find(graph, port.name);
-        if (earlier && earlier->initializer)
+        tx_onnx_definition *earlier = tx_onnx_find(graph, port.name);
+        if (earlier && earlier->initializer) {
+            if (!scope->outer)
+                offer_as_input(scope->loader->model, earlier, &port);
             continue;
+        }
         tx_onnx_use input = { port.name, define(scope, (tx_onnx_definition){ .name = port.name }) };
         (void)TX_APPEND(&scope->loader->model->arena, &graph->inputs, input);
         graph->input_ports.at[kept++] = port;
@@ -172,14 +184,14 @@ static uint32_t constant_depth(const tx_onnx_node *node)
     return depth <= MAX_CONSTANT_DEPTH ? depth : 0;
 }
 
-static void mark_constants(const tx_onnx_graph *graph)
+void tx_onnx_mark_constants(const tx_onnx_graph *graph)
 {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         tx_onnx_node *node = graph->nodes.at[i];
         node->constant_depth = constant_depth(node);
         for (size_t k = 0; k < node->attributes.count; k++)
             if (node->attributes.at[k].graph)
-                mark_constants(node->attributes.at[k].graph);
+                tx_onnx_mark_constants(node->attributes.at[k].graph);
     }
 }
 
@@ -214,6 +226,6 @@ void tx_onnx_link(tx_onnx_loader *loader)
         link_graph(loader, loader->model->graph, NULL);
     if (!tx_onnx_loader_ok(loader))
         return;
-    mark_constants(loader->model->graph);
+    tx_onnx_mark_constants(loader->model->graph);
     number_ports(loader->model->graph);
 }

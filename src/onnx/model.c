@@ -116,6 +116,16 @@ int64_t tx_model_opset(const tx_model *model)
     return model ? model->opset : 0;
 }
 
+const tx_model_info *tx_model_get_info(const tx_model *model)
+{
+    return model ? &model->info : NULL;
+}
+
+const tx_property *tx_model_property(const tx_model *model, size_t index)
+{
+    return model && index < model->properties.count ? &model->properties.at[index] : NULL;
+}
+
 size_t tx_model_input_count(const tx_model *model)
 {
     return model->graph->input_ports.count;
@@ -176,11 +186,9 @@ static void print_shape(tx_text *text, const tx_shape *shape, const char *const 
     tx_text_add(text, "]");
 }
 
-tx_status tx_model_check_input(const tx_model *model, size_t index, const tx_shape *shape, tx_error *err)
+/* ONNX Runtime takes a declared rank of 0 to say nothing, and programs written for it rely on that. */
+tx_status tx_onnx_check_port(const tx_port_info *port, const tx_shape *shape, tx_error *err)
 {
-    const tx_port_info *port = tx_model_input(model, index);
-    if (!port)
-        return tx_fail(err, TX_MISUSE, "the model has no input number %zu", index);
     if (port->shape.type == TX_UNDEFINED)
         return tx_fail(err, TX_UNSUPPORTED, "input '%s' is not declared as a tensor of a supported type",
                        port->name);
@@ -194,7 +202,7 @@ tx_status tx_model_check_input(const tx_model *model, size_t index, const tx_sha
     bool fits = shape->rank == port->shape.rank;
     for (uint32_t axis = 0; fits && axis < shape->rank; axis++)
         fits = port->shape.dims[axis] < 0 || port->shape.dims[axis] == shape->dims[axis];
-    if (fits || !port->has_shape)
+    if (fits || port->shape.rank == 0)
         return TX_OK;
     tx_text text = { 0 };
     print_shape(&text, &port->shape, port->dim_names);
@@ -203,4 +211,11 @@ tx_status tx_model_check_input(const tx_model *model, size_t index, const tx_sha
     tx_error_set(err, "input '%s' must have shape %s", port->name, tx_text_string(&text));
     tx_text_release(&text);
     return TX_MISUSE;
+}
+
+tx_status tx_model_check_input(const tx_model *model, size_t index, const tx_shape *shape, tx_error *err)
+{
+    const tx_port_info *port = tx_model_input(model, index);
+    return port ? tx_onnx_check_port(port, shape, err)
+                : tx_fail(err, TX_MISUSE, "the model has no input number %zu", index);
 }

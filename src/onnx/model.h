@@ -7,6 +7,9 @@
 
 enum { TX_MAX_GRAPH_DEPTH = 32, TX_NEWEST_OPSET = 29 };
 
+/* Before this version of the format, every initializer had to be listed as an input. */
+enum { TX_IR_WITH_DEFAULTS = 4 };
+
 typedef struct tx_onnx_graph tx_onnx_graph;
 typedef struct tx_onnx_node tx_onnx_node;
 
@@ -33,6 +36,8 @@ typedef struct {
     const char *name;
     size_t id; /* unique in the model, below its definition_count */
     const tx_onnx_tensor *initializer;
+    const tx_onnx_tensor *fallback; /* of an optional input; also its `initializer` until it is required */
+    size_t as_optional;             /* its place among those, from 1 */
     tx_onnx_node *producer;
     bool needed;                /* by an output of its graph */
     size_t last_read;           /* the position of its last needed reader; SIZE_MAX if it is an output */
@@ -81,8 +86,12 @@ struct tx_model {
     tx_arena arena;
     tx_bytes mapped; /* the model's own file, unless it was loaded from memory */
     TX_LIST(tx_bytes) data_files;
+    const tx_model *original; /* if this is a copy, which borrows from it */
+    tx_model_info info;
+    TX_LIST(tx_property) properties;
     int64_t opset;
     tx_onnx_graph *graph;
+    tx_onnx_ports optional_inputs;
     TX_LIST(tx_onnx_node *) nodes; /* of all graphs, in the order of the file */
     TX_LIST(tx_tensor_info) tensors;
     size_t definition_count;
@@ -127,7 +136,10 @@ tx_dtype tx_onnx_dtype(int64_t number);
 /* Reads a TensorProto. NULL on failure. */
 tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message);
 
-/* The same for a SparseTensorProto, which becomes dense. */
+/* Copies a tensor's elements as a caller would hold them, with a byte at least for each. */
+tx_status tx_onnx_read_tensor(const tx_model *model, const tx_onnx_tensor *tensor, void *out, tx_error *err);
+
+/* Reads a SparseTensorProto, which becomes dense. */
 tx_onnx_tensor *tx_onnx_parse_sparse(tx_onnx_loader *loader, tx_bytes message);
 
 /* Reads a ModelProto. */
@@ -136,8 +148,18 @@ void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);
 /* Resolves names, sorts the nodes and marks those that are needed or constant. */
 void tx_onnx_link(tx_onnx_loader *loader);
 
+/* Marks the constant nodes of a linked graph again. */
+void tx_onnx_mark_constants(const tx_onnx_graph *graph);
+
+/* A model whose inputs can be required without touching the original, which must outlive it. Its ports have
+ * the same slots, and its constants the same keys. */
+tx_status tx_model_copy(const tx_model *original, tx_model **out, tx_error *err);
+
 /* What a name stands for in a linked graph itself, or NULL. */
 tx_onnx_definition *tx_onnx_find(const tx_onnx_graph *graph, const char *name);
+
+/* Fails, naming the input, if `shape` contradicts what it declares. */
+tx_status tx_onnx_check_port(const tx_port_info *port, const tx_shape *shape, tx_error *err);
 
 /* Fills in the `tensors` of a linked model. */
 void tx_onnx_list_tensors(tx_model *model);

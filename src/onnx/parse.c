@@ -1,4 +1,4 @@
-/* Reads a ModelProto and the messages inside it. Fields that do not affect inference are skipped.
+/* Reads a ModelProto and the messages inside it. Unknown fields are skipped.
  * A call of one of the model's functions is replaced by its body as it is read. */
 #include "base/dtype.h"
 #include "base/integer.h"
@@ -6,7 +6,19 @@
 
 #include <stdlib.h>
 
-enum { MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
+enum {
+    MODEL_IR_VERSION = 1,
+    MODEL_PRODUCER = 2,
+    MODEL_PRODUCER_VERSION = 3,
+    MODEL_DOMAIN = 4,
+    MODEL_VERSION = 5,
+    MODEL_DESCRIPTION = 6,
+    MODEL_GRAPH = 7,
+    MODEL_OPSET = 8,
+    MODEL_PROPERTY = 14,
+    MODEL_FUNCTION = 25
+};
+enum { PROPERTY_KEY = 1, PROPERTY_VALUE = 2, GRAPH_NAME = 2, GRAPH_DESCRIPTION = 10 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE = 15 };
 enum {
@@ -380,6 +392,7 @@ static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes me
         return;
     }
     APPEND(loader, &model->nodes, node);
+    const char *domain = text_member(loader, message, NODE_DOMAIN);
     for (tx_field field; next_field(loader, &message, &field);) {
         if (field.number == NODE_INPUT || field.number == NODE_OUTPUT) {
             tx_onnx_uses *uses = field.number == NODE_INPUT ? &node->inputs : &node->outputs;
@@ -389,7 +402,9 @@ static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes me
             add_attribute(loader, node, payload(loader, &field), in, depth);
         }
     }
-    tx_onnx_add_node(model, graph, node, in && in->function->opset ? in->function->opset : model->opset);
+    int64_t opset = in && in->function->opset ? in->function->opset : model->opset;
+    bool needs_no_opset = opset == 0 && !is_default_domain(domain);
+    tx_onnx_add_node(model, graph, node, needs_no_opset ? TX_NEWEST_OPSET : opset);
 }
 
 static const char *renamed(tx_onnx_loader *loader, const call *in, const char *name)
@@ -455,6 +470,31 @@ static void list_functions(tx_onnx_loader *loader, tx_bytes model)
             tx_wire_fail(&loader->wire, TX_MALFORMED, "function '%s' is defined twice", functions[i].op_type);
 }
 
+static void parse_metadata(tx_onnx_loader *loader, tx_bytes model, tx_bytes graph)
+{
+    tx_model_info *info = &loader->model->info;
+    *info = (tx_model_info){
+        .producer_name = tx_onnx_copy_text(loader, member(loader, model, MODEL_PRODUCER)),
+        .producer_version = tx_onnx_copy_text(loader, member(loader, model, MODEL_PRODUCER_VERSION)),
+        .domain = tx_onnx_copy_text(loader, member(loader, model, MODEL_DOMAIN)),
+        .description = tx_onnx_copy_text(loader, member(loader, model, MODEL_DESCRIPTION)),
+        .graph_name = tx_onnx_copy_text(loader, member(loader, graph, GRAPH_NAME)),
+        .graph_description = tx_onnx_copy_text(loader, member(loader, graph, GRAPH_DESCRIPTION)),
+        .ir_version = int_member(loader, model, MODEL_IR_VERSION, 0),
+    };
+    for (tx_field field; next_field(loader, &model, &field);) {
+        if (field.number == MODEL_VERSION) {
+            info->version = tx_wire_int(&loader->wire, &field);
+            info->has_version = true;
+        } else if (field.number == MODEL_PROPERTY) {
+            tx_bytes entry = payload(loader, &field), value = member(loader, entry, PROPERTY_VALUE);
+            tx_property property = { tx_onnx_copy_text(loader, member(loader, entry, PROPERTY_KEY)),
+                                     tx_onnx_copy_text(loader, value), value.left };
+            APPEND(loader, &loader->model->properties, property);
+        }
+    }
+}
+
 void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message)
 {
     tx_bytes graph = { 0 }, rest = message, second;
@@ -465,6 +505,7 @@ void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message)
     if (!graph.at || !member(loader, message, MODEL_OPSET).at)
         tx_wire_fail(&loader->wire, TX_MALFORMED, "it has no %s: the data is truncated or not an ONNX model",
                      graph.at ? "operator set" : "graph");
+    parse_metadata(loader, message, graph);
     list_functions(loader, message);
     loader->model->graph = parse_graph(loader, graph, NULL, 0);
 }

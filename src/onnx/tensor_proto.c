@@ -100,6 +100,11 @@ static size_t packed_bits(const tensor_header *header)
     return bits < 8 && (bits != 6 || header->has_raw || header->is_external) ? bits : 0;
 }
 
+static size_t packed_size(size_t count, size_t bits)
+{
+    return count / 8 * bits + (count % 8 * bits + 7) / 8;
+}
+
 static tx_status measure(tensor_header *header, tx_error *err)
 {
     if (header->type_number <= 0)
@@ -114,7 +119,7 @@ static tx_status measure(tensor_header *header, tx_error *err)
     if (tx_shape_bytes(&header->shape, &header->memory_size, err) != TX_OK)
         return TX_MALFORMED;
     size_t bits = packed_bits(header), count = header->memory_size;
-    header->size = bits ? count / 8 * bits + (count % 8 * bits + 7) / 8 : count;
+    header->size = bits ? packed_size(count, bits) : count;
     return TX_OK;
 }
 
@@ -266,6 +271,18 @@ tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message)
         return tensor;
     tx_error_prefix(wire->err, "tensor '%s'", name);
     return NULL;
+}
+
+tx_status tx_onnx_read_tensor(const tx_model *model, const tx_onnx_tensor *tensor, void *out, tx_error *err)
+{
+    (void)model;
+    size_t size, bits = tx_dtype_bits(tensor->shape.type);
+    TX_TRY(tx_shape_bytes(&tensor->shape, &size, err));
+    if (size)
+        memcpy(out, tensor->data, bits < 8 ? packed_size(size, bits) : size);
+    if (bits < 8)
+        spread_bits(out, size, bits);
+    return TX_OK;
 }
 
 tx_status tx_decode_tensor_proto(const void *bytes, size_t size, tx_shape *shape, void *data,

@@ -41,13 +41,17 @@ typedef struct {
     const tx_shape *shapes;
 } given_inputs;
 
-/* Inputs are defined one after another. */
+/* Inputs are defined one after another, except for those that were optional, which are listed last. */
 static tx_outline outline_input(void *context, size_t slot)
 {
     const given_inputs *given = context;
     if (given->model->random_state && slot == given->model->random_state->id)
         return (tx_outline){ .shape = tx_random_state_shape() };
-    return (tx_outline){ .shape = given->shapes[slot - given->model->graph->inputs.at[0].definition->id] };
+    const tx_onnx_uses *inputs = &given->model->graph->inputs;
+    for (size_t i = inputs->count; i-- > 0 && inputs->at[i].definition->fallback;)
+        if (inputs->at[i].definition->id == slot)
+            return (tx_outline){ .shape = given->shapes[i] };
+    return (tx_outline){ .shape = given->shapes[slot - inputs->at[0].definition->id] };
 }
 
 static tx_status refuse_element(void *context, size_t slot, int64_t position, tx_element *out, tx_error *err)

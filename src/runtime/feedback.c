@@ -62,8 +62,34 @@ static int grown_axis(const tx_shape *before, const tx_shape *after)
     return -1;
 }
 
+static void mark_fed_back(tx_slot *input)
+{
+    tx_slot_share(&(tx_slot){ .datum = input->displaced }, NULL);
+    input->displaced = NULL;
+    input->is_fed_back = true;
+}
+
+void tx_slot_set_aside(tx_slot *input)
+{
+    if (!input->is_fed_back)
+        return;
+    input->displaced = input->datum;
+    input->displaced->references++;
+    input->is_fed_back = false;
+}
+
+bool tx_slot_restore(tx_slot *input)
+{
+    if (input->displaced) {
+        tx_slot_share(input, input->displaced);
+        mark_fed_back(input);
+    }
+    return input->is_fed_back;
+}
+
 tx_status tx_slot_feed_back(tx_slots *slots, tx_slot *input, tx_slot *output, bool may_grow, tx_error *err)
 {
+    mark_fed_back(input);
     tx_datum *before = input->datum, *after = output->datum;
     if (after->base && after->base == before && before->references == 2) { /* the input's and the output's */
         before->shape = after->shape;

@@ -9,6 +9,12 @@
  * out so that it can go on growing in place. */
 tx_status tx_slot_feed_back(tx_slots *slots, tx_slot *input, tx_slot *output, bool may_grow, tx_error *err);
 
+/* Call this before giving an input anything else, so that what was fed back can be restored. */
+void tx_slot_set_aside(tx_slot *input);
+
+/* False if nothing was fed back. */
+bool tx_slot_restore(tx_slot *input);
+
 /* Fills `output` with a longer tensor in the layout of the one in `input` and, if `in_place`, in its memory.
  */
 tx_status tx_slot_extend(tx_slots *slots, tx_slot *output, tx_slot *input, const tx_shape *shape,

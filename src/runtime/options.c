@@ -1,6 +1,8 @@
 /* Reading the caller's option structs, and reporting progress back. */
 #include "runtime/options.h"
 
+#include "base/clock.h"
+
 #include <string.h>
 
 enum { MAX_OPTIONS_BYTES = 4096 };
@@ -28,6 +30,35 @@ tx_status tx_options_check_modes(tx_precision precision, tx_storage storage, tx_
         return tx_fail(err, TX_MISUSE, "precision %d is unknown", (int)precision);
     if ((unsigned)storage > TX_STORAGE_IMAGE)
         return tx_fail(err, TX_MISUSE, "storage %d is unknown", (int)storage);
+    return TX_OK;
+}
+
+typedef struct {
+    tx_progress inner;
+    double seconds, next;
+} throttle;
+
+static bool report_if_due(void *context, const char *stage, size_t done, size_t total)
+{
+    throttle *t = context;
+    if (tx_seconds() < t->next)
+        return true;
+    bool goes_on = t->inner.call(t->inner.context, stage, done, total);
+    t->next = goes_on ? tx_seconds() + t->seconds : 0;
+    return goes_on;
+}
+
+tx_status tx_progress_throttle(tx_progress *progress, double seconds, tx_arena *arena, tx_error *err)
+{
+    if (!(seconds >= 0))
+        return tx_fail(err, TX_MISUSE, "progress_seconds is %g, but must be 0 or more", seconds);
+    if (seconds == 0 || !progress->call)
+        return TX_OK;
+    throttle *made = TX_NEW(arena, throttle, 1);
+    if (!made)
+        return tx_fail_memory(err);
+    *made = (throttle){ .inner = *progress, .seconds = seconds };
+    *progress = (tx_progress){ report_if_due, made };
     return TX_OK;
 }
 

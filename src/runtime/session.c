@@ -2,9 +2,17 @@
 #include "runtime/session.h"
 #include "runtime/overflow.h"
 
+#include "compiler/plan/memory.h"
 #include "runtime/feedback.h"
 
 #include <stdlib.h>
+
+static void add_input(tx_session *session)
+{
+    const tx_onnx_use *input = &session->model->graph->inputs.at[session->input_count];
+    session->inputs[session->input_count++] =
+        (tx_port){ .name = input->name, .slot = &session->slots.at[input->definition->id] };
+}
 
 static tx_status set_up(tx_session *session, tx_error *err)
 {
@@ -20,18 +28,15 @@ static tx_status set_up(tx_session *session, tx_error *err)
     TX_TRY(tx_cl_queue_open(&session->queue, &device->context, false, err));
 
     size_t inputs = tx_model_input_count(session->model), outputs = tx_model_output_count(session->model);
-    session->inputs = TX_NEW(&session->arena, tx_port, inputs);
+    session->inputs = TX_NEW(&session->arena, tx_port, inputs + session->model->optional_inputs.count);
     session->outputs = TX_NEW(&session->arena, tx_port, outputs);
     if (!session->inputs || !session->outputs)
         return tx_fail_memory(err);
     const tx_model *model = session->model;
     TX_TRY(tx_slots_create(&session->slots, &session->heaps, model->definition_count, outputs, err));
-    session->input_count = inputs;
     session->output_count = outputs;
-    for (size_t i = 0; i < inputs; i++)
-        session->inputs[i] =
-            (tx_port){ .name = tx_model_input(model, i)->name,
-                       .slot = &session->slots.at[model->graph->inputs.at[i].definition->id] };
+    while (session->input_count < inputs)
+        add_input(session);
     for (size_t i = 0; i < outputs; i++)
         session->outputs[i] = (tx_port){ .name = tx_model_output(model, i)->name,
                                          .slot = &session->slots.at[model->definition_count + i] };
@@ -58,12 +63,21 @@ tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_s
                              .precision = chosen.precision,
                              .storage = chosen.storage,
                              .progress = { chosen.progress, chosen.progress_context } };
-    tx_status status = set_up(session, err);
+    tx_status status =
+        tx_progress_throttle(&session->progress, chosen.progress_seconds, &session->arena, err);
+    if (status == TX_OK)
+        status = set_up(session, err);
     if (status == TX_OK)
         *out = session;
     else
         tx_session_destroy(session);
     return status;
+}
+
+/* The session's copy of the model, if it has overridden a default. */
+static tx_model *own_model(const tx_session *session)
+{
+    return session->model->original ? (tx_model *)session->model : NULL;
 }
 
 void tx_session_destroy(tx_session *session)
@@ -83,6 +97,7 @@ void tx_session_destroy(tx_session *session)
     tx_cl_queue_close(&session->queue);
     tx_arena_release(&session->profile_arena);
     tx_arena_release(&session->arena);
+    tx_model_destroy(own_model(session));
     free(session);
 }
 
@@ -96,6 +111,8 @@ static tx_status find_port(const tx_session *session, direction side, const char
     const char *noun = side == INPUT ? "input" : "output";
     tx_port *ports = side == INPUT ? session->inputs : session->outputs;
     size_t count = side == INPUT ? session->input_count : session->output_count;
+    if (side == INPUT && !name && own_model(session))
+        count = tx_model_input_count(session->model->original);
     const tx_onnx_definition *named = name ? tx_onnx_find(session->model->graph, name) : NULL;
     size_t place = !name ? count == 1 : !named ? 0 : side == INPUT ? named->as_input : named->as_output;
     if (place && place <= count) {
@@ -123,29 +140,132 @@ static tx_status check_host_data(const tx_shape *shape, const void *data, size_t
     return size == bytes ? TX_OK : tx_fail(err, TX_MISUSE, "its shape takes %zu bytes, not %zu", bytes, size);
 }
 
-tx_status tx_session_set_input(tx_session *session, const char *name, const tx_shape *shape, const void *data,
-                               size_t size, tx_error *err)
+/* An optional input that is still compiled in as a constant, or NULL. */
+static const tx_port_info *find_constant_input(const tx_session *session, const char *name)
 {
+    if (!session || !name || session->model->optional_inputs.count == 0)
+        return NULL;
+    const tx_onnx_definition *named = tx_onnx_find(session->model->graph, name);
+    return named && named->fallback && !named->as_input
+               ? tx_model_optional_input(session->model, named->as_optional - 1)
+               : NULL;
+}
+
+tx_status tx_session_check_input(const tx_session *session, const char *name, const tx_shape *shape,
+                                 tx_error *err)
+{
+    if (!shape)
+        return tx_fail(err, TX_MISUSE, "tx_session_check_input: the shape is NULL");
+    const tx_port_info *constant = find_constant_input(session, name);
+    if (constant)
+        return tx_onnx_check_port(constant, shape, err);
     tx_port *port;
     TX_TRY(find_port(session, INPUT, name, &port, err));
-    if (check_host_data(shape, data, size, err) != TX_OK)
-        return tx_fail_within(err, TX_MISUSE, "input '%s'", port->name);
-    const tx_datum *before = port->slot->datum;
+    return tx_model_check_input(session->model, (size_t)(port - session->inputs), shape, err);
+}
+
+/* The weights of the dropped plans stay, since the next will want most of them. */
+static tx_status override_default(tx_session *session, const char *name, tx_error *err)
+{
+    while (session->plans.count)
+        tx_session_drop_plan(session, session->plans.at[session->plans.count - 1]);
+    tx_model *model = own_model(session);
+    if (!model)
+        TX_TRY(tx_model_copy(session->model, &model, err));
+    session->model = model;
+    TX_TRY(tx_model_require_input(model, name, err));
+    add_input(session);
+    return TX_OK;
+}
+
+/* Finds the port of an input that is about to get a tensor of this shape. */
+static tx_status open_input(tx_session *session, const char *name, const tx_shape *shape, tx_port **out,
+                            tx_error *err)
+{
+    const tx_port_info *constant = find_constant_input(session, name);
+    if (constant) {
+        TX_TRY(tx_onnx_check_port(constant, shape, err));
+        TX_TRY(override_default(session, name, err));
+    }
+    TX_TRY(find_port(session, INPUT, name, out, err));
+    return tx_model_check_input(session->model, (size_t)(*out - session->inputs), shape, err);
+}
+
+/* If it takes new memory, what the input holds is kept until that is there. */
+static tx_status write_input(tx_session *session, tx_port *port, const tx_shape *shape, const void *data,
+                             size_t size, tx_error *err)
+{
+    tx_slot *slot = port->slot, kept = { 0 };
+    const tx_datum *before = slot->datum;
     bool is_same = before && !before->grows && tx_same_shape(shape, &before->shape);
-    if (!is_same)
-        TX_TRY(tx_model_check_input(session->model, (size_t)(port - session->inputs), shape, err));
+    bool has_room = before && before->home == slot && before->references == 1 && !slot->is_fed_back &&
+                    (is_same || tx_padded_bytes(size) <= before->memory.bytes);
+    bool is_outgrown = before && before->home == slot && size > before->memory.bytes && !is_same;
     uint64_t serial = before ? before->memory.serial : 0;
-    port->bound = NULL;
-    tx_status status = tx_slot_write(&session->slots, port->slot, shape, data, err);
-    session->is_settled &= status == TX_OK && is_same && port->slot->datum->memory.serial == serial;
+    tx_slot_share(&kept, has_room ? NULL : slot->datum);
+    tx_slot_set_aside(slot);
+    tx_status status = tx_slot_write(&session->slots, slot, shape, data, err);
+    if (status == TX_OK)
+        port->bound = NULL;
+    else if (kept.datum && kept.datum == slot->displaced)
+        (void)tx_slot_restore(slot);
+    else
+        tx_slot_share(slot, kept.datum);
+    tx_slot_share(&kept, NULL);
+    if (is_outgrown)
+        tx_slot_trim(&session->slots, slot);
+    session->is_settled &= status == TX_OK && is_same && slot->datum->memory.serial == serial;
     return status == TX_OK ? TX_OK : tx_fail_within(err, status, "input '%s'", port->name);
 }
 
-static tx_status check_owner(const tx_session *session, const tx_port *port, const tx_tensor *tensor,
+static tx_status write_default(tx_session *session, tx_port *port, tx_error *err)
+{
+    const tx_onnx_tensor *tensor = tx_onnx_find(session->model->graph, port->name)->fallback;
+    if (!tensor)
+        return tx_fail(err, TX_MISUSE, "input '%s' has no default", port->name);
+    if (tensor->unsupported)
+        return tx_fail(err, TX_UNSUPPORTED, "tensor '%s': %s", tensor->name, tensor->unsupported);
+    size_t size;
+    TX_TRY(tx_shape_bytes(&tensor->shape, &size, err));
+    void *data = malloc(size + 1);
+    tx_status status = data ? tx_onnx_read_tensor(session->model, tensor, data, err) : tx_fail_memory(err);
+    if (status == TX_OK)
+        status = write_input(session, port, &tensor->shape, data, size, err);
+    free(data);
+    return status;
+}
+
+tx_status tx_session_use_default(tx_session *session, const char *name, tx_error *err)
+{
+    if (find_constant_input(session, name))
+        return TX_OK;
+    tx_port *port;
+    TX_TRY(find_port(session, INPUT, name, &port, err));
+    return write_default(session, port, err);
+}
+
+tx_status tx_session_set_input(tx_session *session, const char *name, const tx_shape *shape, const void *data,
+                               size_t size, tx_error *err)
+{
+    tx_port *port = NULL;
+    if (!find_constant_input(session, name))
+        TX_TRY(find_port(session, INPUT, name, &port, err));
+    if (check_host_data(shape, data, size, err) != TX_OK)
+        return tx_fail_within(err, TX_MISUSE, "input '%s'", port ? port->name : name);
+    bool was_constant = !port;
+    if (was_constant || !port->slot->datum || !tx_same_shape(shape, &port->slot->datum->shape))
+        TX_TRY(open_input(session, name, shape, &port, err));
+    tx_status status = write_input(session, port, shape, data, size, err);
+    if (status != TX_OK && was_constant)
+        (void)write_default(session, port, NULL);
+    return status;
+}
+
+static tx_status check_owner(const tx_session *session, const char *name, const tx_tensor *tensor,
                              tx_error *err)
 {
     if (tensor && tensor->device != session->device)
-        return tx_fail(err, TX_MISUSE, "the tensor for '%s' belongs to another device", port->name);
+        return tx_fail(err, TX_MISUSE, "the tensor for '%s' belongs to another device", name);
     return TX_OK;
 }
 
@@ -155,6 +275,7 @@ static void bind_port(tx_session *session, tx_port *port, const tx_tensor *tenso
     session->is_settled = false;
     port->bound = tensor;
     port->has_data = false;
+    tx_slot_set_aside(port->slot);
     tx_slot_clear(&session->slots, port->slot);
     if (tensor)
         tx_slot_lend(port->slot, &port->loan, tensor);
@@ -162,21 +283,24 @@ static void bind_port(tx_session *session, tx_port *port, const tx_tensor *tenso
 
 tx_status tx_session_bind_input(tx_session *session, const char *name, const tx_tensor *tensor, tx_error *err)
 {
-    tx_port *port;
-    TX_TRY(find_port(session, INPUT, name, &port, err));
-    TX_TRY(check_owner(session, port, tensor, err));
+    tx_port *port = NULL;
+    if (!find_constant_input(session, name))
+        TX_TRY(find_port(session, INPUT, name, &port, err));
+    TX_TRY(check_owner(session, port ? port->name : name, tensor, err));
     if (tensor)
-        TX_TRY(tx_model_check_input(session->model, (size_t)(port - session->inputs), &tensor->shape, err));
-    if (tensor || port->bound)
-        bind_port(session, port, tensor);
-    return TX_OK;
+        TX_TRY(open_input(session, name, &tensor->shape, &port, err));
+    else if (!port || !port->bound)
+        return TX_OK;
+    bind_port(session, port, tensor);
+    bool has_default = !tensor && tx_onnx_find(session->model->graph, port->name)->fallback;
+    return has_default ? write_default(session, port, err) : TX_OK;
 }
 
 tx_status tx_session_bind_output(tx_session *session, const char *name, tx_tensor *tensor, tx_error *err)
 {
     tx_port *port;
     TX_TRY(find_port(session, OUTPUT, name, &port, err));
-    TX_TRY(check_owner(session, port, tensor, err));
+    TX_TRY(check_owner(session, port->name, tensor, err));
     if (tensor || port->bound)
         bind_port(session, port, tensor);
     return TX_OK;
@@ -216,14 +340,25 @@ tx_status tx_session_feed_back(tx_session *session, const char *output, const ch
 {
     tx_port *from, *to;
     TX_TRY(find_result(session, output, &from, err));
-    TX_TRY(find_port(session, INPUT, input, &to, err));
     if (from->bound)
         return tx_fail(err, TX_MISUSE, "output '%s' is bound to a tensor, so it cannot be fed back",
                        from->name);
-    TX_TRY(tx_model_check_input(session->model, (size_t)(to - session->inputs), &from->shape, err));
+    TX_TRY(open_input(session, input, &from->shape, &to, err));
     session->is_settled = false;
     to->bound = NULL;
     return tx_slot_feed_back(&session->slots, to->slot, from->slot, !session->model->has_host_steps, err);
+}
+
+tx_status tx_session_restore_input(tx_session *session, const char *name, tx_error *err)
+{
+    tx_port *port = NULL;
+    if (!find_constant_input(session, name))
+        TX_TRY(find_port(session, INPUT, name, &port, err));
+    if (!port || !tx_slot_restore(port->slot))
+        return tx_fail(err, TX_MISUSE, "nothing has been fed back to input '%s'", port ? port->name : name);
+    session->is_settled = false;
+    port->bound = NULL;
+    return TX_OK;
 }
 
 tx_status tx_session_seed(tx_session *session, uint64_t seed, tx_error *err)

@@ -281,6 +281,11 @@ void tx_slot_lend(tx_slot *slot, tx_datum *loan, const tx_tensor *tensor)
 void tx_slot_clear(tx_slots *slots, tx_slot *slot)
 {
     tx_slot_share(slot, NULL);
+    tx_slot_trim(slots, slot);
+}
+
+void tx_slot_trim(tx_slots *slots, tx_slot *slot)
+{
     for (tx_datum *spare = slot->spares; spare; spare = spare->next_spare) {
         tx_cl_memory_release(slots->heaps->queue->context, &spare->memory);
         release_later_pieces(slots, spare, 0);

@@ -40,6 +40,8 @@ typedef struct tx_datum {
 
 typedef struct tx_slot {
     tx_datum *datum, *spares;
+    tx_datum *displaced; /* what was fed back to it, while it holds something else */
+    bool is_fed_back;
     bool stays_plain; /* what is fed back to it is no continuation of what it held */
 
     /* What plans have seen of it, and which parts of that have changed. */
@@ -97,7 +99,8 @@ tx_status tx_slot_set_integer(tx_slots *slots, tx_slot *slot, tx_dtype type, int
 /* Makes `loan` stand for a caller's tensor. */
 void tx_slot_lend(tx_slot *slot, tx_datum *loan, const tx_tensor *tensor);
 
-/* Empties it, and frees the device memory that it keeps. */
+/* Frees the device memory that it keeps for later. The second empties it first. */
+void tx_slot_trim(tx_slots *slots, tx_slot *slot);
 void tx_slot_clear(tx_slots *slots, tx_slot *slot);
 
 /* ---- Data ---- */

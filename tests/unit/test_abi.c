@@ -25,6 +25,8 @@ static void fields_keep_their_places(void **state)
     AT(tx_device_info, tensor_cores, 51);
     AT(tx_device_info, local_bytes, 72);
     AT(tx_port_info, dim_names, 88);
+    AT(tx_model_info, has_version, 64);
+    AT(tx_property, value_size, 16);
     AT(tx_node_info, on_host, 17);
     AT(tx_tensor_info, node_label, 16);
     AT(tx_session_stats, peak_live_bytes, 56);
@@ -37,7 +39,7 @@ static void options_end_without_padding(void **state)
 {
     (void)state;
     ENDS_WITH(tx_device_options, rewrite_context);
-    ENDS_WITH(tx_session_options, progress_context);
+    ENDS_WITH(tx_session_options, progress_seconds);
     ENDS_WITH(tx_emit_options, device);
     ENDS_WITH(tx_custom_operator, scratch_bytes);
 }
