@@ -1,7 +1,7 @@
 /* texelrt profile: each kernel's time beside its floor, and its rates. */
 #include "commands.h"
-#include "files.h"
 #include "profile.h"
+#include "writing.h"
 
 #include <stdlib.h>
 
@@ -52,20 +52,35 @@ static void print_table(const profile *got, bool by_launch)
     putchar('\n');
 }
 
-/* Does nothing without a path. */
-static bool save(const char *path, profile_writer *writer, const profile *got)
+/* The caller frees `*text`, even after a failure. */
+static bool render(profile_writer *writer, const profile *got, char **text, size_t *size)
 {
-    if (!path)
-        return true;
-    char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
+    FILE *stream = open_memstream(text, size);
     if (!stream)
         return fail_memory();
     writer(stream, got);
     bool is_whole = !ferror(stream);
-    bool ok = fclose(stream) == 0 && is_whole ? write_file(path, text, size, "", 0) : fail_memory();
-    free(text);
+    return (fclose(stream) == 0 && is_whole) || fail_memory();
+}
+
+static bool save_reports(const options *opts, const profile *got)
+{
+    const char *paths[] = { opts->trace, opts->html };
+    profile_writer *writers[] = { profile_write_trace, profile_write_page };
+    char *texts[COUNT(paths)] = { 0 };
+    file_to_write files[COUNT(paths)];
+    size_t count = 0;
+    bool ok = true;
+    for (size_t i = 0; i < COUNT(paths) && ok; i++) {
+        if (!paths[i])
+            continue;
+        size_t size = 0;
+        ok = render(writers[i], got, &texts[i], &size);
+        files[count++] = (file_to_write){ .path = paths[i], .body = texts[i], .body_size = size };
+    }
+    ok = ok && write_files(files, count);
+    for (size_t i = 0; i < COUNT(paths); i++)
+        free(texts[i]);
     return ok;
 }
 
@@ -91,8 +106,7 @@ bool command_profile(job *work)
                     .device = tx_device_get_info(work->device)->name,
                     .precision = opts->precision == TX_PRECISION_F16 ? "f16" : "f32",
                     .session = work->session };
-    bool ok = measure(work, &got.peaks) && profile_add_up(&got) &&
-              save(opts->trace, profile_write_trace, &got) && save(opts->html, profile_write_page, &got);
+    bool ok = measure(work, &got.peaks) && profile_add_up(&got) && save_reports(opts, &got);
     if (ok && opts->json)
         profile_write_json(stdout, &got);
     else if (ok)

@@ -1,4 +1,4 @@
-/* Reading and writing whole files. */
+/* Reading whole files. */
 #ifndef CLI_FILES_H
 #define CLI_FILES_H
 
@@ -16,8 +16,5 @@ typedef struct {
 bool read_file(const char *path, file_contents *out);
 
 bool file_starts_with(const file_contents *file, const char *magic);
-
-/* Writes `head` and then `body`. A regular file is replaced whole or not at all. */
-bool write_file(const char *path, const void *head, size_t head_size, const void *body, size_t body_size);
 
 #endif

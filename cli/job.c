@@ -1,10 +1,11 @@
 /* A model, a device and a session, with the steps that the subcommands share. */
 #include "job.h"
-#include "files.h"
+#include "destinations.h"
 #include "npy.h"
 #include "print.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -18,12 +19,22 @@ bool job_check(const job *work, tx_status status, const tx_error *err)
     return strstr(err->text, path) ? fail("%s", err->text) : fail("%s: %s", path, err->text);
 }
 
+static bool make_dump_folder(const options *opts)
+{
+    return !opts->dump || mkdir(opts->dump, 0777) == 0 || errno == EEXIST ||
+           fail("cannot create %s: %s", opts->dump, strerror(errno));
+}
+
 bool job_load(job *work)
 {
+    const options *opts = work->opts;
+    /* Such files may be in the dump's folder, which must then be there for the check. */
+    bool names_files = opts->outputs.count || opts->trace || opts->html;
     tx_error err;
-    return job_check(work, tx_model_load_file(work->opts->model, &work->model, &err), &err) &&
-           ports_of_inputs(work->model, work->opts, &work->inputs) &&
-           ports_of_outputs(work->model, work->opts, &work->outputs);
+    return job_check(work, tx_model_load_file(opts->model, &work->model, &err), &err) &&
+           ports_of_inputs(work->model, opts, &work->inputs) &&
+           ports_of_outputs(work->model, opts, &work->outputs) && (!names_files || make_dump_folder(opts)) &&
+           destinations_check(work);
 }
 
 /* A tx_source_fn that changes nothing. A file that cannot be written is reported, and the work goes on. */
@@ -31,9 +42,9 @@ static char *dump_source(void *context, const char *source)
 {
     job *work = context;
     char path[4096];
-    if (snprintf(path, sizeof path, "%s/program%zu.cl", work->opts->dump, work->programs_dumped++) <
-        (int)sizeof path)
-        (void)write_file(path, source, strlen(source), "", 0);
+    if (snprintf(path, sizeof path, "%s/" DUMP_PREFIX "%zu" DUMP_SUFFIX, work->opts->dump,
+                 work->programs_dumped++) < (int)sizeof path)
+        (void)write_files(&(file_to_write){ .path = path, .body = source, .body_size = strlen(source) }, 1);
     return NULL;
 }
 
@@ -41,8 +52,8 @@ bool job_open_device(job *work)
 {
     tx_device_options settings = work->opts->device;
     if (work->opts->dump) {
-        if (mkdir(work->opts->dump, 0777) != 0 && errno != EEXIST)
-            return fail("cannot create %s: %s", work->opts->dump, strerror(errno));
+        if (!make_dump_folder(work->opts))
+            return false;
         settings.rewrite_source = dump_source;
         settings.rewrite_context = work;
     }
@@ -152,12 +163,21 @@ bool job_fetch_outputs(job *work)
 
 bool job_write_outputs(job *work)
 {
-    for (size_t i = 0; i < work->outputs.count; i++) {
+    size_t count = 0, most = work->opts->outputs.count + 1;
+    npy_header *headers = calloc(most, sizeof *headers);
+    file_to_write *files = calloc(most, sizeof *files);
+    bool ok = (headers && files) || fail_memory();
+    for (size_t i = 0; i < work->outputs.count && ok; i++) {
         port *output = &work->outputs.at[i];
-        if (output->file && !npy_write(output->file, &output->value))
-            return false;
+        if (!output->file)
+            continue;
+        ok = npy_encode(output->file, &output->value, &headers[count], &files[count]);
+        count++;
     }
-    return true;
+    ok = ok && write_files(files, count);
+    free(headers);
+    free(files);
+    return ok;
 }
 
 bool job_run(void *context)

@@ -6,7 +6,7 @@
 #include "progress.h"
 #include "timing.h"
 
-/* Starts as zero but for `opts`. */
+/* Starts as zero but for `opts` and `prints_nothing`. */
 typedef struct {
     const options *opts;
     tx_model *model;
@@ -16,9 +16,10 @@ typedef struct {
     progress meter;
     double context_ms; /* finding and opening the device */
     size_t programs_dumped;
+    bool prints_nothing; /* on standard output, which may then be a file that it writes */
 } job;
 
-/* Loads the model, and matches the options to its inputs and outputs. */
+/* Loads the model, matches the options to its inputs and outputs, and checks the files to be written. */
 bool job_load(job *work);
 bool job_open_device(job *work);
 

@@ -203,7 +203,7 @@ bool npy_decode(const file_contents *file, array *out)
     return true;
 }
 
-bool npy_write(const char *path, array *values)
+bool npy_encode(const char *path, array *values, npy_header *room, file_to_write *out)
 {
     tx_dtype type = values->shape.type;
     if (type >= TX_BFLOAT16 && !array_convert(values, is_float_type(type) ? TX_FLOAT32 : TX_INT8, path))
@@ -215,19 +215,22 @@ bool npy_write(const char *path, array *values)
     if (!code)
         return fail("%s: NumPy has no type for %s", path, tx_dtype_name(values->shape.type));
 
-    enum { START = MAGIC_SIZE + 4 };   /* after the version and the length */
-    char head[512] = NPY_MAGIC "\x01"; /* room for the longest shape */
+    enum { START = MAGIC_SIZE + 4 }; /* after the version and the length */
+    *room = (npy_header){ NPY_MAGIC "\x01" };
+    char *head = room->text;
     size_t used = START;
-    used += (size_t)snprintf(head + used, sizeof head - used,
+    used += (size_t)snprintf(head + used, sizeof room->text - used,
                              "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                              code[1] == '1' ? '|' : host_byte_order(), code);
     for (uint32_t i = 0; i < values->shape.rank; i++)
-        used += (size_t)snprintf(head + used, sizeof head - used, "%" PRId64 ",", values->shape.dims[i]);
-    used += (size_t)snprintf(head + used, sizeof head - used, ")}");
+        used +=
+            (size_t)snprintf(head + used, sizeof room->text - used, "%" PRId64 ",", values->shape.dims[i]);
+    used += (size_t)snprintf(head + used, sizeof room->text - used, ")}");
     while ((used + 1) % HEADER_ALIGNMENT)
         head[used++] = ' ';
     head[used++] = '\n';
     head[START - 2] = (char)((used - START) & 0xff);
     head[START - 1] = (char)((used - START) >> 8);
-    return write_file(path, head, used, values->data, values->size);
+    *out = (file_to_write){ path, head, values->data, used, values->size };
+    return true;
 }

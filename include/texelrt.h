@@ -207,6 +207,9 @@ TX_API const tx_port_info *tx_model_optional_input(const tx_model *model, size_t
 TX_API const tx_port_info *tx_model_output(const tx_model *model, size_t index);
 TX_API const tx_node_info *tx_model_node(const tx_model *model, size_t index);
 
+/* The path of each file of external data that the model reads; NULL past the last. */
+TX_API const char *tx_model_data_file(const tx_model *model, size_t index);
+
 typedef struct {
     const char *name;
     const tx_node_info *node; /* that computes it */

@@ -50,6 +50,8 @@ static tx_status map_new_file(tx_onnx_loader *loader, const char *location, tx_b
     tx_names_add(&model->arena, &loader->data_files, tx_bytes_of(location), file);
     if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_files, *file))
         return tx_fail_memory(err);
+    if (!TX_APPEND(&model->arena, &model->data_paths, path))
+        return tx_fail_memory(err);
     char target[PATH_MAX];
     TX_TRY(tx_file_resolve(path, target, err));
     TX_TRY(check_place(loader, location, target));
@@ -74,4 +76,9 @@ tx_status tx_onnx_map_data_file(tx_onnx_loader *loader, const char *location, tx
                        location);
     tx_status status = map_new_file(loader, location, out);
     return status == TX_OK ? TX_OK : tx_fail_within(err, status, "external data");
+}
+
+const char *tx_model_data_file(const tx_model *model, size_t index)
+{
+    return model && index < model->data_paths.count ? model->data_paths.at[index] : NULL;
 }

@@ -93,6 +93,7 @@ struct tx_model {
     tx_onnx_graph *graph;
     tx_onnx_ports optional_inputs;
     TX_LIST(tx_onnx_node *) nodes; /* of all graphs, in the order of the file */
+    TX_LIST(const char *) data_paths;
     TX_LIST(tx_tensor_info) tensors;
     size_t definition_count;
     tx_onnx_definition *random_state; /* a hidden input, if an operator may draw random numbers */
