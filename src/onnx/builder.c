@@ -96,7 +96,8 @@ void tx_builder_constant(tx_builder *builder, const char *name, const tx_shape *
     tx_onnx_tensor tensor = { .name = keep(builder, name),
                               .shape = *shape,
                               .data = copy_elements(&model->arena, shape->type, data, size) };
-    APPEND(builder, &model->graph->initializers, tx_arena_copy(&model->arena, &tensor, sizeof tensor));
+    tx_onnx_tensor *kept = tx_arena_copy(&model->arena, &tensor, sizeof tensor);
+    APPEND(builder, &model->graph->initializers, tx_onnx_number_tensor(&builder->loader, kept));
 }
 
 static void add_uses(tx_builder *builder, tx_onnx_uses *uses, const char *names)

@@ -198,6 +198,8 @@ void tx_onnx_mark_constants(const tx_onnx_graph *graph)
 static void link_graph(tx_onnx_loader *loader, tx_onnx_graph *graph, name_scope *outer)
 {
     name_scope scope = { loader, outer, graph, NULL };
+    graph->id = loader->model->graphs.count;
+    (void)TX_APPEND(&loader->model->arena, &loader->model->graphs, graph);
     define_sources(&scope, graph);
     for (size_t i = 0; i < graph->nodes.count; i++)
         define_results(&scope, graph->nodes.at[i]);

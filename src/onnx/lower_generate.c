@@ -37,8 +37,8 @@ tx_status tx_lower_constant(tx_lowering *l)
         shape.dims[0] = (int64_t)(whole ? attribute->ints.count : attribute->floats.count);
         if (shape.rank == 0 && shape.dims[0] != 1)
             return tx_refuse(l, "attribute %s must be one number", forms[i].name);
-        l->out[0] = tx_graph_constant(l->graph, &shape,
-                                      whole ? (const void *)attribute->ints.at : attribute->floats.at);
+        l->out[0] = tx_graph_constant_copy(l->graph, &shape,
+                                           whole ? (const void *)attribute->ints.at : attribute->floats.at);
     }
     return l->out[0] ? TX_OK : tx_decline(l, "only numeric values are supported");
 }

@@ -146,7 +146,7 @@ static const tx_expr *read_level(const block *b)
     if (f->level == SIGN)
         return real(b, tx_add(b->pool, code, code), 1);
     const tx_value *table =
-        tx_graph_constant(b->l->graph, &(tx_shape){ TX_INT8, 1, { TX_COUNT(levels) } }, levels);
+        tx_graph_constant_copy(b->l->graph, &(tx_shape){ TX_INT8, 1, { TX_COUNT(levels) } }, levels);
     return real(b, tx_load_at(b->l, table, tx_cast(b->pool, TX_INT64, code)), 0);
 }
 

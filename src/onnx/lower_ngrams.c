@@ -96,7 +96,7 @@ tx_status tx_lower_ngrams(tx_lowering *l)
     if (mode != TF && v.weights) {
         tx_shape listed = { TX_FLOAT32, 1, { v.outputs } };
         e = tx_mul(pool, e,
-                   tx_load_at(l, tx_graph_constant(l->graph, &listed, v.weights->floats.at), output));
+                   tx_load_at(l, tx_graph_constant_copy(l->graph, &listed, v.weights->floats.at), output));
     }
     return tx_put_map(l, TX_FLOAT32, &shape, e, l->out);
 }

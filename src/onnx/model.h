@@ -15,6 +15,8 @@ typedef struct tx_onnx_node tx_onnx_node;
 
 typedef struct {
     const char *name;
+    uint64_t
+        id; /* its place among the model's tensors, or that of the first with the same bytes in the file */
     tx_shape shape;
     const void *data;        /* may be unaligned */
     const char *unsupported; /* why it cannot be used, or NULL; such a model still loads */
@@ -75,6 +77,7 @@ static inline bool tx_onnx_is_constant(const tx_onnx_definition *definition)
 }
 
 struct tx_onnx_graph {
+    size_t id;                     /* its place in the model's `graphs`, once linked */
     TX_LIST(tx_onnx_node *) nodes; /* producers first, once linked */
     TX_LIST(tx_onnx_tensor *) initializers;
     tx_onnx_ports input_ports, output_ports; /* once linked, without inputs that have an initializer */
@@ -91,6 +94,7 @@ struct tx_model {
     TX_LIST(tx_property) properties;
     int64_t opset;
     tx_onnx_graph *graph;
+    TX_LIST(const tx_onnx_graph *) graphs; /* that one, and then its subgraphs */
     tx_onnx_ports optional_inputs;
     TX_LIST(tx_onnx_node *) nodes; /* of all graphs, in the order of the file */
     TX_LIST(const char *) data_paths;
@@ -115,7 +119,8 @@ typedef struct {
     const char *path;                    /* of the model's own file, or NULL */
     TX_LIST(tx_onnx_function) functions; /* sorted */
     tx_names data_files;                 /* the tx_bytes at each location */
-    size_t file_bytes, calls, nodes;
+    tx_names tensors;                    /* the first at each address */
+    size_t file_bytes, calls, nodes, tensor_count;
     uint64_t expanded_bytes;
 } tx_onnx_loader;
 
@@ -142,6 +147,9 @@ tx_status tx_onnx_read_tensor(const tx_model *model, const tx_onnx_tensor *tenso
 
 /* Reads a SparseTensorProto, which becomes dense. */
 tx_onnx_tensor *tx_onnx_parse_sparse(tx_onnx_loader *loader, tx_bytes message);
+
+/* Gives a finished tensor its id, and returns it. It may be NULL. */
+tx_onnx_tensor *tx_onnx_number_tensor(tx_onnx_loader *loader, tx_onnx_tensor *tensor);
 
 /* Reads a ModelProto. */
 void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);

@@ -223,13 +223,14 @@ tx_value *tx_onnx_constant(tx_graph *graph, const tx_onnx_tensor *tensor)
 {
     int width = (int)tx_dtype_bits(tensor->shape.type);
     if (width >= 8)
-        return tx_graph_constant(graph, &tensor->shape, tensor->data);
+        return tx_graph_constant(graph, &tensor->shape, tensor->data, tensor->id);
     tx_pool *pool = graph->pool;
     tx_dims shape = { .rank = tensor->shape.rank };
     for (uint32_t axis = 0; axis < shape.rank; axis++)
         shape.at[axis] = tx_int(pool, tensor->shape.dims[axis]);
     int64_t size = tx_ceil_div(tx_hint(pool, tx_dims_product(pool, &shape)) * width, 8);
-    const tx_value *bytes = tx_graph_constant(graph, &(tx_shape){ TX_UINT8, 1, { size } }, tensor->data);
+    const tx_value *bytes =
+        tx_graph_constant(graph, &(tx_shape){ TX_UINT8, 1, { size } }, tensor->data, tensor->id);
     tx_dims index = tx_dims_vars(pool, &shape, 0), position = { 1, { tx_flatten(pool, &index, &shape) } };
     const tx_expr *code = tx_load_packed(graph, bytes, position, 0, width);
     return tx_graph_map(graph, tensor->shape.type, &shape, tx_cast(pool, TX_UINT8, code));

@@ -246,6 +246,13 @@ static bool follow_reference(tx_onnx_loader *loader, const call **in, tx_bytes *
 
 static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, const call *in, int depth);
 
+static tx_onnx_tensor *parse_constant(tx_onnx_loader *loader, const tx_field *field, bool is_sparse)
+{
+    tx_bytes bytes = payload(loader, field);
+    return tx_onnx_number_tensor(loader,
+                                 (is_sparse ? tx_onnx_parse_sparse : tx_onnx_parse_tensor)(loader, bytes));
+}
+
 static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes message, const call *in, int depth)
 {
     tx_onnx_attribute attribute = { 0 };
@@ -270,10 +277,8 @@ static tx_onnx_attribute parse_attribute(tx_onnx_loader *loader, tx_bytes messag
             APPEND(loader, &attribute.texts, text(loader, &field));
             break;
         case ATTRIBUTE_TENSOR:
-            attribute.tensor = tx_onnx_parse_tensor(loader, payload(loader, &field));
-            break;
         case ATTRIBUTE_SPARSE:
-            attribute.tensor = tx_onnx_parse_sparse(loader, payload(loader, &field));
+            attribute.tensor = parse_constant(loader, &field, field.number == ATTRIBUTE_SPARSE);
             break;
         case ATTRIBUTE_GRAPH:
             attribute.graph = parse_graph(loader, payload(loader, &field), in, depth + 1);
@@ -422,9 +427,7 @@ static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, cons
         if (field.number == GRAPH_NODE) {
             parse_node(loader, graph, payload(loader, &field), in, depth);
         } else if (field.number == GRAPH_INITIALIZER || field.number == GRAPH_SPARSE) {
-            tx_bytes bytes = payload(loader, &field);
-            tx_onnx_tensor *tensor = field.number == GRAPH_SPARSE ? tx_onnx_parse_sparse(loader, bytes)
-                                                                  : tx_onnx_parse_tensor(loader, bytes);
+            tx_onnx_tensor *tensor = parse_constant(loader, &field, field.number == GRAPH_SPARSE);
             if (tensor)
                 tensor->name = renamed(loader, in, tensor->name);
             APPEND(loader, &graph->initializers, tensor);

@@ -285,6 +285,19 @@ tx_status tx_onnx_read_tensor(const tx_model *model, const tx_onnx_tensor *tenso
     return TX_OK;
 }
 
+/* Tied weights in external data, and the constants of a function that is called twice, share their bytes. */
+tx_onnx_tensor *tx_onnx_number_tensor(tx_onnx_loader *loader, tx_onnx_tensor *tensor)
+{
+    if (!tensor)
+        return NULL;
+    const tx_bytes address = { (const uint8_t *)&tensor->data, sizeof tensor->data };
+    const tx_onnx_tensor *first = tx_names_find(&loader->tensors, address);
+    tensor->id = first ? first->id : loader->tensor_count;
+    loader->tensor_count++;
+    tx_names_add(&loader->model->arena, &loader->tensors, address, tensor);
+    return tensor;
+}
+
 tx_status tx_decode_tensor_proto(const void *bytes, size_t size, tx_shape *shape, void *data,
                                  size_t data_size, tx_error *err)
 {

@@ -2,7 +2,7 @@
 #ifndef TX_OPENCL_QUEUE_H
 #define TX_OPENCL_QUEUE_H
 
-#include "compiler/dispatch/dispatch.h"
+#include "hardware/grid.h"
 #include "opencl/context.h"
 
 /* Host memory of the driver's, which it can copy to and from without holding up the caller. Zero is none. */

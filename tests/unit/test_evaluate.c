@@ -26,7 +26,7 @@ static tx_value *samples(tx_shape shape, int salt)
         else
             data[i] = (char)(int)single;
     }
-    return tx_graph_constant(graph, &shape, data);
+    return tx_graph_constant(graph, &shape, data, graph->values.count);
 }
 
 static const void *contents(const tx_value *constant)

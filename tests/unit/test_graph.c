@@ -8,7 +8,8 @@ static tx_value *floats(int64_t rows, int64_t columns)
     float *data = TX_NEW(&arena, float, (size_t)(rows * columns));
     for (int64_t i = 0; i < rows * columns; i++)
         data[i] = (float)i;
-    return tx_graph_constant(graph, &(tx_shape){ TX_FLOAT32, 2, { rows, columns } }, data);
+    return tx_graph_constant(graph, &(tx_shape){ TX_FLOAT32, 2, { rows, columns } }, data,
+                             graph->values.count);
 }
 
 static void assert_fails(tx_status status, const char *words)
@@ -133,12 +134,12 @@ static void regular_integers_load_as_arithmetic(void **state)
     }
     broken[99]++;
     tx_shape row = { TX_INT32, 2, { 1, 100 } }, square = { TX_INT32, 2, { 10, 10 } };
-    assert_ptr_equal(each(tx_graph_constant(graph, &row, rising)),
+    assert_ptr_equal(each(tx_graph_constant(graph, &row, rising, 0)),
                      tx_cast(pool, TX_INT32, tx_mad(pool, tx_var(pool, 1, N(100)), 3, N(-7))));
-    assert_true(tx_is_int(each(tx_graph_constant(graph, &square, flat)), 4));
-    assert_int_equal(each(tx_graph_constant(graph, &row, broken))->op, TX_OP_LOAD);
-    assert_int_equal(each(tx_graph_constant(graph, &square, rising))->op, TX_OP_LOAD);
-    assert_int_equal(each(tx_graph_constant(graph, &(tx_shape){ TX_FLOAT32, 1, { 100 } }, zeros))->op,
+    assert_true(tx_is_int(each(tx_graph_constant(graph, &square, flat, 1)), 4));
+    assert_int_equal(each(tx_graph_constant(graph, &row, broken, 2))->op, TX_OP_LOAD);
+    assert_int_equal(each(tx_graph_constant(graph, &square, rising, 0))->op, TX_OP_LOAD);
+    assert_int_equal(each(tx_graph_constant(graph, &(tx_shape){ TX_FLOAT32, 1, { 100 } }, zeros, 3))->op,
                      TX_OP_LOAD);
 }
 
@@ -156,23 +157,23 @@ static void constants_stay_on_the_host(void **state)
     assert_int_equal(tx_graph_norm(graph, TX_NORM_SOFTMAX, w, 2, 0)->kind, TX_VALUE_COMPUTED);
 }
 
-static uint64_t key_of_scaled(const float *data, double scale, int earlier_values)
+static uint64_t key_of_scaled(const float *data, uint64_t id, double scale, int earlier_values)
 {
     set_up(NULL);
     for (int i = 0; i < earlier_values; i++)
         tx_graph_input(graph, "x", TX_FLOAT32, DIMS(N(1)));
-    tx_value *w = tx_graph_constant(graph, &(tx_shape){ TX_FLOAT32, 1, { 100 } }, data);
+    tx_value *w = tx_graph_constant(graph, &(tx_shape){ TX_FLOAT32, 1, { 100 } }, data, id);
     tx_value *scaled = map_like(w, OP(MUL, each(w), F(scale)));
     return tx_graph_table(graph, TX_FLOAT16, &w->shape, each(scaled))->key;
 }
 
-static void keys_follow_contents_not_ids(void **state)
+static void keys_follow_contents_not_places(void **state)
 {
     (void)state;
     static const float data[101];
-    assert_true(key_of_scaled(data, 2, 0) == key_of_scaled(data, 2, 3));
-    assert_true(key_of_scaled(data, 2, 0) != key_of_scaled(data, 3, 0));
-    assert_true(key_of_scaled(data, 2, 0) != key_of_scaled(data + 1, 2, 0));
+    assert_true(key_of_scaled(data, 7, 2, 0) == key_of_scaled(data + 1, 7, 2, 3));
+    assert_true(key_of_scaled(data, 7, 2, 0) != key_of_scaled(data, 7, 3, 0));
+    assert_true(key_of_scaled(data, 7, 2, 0) != key_of_scaled(data, 8, 2, 0));
 }
 
 static void excesses_are_refused(void **state)
@@ -233,7 +234,7 @@ int main(void)
         TEST(elements_are_found_behind_device_nodes),
         TEST(regular_integers_load_as_arithmetic),
         TEST(constants_stay_on_the_host),
-        TEST(keys_follow_contents_not_ids),
+        TEST(keys_follow_contents_not_places),
         TEST(excesses_are_refused),
         TEST(the_verifier_names_the_fault),
     };

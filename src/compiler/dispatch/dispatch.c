@@ -213,13 +213,3 @@ tx_work tx_dispatch_work(tx_pool *pool, const tx_dispatch *dispatch, const tx_ex
         return (tx_work){ .item = item, .member = tx_int(pool, 0), .active = tx_bool(pool, true) };
     return guarded_work(pool, item, dispatch->items, tx_mod(pool, row, team));
 }
-
-tx_grid tx_dispatch_grid(size_t work_items, size_t group_size)
-{
-    if (work_items <= (uint64_t)TX_LONGEST_ROW)
-        return (tx_grid){ 1, { work_items, 1 }, { group_size, 1 } };
-    int64_t groups = tx_ceil_div((int64_t)work_items, (int64_t)group_size);
-    int64_t rows = tx_ceil_div(groups, TX_LONGEST_ROW / (int64_t)group_size);
-    return (
-        tx_grid){ 2, { (size_t)tx_ceil_div(groups, rows) * group_size, (size_t)rows }, { group_size, 1 } };
-}

@@ -4,6 +4,7 @@
 #ifndef TX_COMPILER_DISPATCH_DISPATCH_H
 #define TX_COMPILER_DISPATCH_DISPATCH_H
 
+#include "hardware/grid.h"
 #include "hardware/target.h"
 #include "ir/expr/expr.h"
 
@@ -16,8 +17,6 @@ typedef struct {
     tx_dimension at[TX_MAX_AXES]; /* slowest in memory first */
     uint32_t count;
 } tx_dimensions;
-
-enum { TX_SIDES = 3 };
 
 /* A range whose first side is the fastest dimension, its second the next, and its third all the others. A
  * work-item then finds its place with few divisions or none, and a group covers a patch of a picture. */
@@ -69,18 +68,6 @@ tx_work tx_box_work(tx_pool *pool, const tx_box *box, uint32_t side, const tx_ex
 /* Where a work-item starts along each dimension, by its item on each side. */
 tx_dims tx_box_start(tx_pool *pool, const tx_box *box, const tx_dimensions *dimensions,
                      const tx_expr *const items[TX_SIDES]);
-
-/* Many drivers count the work-items along one dimension of a range in 32 bits. */
-#define TX_LONGEST_ROW ((int64_t)1 << 31)
-
-typedef struct {
-    uint32_t rank;
-    size_t global[TX_SIDES], local[TX_SIDES];
-} tx_grid;
-
-/* The range for so many work-items. More than TX_LONGEST_ROW are cut into equal rows of whole groups. Tiles
- * are then numbered along the rows, and the last few groups may have none. */
-tx_grid tx_dispatch_grid(size_t work_items, size_t group_size);
 
 /* The range of a box for these sizes. Its rank is 0 if the box's is. */
 tx_grid tx_box_grid(const tx_box *box, const int64_t *symbols);

@@ -209,7 +209,8 @@ tx_value *tx_graph_input(tx_graph *graph, const char *name, tx_dtype type, const
     return value;
 }
 
-static tx_value *add_constant(tx_graph *graph, const tx_shape *shape, const void *data, bool copy)
+static tx_value *add_constant(tx_graph *graph, const tx_shape *shape, const void *data, bool copy,
+                              uint64_t id)
 {
     size_t bytes;
     tx_error cause;
@@ -219,7 +220,7 @@ static tx_value *add_constant(tx_graph *graph, const tx_shape *shape, const void
     for (uint32_t axis = 0; axis < shape->rank; axis++)
         dims.at[axis] = tx_int(graph->pool, shape->dims[axis]);
     uint64_t key = tx_hash_dims(tx_hash_word(shape->type, copy), &dims);
-    key = copy && bytes ? tx_hash_bytes(key, data, bytes) : tx_hash_word(key, bytes ? (uintptr_t)data : 0);
+    key = copy && bytes ? tx_hash_bytes(key, data, bytes) : tx_hash_word(key, bytes ? id : 0);
     tx_value *value = tx_graph_recall(graph, key);
     if (value)
         return value;
@@ -234,14 +235,14 @@ static tx_value *add_constant(tx_graph *graph, const tx_shape *shape, const void
     return tx_graph_remember(graph, key, value);
 }
 
-tx_value *tx_graph_constant(tx_graph *graph, const tx_shape *shape, const void *data)
+tx_value *tx_graph_constant(tx_graph *graph, const tx_shape *shape, const void *data, uint64_t id)
 {
-    return add_constant(graph, shape, data, false);
+    return add_constant(graph, shape, data, false, id);
 }
 
 tx_value *tx_graph_constant_copy(tx_graph *graph, const tx_shape *shape, const void *data)
 {
-    return add_constant(graph, shape, data, true);
+    return add_constant(graph, shape, data, true, 0);
 }
 
 static tx_value *literal_elements(tx_graph *graph, tx_dtype type, const tx_dims *shape,

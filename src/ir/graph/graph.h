@@ -28,7 +28,7 @@ typedef struct {
     const tx_expr *view;
     tx_node *producer;
     const void *data; /* row-major in `type`; may be unaligned */
-    uint64_t key;     /* of a constant: equal in two graphs of one model only if the contents are equal */
+    uint64_t key;     /* of a constant: names its contents in every graph of the model, in any process */
     int32_t port;     /* its place among the graph's inputs, or else outputs; -1 if neither */
 
     /* How it is stored; `type` and plain until the passes choose. */
@@ -161,8 +161,8 @@ tx_value *tx_graph_fail(tx_graph *graph, tx_status status, const char *format, .
 
 tx_value *tx_graph_input(tx_graph *graph, const char *name, tx_dtype type, const tx_dims *shape);
 
-/* Borrows `data`, which must stay unchanged at that address for as long as the model lives. */
-tx_value *tx_graph_constant(tx_graph *graph, const tx_shape *shape, const void *data);
+/* Borrows `data`, which must outlive the graph. `id` stands for those bytes in every graph of the model. */
+tx_value *tx_graph_constant(tx_graph *graph, const tx_shape *shape, const void *data, uint64_t id);
 
 /* Copies `data`. */
 tx_value *tx_graph_constant_copy(tx_graph *graph, const tx_shape *shape, const void *data);
