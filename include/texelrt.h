@@ -457,9 +457,10 @@ typedef struct {
     uint32_t scratch_bytes; /* for each group */
 } tx_custom_operator;
 
-/* Gives a kernel to the model's nodes of an operator that the library lacks. Call it before the model has a
- * session or is shared between threads. Calling it again adds a kernel for another precision or layout; a
- * session takes the one that suits it best, and converts the tensors around it. */
+/* Gives a kernel to the model's nodes of an operator that the library lacks, or that is outside ONNX's
+ * standard. Call it before the model has a session or is shared between threads. Calling it again adds a
+ * kernel for another precision or layout; a session takes the one that suits it best, and converts the
+ * tensors around it. */
 TX_API tx_status tx_model_define_operator(tx_model *model, const tx_custom_operator *op, tx_error *err);
 
 /* ---- Looking at the compiler's work ---- */

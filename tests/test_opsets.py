@@ -43,6 +43,14 @@ def test_the_table_of_attributes_is_that_of_the_schemas():
     assert schema_table.TABLE.read_text() == schema_table.render(), "run scripts/schema_table.py"
 
 
+def test_every_operator_of_another_domain_has_a_schema():
+    """Without one, all its attributes would be refused."""
+    known = {name for name, _ in schema_table.read_schemas()}
+    for domain, header, macro in operators_doc.TABLES:
+        if "." in domain:
+            assert {f"{domain}.{name}" for name, _, _ in operators_doc.read_rows(header, macro)} <= known
+
+
 def test_operators_start_where_onnx_or_onnx_runtime_has_them():
     ours = {}
     for title, header, macro in operators_doc.TABLES:
@@ -162,6 +170,7 @@ def test_a_layer_norm_as_onnx_runtime_fuses_it_in_opset_14(tmp_path):
         ("int64", "bool", "scalar", "c"),
         ("int64[1]", "bool[1]", "vector", "c"),
         ("int64[1]", "bool", '""', "c"),
+        ("int64[1,1]", "bool[1]", '""', "c"),
         ("int64[N]", "bool[N]", '""', "c"),
         ("int64", "bool[]", "vector", "c"),
         ("int64", "bool[1]", "vector", "scalar"),

@@ -322,6 +322,28 @@ static void mistakes_are_named(void **state)
     expect_failure(run_once(model, y), TX_MALFORMED, "(test.Mirror): it takes two pictures");
 }
 
+static void a_definition_replaces_an_operator_outside_the_standard(void **state)
+{
+    (void)state;
+    const char *const names[] = { "Affine", "com.microsoft.Gelu" };
+    for (size_t k = 0; k < sizeof names / sizeof *names; k++) {
+        tx_builder *builder = start();
+        tx_builder_node(builder, names[k], "x, x", "y");
+        tx_builder_floats(builder, "gain", &(float){ 0.5F }, 1);
+        tx_model *model = finish(builder);
+        tx_custom_operator op = { .size = sizeof op,
+                                  .op_type = names[k],
+                                  .shape = mirror_shape,
+                                  .attributes = gain,
+                                  .source = "out0[item] = in0[item] * gain + in1[item];" };
+        float y[ELEMENTS] = { 0 };
+        OK(tx_model_define_operator(model, &op, &err));
+        OK(run_once(model, y));
+        for (int i = 0; i < ELEMENTS; i++)
+            assert_float_equal(y[i], 1.5F * wave(i, 0), 1e-6);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -331,6 +353,7 @@ int main(void)
         cmocka_unit_test(sizes_may_change_and_tuning_leaves_it_alone),
         cmocka_unit_test(groups_share_scratch_and_an_output_may_go_unused),
         cmocka_unit_test(mistakes_are_named),
+        cmocka_unit_test(a_definition_replaces_an_operator_outside_the_standard),
     };
     tx_device_options options = { .size = sizeof options, .no_cache = true };
     if (tx_device_open(&options, &device, &err) != TX_OK) {
