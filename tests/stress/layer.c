@@ -114,6 +114,11 @@ static cl_int refuse(cl_int code)
     return code;
 }
 
+static bool exceeds(size_t amount, size_t limit)
+{
+    return limit && amount > limit;
+}
+
 /* ---- The device ---- */
 
 static cl_int answer_text(const char *text, size_t size, void *value, size_t *needed)
@@ -121,6 +126,15 @@ static cl_int answer_text(const char *text, size_t size, void *value, size_t *ne
     if (needed)
         *needed = strlen(text) + 1;
     (void)snprintf(value, size, "%s", text);
+    return CL_SUCCESS;
+}
+
+static cl_int answer_number(uint64_t number, size_t size, void *value)
+{
+    if (size == sizeof(cl_uint))
+        *(cl_uint *)value = (cl_uint)number;
+    else
+        *(uint64_t *)value = number;
     return CL_SUCCESS;
 }
 
@@ -153,6 +167,18 @@ static cl_int nvidia_info(cl_device_id id, cl_device_info what, size_t size, voi
 
 static cl_int device_info(cl_device_id id, cl_device_info what, size_t size, void *value, size_t *needed)
 {
+    const struct {
+        cl_device_info what;
+        size_t limit;
+    } limits[] = { { CL_DEVICE_MAX_PARAMETER_SIZE, layer.argument_bytes },
+                   { CL_DEVICE_IMAGE2D_MAX_WIDTH, layer.image_side },
+                   { CL_DEVICE_IMAGE2D_MAX_HEIGHT, layer.image_side },
+                   { CL_DEVICE_MAX_MEM_ALLOC_SIZE, layer.allocation_bytes },
+                   { CL_DEVICE_MAX_READ_IMAGE_ARGS, layer.read_images },
+                   { CL_DEVICE_MAX_WRITE_IMAGE_ARGS, layer.written_images } };
+    for (size_t i = 0; i < TX_COUNT(limits); i++)
+        if (what == limits[i].what && limits[i].limit)
+            return answer_number(limits[i].limit, size, value);
     if (what == CL_DRIVER_VERSION && layer.driver_version)
         return answer_text(layer.driver_version, size, value, needed);
     if (what == CL_DEVICE_EXTENSIONS && layer.hides_extensions)
@@ -198,6 +224,8 @@ static cl_mem spoilt_image(cl_context context, cl_mem_flags flags, const cl_imag
                            const cl_image_desc *shape, void *host, cl_int *code)
 {
     (void)host;
+    if (exceeds(shape->image_width, layer.image_side) || exceeds(shape->image_height, layer.image_side))
+        return not_made(code, refuse(CL_INVALID_IMAGE_SIZE));
     void *data = garbage(shape->image_width * shape->image_height * sizeof(cl_float4));
     cl_mem image = real.CreateImage(context, flags | CL_MEM_COPY_HOST_PTR, format, shape, data, code);
     __real_free(data);
@@ -239,14 +267,17 @@ static cl_program create_from_source(const char *text, size_t size, cl_int *code
                                         code);
 }
 
-static bool refuses_ptx(cl_program program, ptx_refusal stage)
+static const char *text_of(cl_program program)
 {
-    if (layer.ptx_refusal != stage)
-        return false;
     const remembered *entry = programs;
     while (entry->program != program)
         entry = entry->next;
-    return strstr(entry->text, with_ptx) != NULL;
+    return entry->text;
+}
+
+static bool refuses_ptx(cl_program program, ptx_refusal stage)
+{
+    return layer.ptx_refusal == stage && strstr(text_of(program), with_ptx) != NULL;
 }
 
 static cl_program recall(const char *text, size_t size, bool is_binary, cl_int *code)
@@ -310,8 +341,30 @@ static cl_int build(cl_program program, cl_uint count, const cl_device_id *ids, 
 
 /* ---- Kernels ---- */
 
+static size_t count_words(const char *from, const char *to, const char *word)
+{
+    size_t count = 0;
+    for (; (from = strstr(from, word)) && from < to; from++)
+        count++;
+    return count;
+}
+
+/* Reads the kernel's signature in the source. */
+static bool has_too_many_arguments(cl_program program, const char *name)
+{
+    const char *from = strstr(strstr(text_of(program), name), "\nkernel "), *to = strchr(from, '{');
+    size_t read = count_words(from, to, "read_only "), written = count_words(from, to, "write_only ");
+    size_t bytes = 8 * (read + written + count_words(from, to, "global ") + count_words(from, to, "ulong ")) +
+                   4 * count_words(from, to, "int ");
+    tally(&layer.image_arguments, (long)(read + written));
+    return exceeds(bytes, layer.argument_bytes) || exceeds(read, layer.read_images) ||
+           exceeds(written, layer.written_images);
+}
+
 static cl_kernel create_kernel(cl_program program, const char *name, cl_int *code)
 {
+    if (layer.argument_bytes && has_too_many_arguments(program, name))
+        return not_made(code, refuse(CL_OUT_OF_RESOURCES));
     size_t i = 0;
     while (i < layer.name_count && strcmp(layer.names[i], name) != 0)
         i++;

@@ -30,13 +30,18 @@ typedef struct {
     const char *rejected_source; /* a program that holds this text does not build */
     const char *idle_kernel;     /* its launches do nothing, so it is fast and wrong */
 
+    /* What the device reports in place of its own, unless 0. A kernel beyond these cannot be created, nor
+     * an image. */
+    size_t argument_bytes, image_side, allocation_bytes;
+    cl_uint read_images, written_images;
+
     /* Makes it an NVIDIA GPU of capability 8.6 on a platform of this name. The twins of the PTX run in its
      * place. */
     const char *nvidia_platform;
     ptx_refusal ptx_refusal;
 
     atomic_long objects; /* references that the library holds */
-    atomic_long uploaded_bytes, refusals, idle_launches, ptx_trials;
+    atomic_long uploaded_bytes, refusals, idle_launches, ptx_trials, image_arguments;
 
     bool notes_names;
     char names[LAYER_NAMES][LAYER_NAME_BYTES]; /* of the kernels made */

@@ -200,23 +200,15 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*run)(void);
-    } tests[] = { { "calls", sweep_calls },
-                  { "allocations", sweep_allocations },
-                  { "kernels", sweep_kernels },
-                  { "candidates", sweep_candidates },
-                  { "limits", lower_limits },
-                  { "hiding", hide_features },
-                  { "cache", spoil_cache },
-                  { "runs", many_runs },
-                  { "shapes", many_shapes },
-                  { "sessions", many_sessions },
-                  { "threads", many_threads },
-                  { "plans", many_plans },
-                  { "compiler", sweep_compiler },
-                  { "pending", pending_work },
-                  { "overflow", queued_overflow },
-                  { "rounds", queued_rounds },
-                  { "ptx", refuse_ptx } };
+    } tests[] = { { "calls", sweep_calls },        { "allocations", sweep_allocations },
+                  { "kernels", sweep_kernels },    { "candidates", sweep_candidates },
+                  { "limits", lower_limits },      { "hiding", hide_features },
+                  { "cache", spoil_cache },        { "runs", many_runs },
+                  { "shapes", many_shapes },       { "sessions", many_sessions },
+                  { "threads", many_threads },     { "plans", many_plans },
+                  { "compiler", sweep_compiler },  { "pending", pending_work },
+                  { "overflow", queued_overflow }, { "rounds", queued_rounds },
+                  { "ptx", refuse_ptx },           { "arguments", few_arguments } };
     for (size_t i = 0; count > 2 && i < TX_COUNT(tests); i++) {
         if (strcmp(words[1], tests[i].name) == 0) {
             settings = words + 3;

@@ -80,6 +80,9 @@ void sweep_compiler(void), lower_limits(void), hide_features(void);
 /* refused_ptx.c */
 void refuse_ptx(void);
 
+/* small_device.c */
+void few_arguments(void);
+
 /* caches.c */
 void spoil_cache(void);
 

@@ -38,6 +38,8 @@
 #define TX_AS_CHAIN_CONSTANT(name, value) TX_CHAIN_##name = (value),
 enum { TX_CHAIN_LAYOUT(TX_AS_CHAIN_CONSTANT) TX_CHAIN_BUFFERS = 12 };
 
+enum { TX_CHAIN_ARGUMENT_BYTES = (TX_CHAIN_BUFFERS + 2) * 8 };
+
 /* Local memory that a chain needs for itself. */
 enum { TX_CHAIN_LOCAL_BYTES = TX_CHAIN_TABLE_WORDS * 8 + 64 };
 

@@ -1,26 +1,15 @@
 /* Constants as images. */
 #include "compiler/codegen/textures.h"
 
-typedef struct {
-    const tx_graph *graph;
-    bool found;
-} image_search;
+#include "compiler/codegen/arguments.h"
 
-static void note_image(void *context, const tx_expr *load)
-{
-    image_search *search = context;
-    search->found |= tx_graph_source(search->graph, load)->layout.is_image;
-}
-
-bool tx_wants_textures(const tx_graph *graph, const tx_target *target, const tx_node *node)
+bool tx_wants_textures(tx_graph *graph, const tx_target *target, const tx_node *node)
 {
     if (!tx_target_prefers_images(target))
         return false;
-    image_search search = { graph, false };
-    tx_node_visit_loads(graph, node, note_image, &search);
-    for (uint32_t i = 0; i < node->store_count; i++)
-        search.found |= node->stores[i].value->layout.is_image;
-    return search.found;
+    tx_tensors tensors = { 0 };
+    tx_tensors_add_node(&tensors, graph, node);
+    return tensors.read_images + tensors.written_images > 0 && tensors.read_images < target->max_read_images;
 }
 
 bool tx_make_texture(tx_pool *pool, const tx_target *target, tx_value *table)

@@ -6,8 +6,8 @@
 #include "hardware/target.h"
 #include "ir/graph/graph.h"
 
-/* Whether the target prefers it, and the node's activations are images already. */
-bool tx_wants_textures(const tx_graph *graph, const tx_target *target, const tx_node *node);
+/* Whether the target prefers it, and the node's activations are images already, with room for one more. */
+bool tx_wants_textures(tx_graph *graph, const tx_target *target, const tx_node *node);
 
 /* Lays a new table out as an image with its last axis along the texels. False, with the table unchanged, if
  * its type or shape does not allow that. */

@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     tx_graph *graph;
+    const tx_target *target;
     tensor_state *tensors;
     size_t position;
     const tx_expr *sources[MOST_SOURCES]; /* the map's loads of computed tensors */
@@ -118,7 +119,7 @@ static bool try_anchor(fusion *f, tx_node *map, const tx_expr *load)
             kept[count++] = anchor->stores[i];
     }
     if ((must_move && is_read) || tx_node_is_serial(anchor) || count == TX_MAX_STORES ||
-        !tx_can_share_kernel(f->graph, anchor, map) ||
+        !tx_can_share_kernel(f->graph, f->target, anchor, map) ||
         !translate(f->graph, map, anchor, load, &kept[count++]))
         return false;
 
@@ -192,9 +193,11 @@ static void drop_second_store(fusion *f, tx_node *anchor)
     anchor->store_count = 1;
 }
 
-void tx_fuse_tails(tx_graph *graph)
+void tx_fuse_tails(tx_graph *graph, const tx_pass_options *options)
 {
-    fusion f = { .graph = graph, .tensors = TX_NEW(graph->arena, tensor_state, graph->values.count) };
+    fusion f = { .graph = graph,
+                 .target = options->target,
+                 .tensors = TX_NEW(graph->arena, tensor_state, graph->values.count) };
     if (!f.tensors)
         return;
     for (f.position = 0; f.position < graph->nodes.count; f.position++)

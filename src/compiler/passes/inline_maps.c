@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     tx_graph *graph;
+    const tx_target *target;
     bool copies_joins; /* tensor cores copy an operand ahead from several tensors */
     readership *readers;
     tx_node *reader;
@@ -113,8 +114,8 @@ static bool try_inline(inlining *state, const tx_node *map)
     const readership *readers = &state->readers[state->store->value->id];
     state->reader = readers->node;
     if (map->kind != TX_NODE_MAP || map->store_count > 1 || tx_value_is_fixed(state->store->value) ||
-        !readers->node || readers->has_others || !tx_can_share_kernel(state->graph, map, readers->node) ||
-        !is_worthwhile(state))
+        !readers->node || readers->has_others ||
+        !tx_can_share_kernel(state->graph, state->target, map, readers->node) || !is_worthwhile(state))
         return false;
     tx_node_rewrite(state->graph, state->reader, expand_load, state);
     tx_node_inherit(state->graph, state->reader, map);
@@ -124,6 +125,7 @@ static bool try_inline(inlining *state, const tx_node *map)
 void tx_inline_maps(tx_graph *graph, const tx_pass_options *options)
 {
     inlining state = { .graph = graph,
+                       .target = options->target,
                        .copies_joins = tx_target_uses_tensor_cores(options->target, options->precision),
                        .readers = TX_NEW(graph->arena, readership, graph->values.count) };
     for (size_t position = graph->nodes.count; state.readers && position-- > 0;) {

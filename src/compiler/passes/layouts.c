@@ -4,6 +4,7 @@
  * which makes a convolution's result channels-last. Its stores are laid out in that same order. */
 #include "base/dtype.h"
 #include "base/integer.h"
+#include "compiler/codegen/arguments.h"
 #include "compiler/codegen/textures.h"
 #include "compiler/passes/insert.h"
 #include "compiler/passes/passes.h"
@@ -261,11 +262,11 @@ bool tx_wants_images(const tx_pass_options *options)
 }
 
 /* A picture of one channel has a texel for each element, so any kernel can write it. */
-static void try_grey_image(tx_pool *pool, const tx_pass_options *options, tx_value *value)
+static void try_grey_image(tx_pool *pool, const tx_target *target, tx_value *value)
 {
     tx_layout image = { .order = { 0, 2, 1, 3 }, .packed_axis = 1, .split = 2 };
-    if (tx_wants_images(options) && value->shape.rank == 4 && tx_is_int(value->shape.at[1], 1) &&
-        tx_layout_fit_image(pool, options->target, &value->shape, value->stored, &image))
+    if (value->shape.rank == 4 && tx_is_int(value->shape.at[1], 1) &&
+        tx_layout_fit_image(pool, target, &value->shape, value->stored, &image))
         value->layout = image;
 }
 
@@ -282,7 +283,7 @@ static void try_padding(tx_pool *pool, const tx_target *target, tx_value *value)
 }
 
 static void lay_out_store(tx_pool *pool, const tx_pass_options *options, const tx_node *node,
-                          const tx_store *store)
+                          const tx_store *store, bool may_be_image)
 {
     tx_value *value = store->value;
     double keys[TX_MAX_AXES];
@@ -296,10 +297,12 @@ static void lay_out_store(tx_pool *pool, const tx_pass_options *options, const t
     sort_axes(value->layout.order, keys, store->index.rank);
     if (store->index.rank == 0)
         return;
-    if (!can_pack(pool, node, store, value->layout.order[store->index.rank - 1]))
-        try_grey_image(pool, options, value);
-    else if (!tx_wants_images(options) || !try_image(pool, options->target, value))
-        try_padding(pool, options->target, value);
+    if (can_pack(pool, node, store, value->layout.order[store->index.rank - 1])) {
+        if (!may_be_image || !try_image(pool, options->target, value))
+            try_padding(pool, options->target, value);
+    } else if (may_be_image) {
+        try_grey_image(pool, options->target, value);
+    }
 }
 
 /* ---- Per-channel arguments, such as a bias ---- */
@@ -308,13 +311,14 @@ typedef struct {
     tx_graph *graph;
     const tx_target *target;
     const tx_expr *vector;
+    int64_t room; /* for more images among the kernel's arguments */
 } argument_packer;
 
 static const tx_expr *pack_argument(void *context, const tx_expr *e)
 {
-    const argument_packer *p = context;
+    argument_packer *p = context;
     tx_pool *pool = p->graph->pool;
-    if (e->op != TX_OP_LOAD || e->type != TX_FLOAT32 || e->slots != p->vector->slots ||
+    if (p->room <= 0 || e->op != TX_OP_LOAD || e->type != TX_FLOAT32 || e->slots != p->vector->slots ||
         !tx_graph_is_constant(p->graph, e))
         return e;
     const tx_dims shape = { 1, { tx_int(pool, tx_round_up(p->vector->extent->value.i, TX_TEXEL_LANES)) } };
@@ -327,15 +331,22 @@ static const tx_expr *pack_argument(void *context, const tx_expr *e)
     tx_value *table = tx_graph_table(p->graph, e->type, &shape, body);
     if (!tx_make_texture(pool, p->target, table))
         return e;
+    p->room--;
     return tx_access(pool, TX_OP_LOAD, e->type, 1, table->id, tx_bool(pool, true),
                      &(tx_dims){ 1, { p->vector } });
 }
 
 static void pack_arguments(tx_graph *graph, const tx_target *target, tx_node *node)
 {
-    argument_packer packer = { graph, target, vector_variable(graph->pool, node) };
+    argument_packer packer = { graph, target, vector_variable(graph->pool, node), 0 };
     if (packer.vector->op != TX_OP_VAR || !tx_wants_textures(graph, target, node))
         return;
+    tx_tensors tensors = { 0 };
+    tx_tensors_add_node(&tensors, graph, node);
+    /* A product's weights gain more from being an image. */
+    packer.room =
+        tx_min((int64_t)target->max_read_images - tensors.read_images - (node->kind == TX_NODE_CONTRACT),
+               (int64_t)tx_most_tensors(graph, target) - tensors.count);
     for (uint32_t i = 0; i < node->store_count; i++)
         node->stores[i].expr = tx_rewrite(graph->pool, node->stores[i].expr, pack_argument, &packer);
 }
@@ -372,23 +383,77 @@ static void store_through_copy(tx_graph *graph, size_t position, tx_store *store
     tx_insert_map(graph, position + 1, output, tx_graph_load(graph, store->value, &index), output->producer);
 }
 
-void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options)
+/* ---- The device's limits on image arguments ---- */
+
+typedef struct {
+    tx_graph *graph;
+    const tx_value *image, *copy;
+} stand_in;
+
+static const tx_expr *load_copy(void *context, const tx_expr *e)
+{
+    const stand_in *s = context;
+    if (e->op != TX_OP_LOAD || e->value.i != s->image->id)
+        return e;
+    tx_dims index = tx_access_index(e);
+    return tx_graph_load_if(s->graph, s->copy, &index, e->args[0]);
+}
+
+/* If the node reads too many images, puts a map before it that copies one of them to a buffer. */
+static void spare_an_image(tx_graph *graph, const tx_target *target, size_t position)
+{
+    tx_node *node = graph->nodes.at[position];
+    tx_tensors tensors = { 0 };
+    tx_tensors_add_node(&tensors, graph, node);
+    if (tensors.read_images <= tx_max(target->max_read_images, 1))
+        return;
+    const tx_value *image = NULL;
+    for (uint32_t i = 0; i < tensors.listed; i++)
+        if (tensors.at[i]->layout.is_image && tensors.at[i]->producer != node)
+            image = tensors.at[i];
+    if (!image)
+        return;
+    tx_value *copy = tx_graph_add_value(graph, image->type, &image->shape);
+    copy->stored = image->stored;
+    copy->is_pinned = true;
+    tx_dims index = tx_dims_vars(graph->pool, &image->shape, 0);
+    tx_insert_map(graph, position, copy, tx_graph_load(graph, image, &index), node);
+    tx_node_rewrite(graph, node, load_copy, &(stand_in){ graph, image, copy });
+}
+
+/* Images that are fixed come first in what the device allows. */
+static void lay_out_stores(tx_graph *graph, const tx_pass_options *options, size_t position)
 {
     tx_pool *pool = graph->pool;
-    for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
-        tx_node *node = graph->nodes.at[i];
-        if (node->kind == TX_NODE_CUSTOM)
+    tx_node *node = graph->nodes.at[position];
+    uint32_t images = 0, most = options->target->max_written_images;
+    for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
+        if (!store->value->layout.is_image || tx_hint(pool, tx_dims_product(pool, &store->value->shape)) == 0)
             continue;
+        if (images < tx_max(most, 1) && can_write_image(pool, node, store))
+            images++;
+        else
+            store_through_copy(graph, position, store);
+    }
+    for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
+        if (tx_value_is_fixed(store->value) || tx_node_is_serial(node) ||
+            tx_hint(pool, tx_dims_product(pool, &store->value->shape)) == 0)
+            continue;
+        lay_out_store(pool, options, node, store, tx_wants_images(options) && images < most);
+        images += store->value->layout.is_image;
+    }
+}
+
+void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options)
+{
+    for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
+        if (graph->nodes.at[i]->kind == TX_NODE_CUSTOM)
+            continue;
+        spare_an_image(graph, options->target, i);
+        tx_node *node = graph->nodes.at[i];
         order_node(graph, node);
-        gather_texels(pool, options, node);
-        for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
-            if (tx_hint(pool, tx_dims_product(pool, &store->value->shape)) == 0)
-                continue;
-            if (store->value->layout.is_image && !can_write_image(pool, node, store))
-                store_through_copy(graph, i, store);
-            if (!tx_value_is_fixed(store->value) && !tx_node_is_serial(node))
-                lay_out_store(pool, options, node, store);
-        }
+        gather_texels(graph->pool, options, node);
+        lay_out_stores(graph, options, i);
         pack_arguments(graph, options->target, node);
     }
 }

@@ -15,7 +15,7 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
         { "spreading sums", NULL, tx_spread_sums },                /* before tails: leaves maps to fuse */
         { "merging groups", NULL, tx_merge_groups },
         { "hoisting products", NULL, tx_hoist_products }, /* before tails: they join the latest node */
-        { "fusing tails", tx_fuse_tails, NULL },
+        { "fusing tails", NULL, tx_fuse_tails },
         { "inlining maps", NULL, tx_inline_maps }, /* after tails: a tail is never computed twice */
         { "recognising activations", tx_recognise_activations, NULL },
         { "folding scales", tx_fold_scales, NULL },
@@ -39,6 +39,7 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
     tx_fold_norms(graph, options);  /* after precision: needs rows of halves */
     tx_split_large(graph, options); /* after precision: halves take less room */
     tx_graph_prune(graph);
+    tx_limit_tensors(graph, options); /* after splitting: each piece is a tensor */
     TX_TRY(tx_graph_verify(graph, err));
     tx_choose_layouts(graph, options);
     return tx_graph_status(graph, err);

@@ -45,7 +45,7 @@ void tx_hoist_products(tx_graph *graph, const tx_pass_options *options);
 
 /* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
  * element. */
-void tx_fuse_tails(tx_graph *graph);
+void tx_fuse_tails(tx_graph *graph, const tx_pass_options *options);
 
 /* Moves each remaining map into its only reader, unless that would repeat too much work. */
 void tx_inline_maps(tx_graph *graph, const tx_pass_options *options);
@@ -67,6 +67,9 @@ void tx_fold_norms(tx_graph *graph, const tx_pass_options *options);
 
 /* Cuts tensors that are too large for one allocation into pieces. */
 void tx_split_large(tx_graph *graph, const tx_pass_options *options);
+
+/* Moves parts of a node into maps of their own, until the device can take its tensors as arguments. */
+void tx_limit_tensors(tx_graph *graph, const tx_pass_options *options);
 
 bool tx_wants_images(const tx_pass_options *options);
 void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options);

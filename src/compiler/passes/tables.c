@@ -1,6 +1,8 @@
 /* Constant parts of a node's expressions, and tables that hold them. */
 #include "compiler/passes/tables.h"
 
+#include "compiler/passes/insert.h"
+
 typedef struct {
     tx_dims shape, index; /* of the table; of its element, over the node's axes */
     tx_dims renamed;      /* the table's variable for each of the node's axes */
@@ -25,6 +27,14 @@ const tx_expr *tx_tabulate(tx_graph *graph, const tx_dims *axes, const tx_expr *
     const tx_value *table =
         tx_graph_table(graph, e->type, &t.shape, tx_substitute(pool, e, t.renamed.at, axes->rank));
     return tx_access(pool, TX_OP_LOAD, e->type, 1, table->id, tx_bool(pool, true), &t.index);
+}
+
+const tx_expr *tx_compute_before(tx_graph *graph, size_t position, const tx_node *node, const tx_expr *e)
+{
+    outline t = outline_of(graph->pool, &node->axes, e->slots);
+    tx_value *value = tx_graph_add_value(graph, e->type, &t.shape);
+    tx_insert_map(graph, position, value, tx_substitute(graph->pool, e, t.renamed.at, node->axes.rank), node);
+    return tx_graph_load(graph, value, &t.index);
 }
 
 const tx_expr *tx_tabulate_sum(tx_graph *graph, const tx_dims *axes, uint32_t along, const tx_expr *e)

@@ -7,7 +7,10 @@
 /* A load that gives the same as `e`, which is constant, from a table over those of `axes` that it uses. */
 const tx_expr *tx_tabulate(tx_graph *graph, const tx_dims *axes, const tx_expr *e);
 
-/* Likewise for the sum of `e` along one of the axes. */
+/* Likewise for any `e` of a node that is free of registers: a new map at `position` computes it. */
+const tx_expr *tx_compute_before(tx_graph *graph, size_t position, const tx_node *node, const tx_expr *e);
+
+/* Like tx_tabulate, for the sum of `e` along one of the axes. */
 const tx_expr *tx_tabulate_sum(tx_graph *graph, const tx_dims *axes, uint32_t along, const tx_expr *e);
 
 /* If `e` is `op` of something and a constant that uses only `slots`, returns the something; else NULL. `e`

@@ -2,6 +2,7 @@
 #include "compiler/passes/weigh.h"
 
 #include "base/dtype.h"
+#include "compiler/codegen/arguments.h"
 
 enum { TRANSCENDENTAL = 8, MOST_NODES = 600, MOST_LOADS = 40 };
 
@@ -31,10 +32,15 @@ static void add_expressions(tx_graph *graph, const tx_node *node, tx_weight *wei
         tx_visit(graph->pool, node->stores[i].expr, add_node, weight);
 }
 
-bool tx_can_share_kernel(tx_graph *graph, const tx_node *a, const tx_node *b)
+bool tx_can_share_kernel(tx_graph *graph, const tx_target *target, const tx_node *a, const tx_node *b)
 {
     tx_weight weight = { 0 };
     add_expressions(graph, a, &weight);
     add_expressions(graph, b, &weight);
-    return weight.nodes <= MOST_NODES && weight.loads <= MOST_LOADS;
+    if (weight.nodes > MOST_NODES || weight.loads > MOST_LOADS)
+        return false;
+    tx_tensors tensors = { 0 };
+    tx_tensors_add_node(&tensors, graph, a);
+    tx_tensors_add_node(&tensors, graph, b);
+    return tensors.count <= tx_most_tensors(graph, target);
 }

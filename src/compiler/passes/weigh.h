@@ -12,6 +12,6 @@ typedef struct {
 tx_weight tx_weigh(tx_graph *graph, const tx_expr *e);
 
 /* Whether one kernel can take both: its source, its registers and its list of arguments are all limited. */
-bool tx_can_share_kernel(tx_graph *graph, const tx_node *a, const tx_node *b);
+bool tx_can_share_kernel(tx_graph *graph, const tx_target *target, const tx_node *a, const tx_node *b);
 
 #endif

@@ -54,7 +54,7 @@ bool tx_is_tensor_core_work(const tx_plan *plan, const tx_node *node)
 bool tx_suits_chain(const tx_plan *plan, const tx_node *node)
 {
     const tx_graph *graph = plan->graph;
-    if (!plan->target.chain.items)
+    if (!plan->target.chain.items || plan->target.max_argument_bytes < TX_CHAIN_ARGUMENT_BYTES)
         return false;
     census c = { .graph = graph, .fits = node->kind <= TX_NODE_ATTENTION };
     tx_node_visit_loads(graph, node, count_load, &c);

@@ -3,6 +3,7 @@
 #include "compiler/plan/plan.h"
 
 #include "base/dtype.h"
+#include "compiler/codegen/arguments.h"
 #include "compiler/codegen/print.h"
 #include "compiler/kernels/kernels.h"
 #include "compiler/passes/passes.h"
@@ -175,6 +176,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     TX_TRY(tx_graph_status(plan->graph, err));
     tx_printed printed;
     TX_TRY(tx_print_kernel(&code, &printed, err));
+    TX_TRY(tx_check_arguments(&code, printed.symbols, err));
     launch->kernel = launch->body =
         (tx_kernel){ printed.name, printed.source, printed.hash, code.needs_wgmma, false };
     launch->scratch_bytes = code.scratch_bytes;

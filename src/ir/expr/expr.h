@@ -141,6 +141,7 @@ const tx_expr *tx_register(tx_pool *pool, uint32_t number, tx_dtype type);
 
 /* A new symbol in [lo, hi], which is `hint` for the inputs being compiled. */
 const tx_expr *tx_symbol(tx_pool *pool, int64_t hint, int64_t lo, int64_t hi);
+uint32_t tx_symbol_count(const tx_pool *pool);
 
 /* ---- Operations ---- */
 

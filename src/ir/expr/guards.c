@@ -79,6 +79,11 @@ int64_t tx_expected(const tx_pool *pool, const tx_expr *size)
     return at_top > now ? at_top : now; /* a size may shrink as a symbol grows */
 }
 
+uint32_t tx_symbol_count(const tx_pool *pool)
+{
+    return pool->symbol_count;
+}
+
 bool tx_guards_hold(const tx_pool *pool, const int64_t *symbols)
 {
     for (uint32_t i = 0; i < pool->symbol_count; i++)
