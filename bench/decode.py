@@ -7,6 +7,7 @@ to the host and feeding the cache back. The logits of every step are checked aga
 """
 
 import argparse
+import os
 import statistics
 import sys
 import time
@@ -16,12 +17,15 @@ from typing import Any, Literal
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 import texelrt
 from command import positive
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
 
 Array = NDArray[Any]
 HEAD, BLOCK, POSITIONS, WARM_UP = 64, 32, 1024, 3

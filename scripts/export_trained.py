@@ -4,10 +4,13 @@ Needs torch, transformers and timm. The recording is from Debian's pocketsphinx-
 """
 
 import argparse
+import os
 import wave
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnx

@@ -1,11 +1,15 @@
 """Builds a small model from nodes and arrays, and checks results against an oracle's."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
 
 Arrays = Mapping[str, np.ndarray]
 onnxruntime.set_default_logger_severity(3)

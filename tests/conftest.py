@@ -1,7 +1,11 @@
 """What every test needs: the built command, seeded random numbers, and a choice of runtimes."""
 
 import json
+import os
+import platform
 import shutil
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for every test, and every process that one starts
 
 import numpy as np
 import pytest
@@ -10,6 +14,11 @@ import harness
 from harness import BINARY, ROOT, succeed
 
 INTEL = ROOT / ".venv" / "intel-opencl"
+
+
+def missing(reason: str) -> None:
+    """Skips a test that lacks a tool, except in CI, where nobody would notice."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def pytest_report_header() -> str:
@@ -30,8 +39,10 @@ def rng() -> np.random.Generator:
 @pytest.fixture
 def intel(monkeypatch):
     """Makes Intel's runtime the only one. It vanishes silently if its libraries are not found."""
+    if platform.machine() != "x86_64":
+        pytest.skip("Intel's OpenCL runtime is only for x86-64")
     if not INTEL.is_dir():
-        pytest.skip("scripts/setup full installs Intel's OpenCL runtime, if it finds micromamba")
+        missing("scripts/setup test installs Intel's OpenCL runtime, if it finds micromamba")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(INTEL / "etc" / "OpenCL" / "vendors"))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(INTEL / "lib"))
     assert [device["platform"] for device in json.loads(succeed("devices", "--json"))] == ["Intel(R) OpenCL"]
@@ -41,7 +52,7 @@ def intel(monkeypatch):
 def oclgrind(monkeypatch, tmp_path):
     """Runs the command in the simulator, and fails on any access out of bounds and any race."""
     if not shutil.which("oclgrind"):
-        pytest.skip("needs oclgrind")
+        missing("needs oclgrind")
     plain, logs = harness.command_line, []
 
     def simulated(verb, *args):
@@ -54,7 +65,7 @@ def oclgrind(monkeypatch, tmp_path):
     assert logs and "".join(log.read_text() for log in logs)[:2000] == ""
 
 
-@pytest.fixture(params=["default", "oclgrind", pytest.param("intel", marks=pytest.mark.full)])
+@pytest.fixture(params=["default", "oclgrind", "intel"])
 def runtime(request):
     """Repeats a test on each OpenCL runtime."""
     if request.param != "default":

@@ -19,8 +19,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("TEXELRT", ROOT / "build" / "texelrt")).resolve()

@@ -1,7 +1,7 @@
 """Runs ONNX's node tests with their own tolerances, feeding every input at run time.
 
 Left out are the tests with a sequence, an optional or a string among their inputs or outputs, and those whose
-result is random. The status is 1 if a test fails that node_failures.txt does not list.
+result is random. The status is 1 unless the tests that fail are exactly those in node_failures.txt.
 """
 
 import fnmatch
@@ -19,6 +19,7 @@ from onnx.backend.test.loader import load_model_tests
 import batch
 import library
 
+FAILURES = Path(__file__).with_name("node_failures.txt")
 RANDOM = re.compile(r"test_bernoulli.*|test_randomuniformlike.*|test_training_dropout(_default)?(_mask)?")
 
 
@@ -65,12 +66,24 @@ def release(version: str) -> list[int]:
     return [int(part) for part in version.split(".")[:2]]
 
 
-def is_known_failure(name: str) -> bool:
-    for line in Path(__file__).with_name("node_failures.txt").read_text().splitlines():
-        pattern, _, corrected = line.partition(" before ")
-        if fnmatch.fnmatchcase(name, pattern):
-            return not corrected or release(onnx.__version__) < release(corrected)
-    return False
+def listed_failures(path: Path) -> set[str]:
+    listed = set()
+    for words in map(str.split, path.read_text().splitlines()):
+        match words:
+            case [] | ["#", *_]:
+                pass
+            case [pattern]:
+                listed.update(fnmatch.filter(cases(), pattern))
+            case [pattern, "before", corrected]:
+                if release(onnx.__version__) < release(corrected):
+                    listed.update(fnmatch.filter(cases(), pattern))
+            case [pattern, "when", "generated"]:
+                listed.update(
+                    name for name in fnmatch.filter(cases(), pattern) if not cases()[name].model_dir
+                )
+            case _:
+                sys.exit(f"{path}: cannot read the line '{' '.join(words)}'")
+    return listed
 
 
 def as_array(value: object) -> np.ndarray:
@@ -102,17 +115,18 @@ def check(name: str, **options) -> None:
 def main() -> int:
     parser = batch.make_parser(__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the names")
-    parser.add_argument("--sample", type=int, help="run only so many, always the same")
+    parser.add_argument("--sample", type=int, help="run so many, always the same, and the listed failures")
+    parser.add_argument("--failures", type=Path, default=FAILURES, help="the list of tests that must fail")
     args = parser.parse_args()
     names = sorted(name for name in cases() if re.search(args.pattern, name))
+    listed = listed_failures(args.failures)
     if args.sample:
-        names = random.Random(0).sample(names, args.sample)
+        names = sorted({*random.Random(0).sample(names, args.sample), *listed.intersection(names)})
     passed = surprises = 0
     for name, fault in batch.check_all(check, names, args):
         passed += not fault
-        is_listed = is_known_failure(name)
-        surprises += bool(fault) and not is_listed
-        if bool(fault) != is_listed:
+        if bool(fault) != (name in listed):
+            surprises += 1
             print(f"{name}: {fault or 'passes, but is listed as a failure'}", flush=True)
     print(f"onnx {onnx.__version__}: {passed} of {len(names)} pass; {surprises} unexpected")
     return 1 if surprises or not names else 0

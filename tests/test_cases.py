@@ -16,6 +16,7 @@ SETTINGS = {
     "f16": ["--precision", "f16"],
 }
 LAYOUT_CASES = ("image_", "lanes_", "channels_")
+LAYOUT_SETTINGS = ["adreno", "adreno-f16", "minimal"]
 HALF_CASES = ("fp16_", "cast_large_to_int64")
 NAMES = [
     item.name
@@ -25,12 +26,18 @@ NAMES = [
 ]
 
 
+def settings_of(name: str) -> list[str]:
+    special = ["f16"] if name.startswith(HALF_CASES) else LAYOUT_SETTINGS * name.startswith(LAYOUT_CASES)
+    return ["buffers", "images", *special]
+
+
 def runs():
-    """Without --full, one in five of the combinations."""
+    """Without --full, each case runs once: in halves if it is about them, else in a setting taken by turns."""
     for row, name in enumerate(NAMES):
-        for column, setting in enumerate(SETTINGS):
-            if name.startswith(HALF_CASES if setting == "f16" else LAYOUT_CASES) or column < 2:
-                yield pytest.param(name, setting, marks=[pytest.mark.full] * ((row + column) % 5 != 0))
+        settings = settings_of(name)
+        chosen = "f16" if "f16" in settings else settings[row % len(settings)]
+        for setting in settings:
+            yield pytest.param(name, setting, marks=[pytest.mark.full] * (setting != chosen))
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +47,8 @@ def folder(tmp_path_factory):
     return root
 
 
-def test_there_are_72():
-    assert len(set(NAMES)) == 72
+def test_all_72_are_among_the_short_tests():
+    assert len({run.values[0] for run in runs() if not run.marks}) == len(NAMES) == 72
 
 
 @pytest.mark.parametrize(("name", "setting"), list(runs()))

@@ -26,6 +26,12 @@ def test_a_sample_of_the_node_tests():
     run_script("node_cases.py", "--sample", 500, simulated=True)
 
 
+def test_a_listed_failure_that_passes_fails_the_node_tests(tmp_path):
+    (tmp_path / "failures").write_text("test_abs\n")
+    with pytest.raises(AssertionError, match="test_abs: passes, but is listed as a failure"):
+        run_script("node_cases.py", "^test_abs$", "--failures", tmp_path / "failures", simulated=True)
+
+
 def test_operator_cases():
     run_script("operator_cases.py", simulated=True)
 

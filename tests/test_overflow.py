@@ -49,7 +49,6 @@ def test_a_nan_widens_nothing():
         assert session.stats().plans == 1
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("tail", ["Relu", "Sigmoid"])
 def test_products_in_half_that_overflow_behind_a_tail(intel, tail):
     """The first product is -90000, which the tail would hide if it were -inf. The sums are positive."""
