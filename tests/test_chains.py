@@ -42,10 +42,10 @@ def assert_right(session, model, feeds):
     return got
 
 
-@pytest.mark.parametrize("groups", [1, 2, 1000])
+@pytest.mark.parametrize("groups", ["one-group", "two-groups", "many-groups"])
 def test_any_number_of_groups_gives_the_same_bits_run_after_run(groups):
     model, feeds = LAYERS.build()
-    with Session(model, target=f"{profile()}:{groups}:4000000000") as session:
+    with Session(model, target=f"{profile()}-{groups}") as session:
         first = assert_right(session, model, feeds)
         assert_right(session, model, {"x": -3 * feeds["x"]})
         assert np.array_equal(session.run(feeds)["y"], first)
@@ -56,11 +56,11 @@ def links_beside(plan: str) -> list[tuple[int, int]]:
     return [(int(a), int(b)) for a, b in re.findall(r"^link (\d+): .*, beside (\d+),", plan, re.MULTILINE)]
 
 
-@pytest.mark.parametrize("setting", ["1:4000000000", "2:4000000000", "1000:4000000000", "7:0"])
+@pytest.mark.parametrize("setting", ["one-group", "two-groups", "many-groups", "impatient"])
 def test_independent_stages_run_side_by_side(setting, tmp_path):
     assert links_beside(BRANCHES.plan(tmp_path, "--target", profile())) == [(2, 1), (3, 1), (5, 4), (6, 4)]
     model, feeds = BRANCHES.build()
-    with Session(model, target=f"{profile()}:{setting}") as session:
+    with Session(model, target=f"{profile()}-{setting}") as session:
         for scale in (1, -3, 2):
             assert_right(session, model, {"x": scale * feeds["x"]})
 
@@ -102,7 +102,7 @@ def test_two_sessions_at_once():
 
 def test_a_wait_that_runs_out_repeats_the_run_unchained():
     model, feeds = LAYERS.build()
-    with Session(model, target=f"{profile()}:7:0") as session:
+    with Session(model, target=f"{profile()}-impatient") as session:
         assert_right(session, model, feeds)
         assert session.stats().launches == 7
         assert_right(session, model, {"x": -feeds["x"]})

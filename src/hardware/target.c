@@ -1,118 +1,22 @@
-/* Named device profiles, and the ways to narrow a target. */
+/* Completes, narrows and questions a target. */
 #include "hardware/target.h"
 
+#include "base/dtype.h"
 #include "base/hash.h"
 #include "base/integer.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#define KIB 1024U
-#define MIB ((uint64_t)1 << 20)
-
-/* The numbers of image arguments are the least that OpenCL's full profile allows. */
-#define IMAGES(side)                                                                                         \
-    .images = true, .max_image_width = (side), .max_image_height = (side), .max_read_images = 128,           \
-    .max_written_images = 8
-#define LOCAL(bytes) .local_bytes = (bytes), .ptx_local_bytes = (bytes)
-#define MODERN(version)                                                                                      \
-    .fp16 = true, .language = (version), .subgroups = true, .uneven_groups = true, .command_buffers = true
-#define H100                                                                                                 \
-    .vendor = TX_VENDOR_NVIDIA, .compute_units = 132, .max_group_size = 1024, .local_bytes = 48 * KIB,       \
-    .max_alloc_bytes = 16384 * MIB, .max_argument_bytes = 4352, IMAGES(32768), .fp64 = true,                 \
-    .language = 120, .ptx = true, .ptx_local_bytes = 224000
-
-#define CHAINS(count)                                                                                        \
-    {                                                                                                        \
-        .items = 256, .groups = (count), .spins = 1U << 22, .longest_us = 10                                 \
-    }
-
-tx_chain_rules tx_hopper_chains(uint32_t compute_units)
+void tx_target_set_architecture(tx_target *target, const tx_architecture *architecture)
 {
-    return (tx_chain_rules)CHAINS(compute_units);
-}
-
-/* Except for nvidia, each holds the limits of the lesser devices of its family, and the features of its
- * recent ones. */
-static const struct {
-    const char *name;
-    tx_target target;
-} profiles[] = {
-    { "adreno",
-      { .vendor = TX_VENDOR_ADRENO,
-        .compute_units = 2,
-        .max_group_size = 256,
-        LOCAL(32 * KIB),
-        .max_alloc_bytes = 256 * MIB,
-        .max_argument_bytes = 1024,
-        IMAGES(16384),
-        MODERN(200) } },
-    { "mali",
-      { .vendor = TX_VENDOR_MALI,
-        .compute_units = 8,
-        .max_group_size = 256,
-        LOCAL(32 * KIB),
-        .max_alloc_bytes = 256 * MIB,
-        .max_argument_bytes = 1024,
-        IMAGES(16384),
-        MODERN(200) } },
-    { "intel",
-      { .vendor = TX_VENDOR_INTEL,
-        .compute_units = 24,
-        .max_group_size = 256,
-        LOCAL(64 * KIB),
-        .max_alloc_bytes = 1024 * MIB,
-        .max_argument_bytes = 1024,
-        IMAGES(16384),
-        MODERN(300) } },
-    { "amd",
-      { .vendor = TX_VENDOR_AMD,
-        .compute_units = 32,
-        .max_group_size = 256,
-        LOCAL(32 * KIB),
-        .max_alloc_bytes = 2048 * MIB,
-        .max_argument_bytes = 1024,
-        IMAGES(16384),
-        MODERN(200),
-        .fp64 = true } },
-    { "nvidia", { H100, .wgmma = true, .chain = CHAINS(132) } },
-    { "minimal",
-      { .compute_units = 1,
-        .max_group_size = 64,
-        LOCAL(32 * KIB),
-        .max_alloc_bytes = 128 * MIB,
-        .max_argument_bytes = 1024,
-        .language = 120 } },
-    { "nvidia-mma", { H100, .chain = CHAINS(132) } },
-    { "nvidia-unchained", { H100, .wgmma = true } },
-    { "emulated-chains", { H100, .wgmma = true, .emulate_ptx = true, .chain = CHAINS(5) } },
-    { "emulated-mma", { H100, .emulate_ptx = true } },
-    { "emulated-wgmma", { H100, .wgmma = true, .emulate_ptx = true } },
-};
-
-static bool read_chain_setting(const char *text, tx_chain_rules *chain)
-{
-    uint32_t *fields[] = { &chain->groups, &chain->spins };
-    for (size_t i = 0; i < TX_COUNT(fields) && *text == ':'; i++) {
-        char *end;
-        *fields[i] = (uint32_t)strtoul(text + 1, &end, 10);
-        text = end;
-    }
-    return *text == '\0' && (chain->groups > 0) == (chain->items > 0);
-}
-
-tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err)
-{
-    for (size_t i = 0; name && i < TX_COUNT(profiles); i++) {
-        size_t length = strcspn(name, ":");
-        if (strncmp(name, profiles[i].name, length) == 0 && profiles[i].name[length] == '\0') {
-            *out = profiles[i].target;
-            if (read_chain_setting(name + length, &out->chain))
-                return TX_OK;
-        }
-    }
-    return tx_fail(err, TX_MISUSE, "unknown target '%s': choose adreno, mali, intel, amd, nvidia or minimal",
-                   name ? name : "");
+    target->architecture = architecture;
+    target->vendor = architecture->vendor;
+    if (!target->clock_mhz)
+        target->clock_mhz = architecture->rates.clock_mhz;
+    target->dialect = architecture->dialect;
+    target->uncovers = architecture->uncovers;
+    target->bulk_copies = architecture->bulk_copies;
+    target->large_local_bytes = (uint32_t)tx_max(target->local_bytes, architecture->large_local_bytes);
+    target->chain = architecture->chain;
+    target->chain.groups = target->chain.items ? target->compute_units : 0;
 }
 
 static uint32_t lesser(uint32_t a, uint32_t b)
@@ -120,9 +24,33 @@ static uint32_t lesser(uint32_t a, uint32_t b)
     return (uint32_t)tx_min(a, b);
 }
 
+static void restrict_dialect(tx_target *target, const tx_target *profile)
+{
+    target->large_local_bytes = lesser(target->large_local_bytes, profile->large_local_bytes);
+    if (tx_target_is_emulated(profile)) {
+        target->dialect = profile->dialect;
+        target->uncovers = profile->uncovers;
+        target->bulk_copies = profile->bulk_copies;
+        target->chain = profile->chain;
+    } else if (target->dialect && target->dialect == profile->dialect) {
+        target->uncovers &= profile->uncovers;
+        target->bulk_copies &= profile->bulk_copies;
+        if (target->chain.items)
+            target->chain = profile->chain;
+    } else {
+        tx_target_make_portable(target);
+    }
+}
+
 void tx_target_restrict(tx_target *target, const tx_target *profile)
 {
-    target->vendor = profile->vendor;
+    if (target->is_cpu || target->vendor != profile->vendor || tx_target_is_emulated(profile)) {
+        target->architecture = profile->architecture;
+        target->vendor = profile->vendor;
+        target->clock_mhz = profile->clock_mhz;
+    }
+    if (tx_target_is_emulated(profile)) /* the number of units steers the choice of tiles */
+        target->compute_units = profile->compute_units;
     target->is_cpu = profile->is_cpu;
     target->max_group_size = lesser(target->max_group_size, profile->max_group_size);
     target->local_bytes = lesser(target->local_bytes, profile->local_bytes);
@@ -141,54 +69,129 @@ void tx_target_restrict(tx_target *target, const tx_target *profile)
     target->subgroups &= profile->subgroups;
     target->uneven_groups &= profile->uneven_groups;
     target->command_buffers &= profile->command_buffers;
-
-    target->emulate_ptx = profile->emulate_ptx;
-    target->ptx = profile->ptx && (target->ptx || profile->emulate_ptx);
-    target->wgmma = profile->wgmma && (target->wgmma || profile->emulate_ptx);
-    target->ptx_local_bytes =
-        target->ptx ? lesser(target->ptx_local_bytes, profile->ptx_local_bytes) : target->local_bytes;
-    if (profile->emulate_ptx || target->chain.items)
-        target->chain = profile->chain;
-    if (profile->emulate_ptx) /* the number of units steers the choice of tiles */
-        target->compute_units = profile->compute_units;
+    restrict_dialect(target, profile);
 }
 
 void tx_target_make_portable(tx_target *target)
 {
-    target->ptx = target->wgmma = target->emulate_ptx = false;
+    tx_target_drop_hidden(target);
+    target->dialect = NULL;
     target->chain = (tx_chain_rules){ 0 };
-    target->ptx_local_bytes = target->local_bytes;
+    target->large_local_bytes = target->local_bytes;
+}
+
+void tx_target_drop_hidden(tx_target *target)
+{
+    target->uncovers = target->bulk_copies = false;
+}
+
+/* ---- Matrix instructions ---- */
+
+static size_t row_of(const tx_target *target, const tx_mma *mma)
+{
+    size_t row = 0;
+    while (target->architecture->matrix_units[row].mma != mma)
+        row++;
+    return row;
+}
+
+static const tx_mma *find_from(const tx_target *target, size_t row, tx_dtype a_type, tx_dtype b_type,
+                               tx_dtype sum_type)
+{
+    for (; target->dialect && row < TX_MAX_MATRIX_UNITS; row++) {
+        const tx_mma *mma = target->architecture->matrix_units[row].mma;
+        if (mma && mma->a_type == a_type && mma->b_type == b_type && mma->sum_type == sum_type &&
+            (target->uncovers || !mma->is_hidden))
+            return mma;
+    }
+    return NULL;
+}
+
+const tx_mma *tx_find_mma(const tx_target *target, tx_dtype a_type, tx_dtype b_type, tx_dtype sum_type)
+{
+    return find_from(target, 0, a_type, b_type, sum_type);
+}
+
+const tx_mma *tx_next_mma(const tx_target *target, const tx_mma *after)
+{
+    return find_from(target, row_of(target, after) + 1, after->a_type, after->b_type, after->sum_type);
+}
+
+const tx_mma *tx_precision_mma(const tx_target *target, tx_precision precision)
+{
+    return tx_find_mma(target, tx_precision_dtype(precision), tx_precision_dtype(precision), TX_FLOAT32);
+}
+
+double tx_mma_rate(const tx_target *target, const tx_mma *mma)
+{
+    return target->architecture->matrix_units[row_of(target, mma)].multiply_adds;
+}
+
+/* A faster instruction's helpers may build on a slower one's. */
+static void print_slowest_first(tx_text *text, const tx_target *target, const tx_mma *mma)
+{
+    if (!mma)
+        return;
+    print_slowest_first(text, target, tx_next_mma(target, mma));
+    if (tx_target_is_emulated(target))
+        tx_print_fragments(text, mma);
+    tx_text_add(text, "\n%s", tx_target_is_emulated(target) ? mma->twin : mma->source);
+}
+
+void tx_print_mma_helpers(tx_text *text, const tx_target *target, tx_precision precision)
+{
+    const tx_mma *mma = tx_precision_mma(target, precision);
+    if (mma)
+        tx_text_add(text, "\n%s", target->dialect->matrix_support);
+    print_slowest_first(text, target, mma);
+}
+
+uint32_t tx_mma_exchange_bytes(const tx_target *target)
+{
+    enum { TWINS_EXCHANGE_BYTES = 32 };
+    return tx_target_is_emulated(target) ? TWINS_EXCHANGE_BYTES : 0;
+}
+
+bool tx_mma_is_hidden(const tx_target *target, const tx_mma *mma)
+{
+    return mma->is_hidden && tx_target_hides(target);
+}
+
+/* ---- Other questions ---- */
+
+bool tx_target_is_emulated(const tx_target *target)
+{
+    return target->dialect && target->dialect->is_emulated;
+}
+
+bool tx_target_leaves_standard(const tx_target *target)
+{
+    return target->dialect && !target->dialect->is_emulated;
+}
+
+bool tx_target_hides(const tx_target *target)
+{
+    return target->uncovers && tx_target_leaves_standard(target);
+}
+
+bool tx_target_shuffles(const tx_target *target)
+{
+    return target->dialect && target->dialect->shuffles;
 }
 
 bool tx_target_has_native_half(const tx_target *target)
 {
-    return target->fp16 && !target->ptx;
+    return target->fp16 && !target->dialect;
 }
 
-bool tx_target_has_loose_vectors(const tx_target *target)
+bool tx_target_overlaps_nodes(const tx_target *target)
 {
-    return target->vendor != TX_VENDOR_NVIDIA;
-}
-
-bool tx_target_runs_ptx(const tx_target *target)
-{
-    return target->ptx && !target->emulate_ptx;
-}
-
-bool tx_target_uses_tensor_cores(const tx_target *target, tx_precision precision)
-{
-    return target->ptx && precision == TX_PRECISION_F16;
-}
-
-/* A CPU's and Mali's local memory is ordinary memory, and Adreno's guide prefers its texture cache. */
-bool tx_target_has_fast_local_memory(const tx_target *target)
-{
-    return !target->is_cpu && target->vendor != TX_VENDOR_MALI && target->vendor != TX_VENDOR_ADRENO;
+    return target->chain.items > 0;
 }
 
 bool tx_target_prefers_images(const tx_target *target)
 {
-    return target->images && target->vendor == TX_VENDOR_ADRENO;
+    return target->images && target->architecture->habits.images;
 }
 
 uint64_t tx_target_hash(const tx_target *t)
@@ -196,6 +199,7 @@ uint64_t tx_target_hash(const tx_target *t)
     const uint64_t fields[] = { t->vendor,
                                 t->is_cpu,
                                 t->compute_units,
+                                t->clock_mhz,
                                 t->max_group_size,
                                 t->local_bytes,
                                 t->max_alloc_bytes,
@@ -212,11 +216,11 @@ uint64_t tx_target_hash(const tx_target *t)
                                 t->uneven_groups,
                                 t->command_buffers,
                                 t->anonymous,
-                                t->ptx,
-                                t->wgmma,
-                                t->emulate_ptx,
-                                t->ptx_local_bytes,
-                                t->chain.items,
-                                t->chain.longest_us };
-    return tx_hash_bytes(0, fields, sizeof fields);
+                                t->uncovers,
+                                t->bulk_copies,
+                                t->large_local_bytes,
+                                t->chain.items };
+    uint64_t names =
+        tx_hash_string(tx_hash_string(0, t->architecture->name), t->dialect ? t->dialect->name : "");
+    return tx_hash_bytes(names, fields, sizeof fields);
 }

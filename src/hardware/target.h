@@ -3,30 +3,13 @@
 #define TX_HARDWARE_TARGET_H
 
 #include "base/error.h"
-
-typedef enum {
-    TX_VENDOR_OTHER,
-    TX_VENDOR_ADRENO,
-    TX_VENDOR_MALI,
-    TX_VENDOR_INTEL,
-    TX_VENDOR_AMD,
-    TX_VENDOR_NVIDIA
-} tx_vendor;
-
-/* Chains need groups that keep running while others spin, which OpenCL does not promise. */
-typedef struct {
-    uint32_t items;      /* in each group; 0: no chains */
-    uint32_t groups;     /* to launch */
-    uint32_t spins;      /* after which a wait is given up */
-    uint32_t longest_us; /* a longer layer gets a launch of its own */
-} tx_chain_rules;
-
-tx_chain_rules tx_hopper_chains(uint32_t compute_units);
+#include "hardware/architecture.h"
 
 typedef struct {
-    tx_vendor vendor; /* whose rules choose the kernels */
+    const tx_architecture *architecture; /* its cores, rates and habits */
+    tx_vendor vendor;                    /* the architecture's */
     bool is_cpu;
-    uint32_t compute_units, max_group_size, local_bytes;
+    uint32_t compute_units, clock_mhz, max_group_size, local_bytes;
     uint64_t max_alloc_bytes;
     uint32_t max_argument_bytes; /* of all the arguments of one kernel */
     bool images;                 /* RGBA image2d in float and in half */
@@ -39,40 +22,70 @@ typedef struct {
     bool command_buffers; /* cl_khr_command_buffer */
     bool anonymous;       /* no property of the device: kernels get names that say nothing */
 
-    /* Beyond standard OpenCL. */
-    bool ptx;                 /* inline PTX of sm_80: shuffles, cp.async, ldmatrix, mma.sync */
-    bool wgmma;               /* the warpgroup products of sm_90a */
-    bool emulate_ptx;         /* the PTX helpers of the tensor-core skeletons run as their OpenCL C twins */
-    uint32_t ptx_local_bytes; /* a static local array may be this large, whatever the driver reports */
+    /* Beyond standard OpenCL. Without a dialect there is none of it, and no matrix instruction. */
+    const tx_dialect *dialect;
+    bool uncovers;    /* a program's binary is text, in which hidden instructions can be uncovered */
+    bool bulk_copies; /* one instruction copies a whole tile to local memory */
+    uint32_t large_local_bytes; /* a static local array may be this large, whatever the driver reports */
     tx_chain_rules chain;
 } tx_target;
 
-/* adreno, mali, intel, amd, nvidia or minimal. For tests there are also nvidia-mma (nvidia without wgmma),
- * nvidia-unchained, and emulated-mma, emulated-wgmma and emulated-chains, which choose as nvidia does and set
- * `emulate_ptx`. A profile with chains may be followed by ":GROUPS" or ":GROUPS:SPINS". */
+/* adreno, mali, intel, amd, nvidia or minimal, or one of the profiles for tests in hardware/nvidia/nvidia.c.
+ */
 tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err);
 
-/* Makes a real device behave as a profile: it takes the profile's vendor rules and kind (`is_cpu`), the
- * lesser of each limit, and the features that both have. Emulated features come from the profile alone. */
+/* Completes a target that has its limits, with all that the architecture offers. */
+void tx_target_set_architecture(tx_target *target, const tx_architecture *architecture);
+
+/* Makes a real device behave as a profile: it takes the profile's architecture, unless its own is of that
+ * vendor, the lesser of each limit, and the features that both have. Emulated features come from the profile
+ * alone. */
 void tx_target_restrict(tx_target *target, const tx_target *profile);
 
 /* Turns off all that is not standard OpenCL. */
 void tx_target_make_portable(tx_target *target);
 
-/* Whether kernels hold halves in registers, which PTX has helpers of its own for. */
+/* Turns off hidden instructions, and the bulk copies that feed them. */
+void tx_target_drop_hidden(tx_target *target);
+
+/* The fastest matrix instruction for these types; NULL if the target has none. */
+const tx_mma *tx_find_mma(const tx_target *target, tx_dtype a_type, tx_dtype b_type, tx_dtype sum_type);
+
+/* The next slower one for the same types, or NULL. */
+const tx_mma *tx_next_mma(const tx_target *target, const tx_mma *after);
+
+/* The fastest that multiplies the tensors of a precision into float sums, or NULL. */
+const tx_mma *tx_precision_mma(const tx_target *target, tx_precision precision);
+
+/* Its multiply-adds for each cycle and core. */
+double tx_mma_rate(const tx_target *target, const tx_mma *mma);
+
+/* The helpers of the precision's matrix instructions, or their twins. Nothing if there are none. */
+void tx_print_mma_helpers(tx_text *text, const tx_target *target, tx_precision precision);
+
+/* The local memory that those helpers need for each work-item. */
+uint32_t tx_mma_exchange_bytes(const tx_target *target);
+
+/* Whether a kernel with that instruction must be uncovered in its program's binary. */
+bool tx_mma_is_hidden(const tx_target *target, const tx_mma *mma);
+
+/* Whether twins in standard OpenCL C stand in for the dialect. */
+bool tx_target_is_emulated(const tx_target *target);
+
+/* Whether kernels hold anything that is not standard OpenCL C. */
+bool tx_target_leaves_standard(const tx_target *target);
+
+/* Whether kernels may hide instructions, for a second build to uncover. */
+bool tx_target_hides(const tx_target *target);
+
+/* Whether the work-items of a sub-group can swap registers. */
+bool tx_target_shuffles(const tx_target *target);
+
+/* Whether kernels hold halves in registers. A dialect has helpers of its own for that. */
 bool tx_target_has_native_half(const tx_target *target);
 
-/* Whether vloadn and vstoren make wide accesses. NVIDIA's need an alignment that those do not promise. */
-bool tx_target_has_loose_vectors(const tx_target *target);
-
-/* Whether products may run on tensor cores, or on their twins. */
-bool tx_target_uses_tensor_cores(const tx_target *target, tx_precision precision);
-
-/* Whether kernels get PTX itself, and not its twins in plain OpenCL C. */
-bool tx_target_runs_ptx(const tx_target *target);
-
-/* Whether products gain from tiles in local memory. */
-bool tx_target_has_fast_local_memory(const tx_target *target);
+/* Whether short nodes that need nothing from each other can run at the same time. */
+bool tx_target_overlaps_nodes(const tx_target *target);
 
 /* Whether images are faster than buffers, so that they are the default. */
 bool tx_target_prefers_images(const tx_target *target);

@@ -2,6 +2,7 @@
 #include "opencl/query.h"
 
 #include "base/hash.h"
+#include "hardware/nvidia/nvidia.h"
 
 #include <CL/cl_ext.h>
 #include <ctype.h>
@@ -9,8 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* Of the 227 KiB that a group may have on compute capability 9.0. */
-enum { HOPPER_LOCAL_BYTES = 224000, MAX_WORK_DIMENSIONS = 16 };
+enum { MAX_WORK_DIMENSIONS = 16 };
 
 /* What even the embedded profile promises. */
 enum { FEWEST_ARGUMENT_BYTES = 256 };
@@ -105,16 +105,24 @@ static bool aborts_on_bad_ptx(const tx_device_info *info)
            strtol(info->driver, NULL, 10) < 5;
 }
 
-static void query_ptx(const tx_cl_device *device, tx_target *target)
+static const tx_architecture *query_architecture(const tx_cl_device *device, const char *extensions)
 {
+    if (!device->info.is_gpu)
+        return &tx_cpu;
+    tx_vendor vendor = gpu_vendor(&device->info);
+    if (vendor != TX_VENDOR_NVIDIA || !has_extension(extensions, "cl_nv_device_attribute_query"))
+        return tx_vendor_architecture(vendor);
     uint64_t major = device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, sizeof(cl_uint));
     uint64_t minor = device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, sizeof(cl_uint));
-    target->ptx = major >= 8;
-    target->wgmma = major == 9 && minor == 0;
-    if (target->wgmma) {
-        target->ptx_local_bytes = HOPPER_LOCAL_BYTES;
-        target->chain = tx_hopper_chains(target->compute_units);
-    }
+    return tx_nvidia_architecture((uint32_t)major, (uint32_t)minor);
+}
+
+/* A CPU's answer may change from run to run, and some GPUs answer with a few megahertz. */
+static uint32_t query_clock(const tx_cl_device *device)
+{
+    enum { SLOWEST_MHZ = 200, FASTEST_MHZ = 10000 };
+    uint32_t mhz = device_limit(device, CL_DEVICE_MAX_CLOCK_FREQUENCY, sizeof(cl_uint));
+    return device->info.is_gpu && mhz >= SLOWEST_MHZ && mhz <= FASTEST_MHZ ? mhz : 0;
 }
 
 /* 120 for "PREFIX1.2 and anything"; 0 for other text. */
@@ -181,9 +189,9 @@ static bool has_sound_halves(const tx_cl_device *device, const char *extensions)
 static tx_target query_target(const tx_cl_device *device, const char *extensions)
 {
     tx_target target = {
-        .vendor = device->info.is_gpu ? gpu_vendor(&device->info) : TX_VENDOR_OTHER,
         .is_cpu = !device->info.is_gpu,
         .compute_units = device_limit(device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof(cl_uint)),
+        .clock_mhz = query_clock(device),
         .max_group_size = group_limit(device),
         .local_bytes = device_limit(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong)),
         .max_alloc_bytes = device_number(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong)),
@@ -194,7 +202,6 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
     };
     if (!target.max_argument_bytes)
         target.max_argument_bytes = FEWEST_ARGUMENT_BYTES;
-    target.ptx_local_bytes = target.local_bytes;
     if (target.images) {
         target.max_image_width = device_limit(device, CL_DEVICE_IMAGE2D_MAX_WIDTH, sizeof(size_t));
         target.max_image_height = device_limit(device, CL_DEVICE_IMAGE2D_MAX_HEIGHT, sizeof(size_t));
@@ -203,9 +210,9 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
         target.images = target.max_image_width && target.max_image_height && target.max_read_images &&
                         target.max_written_images;
     }
-    if (target.vendor == TX_VENDOR_NVIDIA && has_extension(extensions, "cl_nv_device_attribute_query") &&
-        !aborts_on_bad_ptx(&device->info))
-        query_ptx(device, &target);
+    tx_target_set_architecture(&target, query_architecture(device, extensions));
+    if (aborts_on_bad_ptx(&device->info))
+        tx_target_make_portable(&target);
     return target;
 }
 
@@ -213,7 +220,7 @@ void tx_cl_describe_target(tx_device_info *info, const tx_target *target)
 {
     info->images = target->images;
     info->half_arithmetic = target->fp16;
-    info->tensor_cores = tx_target_runs_ptx(target);
+    info->tensor_cores = tx_target_leaves_standard(target);
     info->compute_units = target->compute_units;
     info->max_group_size = target->max_group_size;
     info->local_bytes = target->local_bytes;

@@ -159,7 +159,7 @@ static tx_status set_up(tx_device *device, const tx_device_options *options, con
     TX_TRY(open_context(device, found, options, theirs, err));
     /* NVIDIA's own driver is trusted until a kernel fails, which spares it a build. */
     if (!tx_cl_name_contains(found->info.platform, "nvidia"))
-        (void)tx_device_refuses_ptx(device, &device->target, NULL);
+        (void)tx_device_refmay_be_large(device, &device->target, NULL);
     return tx_cl_queue_open(&device->queue, &device->context, false, err);
 }
 
@@ -222,7 +222,8 @@ tx_target tx_device_target(const tx_device *device)
     tx_target target = device->target;
     if (atomic_load(&device->ptx_failed))
         tx_target_make_portable(&target);
-    target.wgmma &= !atomic_load(&device->wgmma_failed);
+    if (atomic_load(&device->wgmma_failed))
+        tx_target_drop_hidden(&target);
     if (atomic_load(&device->chains_failed))
         target.chain = (tx_chain_rules){ 0 };
     return target;

@@ -79,7 +79,7 @@ static tx_status take_next_candidate(const tx_session *session, tx_plan *plan, s
 {
     TX_TRY(report_rejected(session, plan, index, cause, err));
     const tx_launch failed = plan->launches.at[index];
-    bool is_hopeless = tx_device_refuses_ptx(session->device, &plan->target, plan->prelude);
+    bool is_hopeless = tx_device_refmay_be_large(session->device, &plan->target, plan->prelude);
     for (uint32_t candidate = failed.candidate + 1; candidate < failed.candidate_count && !is_hopeless;
          candidate++) {
         tx_launch next;
@@ -367,8 +367,8 @@ tx_status tx_session_check_chains(tx_session *session, double seconds, bool *rep
         const tx_executable *executable = session->plans.at[p];
         const tx_plan *plan = executable->plan;
         /* No GPU reaches its shared cache faster, so a shorter run need not be asked. */
-        double poll_seconds = plan->target.emulate_ptx ? 0 : 20e-9;
-        if (executable->last_run != session->run_start || seconds < plan->target.chain.spins * poll_seconds)
+        if (executable->last_run != session->run_start ||
+            seconds < plan->target.chain.spins * plan->target.chain.poll_seconds)
             continue;
         for (size_t i = 0; i < plan->launches.count && !*repeat; i++)
             TX_TRY(tx_chain_expired(&session->queue, &executable->steps[i], repeat, err));

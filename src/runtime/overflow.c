@@ -94,7 +94,7 @@ tx_status tx_session_check_overflow(tx_session *session, double seconds, const c
         const tx_executable *executable = session->plans.at[i];
         const tx_target *target = &executable->plan->target;
         /* An alarm lingers by a timer that PTX leaves to each GPU, and that is tested on Hopper alone. */
-        bool is_too_short = target->wgmma && !target->emulate_ptx && seconds < TX_ALARM_LINGER_NS * 0.9e-9;
+        bool is_too_short = tx_target_hides(target) && seconds < TX_ALARM_LINGER_NS * 0.9e-9;
         if (may_have_alarmed(session, executable) && !is_too_short)
             TX_TRY(widen_alarmed(session, executable, &is_hopeless, err));
     }

@@ -2,6 +2,7 @@
 #include "runtime/programs.h"
 
 #include "base/hash.h"
+#include "hardware/nvidia/nvidia.h"
 #include "opencl/program.h"
 #include "runtime/ptx_trial.h"
 
@@ -22,7 +23,7 @@ typedef struct {
 
 bool tx_kernel_hides_ptx(const tx_plan *plan, const tx_kernel *kernel)
 {
-    return kernel->needs_wgmma && !plan->target.emulate_ptx;
+    return kernel->is_hidden && tx_target_hides(&plan->target);
 }
 
 tx_program *tx_programs_find(const tx_programs *programs, const tx_kernel *kernel)
@@ -60,7 +61,7 @@ static tx_status check_prelude(builder *b, tx_error *err)
     static const tx_kernel empty = { .source = "kernel void nothing(global int *unused) {}\n" };
     if (b->prelude_builds)
         return TX_OK;
-    if (tx_device_refuses_ptx(b->programs->device, &b->plan->target, b->plan->prelude))
+    if (tx_device_refmay_be_large(b->programs->device, &b->plan->target, b->plan->prelude))
         return tx_fail(err, TX_DEVICE, "the driver's compiler refuses PTX");
     cl_program program = NULL;
     TX_TRY(compile(b, &empty, 1, &program, err));

@@ -59,9 +59,9 @@ static tx_status try_target(tx_device *device, const tx_target *target, const ch
     return status;
 }
 
-bool tx_device_refuses_ptx(tx_device *device, const tx_target *target, const char *prelude)
+bool tx_device_refmay_be_large(tx_device *device, const tx_target *target, const char *prelude)
 {
-    if (!tx_target_runs_ptx(target))
+    if (!tx_target_leaves_standard(target))
         return false;
     if (atomic_load(&device->ptx_failed))
         return true;

@@ -22,6 +22,7 @@ static int set_up(void **state)
 {
     fixture *f = *state = test_calloc(1, sizeof *f);
     tx_graph *graph = tx_graph_create(&f->arena);
+    f->target.architecture = &tx_other_gpu;
     f->code = (tx_code){ .arena = &f->arena,
                          .graph = graph,
                          .pool = graph->pool,
@@ -194,7 +195,7 @@ static void reads_that_may_leave_the_image_keep_the_sampler(void **state)
 static void pragmas_come_only_with_their_features(void **state)
 {
     fixture *f = *state;
-    f->target = (tx_target){ .fp16 = true, .fp64 = true, .subgroups = true };
+    f->target = (tx_target){ .architecture = &tx_other_gpu, .fp16 = true, .fp64 = true, .subgroups = true };
     expect(&f->code, "#pragma", 0);
     emit_negation(&f->code, 8, 0, TX_FLOAT16, by_width);
     expect(&f->code, "#pragma", 1);

@@ -13,7 +13,7 @@ tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_prin
                          uint32_t scratch_bytes, tx_printed *out, tx_error *err)
 {
     tx_text text = { 0 };
-    tx_text_add(&text, "#define PASTES_STAGES %d\n", tx_chain_hides_ptx(target));
+    tx_text_add(&text, "#define PASTES_STAGES %d\n", tx_target_hides(target));
     tx_text_add(&text,
                 "#define CHAIN_ITEMS %" PRIu32 "\n#define CHAIN_SPINS %" PRIu32
                 "u\n#define CHAIN_SCRATCH %" PRIu32 "\n%s\n%s",
@@ -22,7 +22,7 @@ tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_prin
     tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID gate->id\n");
     for (size_t i = 0; i < count; i++)
         tx_text_add(&text, "%sDECLARE_STAGE(%s)\n", bodies[i].source, bodies[i].name);
-    if (tx_chain_hides_ptx(target)) { /* the compiler drops a function that nothing calls */
+    if (tx_target_hides(target)) { /* the compiler drops a function that nothing calls */
         tx_text_add(&text, "\nkernel void keep_stages(void)\n{\n    exit_while_hidden();\n");
         for (size_t i = 0; i < count; i++)
             tx_text_add(&text, "    %s_stage();\n", bodies[i].name);

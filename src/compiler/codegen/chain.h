@@ -43,12 +43,6 @@ enum { TX_CHAIN_ARGUMENT_BYTES = (TX_CHAIN_BUFFERS + 2) * 8 };
 /* Local memory that a chain needs for itself. */
 enum { TX_CHAIN_LOCAL_BYTES = TX_CHAIN_TABLE_WORDS * 8 + 64 };
 
-/* Whether a chain must be uncovered, as kernels with warpgroup products are. */
-static inline bool tx_chain_hides_ptx(const tx_target *target)
-{
-    return target->wgmma && !target->emulate_ptx;
-}
-
 /* `bodies` are distinct and printed as links; body k of the table is bodies[k]. A chain is a program of its
  * own. */
 tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_printed *bodies, size_t count,

@@ -98,7 +98,7 @@ typedef struct {
     const tx_expr *work_items; /* NULL if every tile has a whole group */
     tx_box box; /* if it has a rank, work-items find their work by their global ids, and not by `tile` */
     uint32_t group_size, scratch_bytes;
-    bool needs_wgmma;
+    bool is_hidden;
 } tx_code;
 
 /* The size of the kernel's range. */

@@ -108,7 +108,7 @@ static int64_t exact_width(const tx_patch *patch, uint32_t axis, const tx_expr *
     const tx_target *target = patch->code->target;
     const tx_expr *extent = patch->node->axes.at[axis];
     int64_t block = tx_min(patch->block[axis], extent->hi);
-    for (size_t i = 0; i < TX_COUNT(widths) && target && tx_target_has_loose_vectors(target); i++)
+    for (size_t i = 0; i < TX_COUNT(widths) && target && !target->architecture->habits.aligned_vectors; i++)
         if (base->multiple % widths[i] == 0 && block % widths[i] == 0 && extent->multiple % widths[i] == 0)
             return widths[i];
     return 1;
@@ -194,7 +194,7 @@ static run store_run(const tx_patch *patch, const tx_store *store, const tx_dims
 static uint32_t stretch_axis(const tx_patch *patch, const tx_value *value, const tx_expr *offset,
                              const tx_expr *guard)
 {
-    if (!patch->code->target->ptx || value->stored != TX_FLOAT32 || value->layout.is_image)
+    if (!patch->code->target->dialect || value->stored != TX_FLOAT32 || value->layout.is_image)
         return NO_AXIS;
     for (uint32_t axis = 0; axis < patch->node->axes.rank; axis++)
         if (patch->block[axis] == TX_MAX_LANES && patch->node->axes.at[axis]->hi >= SHORTEST_STRETCHED &&

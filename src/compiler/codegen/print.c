@@ -52,7 +52,7 @@ static const char *print_vector(tx_printer *printer, const tx_statement *stateme
 static bool is_streamed(const tx_code *code, const tx_value *value)
 {
     enum { FEWEST_STREAMED = 2 << 20 }; /* floats */
-    return tx_target_runs_ptx(code->target) && value->port >= 0 && value->stored == TX_FLOAT32 &&
+    return tx_target_leaves_standard(code->target) && value->port >= 0 && value->stored == TX_FLOAT32 &&
            tx_expected(code->pool, tx_dims_product(code->pool, &value->shape)) >= FEWEST_STREAMED;
 }
 
@@ -340,7 +340,7 @@ static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
     if (code->scratch_bytes)
         tx_text_add(text, "    local uint4 scratch[%" PRIu32 "];\n", (code->scratch_bytes + 15) / 16);
     print_tile(text, code);
-    tx_text_add(text, "%s", code->needs_wgmma ? "    exit_while_hidden();\n" : "");
+    tx_text_add(text, "%s", code->is_hidden ? "    exit_while_hidden();\n" : "");
     print_call(text, code, symbols, AS_KERNEL_ARGUMENTS,
                code->scratch_bytes ? "(local uchar *)scratch" : "0");
 }
@@ -384,8 +384,8 @@ static void print_features(tx_text *text, const tx_target *target, const char *b
         const char *word, *source;
     } features[] = { { target->fp64, "double", tx_cl_doubles },
                      { target->fp16, "_native(", tx_cl_halves },
-                     { target->ptx, "store_stretch(", tx_cl_stretch },
-                     { target->ptx, "store_streamed(", tx_cl_streaming },
+                     { target->dialect, "store_stretch(", tx_cl_stretch },
+                     { target->dialect, "store_streamed(", tx_cl_streaming },
                      { target->subgroups, "group_reduce_", tx_cl_subgroups } };
     for (size_t i = 0; i < TX_COUNT(features); i++)
         if (features[i].is_offered && strstr(body, features[i].word))
@@ -432,7 +432,7 @@ tx_status tx_print_kernel(const tx_code *code, tx_printed *out, tx_error *err)
 
 void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision precision)
 {
-    bool ptx = tx_target_runs_ptx(target);
+    bool ptx = tx_target_leaves_standard(target);
     tx_text_add(text, "#define HAS_IMAGES %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
                 target->images, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
     if (precision == TX_PRECISION_F16)

@@ -32,22 +32,13 @@ tx_dims tx_dimensions_start(tx_pool *pool, const tx_dimensions *dimensions, cons
     return start;
 }
 
-/* Only NVIDIA's is measured. `subgroup` is the usual width. */
-static const struct {
-    uint32_t group, half_group, subgroup;
-} preferences[] = {
-    [TX_VENDOR_OTHER] = { 64, 64, 64 }, [TX_VENDOR_ADRENO] = { 64, 128, 64 },
-    [TX_VENDOR_MALI] = { 96, 192, 16 }, [TX_VENDOR_INTEL] = { 128, 128, 16 },
-    [TX_VENDOR_AMD] = { 64, 64, 64 },   [TX_VENDOR_NVIDIA] = { 128, 128, 32 },
-};
-
 static uint32_t choose_group_size(const tx_target *target, const tx_dispatch_request *request, int64_t items)
 {
+    const tx_habits *habits = &target->architecture->habits;
     int64_t team = request->team, limit = tx_floor_pow2(target->max_group_size);
-    if (target->subgroups && request->is_adjacent && team >= preferences[target->vendor].subgroup)
+    if (target->subgroups && request->is_adjacent && team >= target->architecture->core.lanes)
         return request->team; /* the built-in reductions need a group to itself */
-    int64_t group =
-        request->is_half ? preferences[target->vendor].half_group : preferences[target->vendor].group;
+    int64_t group = request->is_half ? habits->half_group : habits->group;
     while (group > SMALLEST_GROUP && (items * team < group * target->compute_units || group > limit))
         group = tx_floor_pow2(group - 1); /* a small problem still reaches every compute unit */
     group = tx_max(group / team, request->is_adjacent ? 1 : COALESCED_ITEMS) * team;

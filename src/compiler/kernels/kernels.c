@@ -13,14 +13,14 @@
 #include <string.h>
 
 bool tx_candidate_fits(const tx_candidates *candidates, uint32_t group_size, uint32_t scratch_bytes,
-                       bool uses_ptx)
+                       bool may_be_large)
 {
     const tx_target *target = candidates->target;
     if (candidates->is_link)
         return group_size == target->chain.items &&
-               scratch_bytes + TX_CHAIN_LOCAL_BYTES <= target->ptx_local_bytes;
+               scratch_bytes + TX_CHAIN_LOCAL_BYTES <= target->large_local_bytes;
     return group_size <= target->max_group_size &&
-           scratch_bytes <= (uses_ptx ? target->ptx_local_bytes : target->local_bytes);
+           scratch_bytes <= (may_be_large ? target->large_local_bytes : target->local_bytes);
 }
 
 void tx_add_candidate(tx_candidates *candidates, tx_candidate candidate, size_t schedule_size)
@@ -112,16 +112,4 @@ uint64_t tx_problem_key(tx_graph *graph, const tx_node *node)
             hash_dims(graph->pool, hash_tensor(graph->pool, state.hash, store->value), &store->index);
     }
     return state.hash;
-}
-
-double tx_node_operations(const tx_graph *graph, const tx_node *node)
-{
-    double points = 1;
-    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
-        points *= (double)tx_hint(graph->pool, node->axes.at[axis]);
-    if (node->kind != TX_NODE_ATTENTION)
-        return node->kind == TX_NODE_CONTRACT ? 2 * points : points;
-    double depth = (double)tx_hint(graph->pool, node->axes.at[node->attention.depth]);
-    double columns = (double)tx_hint(graph->pool, node->axes.at[node->attention.column]);
-    return 2 * (points / depth + points / columns);
 }

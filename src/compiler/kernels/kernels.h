@@ -3,6 +3,7 @@
 #define TX_COMPILER_KERNELS_KERNELS_H
 
 #include "compiler/codegen/code.h"
+#include "compiler/cost/nodes.h"
 
 typedef struct {
     const char *name; /* the family and all its parameters; tuning results refer to it */
@@ -23,7 +24,7 @@ typedef struct {
 
 /* For families: whether a kernel may have this group size and this much local memory. */
 bool tx_candidate_fits(const tx_candidates *candidates, uint32_t group_size, uint32_t scratch_bytes,
-                       bool uses_ptx);
+                       bool may_be_large);
 
 /* Fills `list`, best first. The last is the plain kernel, which the others are checked against. */
 void tx_rank_candidates(tx_candidates *candidates);
@@ -36,8 +37,5 @@ void tx_keep_cheapest(tx_candidates *candidates, size_t first, size_t count);
 
 /* Equal for nodes that pose the same problem, whatever their tensors are called. */
 uint64_t tx_problem_key(tx_graph *graph, const tx_node *node);
-
-/* Arithmetic operations, for the sizes being compiled. */
-double tx_node_operations(const tx_graph *graph, const tx_node *node);
 
 #endif

@@ -157,7 +157,7 @@ static void note_reader(void *context, const tx_expr *load)
 
 void tx_fold_norms(tx_graph *graph, const tx_pass_options *options)
 {
-    if (!tx_target_uses_tensor_cores(options->target, options->precision))
+    if (!tx_precision_mma(options->target, options->precision))
         return;
     uint32_t *other_readers = TX_NEW(graph->arena, uint32_t, graph->values.count);
     norm n;
@@ -174,7 +174,7 @@ void tx_fold_norms(tx_graph *graph, const tx_pass_options *options)
             continue;
         const tx_value *result = n.node->stores[0].value;
         if ((!other_readers[result->id] && !tx_value_is_fixed(result)) ||
-            (options->target->chain.items &&
+            (tx_target_overlaps_nodes(options->target) &&
              2 * tx_node_points(graph, node, UINT64_MAX) <= most_operations_beside))
             fold(graph, node, &n, &index);
     }

@@ -43,7 +43,7 @@ static void merge(tx_pool *pool, tx_node *node, uint32_t group, uint32_t column,
 
 void tx_merge_groups(tx_graph *graph, const tx_pass_options *options)
 {
-    if (!tx_target_uses_tensor_cores(options->target, options->precision))
+    if (!tx_precision_mma(options->target, options->precision))
         return;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         tx_node *node = graph->nodes.at[i];

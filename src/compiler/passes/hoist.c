@@ -29,7 +29,7 @@ static bool reads_from(const tx_graph *graph, const tx_node *node, const tx_node
 void tx_hoist_products(tx_graph *graph, const tx_pass_options *options)
 {
     tx_node **nodes = graph->nodes.at;
-    for (size_t i = 0; options->target->chain.items && i < graph->nodes.count; i++) {
+    for (size_t i = 0; tx_target_overlaps_nodes(options->target) && i < graph->nodes.count; i++) {
         tx_node *node = nodes[i];
         if (!tx_has_constant_weights(graph, node) ||
             tx_node_points(graph, node, ~(uint64_t)node->inner) > MOST_RESULTS)

@@ -4,16 +4,15 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "compiler/codegen/chain.h"
-#include "compiler/kernels/kernels.h"
+#include "compiler/cost/nodes.h"
 
 #include <math.h>
 
 /* The time to build a kernel grows faster than its length. */
 enum { MOST_BODIES = 64 };
 
-/* A chain has one group on each compute unit. That suits a long layer less than a launch of its own does,
- * unless it is a product on tensor cores whose rows are copied ahead. */
-static const double operations_per_second = 2e13, bytes_per_second = 2e12, copied_bytes_per_second = 8e12;
+/* A chain has one group on each compute unit. That suits a long layer less than a launch of its own does. */
+static const double longest_link_seconds = 6.667e-6;
 
 typedef struct {
     const tx_graph *graph;
@@ -44,11 +43,16 @@ static void count_load(void *context, const tx_expr *load)
     count_tensor(c, tx_graph_source(c->graph, load));
 }
 
-bool tx_is_tensor_core_work(const tx_plan *plan, const tx_node *node)
+/* A product by matrix instructions copies rows of halves ahead, and has time to spare for its arithmetic. */
+static bool is_short(const tx_plan *plan, const tx_node *node, const census *c)
 {
-    bool is_product = node->kind == TX_NODE_CONTRACT ? node->operands[1]->slots & ~node->operands[0]->slots
-                                                     : node->kind == TX_NODE_ATTENTION;
-    return is_product && plan->precision == TX_PRECISION_F16;
+    const tx_mma *mma = tx_node_mma(&plan->target, plan->precision, node);
+    bool is_prefetched = mma && c->count && c->tensors[0]->stored == mma->a_type;
+    double traffic[TX_EVENT_COUNT] = { 0 }, arithmetic[TX_EVENT_COUNT] = { 0 };
+    traffic[is_prefetched ? TX_EVENT_PREFETCHED_BYTE : TX_EVENT_BYTE] = c->bytes;
+    arithmetic[TX_EVENT_OPERATION] = mma ? 0 : tx_node_operations(plan->graph, node);
+    return fmax(tx_work_seconds(&plan->target, mma, traffic),
+                tx_work_seconds(&plan->target, mma, arithmetic)) < longest_link_seconds;
 }
 
 bool tx_suits_chain(const tx_plan *plan, const tx_node *node)
@@ -60,13 +64,7 @@ bool tx_suits_chain(const tx_plan *plan, const tx_node *node)
     tx_node_visit_loads(graph, node, count_load, &c);
     for (uint32_t i = 0; i < node->store_count; i++)
         count_tensor(&c, node->stores[i].value);
-    bool on_tensor_cores = tx_is_tensor_core_work(plan, node);
-    double seconds =
-        c.bytes / (on_tensor_cores && c.count && c.tensors[0]->stored == TX_FLOAT16 ? copied_bytes_per_second
-                                                                                    : bytes_per_second);
-    if (!on_tensor_cores)
-        seconds = fmax(seconds, tx_node_operations(graph, node) / operations_per_second);
-    return c.fits && seconds * 1e6 < plan->target.chain.longest_us;
+    return c.fits && is_short(plan, node, &c);
 }
 
 /* Makes one kernel for the links from `*next` on, until it is full. */
@@ -96,7 +94,7 @@ static tx_status join_some(tx_plan *plan, tx_launch *launches, size_t count, siz
     for (size_t i = first; i < *next; i++)
         if (launches[i].is_link)
             launches[i].kernel = (tx_kernel){ chain.name, chain.source, chain.hash,
-                                              tx_chain_hides_ptx(&plan->target), .is_chain = true };
+                                              tx_target_hides(&plan->target), .is_chain = true };
     return TX_OK;
 }
 

@@ -4,8 +4,6 @@
 
 #include "compiler/plan/plan.h"
 
-bool tx_is_tensor_core_work(const tx_plan *plan, const tx_node *node);
-
 /* Whether the target has chains, and the node is short enough for one. */
 bool tx_suits_chain(const tx_plan *plan, const tx_node *node);
 

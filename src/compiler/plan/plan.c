@@ -14,8 +14,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-extern const char tx_cl_tensor_core[];
-
 static tx_block describe_block(tx_pool *pool, const tx_value *value)
 {
     tx_dims size = tx_layout_size(pool, &value->layout, &value->shape);
@@ -178,7 +176,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     TX_TRY(tx_print_kernel(&code, &printed, err));
     TX_TRY(tx_check_arguments(&code, printed.symbols, err));
     launch->kernel = launch->body =
-        (tx_kernel){ printed.name, printed.source, printed.hash, code.needs_wgmma, false };
+        (tx_kernel){ printed.name, printed.source, printed.hash, code.is_hidden, false };
     launch->scratch_bytes = code.scratch_bytes;
     launch->symbols = printed.symbols;
     launch->tiles = code.tiles;
@@ -254,8 +252,7 @@ static tx_status write_prelude(tx_plan *plan, tx_error *err)
 {
     tx_text text = { 0 };
     tx_print_prelude(&text, &plan->target, plan->precision);
-    if (tx_target_uses_tensor_cores(&plan->target, plan->precision))
-        tx_text_add(&text, "%s", tx_cl_tensor_core);
+    tx_print_mma_helpers(&text, &plan->target, plan->precision);
     plan->prelude = text.failed ? NULL : tx_arena_copy(&plan->arena, text.data, text.length);
     tx_text_release(&text);
     return plan->prelude ? TX_OK : tx_fail_memory(err);

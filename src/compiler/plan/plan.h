@@ -40,13 +40,9 @@ typedef struct {
 typedef struct {
     const char *name, *source;
     uint64_t hash;
-    bool needs_wgmma; /* holds instructions hidden behind TX_HIDDEN_PTX */
-    bool is_chain;    /* see compiler/codegen/chain.h */
+    bool is_hidden; /* some of its instructions are uncovered only in the program's binary */
+    bool is_chain;  /* see compiler/codegen/chain.h */
 } tx_kernel;
-
-/* NVIDIA's compiler refuses sm_90a instructions in source. They are written as PTX comments that start so,
- * and uncovered in the program's binary, which is PTX text. */
-#define TX_HIDDEN_PTX "//@"
 
 /* A range of `work_items` in `tiles` groups; none if that is 0. The arguments are, for each binding, an
  * image, or else a buffer and a ulong byte offset into it; then each symbol in `symbols`, in rising order, as

@@ -1,16 +1,14 @@
 /* Moves each short node up to the earliest wave that has its inputs, and shares out the compute units. */
 #include "compiler/plan/waves.h"
 
-#include "base/dtype.h"
 #include "base/integer.h"
-#include "compiler/kernels/kernels.h"
+#include "compiler/cost/nodes.h"
 #include "compiler/plan/chains.h"
 
 /* A node that moves up keeps its result in memory for longer, so it may not move far. */
 enum { MOST_MEMBERS = 6, FURTHEST_MOVE = 8, FEWEST_UNITS = 4 };
 
-/* A node's work, in seconds of a whole H100. */
-static const double least_work = 5e-8, bytes_per_second = 3e12, operations_per_second[] = { 3e13, 5e14 };
+/* The work of a wave that shares out the units, in seconds of the whole device. */
 static const double most_shared_work = 4e-6, most_lopsided_work = 16e-6, lopsided_share = 0.93;
 
 typedef struct {
@@ -51,19 +49,6 @@ static void place(former *f, tx_node *node)
         f->ready_for[node->stores[i].value->id] = at + 1;
 }
 
-static double weigh(const tx_plan *plan, const tx_node *node)
-{
-    const tx_graph *graph = plan->graph;
-    bool is_norm = node->kind == TX_NODE_NORM;
-    double elements = tx_node_points(graph, node, is_norm ? UINT64_MAX : ~(uint64_t)node->inner);
-    for (size_t i = 0; i <= TX_OPERAND_V; i++)
-        elements += node->operands[i] ? tx_node_points(graph, node, node->operands[i]->slots) : 0;
-    elements *= node->kind == TX_NODE_MAP ? 2 : 1;
-    return least_work +
-           elements * (double)tx_dtype_size(tx_precision_dtype(plan->precision)) / bytes_per_second +
-           tx_node_operations(graph, node) / operations_per_second[tx_is_tensor_core_work(plan, node)];
-}
-
 /* Short members mostly wait for memory, so each takes a share of the units. Long ones take all in turn.
  * Beside one that has nearly all the work, the others get the fewest. */
 static void share_units(const tx_plan *plan, const wave *w, tx_seat *seats)
@@ -72,7 +57,8 @@ static void share_units(const tx_plan *plan, const wave *w, tx_seat *seats)
     double works[MOST_MEMBERS] = { 0 }, total = 0;
     for (uint32_t i = 0; i < w->count; i++) {
         seats[i].units = units;
-        works[i] = w->count > 1 ? weigh(plan, w->members[i]) : 0;
+        works[i] =
+            w->count > 1 ? tx_node_seconds(plan->graph, &plan->target, plan->precision, w->members[i]) : 0;
         total += works[i];
         largest = works[i] > works[largest] ? i : largest;
     }

@@ -12,7 +12,6 @@ extern const char tx_cl_attention_row[], tx_cl_attention_tiled[], tx_cl_attentio
 enum {
     CHUNK_BYTES = 16,
     TILE_ALIGNMENT = 1024,
-    EXCHANGE_BYTES = 32,
     TILED_ROW_ITEMS = 8,
     MOST_ROW_QUERIES = 4,
     SWIZZLED_CHUNKS = 8, /* in a row of a tile that warpgroups can read */
@@ -168,12 +167,11 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
                                         : tx_cl_attention_tiled;
     int64_t turns = tx_ceil_div(node->axes.at[node->attention.key]->hi, s->keys);
     tx_define_blocks(code, tx_block_turns(code->target, true, turns, count_terms(s)));
-    code->needs_wgmma = s->warpgroups && !code->target->emulate_ptx;
+    code->is_hidden = s->warpgroups && tx_target_hides(code->target);
     code->label = "attention";
     code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));
     code->group_size = group_size(s);
-    code->scratch_bytes =
-        scratch_bytes(node, s) + (code->target->emulate_ptx ? EXCHANGE_BYTES * code->group_size : 0);
+    code->scratch_bytes = scratch_bytes(node, s) + tx_mma_exchange_bytes(code->target) * code->group_size;
 }
 
 static void add(tx_candidates *candidates, const schedule *s, double cost)
@@ -241,7 +239,7 @@ static void add_tensor_cores(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
     schedule s = { .lanes = TX_MAX_LANES };
-    bool has_warpgroups = candidates->target->wgmma &&
+    bool has_warpgroups = candidates->target->uncovers &&
                           count_chunks(node, node->attention.depth, &s) == SWIZZLED_CHUNKS &&
                           count_chunks(node, node->attention.column, &s) == SWIZZLED_CHUNKS;
     for (s.queries = 16; s.queries <= 128; s.queries *= 2)
@@ -283,7 +281,7 @@ static void add_rows(tx_candidates *candidates)
 void tx_add_attention_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
-    bool use_tensor_cores = tx_target_uses_tensor_cores(candidates->target, candidates->precision);
+    bool use_tensor_cores = tx_precision_mma(candidates->target, candidates->precision);
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
         use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
     add_rows(candidates);

@@ -237,7 +237,7 @@ void tx_add_matvec_candidates(tx_candidates *candidates)
                    .rows = (uint32_t)tx_product_size(pool, &product, &product.m, 1),
                    .moments = product.node->is_normalised ? 2 : 0 };
     /* Where many rows take a nest kernel, few do too, and share its weights. It would unpack codes slowly. */
-    if (!tx_target_has_fast_local_memory(target) && !s.weights.codes.words)
+    if (!target->architecture->habits.local_tiles && !s.weights.codes.words)
         return;
     const problem p = { candidates, tx_product_size(pool, &product, &product.batch, 1),
                         tx_product_size(pool, &product, &product.n, 1),
@@ -249,7 +249,7 @@ void tx_add_matvec_candidates(tx_candidates *candidates)
         (uint32_t)tx_ceil_pow2(tx_max(SMALLEST_TEAM, tx_ceil_div(terms, tx_longest_plain_sum(target, true))));
     for (; s.weights.table && s.team <= s.items && s.team < 2 * p.pieces; s.team *= 2)
         for (s.own = 1; s.own <= MOST_OWN; s.own++) {
-            s.shuffled = tx_target_runs_ptx(target) ? (uint32_t)tx_min(s.team, WARP) : 1;
+            s.shuffled = tx_target_shuffles(target) ? (uint32_t)tx_min(s.team, WARP) : 1;
             if (tile_columns(&s) % RESULT_LANES == 0 && count_sums(&s) <= s.items &&
                 tx_candidate_fits(candidates, s.items, scratch_bytes(&s), false))
                 add_depths(&p, s);

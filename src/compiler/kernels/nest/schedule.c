@@ -53,7 +53,7 @@ static int64_t count_points(const tx_axes *axes, const tx_nest_schedule *s)
 
 static tx_nest_schedule plain_schedule(const problem *p)
 {
-    tx_nest_schedule s = { .team = 1, .is_boxed = p->candidates->target->vendor != TX_VENDOR_NVIDIA };
+    tx_nest_schedule s = { .team = 1, .is_boxed = !p->candidates->target->architecture->habits.flat_ranges };
     for (uint32_t axis = 0; axis < TX_MAX_AXES; axis++)
         s.block[axis] = 1;
     for (uint32_t i = 0; i < p->node->store_count; i++) {
@@ -205,7 +205,7 @@ static void note_tensor(problem *p, const tx_value *value, uint64_t slots)
 {
     uint32_t axis = fastest_axis(p);
     bool has_bytes = tx_dtype_size(value->stored) == 1 && p->node->kind == TX_NODE_MAP && slots >> axis & 1 &&
-                     tx_target_has_loose_vectors(p->candidates->target) && p->outer.count > 0;
+                     !p->candidates->target->architecture->habits.aligned_vectors && p->outer.count > 0;
     uint32_t lanes = has_bytes ? TX_LONGEST_VECTOR : value->stored == TX_FLOAT16 ? TX_MAX_LANES : 1;
     while (has_bytes && p->node->axes.at[axis]->multiple % lanes != 0)
         lanes /= 2;
@@ -235,7 +235,7 @@ static bool reads_along_inner(const problem *p)
     if (p->node->kind != TX_NODE_CONTRACT || p->inner.count == 0 ||
         (p->outer.count > 0 && !(p->node->operands[1]->slots & p->outer.mask)))
         return p->inner.mask >> fastest_axis(p) & 1;
-    if (!tx_target_has_fast_local_memory(p->candidates->target) &&
+    if (!p->candidates->target->architecture->habits.local_tiles &&
         tx_is_matvec(p->candidates->graph, p->node))
         return false; /* a large matrix is packed as for many rows, so that plans share it */
     /* Weights are packed either way, so a product goes along its sums when it has too few rows to share them.

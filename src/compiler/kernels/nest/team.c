@@ -248,7 +248,7 @@ void tx_accumulators_combine(tx_code *code, const tx_accumulators *accumulators,
         return;
     }
     uint32_t distance = dispatch->team_stride, end = distance * dispatch->team;
-    bool can_shuffle = tx_target_runs_ptx(code->target) && !accumulators->position[0] &&
+    bool can_shuffle = tx_target_shuffles(code->target) && !accumulators->position[0] &&
                        accumulators->value[0]->type == TX_FLOAT32;
     for (; can_shuffle && distance < end && distance < WARP; distance *= 2)
         combine_by_shuffle(code, accumulators, distance);

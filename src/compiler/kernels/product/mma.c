@@ -5,12 +5,7 @@
 
 extern const char tx_cl_mma[];
 
-enum {
-    TILE_ALIGNMENT = 1024,
-    SIGNAL_BYTES = 8,
-    MOMENT_BYTES = 8,
-    EXCHANGE_BYTES = 32 /* for each work-item, where PTX is emulated */
-};
+enum { TILE_ALIGNMENT = 1024, SIGNAL_BYTES = 8, MOMENT_BYTES = 8 };
 
 static uint32_t sum_bytes(const tx_mma_schedule *s)
 {
@@ -120,7 +115,6 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     tx_code_define_int(code, "EXCHANGE_AT", tx_mma_scratch_bytes(s));
     code->skeleton = tx_cl_mma;
     code->group_size = tx_mma_group_size(s);
-    code->scratch_bytes =
-        tx_mma_scratch_bytes(s) + (code->target->emulate_ptx ? EXCHANGE_BYTES * code->group_size : 0);
-    code->needs_wgmma = s->shape.warpgroups && !code->target->emulate_ptx;
+    code->scratch_bytes = tx_mma_scratch_bytes(s) + tx_mma_exchange_bytes(code->target) * code->group_size;
+    code->is_hidden = s->shape.warpgroups && tx_target_hides(code->target);
 }

@@ -188,7 +188,7 @@ static void add_shapes(problem *p, const tx_product *product)
     p->steps = tx_ceil_div(depth, STEP);
     p->most_steps = a.steps->hi;
     for (size_t i = 0; i < TX_COUNT(shapes); i++)
-        if (shapes[i].warpgroups ? p->candidates->target->wgmma : product->taps == 1)
+        if (shapes[i].warpgroups ? p->candidates->target->uncovers : product->taps == 1)
             add_splits(p, shapes[i]);
 }
 

@@ -4,7 +4,7 @@
 
 bool tx_mma_packs_tiles(tx_graph *graph, const tx_target *target, const tx_node *node)
 {
-    bool packs = target->wgmma && tx_graph_is_constant(graph, node->operands[1]) &&
+    bool packs = target->bulk_copies && tx_graph_is_constant(graph, node->operands[1]) &&
                  !tx_has_codes(graph, node->operands[1]); /* quantized weights stay quantized */
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
         packs &= !(node->inner >> axis & 1) || node->axes.at[axis]->op == TX_OP_CONST;

@@ -83,11 +83,11 @@ void tx_add_product_candidates(tx_candidates *candidates)
     if (tx_product_size(pool, &product, &product.m, 1) < FEWEST_ROWS ||
         columns < FEWEST_TENSOR_CORE_COLUMNS || tx_product_size(pool, &product, &product.k, 1) < 2)
         return;
-    if (tx_target_uses_tensor_cores(target, candidates->precision) &&
+    if (tx_precision_mma(target, candidates->precision) &&
         !tx_needs_float(candidates->graph, product.node->operands[0]) &&
         !tx_needs_float(candidates->graph, product.node->operands[1]))
         add_tensor_cores(candidates, &product);
-    if (columns >= FEWEST_COLUMNS && !product.node->is_normalised && tx_target_has_fast_local_memory(target))
+    if (columns >= FEWEST_COLUMNS && !product.node->is_normalised && target->architecture->habits.local_tiles)
         tx_add_tiled_candidates(candidates, &product);
 }
 

@@ -1,0 +1,41 @@
+/* Matrix instructions, as rows of data. One computes sums[m x n] += a[m x k] b[k x n] over some work-items.
+ */
+#ifndef TX_HARDWARE_MMA_H
+#define TX_HARDWARE_MMA_H
+
+#include "base/text.h"
+#include "texelrt.h"
+
+/* A bit of a work-item's number within the instruction, or of an element's number within its registers. */
+#define TX_LANE_BIT(bit) (0x10 | (bit))
+#define TX_ELEMENT_BIT(bit) (0x20 | (bit))
+
+enum { TX_FRAGMENT_BITS = 8 };
+
+/* Which part of a matrix each work-item holds: the bits of a row's and of a column's number, lowest first.
+ * Both lists are empty for an operand that the instruction reads from local memory. */
+typedef struct {
+    uint8_t row[TX_FRAGMENT_BITS], column[TX_FRAGMENT_BITS];
+} tx_fragment;
+
+typedef struct {
+    const char *name; /* starts the names of candidates, and of the macros of its fragments */
+    tx_dtype a_type, b_type, sum_type;
+    uint32_t m, n, k; /* `n` is the largest, if the instruction comes in several widths */
+    uint32_t lanes;   /* the work-items that issue it together */
+    tx_fragment a, b, sums;
+    bool is_hidden;     /* the driver refuses it in source, so it is uncovered in the program's binary */
+    const char *source; /* OpenCL C helpers that issue it */
+    const char *twin;   /* the same helpers in standard OpenCL C, which follow the fragments */
+} tx_mma;
+
+static inline bool tx_mma_reads_local_memory(const tx_mma *mma)
+{
+    return !mma->a.row[0];
+}
+
+/* For each fragment F of A, B and SUMS that is held in registers, defines NAME_F_ROW(lane, element),
+ * NAME_F_COLUMN(lane, element), NAME_F_LANE(row, column) and NAME_F_ELEMENT(row, column). */
+void tx_print_fragments(tx_text *text, const tx_mma *mma);
+
+#endif

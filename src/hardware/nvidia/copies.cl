@@ -1,0 +1,107 @@
+/* The asynchronous copies and the signals that feed NVIDIA's matrix instructions. */
+#define UNROLL _Pragma("unroll")
+
+FUNCTION void copy_chunk(local uchar *to, global const half *from, bool valid)
+{
+    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SHARED_ADDRESS(to)), "l"(from),
+                     "r"(valid ? 16 : 0));
+}
+
+FUNCTION void copy_chunk_cached(local uchar *to, global const half *from, bool valid)
+{
+    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(SHARED_ADDRESS(to)), "l"(from),
+                     "r"(valid ? 16 : 0));
+}
+
+#define commit_copies() __asm__ volatile("cp.async.commit_group;")
+#define await_copies(still_pending)                                                                          \
+    __asm__ volatile("cp.async.wait_group %0;" ::"n"(still_pending) : "memory")
+
+#define swap_lanes(x, bits, exchange) shuffle_xor(x, bits)
+
+/* Orders a work-item's own accesses to local memory with those of bulk copies and warpgroup products. */
+#define fence_proxies() __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory")
+
+/* A signal tells when the bulk copies that name it have arrived. Work-item 0 opens the signals and starts the
+ * copies. */
+FUNCTION void open_signals(local ulong *signals, int count, int id)
+{
+    if (id == 0) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(SHARED_ADDRESS(signals + i))
+                             : "memory");
+        fence_proxies();
+    }
+}
+
+FUNCTION void close_signals(local ulong *signals, int count, int id)
+{
+    UNROLL
+    for (int i = 0; i < count; i++)
+        __asm__ volatile(
+            "{ .reg .pred p; setp.eq.s32 p, %1, 0; @p mbarrier.inval.shared::cta.b64 [%0]; }" ::"r"(
+                SHARED_ADDRESS(signals + i)),
+            "r"(id)
+            : "memory");
+}
+
+FUNCTION void expect_bytes(local ulong *signal, int bytes, int id)
+{
+    __asm__ volatile(
+        "{ .reg .pred p; setp.eq.s32 p, %2, 0; @p mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1; }" ::
+            "r"(SHARED_ADDRESS(signal)),
+        "r"(bytes), "r"(id)
+        : "memory");
+}
+
+/* Weights are the first to leave the L2 cache. Otherwise they drive out the code, which nothing can prefetch.
+ */
+FUNCTION void copy_bulk(local uchar *to, global const half *from, int bytes, local ulong *signal, int id,
+                        int items)
+{
+    __asm__ volatile("{ .reg .pred p; .reg .b64 policy; setp.eq.s32 p, %4, 0; "
+                     "createpolicy.fractional.L2::evict_first.b64 policy, 1.0; "
+                     "@p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+                     "[%0], [%1], %2, [%3], policy; }" ::"r"(SHARED_ADDRESS(to)),
+                     "l"(from), "r"(bytes), "r"(SHARED_ADDRESS(signal)), "r"(id)
+                     : "memory");
+}
+
+/* Each try sleeps until the signal comes or a time limit passes, so only a broken device reaches the bound,
+ * and the launch then fails.
+ */
+FUNCTION void await_signal(local ulong *signal, int lap)
+{
+    uint has_come = 0;
+#pragma unroll 1
+    for (int tries = 0; !has_come && tries < 1 << 24; tries++)
+        __asm__ volatile(
+            "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+            : "=r"(has_come)
+            : "r"(SHARED_ADDRESS(signal)), "r"(lap)
+            : "memory");
+    __asm__ volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0; @p trap; }" ::"r"(has_come));
+}
+
+/* What another group wrote, past this unit's own cache. */
+FUNCTION float4 load_shared_result(global const float4 *from)
+{
+    float a, b, c, d;
+    __asm__ volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+                     : "=f"(a), "=f"(b), "=f"(c), "=f"(d)
+                     : "l"(from));
+    return (float4)(a, b, c, d);
+}
+
+/* Swizzled tiles repeat every 1024 bytes of the address. */
+#define align_tiles(scratch) ((scratch) + (-SHARED_ADDRESS(scratch) & 1023))
+
+#define keep_word_in_order(word) __asm__ volatile("" : "+r"(word)::"memory")
+#define keep_in_order(sum) __asm__ volatile("" : "+f"(sum)::"memory")
+
+FUNCTION void store_chunk(local uchar *to, float8 x)
+{
+    *(local uint4 *)to =
+        (uint4)(pack_halves(x.s01), pack_halves(x.s23), pack_halves(x.s45), pack_halves(x.s67));
+}

@@ -1,0 +1,143 @@
+/* NVIDIA's rows. Only the rates of compute capability 9.0 are measured, on an H100. The others are scaled
+ * from those by the nominal rates of a common card of each kind. */
+#include "hardware/nvidia/nvidia.h"
+
+extern const char tx_cl_copies[], tx_cl_copies_twin[], tx_cl_mma_sync[], tx_cl_mma_sync_twin[], tx_cl_wgmma[],
+    tx_cl_wgmma_twin[];
+
+#define L TX_LANE_BIT
+#define E TX_ELEMENT_BIT
+#define HALVES_TO_FLOATS .a_type = TX_FLOAT16, .b_type = TX_FLOAT16, .sum_type = TX_FLOAT32
+
+static const tx_mma mma_sync = {
+    .name = "mma",
+    HALVES_TO_FLOATS,
+    .m = 16,
+    .n = 8,
+    .k = 16,
+    .lanes = 32,
+    .a = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1), E(2) } },
+    .b = { .row = { E(0), L(0), L(1), E(1) }, .column = { L(2), L(3), L(4) } },
+    .sums = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1) } },
+    .source = tx_cl_mma_sync,
+    .twin = tx_cl_mma_sync_twin,
+};
+
+static const tx_mma wgmma = {
+    .name = "wgmma",
+    HALVES_TO_FLOATS,
+    .m = 64,
+    .n = 256,
+    .k = 16,
+    .lanes = 128,
+    .sums = { .row = { L(2), L(3), L(4), E(1), L(5), L(6) },
+              .column = { E(0), L(0), L(1), E(2), E(3), E(4), E(5), E(6) } },
+    .is_hidden = true,
+    .source = tx_cl_wgmma,
+    .twin = tx_cl_wgmma_twin,
+};
+
+static const tx_dialect ptx = { .name = "ptx", .shuffles = true, .matrix_support = tx_cl_copies };
+
+static const tx_dialect twins = { .name = "twins of ptx",
+                                  .is_emulated = true,
+                                  .matrix_support = tx_cl_copies_twin };
+
+#define NVIDIA(local)                                                                                        \
+    .vendor = TX_VENDOR_NVIDIA,                                                                              \
+    .core = { .compute_units = 1,                                                                            \
+              .lanes = 32,                                                                                   \
+              .registers = 65536,                                                                            \
+              .item_registers = 255,                                                                         \
+              .local_bytes = (local) },                                                                      \
+    .habits = { 128, 128, .local_tiles = true, .aligned_vectors = true, .flat_ranges = true }
+
+const tx_architecture tx_nvidia_early = {
+    .name = "before sm_80",
+    NVIDIA(64 * TX_KIB),
+    .rates = { 1600, 64, 64, { 24, 64 }, { 5, 32 }, 4.5e-6 },
+};
+
+static const tx_architecture sm_80 = {
+    .name = "sm_80",
+    NVIDIA(164 * TX_KIB),
+    .rates = { 1410, 64, 128, { 47, 135 }, { 10, 36 }, 4.5e-6 },
+    .dialect = &ptx,
+    .matrix_units = { { &mma_sync, 940 } },
+};
+
+/* Also 8.7, 8.9 and 12.x. */
+static const tx_architecture sm_86 = {
+    .name = "sm_86",
+    NVIDIA(100 * TX_KIB),
+    .rates = { 1900, 128, 128, { 24, 70 }, { 4.5, 32 }, 4.5e-6 },
+    .dialect = &ptx,
+    .matrix_units = { { &mma_sync, 250 } },
+};
+
+#define LARGE_CORES                                                                                          \
+    NVIDIA(228000), .dialect = &ptx,                                                                         \
+                    .rates = { .clock_mhz = 1980,                                                            \
+                               .multiply_adds = 128,                                                         \
+                               .local_bytes = 128,                                                           \
+                               .cache = { .shared = 59, .alone = 170 },                                      \
+                               .memory = { .shared = 13, .alone = 45 },                                      \
+                               .launch_seconds = 4.5e-6 }
+
+static const tx_architecture sm_90 = {
+    .name = "sm_90",
+    LARGE_CORES,
+    .matrix_units = { { &wgmma, 1920 }, { &mma_sync, 1260 } },
+    .uncovers = true,
+    .bulk_copies = true,
+    .large_local_bytes = 224000, /* of the 227 KiB that a group may have */
+    .chain = { .items = 256, .spins = 1U << 22, .stage_seconds = 1.1e-6, .poll_seconds = 20e-9 },
+};
+
+static const tx_architecture sm_100 = { .name = "sm_100",
+                                        LARGE_CORES,
+                                        .matrix_units = { { &mma_sync, 1260 } } };
+
+const tx_architecture *tx_nvidia_architecture(uint32_t major, uint32_t minor)
+{
+    static const struct {
+        uint32_t from; /* compute capability, times ten */
+        const tx_architecture *architecture;
+    } rows[] = { { 120, &sm_86 }, { 91, &sm_100 }, { 90, &sm_90 },
+                 { 81, &sm_86 },  { 80, &sm_80 },  { 0, &tx_nvidia_early } };
+    size_t row = 0;
+    while (10ULL * major + minor < rows[row].from)
+        row++;
+    return rows[row].architecture;
+}
+
+#define H100                                                                                                 \
+    &sm_90, .limits = { .compute_units = 132,                                                                \
+                        .max_group_size = 1024,                                                              \
+                        .local_bytes = 48 * TX_KIB,                                                          \
+                        .max_alloc_bytes = 16384 * TX_MIB,                                                   \
+                        .max_argument_bytes = 4352,                                                          \
+                        TX_PROFILE_IMAGES(32768),                                                            \
+                        .fp64 = true,                                                                        \
+                        .language = 120 }
+
+/* Chains must be right with any number of groups, and when every wait expires. */
+#define CHAIN_TRIALS(name, its_dialect)                                                                      \
+    { name "-one-group", H100, .dialect = (its_dialect), .chain = { 1, UINT32_MAX } },                       \
+        { name "-two-groups", H100, .dialect = (its_dialect), .chain = { 2, UINT32_MAX } },                  \
+        { name "-many-groups", H100, .dialect = (its_dialect), .chain = { 1000, UINT32_MAX } },              \
+    {                                                                                                        \
+        name "-impatient", H100, .dialect = (its_dialect), .chain = { 7, 0 }                                 \
+    }
+
+const tx_profile tx_nvidia_profiles[] = {
+    { "nvidia", H100 },
+    { "nvidia-mma", H100, .lacks_hidden = true },
+    { "nvidia-unchained", H100, .lacks_chains = true },
+    { "emulated-chains", H100, .dialect = &twins, .chain = { 5, 1U << 22 } },
+    { "emulated-mma", H100, .dialect = &twins, .lacks_hidden = true, .lacks_chains = true },
+    { "emulated-wgmma", H100, .dialect = &twins, .lacks_chains = true },
+    CHAIN_TRIALS("nvidia", &ptx),
+    CHAIN_TRIALS("emulated-chains", &twins),
+    { 0 },
+};

@@ -1,0 +1,56 @@
+/* The product of four warps, on sm_90a. Its instructions are hidden in comments. */
+#define begin_warpgroup_products() __asm__ volatile("//@wgmma.fence.sync.aligned;\n" ::: "memory")
+#define commit_warpgroup_products() __asm__ volatile("//@wgmma.commit_group.sync.aligned;\n" ::: "memory")
+#define await_warpgroup_products(still_pending)                                                              \
+    __asm__ volatile("//@wgmma.wait_group.sync.aligned %0;\n" ::"n"(still_pending) : "memory")
+
+/* Rows of 128 bytes with swizzled chunks, in blocks of eight rows. */
+FUNCTION ulong describe_tile(local const uchar *tile)
+{
+    return (SHARED_ADDRESS(tile) & 0x3ffff) >> 4 | 1ul << 16 | 64ul << 32 | 1ul << 62;
+}
+
+#define SUMS_4(s, i) "+f"((s)[i]), "+f"((s)[(i) + 1]), "+f"((s)[(i) + 2]), "+f"((s)[(i) + 3])
+#define SUMS_16(s, i) SUMS_4(s, i), SUMS_4(s, (i) + 4), SUMS_4(s, (i) + 8), SUMS_4(s, (i) + 12)
+#define SUMS_32(s, i) SUMS_16(s, i), SUMS_16(s, (i) + 16)
+#define SUMS_64(s, i) SUMS_32(s, i), SUMS_32(s, (i) + 32)
+#define TEN(t) "%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9,"
+#define FIRST_30 TEN() TEN(1) TEN(2)
+#define FIRST_60 FIRST_30 TEN(3) TEN(4) TEN(5)
+#define FIRST_90 FIRST_60 TEN(6) TEN(7) TEN(8)
+
+/* sums[64 x N] += a[64x16] b[N x 16], over four warps. `k` says which 16 of the tiles' 64 columns. The
+ * swizzle follows the address, so a product may start at any row. */
+#define WARPGROUP_PRODUCT(N, operands, outputs)                                                              \
+    FUNCTION void warpgroup_product_##N(float *sums, local const uchar *a, int a_row, local const uchar *b,  \
+                                        int b_row, int k)                                                    \
+    {                                                                                                        \
+        __asm__ volatile(                                                                                    \
+            "//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands ",1,1,1,0,0;\n"            \
+            : outputs                                                                                        \
+            : "l"(describe_tile(a) + (8 * a_row + 2 * k)), "l"(describe_tile(b) + (8 * b_row + 2 * k)));     \
+    }
+#define OUTPUTS_96 SUMS_32(sums, 0), SUMS_16(sums, 32)
+#define OUTPUTS_192 SUMS_64(sums, 0), SUMS_32(sums, 64)
+#define OUTPUTS_256 SUMS_64(sums, 0), SUMS_64(sums, 64)
+WARPGROUP_PRODUCT(32, "{" TEN() "%10,%11,%12,%13,%14,%15},%16,%17", SUMS_16(sums, 0))
+WARPGROUP_PRODUCT(64, "{" FIRST_30 "%30,%31},%32,%33", SUMS_32(sums, 0))
+WARPGROUP_PRODUCT(96, "{" FIRST_30 TEN(3) "%40,%41,%42,%43,%44,%45,%46,%47},%48,%49", OUTPUTS_96)
+WARPGROUP_PRODUCT(128, "{" FIRST_60 "%60,%61,%62,%63},%64,%65", SUMS_64(sums, 0))
+WARPGROUP_PRODUCT(192, "{" FIRST_90 "%90,%91,%92,%93,%94,%95},%96,%97", OUTPUTS_192)
+WARPGROUP_PRODUCT(256,
+                  "{" FIRST_90 TEN(9) TEN(10) TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},%128,%129",
+                  OUTPUTS_256)
+#define warpgroup_product(N, sums, a, a_row, b, b_row, k)                                                    \
+    PASTE(warpgroup_product_, N)(sums, a, a_row, b, b_row, k)
+
+/* sums[64x64] += a[64x16] b[16x64], where `a` is in registers as for multiply_add, and `b` is 16 rows of a
+ * tile. */
+FUNCTION void warpgroup_multiply_add(float *sums, uint4 a, local const uchar *b, int b_row,
+                                     local uint *exchange)
+{
+    __asm__ volatile("//@wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" FIRST_30
+                     "%30,%31},{%32,%33,%34,%35},%36,1,1,1,1;\n"
+                     : SUMS_32(sums, 0)
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(describe_tile(b) + 8 * b_row));
+}

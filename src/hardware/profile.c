@@ -1,0 +1,56 @@
+/* The named profiles. */
+#include "hardware/profile.h"
+
+#include "base/integer.h"
+#include "hardware/nvidia/nvidia.h"
+
+#include <string.h>
+
+#define LIMITS(units, group, local_kib, alloc_mib)                                                           \
+    .compute_units = (units), .max_group_size = (group), .local_bytes = (local_kib)*TX_KIB,                  \
+    .max_alloc_bytes = (alloc_mib)*TX_MIB, .max_argument_bytes = 1024
+#define MODERN(version)                                                                                      \
+    TX_PROFILE_IMAGES(16384), .fp16 = true, .language = (version), .subgroups = true, .uneven_groups = true, \
+                              .command_buffers = true
+
+/* Each holds the limits of the lesser devices of its family, and the features of its recent ones. */
+static const tx_profile standard[] = {
+    { "adreno", &tx_adreno, .limits = { LIMITS(2, 256, 32, 256), MODERN(200) } },
+    { "mali", &tx_mali, .limits = { LIMITS(8, 256, 32, 256), MODERN(200) } },
+    { "intel", &tx_intel, .limits = { LIMITS(24, 256, 64, 1024), MODERN(300) } },
+    { "amd", &tx_amd, .limits = { LIMITS(32, 256, 32, 2048), MODERN(200), .fp64 = true } },
+    { "minimal", &tx_other_gpu, .limits = { LIMITS(1, 64, 32, 128), .language = 120 } },
+    { 0 },
+};
+
+static tx_target target_of(const tx_profile *profile)
+{
+    tx_target target = profile->limits;
+    tx_target_set_architecture(&target, profile->architecture);
+    if (profile->dialect)
+        target.dialect = profile->dialect;
+    if (profile->lacks_hidden)
+        tx_target_drop_hidden(&target);
+    if (profile->chain.groups) {
+        target.chain.groups = profile->chain.groups;
+        target.chain.spins = profile->chain.spins;
+    }
+    if (tx_target_is_emulated(&target))
+        target.chain.poll_seconds = 0;
+    if (profile->lacks_chains)
+        target.chain = (tx_chain_rules){ 0 };
+    return target;
+}
+
+tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err)
+{
+    static const tx_profile *const tables[] = { standard, tx_nvidia_profiles };
+    for (size_t i = 0; name && i < TX_COUNT(tables); i++)
+        for (const tx_profile *profile = tables[i]; profile->name; profile++)
+            if (strcmp(name, profile->name) == 0) {
+                *out = target_of(profile);
+                return TX_OK;
+            }
+    return tx_fail(err, TX_MISUSE, "unknown target '%s': choose adreno, mali, intel, amd, nvidia or minimal",
+                   name ? name : "");
+}

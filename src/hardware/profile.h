@@ -1,0 +1,25 @@
+/* A profile is a named device, so that its kernels can be generated and tested without it. */
+#ifndef TX_HARDWARE_PROFILE_H
+#define TX_HARDWARE_PROFILE_H
+
+#include "hardware/target.h"
+
+/* The numbers of image arguments are the least that OpenCL's full profile allows. */
+#define TX_PROFILE_IMAGES(side)                                                                              \
+    .images = true, .max_image_width = (side), .max_image_height = (side), .max_read_images = 128,           \
+    .max_written_images = 8
+
+typedef struct {
+    const char *name;
+    const tx_architecture *architecture;
+    tx_target limits; /* what a driver would answer */
+
+    /* For tests: how it differs from its architecture. */
+    const tx_dialect *dialect;
+    bool lacks_hidden, lacks_chains;
+    struct {
+        uint32_t groups, spins;
+    } chain; /* unless `groups` is 0 */
+} tx_profile;
+
+#endif
