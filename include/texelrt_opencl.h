@@ -74,9 +74,10 @@ TX_API tx_status tx_tensor_convert(const tx_tensor *from, tx_tensor *to, cl_uint
  * shapes or branches depend on data. So call tx_session_prepare before queueing work that waits on a user
  * event. Binding a tensor that is stored otherwise than the last one compiles the model for that too.
  *
- * If half precision overflows, the run's results are wrong, and so may be those of runs already queued behind
- * it. Their events then fail in tx_event_wait, naming the node. If none has been waited for, the session's
- * next enqueue, prepare or run after the overflow fails instead, once. Later runs keep the node in float. */
+ * If an index is out of range or half precision fails, the run's results are wrong, and so may be those of
+ * runs already queued behind it. Their events then fail in tx_event_wait, naming the node. If none has been
+ * waited for, the session's next enqueue, prepare or run fails instead, once. After a failure of half
+ * precision, later runs keep the node in float. */
 TX_API tx_status tx_session_enqueue(tx_session *session, cl_uint wait_count, const cl_event *wait_for,
                                     tx_event **done, tx_error *err);
 

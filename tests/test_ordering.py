@@ -39,12 +39,6 @@ def test_scatters_combine_repeated_indices(rng, count):
     check(model, {**feeds, "i": rng.integers(-30, 5, (2, count)), "rows": rng.choice([0, -1], (count, 1))})
 
 
-def test_indices_far_outside_are_clamped():
-    model = parse("g (float[4] x, int64[2] i, float[2] u) => (float[4] y) { y = ScatterElements(x, i, u) }")
-    feeds = {"x": np.zeros(4, np.float32), "i": np.array([2**62, -(2**62)]), "u": typed([1.0, 2.0])}
-    assert library.run(model, feeds)["y"].tolist() == [2, 0, 0, 1]
-
-
 def test_a_scatter_at_constant_indices_is_one_launch(rng):
     model = parse(
         "g (float[3000] x, float[2000] u) => (float[3000] y) { y = ScatterElements(x, i, u) }",

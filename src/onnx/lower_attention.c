@@ -237,7 +237,7 @@ tx_status tx_lower_rotary_embedding(tx_lowering *l)
         TX_TRY(tx_expect_shape(l, 3, &tokens));
         TX_TRY(tx_expect_rank(l, 1, 2, 2));
         angles = tx_axis_range(&cos->shape, 0, 1);
-        row = (tx_dims){ 1, { tx_data_index(l, tx_graph_load(l->graph, positions, &row), angles.at[0]) } };
+        row = (tx_dims){ 1, { tx_data_position(l, tx_graph_load(l->graph, positions, &row), angles.at[0]) } };
     }
     tx_push_axis(&angles, half);
     TX_TRY(tx_expect_shape(l, 1, &angles));

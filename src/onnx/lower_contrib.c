@@ -106,8 +106,8 @@ static tx_status add_embedding(tx_lowering *l, size_t table, size_t ids, const t
         TX_TRY(tx_expect_broadcast(l, &l->in[ids]->shape, &tokens));
         row = tx_load_broadcast(l, l->in[ids], &tokens);
     }
-    const tx_expr *e =
-        tx_load_in_place(l->graph, l->in[table], &(tx_dims){ 2, { tx_data_index(l, row, rows), at.at[2] } });
+    const tx_expr *e = tx_load_in_place(l->graph, l->in[table],
+                                        &(tx_dims){ 2, { tx_data_position(l, row, rows), at.at[2] } });
     *sum = *sum ? tx_add(l->pool, *sum, e) : e;
     return TX_OK;
 }

@@ -214,7 +214,7 @@ static tx_status put_rotated(tx_lowering *l, size_t cos, const tx_expr *position
     TX_TRY(tx_require_input(l, cos + 1));
     TX_TRY(tx_expect_rank(l, cos, 2, 2));
     TX_TRY(tx_expect_shape(l, cos + 1, &l->in[cos]->shape));
-    tx_dims row = { 1, { tx_clamped_index(l, position, l->in[cos]->shape.at[0]) } };
+    tx_dims row = { 1, { tx_data_position(l, position, l->in[cos]->shape.at[0]) } };
     return tx_put_rotation(l, *x, l->in[cos], l->in[cos + 1], row, tx_attribute_int(l, interleaved, 0), x);
 }
 

@@ -1,4 +1,4 @@
-/* Operators that read at indices taken from a tensor. Such indices are clamped to their axis. */
+/* Operators that read at indices taken from a tensor. */
 #include "onnx/lowering.h"
 #include "onnx/narrow.h"
 
@@ -111,6 +111,7 @@ tx_status tx_lower_reverse_sequence(tx_lowering *l)
     tx_dims index = tx_dims_vars(pool, shape, 0);
     const tx_expr *length = tx_cast(pool, TX_INT64, tx_load_at(l, l->in[1], index.at[1 - time])),
                   *step = index.at[time];
+    tx_require_range(l, "sequence length", length, tx_int(pool, 0), shape->at[time]);
     const tx_expr *mirrored =
         tx_clamped_index(l, tx_sub(pool, tx_plus(l, length, -1), step), shape->at[time]);
     index.at[time] = tx_select(pool, tx_less(pool, step, length), mirrored, step);

@@ -25,7 +25,7 @@ static tx_status put_loss(tx_lowering *l, const tx_value *log_probabilities)
                           tx_equal(pool, label, tx_int(pool, tx_attribute_int(l, "ignore_index", 0))));
     tx_dims at = tx_dims_vars(pool, &shape, 0), places = tx_axis_range(&at, 1, at.rank);
     tx_dims index = {
-        2, { at.at[0], tx_data_index(l, tx_select(pool, counts, label, tx_int(pool, 0)), from->at[1]) }
+        2, { at.at[0], tx_data_position(l, tx_select(pool, counts, label, tx_int(pool, 0)), from->at[1]) }
     };
     tx_push_axes(&index, &places);
     const tx_expr *loss = tx_unary(pool, TX_OP_NEG, tx_graph_load(l->graph, log_probabilities, &index));

@@ -72,7 +72,7 @@ tx_status tx_lower_grouped_matmul(tx_lowering *l)
     const tx_expr *const *sizes = weights->shape.at;
     tx_dims shape = l->in[2]->shape, inner = { 0 };
     TX_TRY(tx_expect_shape(l, 0, &(tx_dims){ 2, { shape.at[0], sizes[1] } }));
-    const tx_expr *group = tx_clamped_index(l, tx_cast(pool, TX_INT64, tx_load_own(l, l->in[2])), sizes[0]);
+    const tx_expr *group = tx_data_position(l, tx_load_own(l, l->in[2]), sizes[0]);
     const tx_expr *n = tx_add_axis(l, &shape, sizes[2]), *k = tx_add_inner_axis(l, &shape, &inner, sizes[1]);
     const tx_expr *x =
         tx_graph_load(l->graph, l->in[0], &(tx_dims){ 2, { tx_var(pool, 0, shape.at[0]), k } });

@@ -224,7 +224,7 @@ tx_status tx_lower_matmul_bits(tx_lowering *l)
     if (l->in[GROUPS]) {
         TX_TRY(tx_expect_rank(l, GROUPS, 1, 1));
         const tx_expr *listed = tx_clamped_index(l, k, l->in[GROUPS]->shape.at[0]);
-        group.at[1] = tx_data_index(l, tx_load_at(l, l->in[GROUPS], listed), blocks);
+        group.at[1] = tx_data_position(l, tx_load_at(l, l->in[GROUPS], listed), blocks);
     }
     if (!tx_is_int(tx_dims_product(pool, &l->in[CODES]->shape), 0)) { /* else the projection is left out */
         const tx_expr *zero = tx_number(pool, TX_FLOAT32, 1 << (bits - 1)), *scale;

@@ -187,8 +187,10 @@ static const tx_expr *length_of(const cell *c, const tx_expr *batch)
     tx_lowering *l = c->l;
     if (!l->in[LENGTHS])
         return c->steps;
-    return tx_clamped(l, tx_cast(l->pool, TX_INT64, tx_load_at(l, l->in[LENGTHS], batch)), tx_int(l->pool, 0),
-                      c->steps);
+    const tx_expr *length = tx_cast(l->pool, TX_INT64, tx_load_at(l, l->in[LENGTHS], batch)),
+                  *zero = tx_int(l->pool, 0);
+    tx_require_range(l, "sequence length", length, zero, c->steps);
+    return tx_clamped(l, length, zero, c->steps);
 }
 
 /* The time of a step, which is also the step of a time. */

@@ -293,8 +293,7 @@ tx_status tx_finish_roi_align(tx_lowering *l)
     TX_TRY(open_aligned(l, &shape));
     const tx_value *x = l->in[0];
     tx_dims index = tx_dims_vars(pool, &shape, 0), steps = tx_dims_vars(pool, &inner, shape.rank);
-    index.at[0] =
-        tx_clamped_index(l, tx_cast(pool, TX_INT64, tx_load_at(l, l->in[2], index.at[0])), x->shape.at[0]);
+    index.at[0] = tx_data_position(l, tx_load_at(l, l->in[2], index.at[0]), x->shape.at[0]);
     sampler s = { .filter = LINEAR,
                   .padding = BORDER,
                   .takes_largest = tx_attribute_choice(l, "mode", modes) };
@@ -368,7 +367,7 @@ tx_status tx_finish_max_roi_pool(tx_lowering *l)
     tx_dims index = tx_dims_vars(pool, &shape, 0), steps = tx_dims_vars(pool, &inner, shape.rank);
     const tx_expr *picture =
         tx_graph_load(l->graph, l->in[1], &(tx_dims){ 2, { index.at[0], tx_int(pool, 0) } });
-    index.at[0] = tx_clamped_index(l, tx_cast(pool, TX_INT64, picture), x->shape.at[0]);
+    index.at[0] = tx_data_position(l, picture, x->shape.at[0]);
     const tx_expr *inside = tx_bool(pool, true), *nothing = tx_number_like(l, picture, -INFINITY);
     for (uint32_t axis = 2; axis < 4; axis++) {
         bin_layout b = lay_out_pooled(l, &shape, axis);

@@ -1,6 +1,6 @@
 /* Operators that write at indices taken from a tensor. Each is turned around into a gather: every place of
  * the result looks for the updates that name it. Where several do, the last wins, or they are combined in a
- * fixed order. Indices are clamped to their axis. */
+ * fixed order. */
 #include "onnx/ordering.h"
 
 /* So few updates are compared with every place; more are sorted first. */
@@ -231,8 +231,8 @@ tx_status tx_lower_max_unpool(tx_lowering *l)
     tx_value *targets;
     scatter s = { 0 };
     TX_TRY(tx_put_matrix(l, l->in[1], 0, &targets));
-    TX_TRY(
-        tx_put_map(l, TX_INT64, &targets->shape, tx_as_index(l, tx_load_own(l, targets), places), &targets));
+    TX_TRY(tx_put_map(l, TX_INT64, &targets->shape, tx_data_position(l, tx_load_own(l, targets), places),
+                      &targets));
     TX_TRY(match(l, &s, targets, places, l->in[0], tx_int(pool, 1)));
     tx_dims at = tx_dims_vars(pool, &shape, 0);
     tx_dims place = { 3, { tx_int(pool, 0), tx_flatten(pool, &at, &shape), tx_int(pool, 0) } };
@@ -252,11 +252,16 @@ tx_status tx_lower_tensor_scatter(tx_lowering *l)
     const tx_expr *capacity = shape.at[axis];
     shape.at[axis] = l->in[1]->shape.at[axis];
     TX_TRY(tx_expect_shape(l, 1, &shape));
+    bool is_circular = tx_attribute_choice(l, "mode", modes);
+    const tx_expr *start = tx_int(pool, 0);
     if (l->in[2]) {
         TX_TRY(tx_expect_vector(l, 2, shape.at[0]));
-        at.at[axis] = tx_sub(pool, at.at[axis], tx_cast(pool, TX_INT64, tx_load_at(l, l->in[2], at.at[0])));
+        start = tx_cast(pool, TX_INT64, tx_load_at(l, l->in[2], at.at[0]));
     }
-    if (tx_attribute_choice(l, "mode", modes))
+    tx_require_range(l, "write index", start, tx_int(pool, 0),
+                     is_circular ? tx_int(pool, INT64_MAX) : tx_sub(pool, capacity, shape.at[axis]));
+    at.at[axis] = tx_sub(pool, at.at[axis], start);
+    if (is_circular)
         at.at[axis] = tx_mod(pool, at.at[axis], capacity);
     const tx_expr *is_new = tx_within(pool, at.at[axis], shape.at[axis]);
     return tx_put_like_input(l, tx_select(pool, is_new, tx_graph_load_if(l->graph, l->in[1], &at, is_new),

@@ -191,21 +191,39 @@ const tx_expr *tx_clamped_index(tx_lowering *l, const tx_expr *index, const tx_e
     return tx_clamped(l, index, tx_int(l->pool, 0), tx_plus(l, extent, -1));
 }
 
+void tx_require_range(tx_lowering *l, const char *noun, const tx_expr *value, const tx_expr *lowest,
+                      const tx_expr *highest)
+{
+    tx_arena *arena = l->graph->arena;
+    const char *bounds = tx_arena_format(arena, " (%" PRId64 " to %" PRId64 ")", tx_hint(l->pool, lowest),
+                                         tx_hint(l->pool, highest));
+    bool is_fixed = lowest->op == TX_OP_CONST && highest->op == TX_OP_CONST;
+    const tx_check check = { lowest, highest, tx_arena_format(arena, "(%s): %s", l->node->info.op_type, noun),
+                             is_fixed ? bounds : "" };
+    const tx_expr *outlier = tx_lowering_status(l) == TX_OK
+                                 ? tx_graph_check(l->graph, tx_cast(l->pool, TX_INT64, value), &check)
+                                 : NULL;
+    if (outlier)
+        tx_lowering_fail(l, TX_MALFORMED, "%s %" PRId64 " is out of range%s", noun, tx_hint(l->pool, outlier),
+                         bounds);
+}
+
+const tx_expr *tx_data_position(tx_lowering *l, const tx_expr *position, const tx_expr *extent)
+{
+    position = tx_cast(l->pool, TX_INT64, position);
+    tx_require_range(l, "index", position, tx_int(l->pool, 0), tx_plus(l, extent, -1));
+    return tx_clamped_index(l, position, extent);
+}
+
 const tx_expr *tx_data_index(tx_lowering *l, const tx_expr *index, const tx_expr *extent)
 {
     tx_pool *pool = l->pool;
     index = tx_cast(pool, TX_INT64, index);
+    tx_require_range(l, "index", index, tx_times(l, extent, -1), tx_plus(l, extent, -1));
     const tx_expr *negative = tx_less(pool, index, tx_int(pool, 0)), *from_end = tx_add(pool, index, extent);
-    if (index->slots || index->has & TX_HAS_LOAD)
+    if (!tx_is_size(index))
         return tx_clamped_index(l, tx_select(pool, negative, from_end, index), extent);
-
-    /* The host knows this one, so it can do better than clamp. */
-    const tx_expr *wrapped = tx_holds(pool, negative) ? from_end : index;
-    if (tx_holds(pool, tx_within(pool, wrapped, extent)))
-        return wrapped;
-    tx_lowering_fail(l, TX_MALFORMED, "index %" PRId64 " is outside an axis of size %" PRId64,
-                     tx_hint(pool, index), tx_hint(pool, extent));
-    return tx_int(pool, 0);
+    return tx_lowering_status(l) != TX_OK ? tx_int(pool, 0) : tx_holds(pool, negative) ? from_end : index;
 }
 
 const tx_expr *tx_load_own(tx_lowering *l, const tx_value *value)

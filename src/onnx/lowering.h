@@ -183,8 +183,17 @@ const tx_expr *tx_clamped(tx_lowering *l, const tx_expr *x, const tx_expr *low, 
 /* The nearest index in [0, extent). */
 const tx_expr *tx_clamped_index(tx_lowering *l, const tx_expr *index, const tx_expr *extent);
 
-/* An index from data, of any integer type: counted from the end if negative, then clamped. */
+/* Fails the lowering, or else each run, in which an integer is outside [lowest, highest] at any point of its
+ * variables. `noun` names it in the message. */
+void tx_require_range(tx_lowering *l, const char *noun, const tx_expr *value, const tx_expr *lowest,
+                      const tx_expr *highest);
+
+/* An index from data, of any integer type, counted from the end if negative. One out of range fails the run,
+ * and is clamped so that the run stays inside its buffers until then. */
 const tx_expr *tx_data_index(tx_lowering *l, const tx_expr *index, const tx_expr *extent);
+
+/* The same for an index that may not be negative. */
+const tx_expr *tx_data_position(tx_lowering *l, const tx_expr *position, const tx_expr *extent);
 
 /* value[i0, i1, ...], for a map of its own shape. */
 const tx_expr *tx_load_own(tx_lowering *l, const tx_value *value);

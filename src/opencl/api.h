@@ -61,7 +61,7 @@ typedef struct {
     TX_CL_FUNCTIONS(TX_CL_AS_MEMBER)
 } tx_cl_api;
 
-/* Functions of Khronos extensions; NULL where a device lacks them. Their types are spelt out, since the
+/* Functions of extensions; NULL where a device lacks them. Their types are spelt out, since the
  * headers of different years disagree. */
 typedef struct tx_cl_opaque_command_buffer *tx_cl_command_buffer;
 typedef struct {
@@ -76,6 +76,7 @@ typedef struct {
     cl_int(CL_API_CALL *EnqueueCommandBuffer)(cl_uint, cl_command_queue *, tx_cl_command_buffer, cl_uint,
                                               const cl_event *, cl_event *);
     cl_int(CL_API_CALL *ReleaseCommandBuffer)(tx_cl_command_buffer);
+    cl_mem(CL_API_CALL *CreateBufferNV)(cl_context, cl_mem_flags, cl_bitfield, size_t, void *, cl_int *);
 } tx_cl_extensions;
 
 /* Stores a function's address in a member of either table, as ISO C has no cast for that. False if it is

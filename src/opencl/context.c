@@ -102,6 +102,19 @@ tx_status tx_cl_buffer_create(const tx_cl_context *context, uint64_t bytes, tx_c
     return TX_OK;
 }
 
+bool tx_cl_host_buffer_create(const tx_cl_context *context, size_t bytes, tx_cl_memory *out)
+{
+    enum { MEM_LOCATION_HOST_NV = 1 };
+    const tx_cl_extensions *extensions = &context->device->extensions;
+    cl_mem handle = extensions->CreateBufferNV
+                        ? extensions->CreateBufferNV(context->handle, CL_MEM_READ_WRITE, MEM_LOCATION_HOST_NV,
+                                                     bytes, NULL, &(cl_int){ 0 })
+                        : NULL;
+    if (handle)
+        *out = (tx_cl_memory){ .handle = handle, .serial = next_serial(), .bytes = bytes };
+    return handle != NULL;
+}
+
 tx_status tx_cl_image_create(const tx_cl_context *context, tx_dtype type, uint32_t width, uint32_t height,
                              tx_cl_memory *out, tx_error *err)
 {

@@ -51,6 +51,9 @@ tx_status tx_cl_memory_check_use(const tx_cl_memory *memory, bool is_written, tx
 
 tx_status tx_cl_buffer_create(const tx_cl_context *context, uint64_t bytes, tx_cl_memory *out, tx_error *err);
 
+/* A buffer that stays in host memory while kernels use it. False if the driver has no such thing. */
+bool tx_cl_host_buffer_create(const tx_cl_context *context, size_t bytes, tx_cl_memory *out);
+
 /* RGBA, of float32 or float16. */
 tx_status tx_cl_image_create(const tx_cl_context *context, tx_dtype type, uint32_t width, uint32_t height,
                              tx_cl_memory *out, tx_error *err);

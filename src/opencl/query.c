@@ -241,6 +241,8 @@ bool tx_cl_query(tx_cl_device *device, tx_arena *arena)
     device->target = query_target(device, extensions);
     query_language(device, extensions, arena);
     query_queues(device, extensions);
+    if (has_extension(extensions, "cl_nv_create_buffer"))
+        (void)find_function(device, (void *)&device->extensions.CreateBufferNV, "clCreateBufferNV");
     device->refuses_restrict = tx_cl_name_contains(info->platform, "oclgrind");
     tx_cl_describe_target(info, &device->target);
     device->is_discrete =

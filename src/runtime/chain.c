@@ -1,4 +1,4 @@
-/* Steps that run a chain: their tables, their times, and whether their waits held. */
+/* Steps that run a chain: their tables and their times. */
 #include "runtime/chain.h"
 
 #include "base/integer.h"
@@ -83,8 +83,10 @@ static bool add_stage(builder *b, const tx_launch *launch)
         return false;
     uint64_t *argument = stage + TX_CHAIN_STAGE_ARGUMENTS;
     for (uint32_t i = 0; i < launch->binding_count; i++) {
-        *argument = address_word(b, &binder->places[launch->bindings[i].block]);
-        if (*argument++ == 0)
+        uint32_t block = launch->bindings[i].block;
+        bool is_site = binder->plan->blocks.at[block].kind == TX_BLOCK_STATUS;
+        *argument = is_site ? binder->places[block].offset : address_word(b, &binder->places[block]);
+        if (*argument++ == 0 && !is_site)
             return false;
     }
     for (uint32_t i = 0; i < TX_MAX_SYMBOLS; i++)
@@ -111,8 +113,7 @@ static tx_status set_arguments(const builder *b, tx_step *step, tx_error *err)
 {
     const tx_cl_context *context = b->binder->queue->context;
     cl_kernel kernel = step->range.kernel;
-    /* A loop binds again in the middle of a run, which must not wipe out the news of an expired wait. */
-    size_t kept = step->chain.handle && b->binder->mode == TX_CHAINS_WHOLE ? offsetof(contents, table) : 0;
+    size_t kept = step->chain.handle ? offsetof(contents, table) : 0; /* a launch leaves the state clean */
     if (!step->chain.handle)
         TX_TRY(tx_cl_buffer_create(context, sizeof(contents), &step->chain, err));
     TX_TRY(tx_cl_write(b->binder->queue, &step->chain, kept, (const uint8_t *)b->contents + kept,
@@ -121,7 +122,8 @@ static tx_status set_arguments(const builder *b, tx_step *step, tx_error *err)
     TX_TRY(tx_cl_kernel_set(context, kernel, 1, &b->words, sizeof b->words, err));
     for (uint32_t i = 0; i < TX_CHAIN_BUFFERS; i++)
         TX_TRY(tx_cl_kernel_set(context, kernel, 2 + i, (const void *)&b->buffers[i], sizeof(cl_mem), err));
-    return TX_OK;
+    return tx_cl_kernel_set(context, kernel, 2 + TX_CHAIN_BUFFERS,
+                            (const void *)&b->binder->status_word->handle, sizeof(cl_mem), err);
 }
 
 tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_launch *launches, size_t count,
@@ -140,16 +142,6 @@ tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_laun
         step->span++;
     step->range.global = (size_t)tx_min(b.end, binder->plan->target.chain.groups) * launches->group_size;
     return set_arguments(&b, step, err);
-}
-
-tx_status tx_chain_expired(tx_cl_queue *queue, const tx_step *step, bool *expired, tx_error *err)
-{
-    uint32_t flag = 0;
-    if (step->span > 1)
-        TX_TRY(
-            tx_cl_read(queue, &step->chain, TX_CHAIN_STATE_EXPIRED * sizeof flag, &flag, sizeof flag, err));
-    *expired = flag != 0;
-    return TX_OK;
 }
 
 tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, const tx_launch *launches,

@@ -1,4 +1,4 @@
-/* Steps that run a chain: their tables, their times, and whether their waits held. */
+/* Steps that run a chain: their tables and their times. */
 #ifndef TX_RUNTIME_CHAIN_H
 #define TX_RUNTIME_CHAIN_H
 
@@ -16,15 +16,13 @@ typedef struct {
     const tx_place *places;
     const int64_t *symbols;
     tx_chain_mode mode;
+    const tx_cl_memory *status_word;
 } tx_binder;
 
 /* Binds the step of launches[0]. If that is a link, the step also takes as many of the next launches as it
  * can, and `step->span` counts them all. */
 tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_launch *launches, size_t count,
                            tx_error *err);
-
-/* After the step has finished: whether a wait ran out, which leaves garbage in all that the step writes. */
-tx_status tx_chain_expired(tx_cl_queue *queue, const tx_step *step, bool *expired, tx_error *err);
 
 /* Shares the time of the step's last run among its `span` launches, evenly within a wave. The first wave
  * bears the cost of launching. */

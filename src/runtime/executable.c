@@ -1,7 +1,7 @@
 /* Brings a plan onto the device: builds its kernels, replaces those that fail, and binds its memory. */
 #include "base/hash.h"
 #include "base/integer.h"
-#include "runtime/overflow.h"
+#include "runtime/outcome.h"
 #include "runtime/ptx_trial.h"
 
 #include <stdlib.h>
@@ -140,7 +140,7 @@ tx_status tx_executable_load(tx_session *session, tx_executable *executable, tx_
         return tx_fail_memory(err);
     for (size_t i = 0; i < plan->launches.count; i++)
         tx_constants_place(&session->constants, plan, &plan->launches.at[i], executable->places);
-    return tx_alarms_place(session, executable, err);
+    return tx_session_place_status(session, executable, err);
 }
 
 static tx_status make_plan(tx_session *session, tx_plan_request *request, tx_plan **out, tx_error *err)
@@ -196,18 +196,18 @@ tx_status tx_executable_create(tx_session *session, const tx_onnx_graph *source,
                                     .surroundings = tx_slots_surroundings(&session->slots),
                                     .has_growth = session->slots.has_growth,
                                     .target = target_of(session),
-                                    .precision = session->precision,
+                                    .precision = session->widening.precision,
                                     .storage = session->storage,
-                                    .wide_nodes = session->wide_nodes.at,
-                                    .wide_node_count = session->wide_nodes.count,
+                                    .wide_nodes = session->widening.nodes.at,
+                                    .wide_node_count = session->widening.nodes.count,
                                     .choice = tx_device_choice,
                                     .choice_context = session->device,
                                     .algorithm = session->algorithm };
         tx_status status = create_for(session, &request, out, err);
         tx_target left = target_of(session);
-        if (status != TX_OK && session->constants.has_overflowed && session->precision == TX_PRECISION_F16 &&
-            !session->algorithm)
-            session->precision = TX_PRECISION_F32;
+        if (status != TX_OK && session->constants.has_overflowed &&
+            session->widening.precision == TX_PRECISION_F16 && !session->algorithm)
+            tx_widening_give_up(&session->widening);
         else if (status != TX_DEVICE || tx_target_hash(&request.target) == tx_target_hash(&left))
             return status;
     }
@@ -219,7 +219,6 @@ void tx_executable_destroy(tx_session *session, tx_executable *executable)
     /* Newest first: PoCL searches a list that starts there. */
     for (size_t i = executable->steps ? executable->plan->launches.count : 0; i-- > 0;)
         tx_step_release(&executable->steps[i], &session->device->context);
-    tx_cl_memory_release(&session->device->context, &executable->alarms);
     free(executable->steps);
     free(executable->places);
     tx_memory_release(&executable->memory);
@@ -273,8 +272,8 @@ static tx_status place_ports(tx_session *session, tx_executable *executable, tx_
 
 tx_binder tx_executable_binder(tx_session *session, const tx_executable *executable)
 {
-    return (tx_binder){ &session->queue, executable->plan, executable->places, executable->symbols,
-                        session->chain_mode };
+    return (tx_binder){ &session->queue,     executable->plan,    executable->places,
+                        executable->symbols, session->chain_mode, &session->status_word.mailbox.memory };
 }
 
 /* Covers all that the steps are bound to. */
@@ -358,25 +357,4 @@ tx_status tx_executable_bind(tx_session *session, tx_executable *executable, con
     TX_TRY(tx_heaps_place(&session->heaps, plan, &executable->memory, executable->places, err));
     TX_TRY(place_ports(session, executable, err));
     return bind_steps(session, executable, err);
-}
-
-tx_status tx_session_check_chains(tx_session *session, double seconds, bool *repeat, tx_error *err)
-{
-    *repeat = false;
-    for (size_t p = 0; p < session->plans.count; p++) {
-        const tx_executable *executable = session->plans.at[p];
-        const tx_plan *plan = executable->plan;
-        /* No GPU reaches its shared cache faster, so a shorter run need not be asked. */
-        if (executable->last_run != session->run_start ||
-            seconds < plan->target.chain.spins * plan->target.chain.poll_seconds)
-            continue;
-        for (size_t i = 0; i < plan->launches.count && !*repeat; i++)
-            TX_TRY(tx_chain_expired(&session->queue, &executable->steps[i], repeat, err));
-    }
-    if (!*repeat)
-        return TX_OK;
-    session->chain_mode = TX_CHAINS_APART;
-    session->is_settled = false;
-    const tx_cl_memory *counters = &session->heaps.counters;
-    return tx_cl_fill(&session->queue, counters, 0, 0, (size_t)counters->bytes, err);
 }

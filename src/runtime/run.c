@@ -6,9 +6,12 @@
 #include "runtime/event.h"
 #include "runtime/feedback.h"
 #include "runtime/host.h"
-#include "runtime/overflow.h"
+#include "runtime/outcome.h"
 
 #include <inttypes.h>
+
+/* A loop that a fault has fed garbage might never end, so a run looks for one after so many segments. */
+enum { SEGMENTS_PER_LOOK = 1024 };
 
 /* ---- The ports ---- */
 
@@ -148,6 +151,7 @@ static tx_status launch_segment(tx_session *session, const tx_onnx_graph *source
         TX_TRY(prepare_segment(session, source, first, err));
         tx_executable *current = session->current;
         TX_TRY(tx_random_supply(&session->random, &session->slots, &current->plan->segment, err));
+        session->may_fault |= current->has_status;
         size_t next;
         tx_error cause;
         tx_status status = tx_replay_launch(&current->replay, &session->queue, current->steps,
@@ -212,9 +216,17 @@ static tx_status run_segment(tx_session *session, const tx_onnx_graph *source, s
     if (observer && observer->host && slots->reads > reads && first < source->nodes.count)
         TX_TRY(observer->host(observer->context, source->nodes.at[first], "read back",
                               slots->read_seconds - read_seconds, err));
-    if (!observer || !observer->segment)
+    bool is_observed = observer && observer->segment, is_spoilt = false;
+    if (is_observed || (session->is_blocking && session->random.segments % SEGMENTS_PER_LOOK == 0))
+        TX_TRY(tx_session_is_spoilt(session, &is_spoilt, err));
+    if (is_spoilt) /* tx_session_conclude gives the cause */
+        return tx_fail(err, TX_DEVICE, "a kernel has reported a fault");
+    if (!is_observed)
         return TX_OK;
-    TX_TRY(observer->segment(observer->context, is_repeat, err));
+    tx_status status = observer->segment(observer->context, is_repeat, err);
+    tx_status cleared = tx_status_word_clear(&session->status_word, status == TX_OK ? err : NULL);
+    TX_TRY(status);
+    TX_TRY(cleared); /* of what the observer's launches have made of spoilt results */
     session->is_settled = false;
     return launch_segment(session, source, first, err);
 }
@@ -273,31 +285,27 @@ static tx_status end_run(tx_session *session, tx_status status)
     return status;
 }
 
+static tx_status queue_run(tx_session *session, bool is_blocking, tx_error *err)
+{
+    session->may_fault = false;
+    session->is_blocking = is_blocking;
+    if (session->status_is_stale)
+        TX_TRY(tx_status_word_clear(&session->status_word, err));
+    session->status_is_stale = false;
+    start_stats(session);
+    return tx_session_walk(session, session->model->graph, err);
+}
+
 tx_status tx_session_observe(tx_session *session, const tx_observer *observer, tx_error *err)
 {
     TX_TRY(check_ports(session, err));
     TX_TRY(tx_session_review(session, TX_REVIEW_TO_RUN, err));
-    start_stats(session);
-    double start = tx_seconds();
-    session->observer = observer;
-    tx_status status = tx_session_walk(session, session->model->graph, err);
-    session->observer = NULL;
-    tx_status finished = tx_cl_finish(&session->queue, status == TX_OK ? err : NULL);
-    bool repeat = false;
-    if (finished == TX_OK) /* even a failure may be due to what an abandoned chain left */
-        finished =
-            tx_session_check_chains(session, tx_seconds() - start, &repeat, status == TX_OK ? err : NULL);
-    const char *overflowed = NULL;
-    if (finished == TX_OK && (repeat || observer))
-        finished = tx_alarms_clear(session, status == TX_OK ? err : NULL);
-    else if (finished == TX_OK)
-        finished = tx_session_check_overflow(session, tx_seconds() - start, &overflowed,
-                                             status == TX_OK ? err : NULL);
-    if (finished == TX_OK && (repeat || overflowed))
-        return tx_session_run(session, err);
-    if (finished != TX_OK) /* a kernel that was cut short may have left its counters set */
+    if (!observer && tx_widening_resume(&session->widening))
         tx_session_drop_plans(session);
-    status = status == TX_OK ? finished : status;
+    session->observer = observer;
+    tx_status status = TX_OK;
+    for (bool repeat = true; repeat; session->observer = NULL)
+        status = tx_session_conclude(session, queue_run(session, true, err), &repeat, err);
     return end_run(session, status);
 }
 
@@ -310,12 +318,9 @@ static tx_status submit(void *context, tx_verdict **verdict, tx_error *err)
 {
     tx_session *session = context;
     TX_TRY(check_ports(session, err));
-    start_stats(session);
-    tx_status status = tx_session_walk(session, session->model->graph, err);
-    /* Even a failure may be due to an overflow, and an alarm that is left raised would hide the next. */
+    tx_status status = queue_run(session, false, err);
+    /* Even a failure may be due to a fault, which would hide the next if it stayed in the status word. */
     tx_status watched = tx_session_watch(session, verdict, status == TX_OK ? err : NULL);
-    if (watched != TX_OK)
-        tx_session_drop_plans(session);
     status = status == TX_OK ? watched : status;
     return end_run(session, status);
 }
@@ -327,7 +332,7 @@ tx_status tx_session_enqueue(tx_session *session, cl_uint wait_count, const cl_e
         *done = NULL;
     TX_TRY(check_ports(session, err));
     TX_TRY(tx_session_review(session, TX_REVIEW_TO_QUEUE, err));
-    /* Nobody will be there to repeat the run if a chain's wait runs out. */
+    /* Queued runs cannot be repeated, so they launch each stage apart. */
     session->is_settled &= session->chain_mode == TX_CHAINS_APART;
     session->chain_mode = TX_CHAINS_APART;
     /* Preparing may wait for the queue, so it comes before the events. If it read an input that is not

@@ -1,6 +1,6 @@
 /* A session's life, its inputs and its outputs. */
 #include "runtime/session.h"
-#include "runtime/overflow.h"
+#include "runtime/outcome.h"
 
 #include "compiler/plan/memory.h"
 #include "runtime/feedback.h"
@@ -20,6 +20,7 @@ static tx_status set_up(tx_session *session, tx_error *err)
     session->programs = (tx_programs){ .device = device };
     session->constants =
         (tx_constants){ .queue = &session->queue, .shared = tx_weights_join(device, session->model) };
+    session->status_word = (tx_status_word){ .queue = &session->queue };
     session->verdicts = (tx_verdicts){ .queue = &session->queue };
     session->heaps =
         (tx_heaps){ .queue = &session->queue, .max_alloc_bytes = device->target.max_alloc_bytes };
@@ -60,7 +61,7 @@ tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_s
         return tx_fail_memory(err);
     *session = (tx_session){ .device = device,
                              .model = model,
-                             .precision = chosen.precision,
+                             .widening.precision = chosen.precision,
                              .storage = chosen.storage,
                              .progress = { chosen.progress, chosen.progress_context } };
     tx_status status =
@@ -88,6 +89,8 @@ void tx_session_destroy(tx_session *session)
         (void)tx_cl_finish(&session->queue, NULL);
     tx_verdicts_close(&session->verdicts);
     tx_session_drop_plans(session);
+    tx_status_word_close(&session->status_word);
+    tx_arena_release(&session->widening.arena);
     tx_weights_leave(session->constants.shared);
     tx_programs_sweep(&session->programs);
     for (size_t i = 0; i < session->input_count; i++)
@@ -378,7 +381,7 @@ const tx_session_stats *tx_session_get_stats(tx_session *session)
     stats->programs_built = session->programs.built;
     stats->device_bytes = tx_constants_bytes(&session->constants) + tx_heaps_bytes(&session->heaps);
     stats->device_bytes += tx_slots_bytes(&session->slots);
-    stats->widened_nodes = session->wide_nodes.count;
-    stats->precision = session->precision;
+    stats->widened_nodes = session->widening.nodes.count;
+    stats->precision = session->widening.precision;
     return stats;
 }

@@ -8,6 +8,7 @@
 #include "runtime/replay.h"
 #include "runtime/slots.h"
 #include "runtime/verdict.h"
+#include "runtime/widening.h"
 
 /* For the segments that start at one node. */
 enum { TX_MAX_PLANS = 16 };
@@ -28,7 +29,7 @@ typedef struct {
     tx_step *steps;   /* one for each launch */
     tx_place *places; /* one for each block */
     tx_replay replay;
-    tx_cl_memory alarms; /* a word for each launch; none if no launch narrows a value */
+    bool has_status; /* some launch may report a fault */
     tx_memory_plan memory;
     int64_t symbols[TX_MAX_SYMBOLS]; /* those that it is bound for */
     int64_t room[TX_MAX_SYMBOLS];    /* those that `memory` was made for */
@@ -50,7 +51,6 @@ typedef struct {
 struct tx_session {
     tx_device *device;
     const tx_model *model;
-    tx_precision precision;
     tx_storage storage;
     tx_progress progress;
     tx_arena arena;
@@ -62,8 +62,11 @@ struct tx_session {
     tx_slots slots;
     tx_random random;
 
-    TX_LIST(const char *) wide_nodes; /* seen to overflow half precision */
-    uint32_t widenings;
+    tx_widening widening;
+    tx_status_word status_word;
+    bool status_is_stale; /* it may hold a fault that has been answered, so the next run clears it first */
+    bool may_fault;       /* the run in progress has launched something that reports to it */
+    bool is_blocking;     /* the run in progress may wait for the queue, and be repeated */
     tx_verdicts verdicts; /* on queued runs */
 
     uint32_t group_limit;  /* 0, or what a kernel allowed when it had no smaller candidate */
@@ -99,10 +102,6 @@ tx_status tx_executable_bind(tx_session *session, tx_executable *executable, con
 
 /* What binds the executable's launches, as they are now placed. */
 tx_binder tx_executable_binder(tx_session *session, const tx_executable *executable);
-
-/* After a run that took this long: whether it must be repeated, because a chain's wait ran out. The session
- * then keeps its chains apart. */
-tx_status tx_session_check_chains(tx_session *session, double seconds, bool *repeat, tx_error *err);
 
 /* Gives a launch that failed for `cause` to its next candidate. The executable must then be bound again;
  * after a failure it can only be destroyed. */

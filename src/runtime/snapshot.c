@@ -192,7 +192,7 @@ double tx_snapshot_error(const tx_snapshot *got, const tx_snapshot *want, const 
 
 double tx_snapshot_tolerance(const tx_session *session)
 {
-    return session->precision == TX_PRECISION_F16 ? 5e-3 : 1e-4;
+    return session->widening.precision == TX_PRECISION_F16 ? 5e-3 : 1e-4;
 }
 
 /* Where the element at a row-major position is stored. */

@@ -1,22 +1,22 @@
-/* The alarms of queued runs, on their way to the host. */
+/* The status words of queued runs, on their way to the host. */
 #include "runtime/verdict.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Room for one run's alarms. Pinned memory is slow to get, so it is used again. */
+/* Room for one run's status word. Pinned memory is slow to get, so it is used again. */
 typedef struct tx_reading {
     struct tx_reading *next;
     tx_cl_pinned pinned;
-    tx_cl_span copy; /* the last one queued */
-    size_t count;
-    tx_suspect suspects[];
+    tx_cl_span copy;
+    const tx_site *sites; /* as they were when the run was queued, since the list may grow meanwhile */
+    size_t site_count;
 } reading;
 
 struct tx_verdict {
     tx_verdict *next;
-    uint32_t round;
+    uint32_t faults_found; /* by the list, when the run was queued */
 
     pthread_mutex_t lock; /* guards all that follows */
     unsigned holders;
@@ -26,32 +26,22 @@ struct tx_verdict {
     bool was_told;
 };
 
-tx_status tx_fail_overflow(const char *node, tx_error *err)
-{
-    return tx_fail(
-        err, TX_UNSUPPORTED,
-        "node '%s' overflowed half precision in a queued run; runs queued from now on keep it wider", node);
-}
-
 static void free_reading(tx_verdicts *list, reading *r)
 {
     tx_cl_pinned_release(list->queue, &r->pinned);
     free(r);
 }
 
-static tx_status take_reading(tx_verdicts *list, size_t alarms, reading **out, tx_error *err)
+static tx_status take_reading(tx_verdicts *list, reading **out, tx_error *err)
 {
-    while ((*out = list->spares)) {
+    if ((*out = list->spares)) {
         list->spares = (*out)->next;
-        (*out)->count = 0;
-        if ((*out)->pinned.size >= alarms * sizeof(uint32_t))
-            return TX_OK;
-        free_reading(list, *out);
+        return TX_OK;
     }
-    reading *made = calloc(1, sizeof *made + alarms * sizeof *made->suspects);
+    reading *made = calloc(1, sizeof *made);
     if (!made)
         return tx_fail_memory(err);
-    tx_status status = tx_cl_pinned_create(list->queue, alarms * sizeof(uint32_t), false, &made->pinned, err);
+    tx_status status = tx_cl_pinned_create(list->queue, sizeof(tx_status_bits), false, &made->pinned, err);
     if (status == TX_OK)
         *out = made;
     else
@@ -59,7 +49,14 @@ static tx_status take_reading(tx_verdicts *list, size_t alarms, reading **out, t
     return status;
 }
 
-tx_status tx_verdict_open(tx_verdicts *list, size_t alarms, uint32_t round, tx_error *err)
+static void put_back(tx_verdicts *list, reading *r)
+{
+    tx_cl_span_release(&r->copy);
+    r->next = list->spares;
+    list->spares = r;
+}
+
+tx_status tx_verdict_add(tx_verdicts *list, const tx_status_word *word, tx_verdict **out, tx_error *err)
 {
     tx_verdict *verdict = calloc(1, sizeof *verdict);
     if (!verdict || pthread_mutex_init(&verdict->lock, NULL) != 0) {
@@ -67,35 +64,31 @@ tx_status tx_verdict_open(tx_verdicts *list, size_t alarms, uint32_t round, tx_e
         return tx_fail_memory(err);
     }
     verdict->holders = 1;
-    verdict->round = round;
-    tx_status status = take_reading(list, alarms, &verdict->reading, err);
-    if (status == TX_OK)
-        list->last = *(list->first ? &list->last->next : &list->first) = verdict;
-    else
+    verdict->faults_found = list->faults_found;
+    tx_status status = take_reading(list, &verdict->reading, err);
+    reading *r = verdict->reading;
+    if (r)
+        status = tx_cl_span_read(&r->copy, list->queue, &word->mailbox.memory, r->pinned.data, err);
+    if (!r || status != TX_OK) {
+        if (r)
+            put_back(list, r);
         tx_verdict_release(verdict);
-    return status;
-}
-
-tx_status tx_verdict_add(tx_verdicts *list, const tx_cl_memory *alarms, tx_suspect **suspects, tx_error *err)
-{
-    reading *r = list->last->reading;
-    TX_TRY(tx_cl_span_read(&r->copy, list->queue, alarms, r->pinned.data + r->count * sizeof(uint32_t), err));
-    *suspects = &r->suspects[r->count];
-    r->count += (size_t)alarms->bytes / sizeof(uint32_t);
+        return status;
+    }
+    r->sites = word->sites.at;
+    r->site_count = word->sites.count;
+    *out = list->last = *(list->first ? &list->last->next : &list->first) = verdict;
     return TX_OK;
 }
 
-/* Later alarms may be only the first one's infinities passing through. */
-static tx_suspect find_culprit(const reading *r)
+static tx_fault fault_of(const reading *r)
 {
-    static const uint32_t silent = 0;
-    for (size_t i = 0; i < r->count; i++)
-        if (memcmp(r->pinned.data + i * sizeof silent, &silent, sizeof silent) != 0)
-            return r->suspects[i];
-    return (tx_suspect){ 0 };
+    tx_status_bits bits;
+    memcpy(&bits, r->pinned.data, sizeof bits);
+    return tx_fault_decode(bits, r->sites, r->site_count);
 }
 
-/* Removes the first verdict. Unless `failure` is NULL, its alarms never arrived. */
+/* Removes the first verdict. Unless `failure` is NULL, its status word never arrived. */
 static tx_finding retire(tx_verdicts *list, const tx_error *failure)
 {
     tx_verdict *verdict = list->first;
@@ -104,42 +97,45 @@ static tx_finding retire(tx_verdicts *list, const tx_error *failure)
 
     pthread_mutex_lock(&verdict->lock);
     reading *r = verdict->reading;
-    tx_finding finding = { failure ? (tx_suspect){ 0 } : find_culprit(r), verdict->was_told };
+    tx_finding finding = { .fault = failure ? (tx_fault){ 0 } : fault_of(r), .was_told = verdict->was_told };
     if (failure)
         verdict->status = tx_fail(&verdict->reason, TX_DEVICE, "%s", failure->text);
-    else if (finding.culprit.name)
-        verdict->status = tx_fail_overflow(finding.culprit.name, &verdict->reason);
+    else if (finding.fault.kind != TX_FAULT_NONE)
+        verdict->status = tx_fail_fault(&finding.fault, &verdict->reason);
     verdict->reading = NULL;
     pthread_mutex_unlock(&verdict->lock);
 
     tx_verdict_release(verdict);
-    tx_cl_span_release(&r->copy);
-    r->next = list->spares;
-    list->spares = r;
+    put_back(list, r);
     return finding;
 }
 
-tx_status tx_verdicts_collect(tx_verdicts *list, uint32_t round, tx_finding *out, tx_error *err)
+tx_status tx_verdicts_collect(tx_verdicts *list, tx_finding *out, tx_error *err)
 {
     *out = (tx_finding){ 0 };
-    for (bool has_ended = true; list->first && has_ended;) {
+    tx_status status = TX_OK;
+    for (bool has_ended = true; list->first && has_ended && status == TX_OK;) {
         tx_error cause;
-        bool counts = list->first->round == round;
-        tx_status status = tx_cl_span_poll(&list->first->reading->copy, &has_ended, &cause);
+        bool is_news = list->first->faults_found == list->faults_found;
+        status = tx_cl_span_poll(&list->first->reading->copy, &has_ended, &cause);
         tx_finding found = has_ended ? retire(list, status == TX_OK ? NULL : &cause) : (tx_finding){ 0 };
-        if (status != TX_OK)
-            return tx_fail(err, status, "%s", cause.text);
-        if (counts && found.culprit.name)
-            *out = (tx_finding){ out->culprit.name ? out->culprit : found.culprit,
-                                 out->was_told || found.was_told };
+        if (status != TX_OK) {
+            tx_error_set(err, "%s", cause.text);
+        } else if (is_news && found.fault.kind != TX_FAULT_NONE) {
+            out->fault = out->fault.kind != TX_FAULT_NONE ? out->fault : found.fault;
+            out->was_told |= found.was_told;
+        } else {
+            out->sound_runs += is_news && has_ended;
+        }
     }
-    return TX_OK;
+    list->faults_found += out->fault.kind != TX_FAULT_NONE;
+    return status;
 }
 
 void tx_verdicts_close(tx_verdicts *list)
 {
     while (list->first) {
-        tx_error cause = { "the session ended before its run was checked for overflow" };
+        tx_error cause = { "the session ended before its run was checked for faults" };
         bool has_ended;
         tx_status status = tx_cl_span_poll(&list->first->reading->copy, &has_ended, &cause);
         (void)retire(list, status == TX_OK && has_ended ? NULL : &cause);
@@ -178,8 +174,8 @@ tx_status tx_verdict_tell(tx_verdict *verdict, tx_error *err)
     if (!verdict)
         return TX_OK;
     pthread_mutex_lock(&verdict->lock);
-    const char *culprit = verdict->reading ? find_culprit(verdict->reading).name : NULL;
-    tx_status status = culprit ? tx_fail_overflow(culprit, err) : verdict->status;
+    tx_fault fault = verdict->reading ? fault_of(verdict->reading) : (tx_fault){ 0 };
+    tx_status status = fault.kind != TX_FAULT_NONE ? tx_fail_fault(&fault, err) : verdict->status;
     if (verdict->status != TX_OK)
         tx_error_set(err, "%s", verdict->reason.text);
     verdict->was_told = true;

@@ -544,6 +544,7 @@ void layer_discover(void)
                                                 layer_CommandNDRangeKernel,
                                                 layer_FinalizeCommandBuffer,
                                                 layer_EnqueueCommandBuffer,
-                                                layer_ReleaseCommandBuffer };
+                                                layer_ReleaseCommandBuffer,
+                                                NULL };
     (void)TX_APPEND(&discovered.arena, &discovered.devices, device);
 }

@@ -7,7 +7,7 @@
 #define EACH_BUFFER(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12)
 
 kernel __attribute__((reqd_work_group_size(CHAIN_ITEMS, 1, 1))) void
-CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
+CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER), global uint *status)
 {
     local uint4 scratch[CHAIN_SCRATCH];
     local ulong table[TABLE_WORDS];
@@ -65,6 +65,12 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER))
             atomic_xchg(state + STATE_STAMPS + number + 1, nanoseconds());
     }
     /* The last wave signals nothing, and has seen every signal before it. */
-    if (id == 0 && count_arrival(state + STATE_LEFT) == get_num_groups(0) - 1)
-        state[STATE_TICKETS] = state[STATE_DONE] = state[STATE_LEFT] = 0;
+    if (id == 0) {
+        const uint left = count_arrival(state + STATE_LEFT);
+        if ((left & ~HAS_FAULT) == get_num_groups(0) - 1) {
+            if (left & HAS_FAULT)
+                pass_fault_on(state, status);
+            state[STATE_TICKETS] = state[STATE_DONE] = state[STATE_LEFT] = 0;
+        }
+    }
 }

@@ -31,15 +31,28 @@ void tx_code_workspace(tx_code *code, const tx_expr *workspace_bytes, const tx_e
     (void)TX_APPEND(code->arena, &code->parameters, counters);
 }
 
-void tx_code_alarm(tx_code *code)
+void tx_code_status(tx_code *code)
 {
     for (size_t i = 0; i < code->parameters.count; i++)
-        if (code->parameters.at[i].kind == TX_PARAMETER_ALARM)
+        if (code->parameters.at[i].kind == TX_PARAMETER_STATUS)
             return;
-    tx_parameter alarm = { .kind = TX_PARAMETER_ALARM,
-                           .bytes = tx_int(code->pool, sizeof(uint32_t)),
-                           .is_written = true };
-    (void)TX_APPEND(code->arena, &code->parameters, alarm);
+    tx_parameter status = { .kind = TX_PARAMETER_STATUS,
+                            .bytes = tx_int(code->pool, sizeof(tx_status_bits)),
+                            .is_written = true };
+    (void)TX_APPEND(code->arena, &code->parameters, status);
+}
+
+void tx_code_raise(tx_code *code, const tx_expr *condition, tx_fault_kind kind, const tx_expr *detail)
+{
+    tx_pool *pool = code->pool;
+    const tx_expr *fault = tx_int(pool, kind);
+    if (detail) {
+        detail = tx_binary(pool, TX_OP_MAX, detail, tx_int(pool, -TX_FAULT_LARGEST_DETAIL));
+        detail = tx_binary(pool, TX_OP_MIN, detail, tx_int(pool, TX_FAULT_LARGEST_DETAIL));
+        fault = tx_mad(pool, detail, TX_FAULT_KINDS, fault);
+    }
+    tx_code_status(code);
+    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RAISE, .args = { condition, fault } });
 }
 
 void tx_code_define(tx_code *code, const char *name, const tx_expr *value)

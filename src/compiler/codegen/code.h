@@ -6,6 +6,7 @@
 #ifndef TX_COMPILER_CODEGEN_CODE_H
 #define TX_COMPILER_CODEGEN_CODE_H
 
+#include "base/fault.h"
 #include "compiler/dispatch/dispatch.h"
 #include "ir/graph/graph.h"
 
@@ -22,7 +23,7 @@ typedef enum {
     TX_PARAMETER_TENSOR,
     TX_PARAMETER_WORKSPACE,
     TX_PARAMETER_COUNTERS,
-    TX_PARAMETER_ALARM
+    TX_PARAMETER_STATUS
 } tx_parameter_kind;
 
 typedef struct {
@@ -53,6 +54,7 @@ typedef enum {
                                   needs sub-groups, and a float of scratch for each work-item */
     TX_STATEMENT_HALF_DOT, /* declares `target` as values[0] * values[1] + values[2] * values[3] ..., computed
                               in native halves */
+    TX_STATEMENT_RAISE,    /* if args[0], the work-item reports the fault args[1] */
     TX_STATEMENT_BARRIER,
     TX_STATEMENT_EVALUATE, /* computes args[0] here, for later statements */
     TX_STATEMENT_AWAIT,    /* in a link, waits for the earlier stages; only constants may be touched before */
@@ -118,8 +120,11 @@ uint32_t tx_code_tensor(tx_code *code, const tx_value *value, bool is_written);
 /* Adds `global float *workspace` and `global uint *counters`. */
 void tx_code_workspace(tx_code *code, const tx_expr *workspace_bytes, const tx_expr *counter_bytes);
 
-/* Adds the alarm for values that overflow a half, unless it is there. Functions see it as `uint *watch`. */
-void tx_code_alarm(tx_code *code);
+/* Adds the status word, unless it is there. Functions see it as the `uint *watch` of status.cl. */
+void tx_code_status(tx_code *code);
+
+/* Reports a fault if the condition holds. `detail` is an int64, or NULL. */
+void tx_code_raise(tx_code *code, const tx_expr *condition, tx_fault_kind kind, const tx_expr *detail);
 
 /* A macro for the skeleton. */
 void tx_code_define(tx_code *code, const char *name, const tx_expr *value);

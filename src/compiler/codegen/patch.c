@@ -273,15 +273,54 @@ static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t ax
         write.is_watched = value->stored == TX_FLOAT16 && value->type == TX_FLOAT32 &&
                            patch->code->precision == TX_PRECISION_F16;
         if (write.is_watched)
-            tx_code_alarm(patch->code);
+            tx_code_status(patch->code);
         if (write.is_watched || (value->layout.is_image && (value->port >= 0 || vector.width == 1)))
             zero_padding(patch, value, vector, point, &write);
         tx_code_add(patch->code, &write);
     } while (tx_patch_next(patch, axes, &point));
 }
 
+static void emit_check(const tx_patch *patch, uint32_t axes, const tx_expr *guard)
+{
+    tx_pool *pool = patch->code->pool;
+    const tx_expr *index = tx_patch_lower(patch, patch->node->stores[0].expr);
+    const tx_expr *is_bad = tx_check_fails(pool, patch->node->check, index);
+    is_bad = tx_and(pool, tx_and(pool, guard, tx_patch_in_range(patch, axes)), is_bad);
+    tx_point point = { 0 };
+    do
+        tx_code_raise(patch->code, tx_patch_at(patch, is_bad, &point), TX_FAULT_BAD_INDEX,
+                      tx_patch_at(patch, index, &point));
+    while (tx_patch_next(patch, axes, &point));
+}
+
+/* A value that is not finite spoils every column of its merged group, so one column of a few shows it. */
+static void watch_merged_groups(const tx_patch *patch, uint32_t axes, const tx_expr *const *results,
+                                const tx_expr *guard)
+{
+    tx_pool *pool = patch->code->pool;
+    const tx_node *node = patch->node;
+    uint64_t columns = node->operands[1]->slots & ~node->operands[0]->slots;
+    guard = tx_and(pool, guard, tx_patch_in_range(patch, axes));
+    tx_point point = { 0 };
+    do {
+        if (tx_patch_number(patch, axes & (uint32_t)columns, &point) != 0)
+            continue;
+        const tx_expr *size = tx_unary(pool, TX_OP_ABS, results[tx_patch_number(patch, axes, &point)]);
+        const tx_expr *is_finite = tx_less(pool, size, tx_number(pool, TX_FLOAT32, INFINITY));
+        tx_code_raise(patch->code,
+                      tx_and(pool, tx_patch_at(patch, guard, &point), tx_unary(pool, TX_OP_NOT, is_finite)),
+                      TX_FAULT_STRAY_NAN, NULL);
+    } while (tx_patch_next(patch, axes, &point));
+}
+
 void tx_patch_store(const tx_patch *patch, uint32_t axes, const tx_expr *const *results, const tx_expr *guard)
 {
+    if (patch->node->check) {
+        emit_check(patch, axes, guard);
+        return;
+    }
     for (uint32_t i = 0; i < patch->node->store_count; i++)
         emit_store(patch, &patch->node->stores[i], axes, results, guard);
+    if (patch->node->has_merged_groups)
+        watch_merged_groups(patch, axes, results, guard);
 }

@@ -9,7 +9,7 @@
 #include <string.h>
 
 extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_streaming[], tx_cl_stretch[],
-    tx_cl_subgroups[], tx_cl_watch[];
+    tx_cl_status[], tx_cl_subgroups[], tx_cl_watch[];
 
 #define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
 
@@ -191,6 +191,10 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
     case TX_STATEMENT_HALF_DOT:
         print_half_dot(printer, s);
         break;
+    case TX_STATEMENT_RAISE:
+        first = tx_printer_value(printer, s->args[0]);
+        tx_printer_line(printer, "if (%s) watch[1] = %s;", first, tx_printer_value(printer, s->args[1]));
+        break;
     case TX_STATEMENT_BARRIER:
         tx_printer_line(printer, "barrier(CLK_LOCAL_MEM_FENCE);");
         break;
@@ -268,8 +272,8 @@ static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, lis
     const char *separator = form == AS_PARAMETERS || form == AS_ARGUMENTS ? ", " : ",\n        ";
     for (size_t i = 0; i < code->parameters.count; i++) {
         tx_text_add(text, "%s", i ? separator : "");
-        if (code->parameters.at[i].kind == TX_PARAMETER_ALARM && form != AS_KERNEL_PARAMETERS)
-            tx_text_add(text, "%swatch", form == AS_PARAMETERS ? "uint *" : form == AS_ARGUMENTS ? "" : "&");
+        if (code->parameters.at[i].kind == TX_PARAMETER_STATUS && form != AS_KERNEL_PARAMETERS)
+            tx_text_add(text, "%swatch", form == AS_PARAMETERS ? "uint *" : "");
         else
             print_parameter(text, &code->parameters.at[i], i, form, code->is_link);
     }
@@ -291,17 +295,18 @@ static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, lis
 static void print_call(tx_text *text, const tx_code *code, uint32_t symbols, list_form form,
                        const char *scratch)
 {
-    size_t alarm = 0;
-    while (alarm < code->parameters.count && code->parameters.at[alarm].kind != TX_PARAMETER_ALARM)
-        alarm++;
-    tx_text_add(text, "%s    NAME(tile)(", alarm < code->parameters.count ? "    uint watch = 0;\n" : "");
+    size_t status = 0;
+    while (status < code->parameters.count && code->parameters.at[status].kind != TX_PARAMETER_STATUS)
+        status++;
+    bool reports = status < code->parameters.count;
+    tx_text_add(text, "%s    NAME(tile)(", reports ? "    uint watch[2] = { 0, 0 };\n" : "");
     print_list(text, code, symbols, form);
-    tx_text_add(text, ",\n        tile, %s);\n", scratch);
-    if (alarm < code->parameters.count) {
-        tx_text_add(text, "    if (has_overflowed(watch))\n        raise_alarm(");
-        print_parameter(text, &code->parameters.at[alarm], alarm, form, code->is_link);
-        tx_text_add(text, ");\n");
-    }
+    tx_text_add(text, ",\n        tile, %s);\n%s", scratch, reports ? "    if (fault_of(watch))\n" : "");
+    if (reports && code->is_link)
+        tx_text_add(text, "        report_in_chain(gate->state, words[%zu], fault_of(watch));\n", status);
+    else if (reports)
+        tx_text_add(text, "        report_fault((global uint *)heap%zu, offset%zu, fault_of(watch));\n",
+                    status, status);
     tx_text_add(text, "}\n\n");
 }
 
@@ -435,6 +440,8 @@ void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision preci
     bool ptx = tx_target_leaves_standard(target);
     tx_text_add(text, "#define HAS_IMAGES %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
                 target->images, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
-    if (precision == TX_PRECISION_F16)
-        tx_text_add(text, "\n#define ALARM_LINGER_NS %d\n%s", TX_ALARM_LINGER_NS, tx_cl_watch);
+    tx_text_add(text, "\n%s",
+                precision == TX_PRECISION_F16 ? tx_cl_watch : "#define has_overflowed(watch) false\n");
+    tx_text_add(text, "\n#define FAULT_OVERFLOW %d\n#define FAULT_EXPIRED %d\n%s", TX_FAULT_OVERFLOW,
+                TX_FAULT_EXPIRED, tx_cl_status);
 }

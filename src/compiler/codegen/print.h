@@ -4,9 +4,6 @@
 
 #include "compiler/codegen/code.h"
 
-/* With PTX, a kernel that raises an alarm takes at least this long. */
-enum { TX_ALARM_LINGER_NS = 4000000 };
-
 typedef struct {
     const char *name, *source;
     uint64_t hash;

@@ -11,17 +11,6 @@ FUNCTION float2 watched2(float2 x, uint *watch)
 
 #define watched1(x, watch) watched2((float2)(x), watch).s0
 #define has_overflowed(watch) (((watch) + 0x04000400) & 0x80008000)
-
-/* Makes the run so long that the host can tell from its time alone whether to read the alarms. */
-FUNCTION void raise_alarm(global uint *alarm)
-{
-    if (atomic_xchg(alarm, 1))
-        return;
-    const uint start = nanoseconds();
-#pragma unroll 1
-    for (int turn = 0; turn < 1 << 24 && nanoseconds() - start < ALARM_LINGER_NS; turn++)
-        continue;
-}
 #else
 FUNCTION float watched1(float x, uint *watch)
 {
@@ -36,7 +25,6 @@ FUNCTION float2 watched2(float2 x, uint *watch)
 }
 
 #define has_overflowed(watch) (watch)
-#define raise_alarm(alarm) atomic_xchg(alarm, 1)
 #endif
 
 FUNCTION float3 watched3(float3 x, uint *watch)

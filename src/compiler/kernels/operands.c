@@ -3,6 +3,9 @@
 
 enum { MOST_EXTRA_ROWS = 320, MOST_TAIL_READS = 3, MOST_SOURCES = 8 };
 
+/* In deviations of its row. Halves then have steps of 1/16 of a deviation at most. */
+enum { LARGEST_MEAN = 64 };
+
 static const uint64_t lane_slots = ((1ULL << TX_MAX_AXES) - 1) << TX_FIRST_LANE_SLOT;
 
 static const tx_expr *count_rows(tx_pool *pool, const tx_node *node, const tx_operand *operand)
@@ -128,7 +131,7 @@ void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const t
     const tx_expr *lowered = lower_chunk(code, node, operand, &patch), *is_open = tx_bool(pool, true);
     sources from;
     if (!is_copied(code, lowered, &from)) {
-        tx_code_alarm(code);
+        tx_code_status(code);
         emit_result(&patch, operand, lowered, "store_chunk(to, ", true);
         return;
     }
@@ -239,17 +242,20 @@ void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *
     emit_finish(code, node, result, &loads);
 }
 
-/* A product's weights cancel a row's mean only up to their rounding. So a row that is flat, to within a few
- * steps of a half, gets the exact answer for a flat row. */
-const tx_expr *tx_row_scale(tx_pool *pool, const tx_node *node, const tx_expr *mean, const tx_expr *variance)
+const tx_expr *tx_row_scale(tx_pool *pool, const tx_node *node, const tx_expr *variance)
 {
     const tx_expr *divisor =
         tx_unary(pool, TX_OP_SQRT, tx_add(pool, variance, tx_number(pool, variance->type, node->epsilon)));
-    const tx_expr *scale = tx_binary(pool, TX_OP_DIV, tx_number(pool, variance->type, 1), divisor);
-    if (!node->is_normalised || node->norm != TX_NORM_LAYER)
-        return scale;
-    const tx_expr *noise = tx_mul(pool, tx_mul(pool, mean, mean), tx_number(pool, TX_FLOAT32, 0x1p-16));
-    return tx_select(pool, tx_less(pool, variance, noise), tx_number(pool, TX_FLOAT32, 0), scale);
+    return tx_binary(pool, TX_OP_DIV, tx_number(pool, variance->type, 1), divisor);
+}
+
+void tx_watch_row_mean(tx_code *code, const tx_expr *mean, const tx_expr *scale, const tx_expr *valid)
+{
+    tx_pool *pool = code->pool;
+    const tx_expr *deviations = tx_unary(pool, TX_OP_ABS, tx_mul(pool, mean, scale));
+    tx_code_raise(code,
+                  tx_and(pool, valid, tx_less(pool, tx_number(pool, TX_FLOAT32, LARGEST_MEAN), deviations)),
+                  TX_FAULT_LARGE_MEAN, NULL);
 }
 
 void tx_emit_row_scale(tx_code *code, const tx_node *node)
@@ -265,12 +271,13 @@ void tx_emit_row_scale(tx_code *code, const tx_node *node)
     const tx_expr *mean = tx_mul(pool, tx_code_input(code, tx_code_register(code, TX_FLOAT32), "sum"), share);
     const tx_expr *variance =
         tx_mul(pool, tx_code_input(code, tx_code_register(code, TX_FLOAT32), "sum_of_squares"), share);
+    if (node->norm == TX_NORM_LAYER) /* rounding may take the difference below zero */
+        variance = tx_unary(pool, TX_OP_ABS, tx_sub(pool, variance, tx_mul(pool, mean, mean)));
+    const tx_expr *scale = tx_code_let(code, tx_row_scale(pool, node, variance));
     if (node->norm == TX_NORM_LAYER)
-        variance = tx_sub(pool, variance, tx_mul(pool, mean, mean));
-    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT,
-                                       .text = "return ",
-                                       .lanes = 1,
-                                       .values = { tx_row_scale(pool, node, mean, variance) } });
+        tx_watch_row_mean(code, mean, scale, tx_bool(pool, true));
+    tx_code_add(code, &(tx_statement){
+                          .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = 1, .values = { scale } });
 }
 
 typedef struct {

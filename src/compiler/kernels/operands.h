@@ -42,9 +42,12 @@ void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result
  * and NAME(finish) takes `ahead` as its last argument. */
 void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result);
 
-/* The factor of a layer or RMS norm, or of a normalised product, from the mean and the variance of its row.
- */
-const tx_expr *tx_row_scale(tx_pool *pool, const tx_node *node, const tx_expr *mean, const tx_expr *variance);
+/* The factor of a layer or RMS norm, or of a normalised product, from the variance of its row. */
+const tx_expr *tx_row_scale(tx_pool *pool, const tx_node *node, const tx_expr *variance);
+
+/* A product's weights cancel a row's mean only up to their rounding. This reports a mean that is too large
+ * for that, so that the rows stay float and the norm runs by itself. */
+void tx_watch_row_mean(tx_code *code, const tx_expr *mean, const tx_expr *scale, const tx_expr *valid);
 
 /* Defines IS_NORMALISED, and if so
  *     float NAME(row_scale)(PARAMETERS, float sum, float sum_of_squares) */

@@ -204,7 +204,7 @@ void tx_fuse_tails(tx_graph *graph, const tx_pass_options *options)
         tx_node_visit_loads(graph, graph->nodes.at[f.position], note_reader, &f);
     for (f.position = 0; f.position < graph->nodes.count; f.position++) {
         tx_node *node = graph->nodes.at[f.position];
-        if (node->kind == TX_NODE_MAP && join(&f, node))
+        if (node->kind == TX_NODE_MAP && !node->check && join(&f, node))
             continue;
         f.tensors[node->stores[0].value->id].position = f.position;
         tx_node_visit_loads(graph, node, note_memory_read, &f);

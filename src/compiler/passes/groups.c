@@ -32,6 +32,7 @@ static void merge(tx_pool *pool, tx_node *node, uint32_t group, uint32_t column,
     writing[column] = tx_mod(pool, at.at[column], old.at[column]);
 
     node->axes = axes;
+    node->has_merged_groups = true;
     node->operands[0] = tx_substitute(pool, node->operands[0], reading, TX_MAX_AXES);
     node->operands[1] = tx_select(pool, tx_equal(pool, read, written),
                                   tx_substitute(pool, node->operands[1], writing, TX_MAX_AXES),

@@ -28,8 +28,8 @@ static void count_tensor(census *c, const tx_value *value)
     for (size_t i = 0; i < c->count; i++)
         if (c->tensors[i] == value)
             return;
-    /* A kernel may add a workspace, counters and an alarm. */
-    c->fits &= !value->layout.is_image && c->count + 3 < TX_CHAIN_BUFFERS;
+    /* A kernel may add a workspace and counters. */
+    c->fits &= !value->layout.is_image && c->count + 2 < TX_CHAIN_BUFFERS;
     if (c->fits)
         c->tensors[c->count++] = value;
     if (value->kind != TX_VALUE_CONSTANT)

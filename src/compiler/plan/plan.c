@@ -90,7 +90,7 @@ static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_la
         const tx_parameter *parameter = &code->parameters.at[i];
         static const tx_block_kind kinds[] = { [TX_PARAMETER_WORKSPACE] = TX_BLOCK_WORKSPACE,
                                                [TX_PARAMETER_COUNTERS] = TX_BLOCK_COUNTERS,
-                                               [TX_PARAMETER_ALARM] = TX_BLOCK_ALARM };
+                                               [TX_PARAMETER_STATUS] = TX_BLOCK_STATUS };
         tx_block_kind kind = kinds[parameter->kind];
         bindings[i].is_written = parameter->is_written;
         bindings[i].block =
@@ -140,6 +140,21 @@ static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error 
                : TX_OK;
 }
 
+static const char *origin_of(const tx_node *node)
+{
+    return node && node->origins.count ? node->origins.at[0] : "";
+}
+
+static tx_site describe_site(const tx_graph *graph, const tx_node *node)
+{
+    return (tx_site){ .node = origin_of(node),
+                      .rows = origin_of(
+                          node->is_normalised ? tx_graph_source(graph, node->operands[0])->producer : NULL),
+                      .is_wide = node->stores[0].value->needs_range,
+                      .subject = node->check ? node->check->subject : "",
+                      .bounds = node->check ? node->check->bounds : "" };
+}
+
 /* Picks the candidate named `wanted` if there is one, else that of rank `launch->candidate`. */
 static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const char *wanted,
                           tx_launch *launch, tx_error *err)
@@ -177,6 +192,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     TX_TRY(tx_check_arguments(&code, printed.symbols, err));
     launch->kernel = launch->body =
         (tx_kernel){ printed.name, printed.source, printed.hash, code.is_hidden, false };
+    launch->site = describe_site(plan->graph, launch->node);
     launch->scratch_bytes = code.scratch_bytes;
     launch->symbols = printed.symbols;
     launch->tiles = code.tiles;

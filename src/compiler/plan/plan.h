@@ -3,6 +3,7 @@
 #ifndef TX_COMPILER_PLAN_PLAN_H
 #define TX_COMPILER_PLAN_PLAN_H
 
+#include "base/fault.h"
 #include "compiler/dispatch/dispatch.h"
 #include "compiler/passes/passes.h"
 #include "onnx/import.h"
@@ -18,13 +19,13 @@ typedef enum {
     TX_BLOCK_ACTIVATION, /* lives from launch `first` to launch `last`, both included */
     TX_BLOCK_WORKSPACE,  /* private to one launch, so all can share one buffer; starts as garbage */
     TX_BLOCK_COUNTERS,   /* likewise, but zero before the launch, which leaves it zero again */
-    TX_BLOCK_ALARM       /* one word, which launch `first` sets if a half overflows */
+    TX_BLOCK_STATUS /* the session's status word; the number of its launch's site takes the offset's place */
 } tx_block_kind;
 
 /* A piece of device memory. An image is RGBA, of value->stored (float32 or float16). */
 typedef struct {
     tx_block_kind kind;
-    const tx_value *value; /* NULL for workspace and counters */
+    const tx_value *value; /* NULL for workspace, counters and status */
     const tx_expr *bytes;
     const tx_expr *width, *height; /* NULL for a buffer; a larger image serves as well */
     size_t first, last;
@@ -63,6 +64,7 @@ typedef struct {
     uint32_t place; /* in its wave: it may run at the same time as this many launches before it */
     uint32_t units; /* the compute units that it is scheduled for */
 
+    tx_site site;
     const tx_node *node;
     uint64_t problem;                    /* equal for launches that pose the same problem, in any model */
     const char *schedule;                /* names the candidate, such as "mma 64x64x32" */

@@ -7,7 +7,7 @@ static void print_block(tx_text *text, const tx_block *block, size_t number)
         [TX_BLOCK_INPUT] = "input",         [TX_BLOCK_OUTPUT] = "output",
         [TX_BLOCK_CONSTANT] = "constant",   [TX_BLOCK_ACTIVATION] = "activation",
         [TX_BLOCK_WORKSPACE] = "workspace", [TX_BLOCK_COUNTERS] = "counters",
-        [TX_BLOCK_ALARM] = "alarm",
+        [TX_BLOCK_STATUS] = "status",
     };
     tx_text_add(text, "block %zu: %s", number, kinds[block->kind]);
     if (block->value) {

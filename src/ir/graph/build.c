@@ -167,6 +167,17 @@ tx_value *tx_graph_map(tx_graph *graph, tx_dtype type, const tx_dims *shape, con
     return build_once(graph, build_map, &draft, type, shape);
 }
 
+void tx_graph_add_check(tx_graph *graph, const tx_dims *shape, const tx_expr *index, const tx_check *check)
+{
+    tx_node draft = draft_map(shape, index);
+    uint64_t recipe = tx_hash_word(hash_draft(&draft, TX_INT64, shape, index), check->lowest->hash);
+    recipe = tx_hash_word(recipe, check->highest->hash);
+    if (tx_graph_recall(graph, recipe) || !tx_graph_admits(graph, TX_INT64, shape))
+        return;
+    draft.check = tx_arena_copy(graph->arena, check, sizeof *check);
+    (void)tx_graph_remember(graph, recipe, add_computed(graph, &draft, TX_INT64, shape));
+}
+
 tx_value *tx_graph_table(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_expr *body)
 {
     if (tx_dims_count(shape) < 0 || !tx_graph_is_constant(graph, body))

@@ -107,6 +107,13 @@ typedef struct {
     const char *usual; /* the way that is taken unless one is forced */
 } tx_algorithm;
 
+/* What makes a map a check: it stores nothing, and fails the run unless each of its int64 values is in range.
+ */
+typedef struct {
+    const tx_expr *lowest, *highest; /* of constants and symbols */
+    const char *subject, *bounds;    /* the message's words before and after the value */
+} tx_check;
+
 struct tx_node {
     tx_node_kind kind;
     tx_dims axes;                             /* extents */
@@ -116,7 +123,9 @@ struct tx_node {
     tx_reduce_kind reduce;
     tx_norm_kind norm;
     double epsilon;
-    bool is_normalised; /* a contraction's sum is divided as `norm` would divide its row of operands[0] */
+    bool is_normalised;     /* a contraction's sum is divided as `norm` would divide its row of operands[0] */
+    bool has_merged_groups; /* a contraction has zero weights between groups that a NaN must not cross */
+    const tx_check *check;  /* NULL unless it is a check, which no pass drops or fuses into another node */
     tx_attention attention;
     struct tx_custom *custom;
     const tx_algorithm *algorithm; /* that it is a part of, or NULL */
@@ -223,6 +232,14 @@ tx_value *tx_graph_contract(tx_graph *graph, tx_dtype type, const tx_dims *shape
 /* `axes` has a bit for each axis of `x` to normalise over. Scale and bias are a map of the result. */
 tx_value *tx_graph_norm(tx_graph *graph, tx_norm_kind kind, const tx_value *x, uint32_t axes, double epsilon);
 
+/* Checks an int64 at each point of its variables. Returns a value out of range if the host can tell that
+ * there is one, and else NULL; what the host cannot tell, the device checks in each run. `check` is copied.
+ */
+const tx_expr *tx_graph_check(tx_graph *graph, const tx_expr *index, const tx_check *check);
+
+/* The condition that `index` is out of the check's range. */
+const tx_expr *tx_check_fails(tx_pool *pool, const tx_check *check, const tx_expr *index);
+
 /* A serial node works through steps that depend on each other. It stores its result alone, and takes no tail.
  *
  * A RECUR has the axes below, the last three being `inner`, and gives the float state after each step. The
@@ -274,7 +291,7 @@ void tx_node_rewrite(tx_graph *graph, tx_node *node, tx_rewrite_fn *rule, void *
 /* Adds the origins of `from` that `node` lacks. */
 void tx_node_inherit(tx_graph *graph, tx_node *node, const tx_node *from);
 
-/* Drops NULL entries from `nodes`, stores that nothing reads, and nodes left with no store. */
+/* Drops NULL entries from `nodes`, stores that nothing reads, and nodes left with no store. Checks stay. */
 void tx_graph_prune(tx_graph *graph);
 
 /* ---- The host evaluator ---- */

@@ -70,6 +70,11 @@ uint64_t tx_hash_dims(uint64_t seed, const tx_dims *dims);
 int64_t tx_dims_count(const tx_dims *dims);
 bool tx_dims_empty(const tx_dims *dims); /* some extent is the constant 0 */
 
+/* ---- build.c ---- */
+
+/* A node for the device, unless an equal one is there. */
+void tx_graph_add_check(tx_graph *graph, const tx_dims *shape, const tx_expr *index, const tx_check *check);
+
 /* ---- node.c ---- */
 
 void tx_node_add_origin(tx_graph *graph, tx_node *node, const char *origin);

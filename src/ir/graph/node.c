@@ -132,7 +132,7 @@ void tx_graph_prune(tx_graph *graph)
         tx_record_of(graph, graph->outputs.at[i])->marked = true;
     for (size_t i = graph->nodes.count; i-- > 0;) {
         tx_node *node = graph->nodes.at[i];
-        if (node)
+        if (node && !node->check)
             drop_unread_stores(graph, node);
         if (node && node->store_count)
             tx_node_visit_loads(graph, node, mark_source, graph);

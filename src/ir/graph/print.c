@@ -34,7 +34,7 @@ static void print_kind(tx_text *text, const tx_node *node)
     };
     static const char *const norms[] = { "softmax", "log_softmax", "layer", "rms" };
     const tx_attention *a = &node->attention;
-    tx_text_add(text, "%s", kinds[node->kind]);
+    tx_text_add(text, "%s", node->check ? "check" : kinds[node->kind]);
     if (node->kind == TX_NODE_REDUCE)
         tx_text_add(text, " %s", reductions[node->reduce]);
     bool has_norm = node->kind == TX_NODE_NORM || node->is_normalised;

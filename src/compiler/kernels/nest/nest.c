@@ -243,7 +243,7 @@ static const tx_expr *centre(nest *n, const tx_expr **scale)
         x = tx_sub(pool, x, statistic(n, shift, TX_REDUCE_SUM, x, tx_binary(pool, TX_OP_DIV, shift, count)));
     *scale = tx_register(pool, SCALE_REGISTER, x->type);
     statistic(n, *scale, TX_REDUCE_SUM, tx_mul(pool, x, x),
-              tx_row_scale(pool, n->node, shift, tx_binary(pool, TX_OP_DIV, *scale, count)));
+              tx_row_scale(pool, n->node, tx_binary(pool, TX_OP_DIV, *scale, count)));
     return x;
 }
 
@@ -275,8 +275,12 @@ static void emit_reduce(nest *n)
     tx_accumulators sums;
     reduce(n, is_product ? TX_REDUCE_SUM : n->node->reduce,
            is_product ? product_term(n) : n->node->operands[0], &sums);
-    for (uint32_t i = 0; scale && i < sums.count; i++)
-        sums.value[i] = tx_mul(n->pool, sums.value[i], n->statistics[SCALE_REGISTER - SHIFT_REGISTER][i]);
+    for (uint32_t i = 0; scale && i < sums.count; i++) {
+        const tx_expr *factor = n->statistics[SCALE_REGISTER - SHIFT_REGISTER][i];
+        sums.value[i] = tx_mul(n->pool, sums.value[i], factor);
+        if (n->node->norm == TX_NORM_LAYER)
+            tx_watch_row_mean(n->code, n->statistics[0][i], factor, n->active);
+    }
     const tx_expr *is_leader = tx_equal(n->pool, n->member, tx_int(n->pool, 0));
     tx_code_if(n->code, tx_and(n->pool, n->active, is_leader));
     tx_patch_store(&n->patch, n->outer.mask, sums.position[0] ? sums.position : sums.value,
@@ -301,6 +305,8 @@ static const char *label(const tx_node *node)
                                          [TX_NORM_LOG_SOFTMAX] = "log_softmax",
                                          [TX_NORM_LAYER] = "layer_norm",
                                          [TX_NORM_RMS] = "rms_norm" };
+    if (node->check)
+        return "check";
     if (node->kind != TX_NODE_CONTRACT)
         return node->kind == TX_NODE_NORM ? norms[node->norm] : node->kind == TX_NODE_MAP ? "map" : "reduce";
     uint64_t a = node->operands[0]->slots & ~(uint64_t)node->inner,
