@@ -32,7 +32,7 @@ def settings_of(name: str) -> list[str]:
 
 
 def runs():
-    """Without --full, each case runs once: in halves if it is about them, else in a setting taken by turns."""
+    """Without --full, each case runs once: in halves if it is about them, else in one of its settings."""
     for row, name in enumerate(NAMES):
         settings = settings_of(name)
         chosen = "f16" if "f16" in settings else settings[row % len(settings)]
