@@ -28,9 +28,4 @@ tx_status tx_join_heads(tx_lowering *l, const tx_value *x, tx_value **out);
 tx_status tx_put_rotation(tx_lowering *l, const tx_value *x, const tx_value *cos, const tx_value *sin,
                           tx_dims row, bool interleaved, tx_value **out);
 
-/* The outputs of ONNX Runtime's Attention, from queries, keys and values side by side in `projected`. The
- * other tensors may be NULL (lower_contrib_attention.c). */
-tx_status tx_put_packed_attention(tx_lowering *l, const tx_value *projected, const tx_value *mask,
-                                  const tx_value *past, const tx_value *bias);
-
 #endif

@@ -1,6 +1,7 @@
 /* ONNX Runtime's fusions of standard operators, taken apart again. */
 #include "onnx/narrow.h"
 #include "onnx/quantize.h"
+#include "onnx/statistic.h"
 
 tx_status tx_lower_biased(tx_lowering *l)
 {
@@ -11,48 +12,98 @@ tx_status tx_lower_biased(tx_lowering *l)
 
 /* ---- Products ---- */
 
-/* Applies the operator named by the attribute "activation" to the first output. */
-static tx_status put_activation(tx_lowering *l, const double parameters[2])
+enum { MOST_PARAMETERS = 2 };
+
+/* An operator that may be fused to a product, and the attributes that it needs. */
+typedef struct {
+    const char *name, *parameters[MOST_PARAMETERS];
+} activation;
+
+/* Gives NULL if there is none. */
+static tx_status find_activation(tx_lowering *l, const activation **out)
 {
-    enum { NONE, RELU, CLIP, HARD_SIGMOID, LEAKY_RELU, HARD_SWISH, SIGMOID, TANH };
-    static const char *const names[] = { "",          "Relu",    "Clip", "HardSigmoid", "LeakyRelu",
-                                         "HardSwish", "Sigmoid", "Tanh", NULL };
-    tx_pool *pool = l->pool;
-    const tx_expr *x = tx_load_own(l, l->out[0]), *zero = tx_number_like(l, x, 0), *e = x;
-    const tx_expr *first = tx_number_like(l, x, parameters[0]), *second = tx_number_like(l, x, parameters[1]);
-    int kind = tx_attribute_choice(l, "activation", names);
-    if (kind == RELU)
-        e = tx_binary(pool, TX_OP_MAX, x, zero);
-    else if (kind == CLIP)
-        e = tx_clamped(l, x, first, second);
-    else if (kind == HARD_SIGMOID)
-        e = tx_hard_sigmoid(l, x, parameters[0], parameters[1]);
-    else if (kind == HARD_SWISH)
-        e = tx_mul(pool, x, tx_hard_sigmoid(l, x, 1.0 / 6, 0.5));
-    else if (kind == LEAKY_RELU)
-        e = tx_select(pool, tx_less(pool, x, zero), tx_mul(pool, x, first), x);
-    else if (kind != NONE)
-        e = tx_unary(pool, kind == SIGMOID ? TX_OP_SIGMOID : TX_OP_TANH, x);
-    return tx_put_map(l, l->in[0]->type, &l->out[0]->shape, e, l->out);
+    static const activation known[] = {
+        { "Celu", { "alpha" } },
+        { "Clip", { "min", "max" } },
+        { "Elu", { "alpha" } },
+        { "HardSigmoid", { "alpha", "beta" } },
+        { "HardSwish", { NULL } },
+        { "LeakyRelu", { "alpha" } },
+        { "ParametricSoftplus", { "alpha", "beta" } },
+        { "Relu", { NULL } },
+        { "ScaledTanh", { "alpha", "beta" } },
+        { "Selu", { "alpha", "gamma" } },
+        { "Sigmoid", { NULL } },
+        { "Softplus", { NULL } },
+        { "Softsign", { NULL } },
+        { "Tanh", { NULL } },
+        { "ThresholdedRelu", { "alpha" } },
+    };
+    const char *names[TX_COUNT(known) + 2] = { "" };
+    for (size_t i = 0; i < TX_COUNT(known); i++)
+        names[i + 1] = known[i].name;
+    int choice = tx_attribute_choice(l, "activation", names);
+    *out = choice ? &known[choice - 1] : NULL;
+    return tx_lowering_status(l);
+}
+
+static size_t count_parameters(const activation *a)
+{
+    size_t count = 0;
+    while (count < MOST_PARAMETERS && a->parameters[count])
+        count++;
+    return count;
+}
+
+/* Lowers the activation on the first output, as a node of its own. */
+static tx_status put_activation(tx_lowering *l, const activation *a, float values[MOST_PARAMETERS])
+{
+    const tx_operator *row = tx_operator_find(a->name, l->opset);
+    const tx_onnx_node *fused = l->node;
+    tx_onnx_attribute attributes[MOST_PARAMETERS];
+    tx_onnx_node node = *fused;
+    node.attributes.at = attributes;
+    node.attributes.count = count_parameters(a);
+    for (size_t i = 0; i < node.attributes.count; i++)
+        attributes[i] = (tx_onnx_attribute){ .name = a->parameters[i], .floats = { &values[i], 1, 1 } };
+    l->node = &node;
+    tx_status status = tx_lower_as(l, row->lower, row->variant, l->out, 1, l->out);
+    l->node = fused;
+    return status;
 }
 
 tx_status tx_lower_fused_conv(tx_lowering *l)
 {
+    const activation *a;
     tx_numbers given;
-    double parameters[2] = { 0 };
-    TX_TRY(tx_host_floats(l, l->input_count, "activation_params", &given));
-    for (size_t i = 0; i < given.count && i < TX_COUNT(parameters); i++)
-        parameters[i] = given.at[i]->value.f;
+    float values[MOST_PARAMETERS] = { 0 };
+    TX_TRY(find_activation(l, &a));
     TX_TRY(tx_lower_conv(l));
     TX_TRY(tx_put_sum(l, l->out[0], l->in[3], l->out));
-    return put_activation(l, parameters);
+    if (!a)
+        return TX_OK;
+    TX_TRY(tx_host_floats(l, l->input_count, "activation_params", &given));
+    if (given.count < count_parameters(a))
+        return tx_refuse(l, "activation_params must list %zu numbers for %s", count_parameters(a), a->name);
+    for (size_t i = 0; i < count_parameters(a); i++)
+        values[i] = (float)given.at[i]->value.f;
+    return put_activation(l, a, values);
 }
 
 tx_status tx_lower_fused_gemm(tx_lowering *l)
 {
+    const activation *a;
+    float values[MOST_PARAMETERS] = { 0 };
+    TX_TRY(find_activation(l, &a));
     TX_TRY(tx_lower_gemm(l));
-    return put_activation(l, (const double[]){ tx_attribute_float(l, "activation_alpha", 0),
-                                               tx_attribute_float(l, "activation_beta", 0) });
+    if (!a)
+        return TX_OK;
+    for (size_t i = 0; i < count_parameters(a); i++) {
+        const char *name = tx_arena_format(l->graph->arena, "activation_%s", a->parameters[i]);
+        TX_TRY(tx_require_attribute(l, name));
+        values[i] = (float)tx_attribute_float(l, name, 0);
+    }
+    return put_activation(l, a, values);
 }
 
 tx_status tx_lower_fused_matmul(tx_lowering *l)
@@ -74,11 +125,34 @@ tx_status tx_lower_fused_matmul(tx_lowering *l)
 
 /* ---- Norms ---- */
 
+static double epsilon(tx_lowering *l)
+{
+    return tx_attribute_float(l, "epsilon", 1e-12F);
+}
+
 static tx_status put_last_axis_norm(tx_lowering *l, tx_norm_kind kind, const tx_value *x,
                                     const tx_value *scale, const tx_value *bias)
 {
-    return tx_put_scaled_norm(l, kind, x, x->shape.rank - 1, tx_attribute_float(l, "epsilon", 1e-12F), scale,
-                              bias, l->out);
+    return tx_put_scaled_norm(l, kind, x, x->shape.rank - 1, epsilon(l), scale, bias, l->out);
+}
+
+/* What a norm subtracts from each row, which is 0 for the simplified one, and what it then multiplies by. */
+static tx_status put_row_statistics(tx_lowering *l, tx_value *x, tx_value **mean, tx_value **factor)
+{
+    tx_pool *pool = l->pool;
+    uint32_t last = x->shape.rank - 1;
+    tx_dims rows = x->shape;
+    rows.at[last] = tx_int(pool, 1);
+    tx_value *squares;
+    TX_TRY(tx_put_cast(l, x, TX_FLOAT32, &x));
+    TX_TRY(l->variant == TX_NORM_LAYER
+               ? tx_put_statistic(l, TX_STATISTIC_MEAN, x, 1U << last, true, mean)
+               : tx_put_map(l, TX_FLOAT32, &rows, tx_number(pool, TX_FLOAT32, 0), mean));
+    const tx_expr *e = tx_sub(pool, tx_load_own(l, x), tx_load_broadcast(l, *mean, &x->shape));
+    TX_TRY(tx_put_map(l, TX_FLOAT32, &x->shape, tx_mul(pool, e, e), &squares));
+    TX_TRY(tx_put_statistic(l, TX_STATISTIC_MEAN, squares, 1U << last, true, &squares));
+    e = tx_unary(pool, TX_OP_SQRT, tx_add(pool, tx_load_own(l, squares), tx_number_like(l, e, epsilon(l))));
+    return tx_put_map(l, TX_FLOAT32, &rows, tx_over(l, tx_number_like(l, e, 1), e), factor);
 }
 
 tx_status tx_lower_skip_norm(tx_lowering *l)
@@ -88,6 +162,8 @@ tx_status tx_lower_skip_norm(tx_lowering *l)
     TX_TRY(tx_expect_rank(l, 0, 2, 3));
     TX_TRY(tx_put_sum(l, l->in[0], l->in[is_layer ? 4 : 3], sum));
     TX_TRY(tx_put_sum(l, *sum, l->in[1], sum));
+    if (tx_wants_output(l, 1) || tx_wants_output(l, 2))
+        TX_TRY(put_row_statistics(l, *sum, &l->out[1], &l->out[2]));
     return put_last_axis_norm(l, (tx_norm_kind)l->variant, *sum, l->in[2], is_layer ? l->in[3] : NULL);
 }
 
@@ -104,10 +180,12 @@ static tx_status add_embedding(tx_lowering *l, size_t table, size_t ids, const t
     TX_TRY(tx_expect_shape(l, table, &(tx_dims){ 2, { rows, shape->at[2] } }));
     if (l->in[ids]) {
         TX_TRY(tx_expect_broadcast(l, &l->in[ids]->shape, &tokens));
-        row = tx_load_broadcast(l, l->in[ids], &tokens);
+        row = tx_data_position(l, tx_load_broadcast(l, l->in[ids], &tokens), rows);
+    } else if (tx_holds(l->pool, tx_less(l->pool, rows, shape->at[1]))) {
+        return tx_refuse(l, "a text of %" PRId64 " tokens is longer than the table of %" PRId64 " positions",
+                         tx_hint(l->pool, shape->at[1]), tx_hint(l->pool, rows));
     }
-    const tx_expr *e = tx_load_in_place(l->graph, l->in[table],
-                                        &(tx_dims){ 2, { tx_data_position(l, row, rows), at.at[2] } });
+    const tx_expr *e = tx_load_in_place(l->graph, l->in[table], &(tx_dims){ 2, { row, at.at[2] } });
     *sum = *sum ? tx_add(l->pool, *sum, e) : e;
     return TX_OK;
 }
@@ -124,7 +202,8 @@ tx_status tx_lower_embed_norm(tx_lowering *l)
     const tx_expr *sum = NULL, *counted = tx_number(pool, TX_INT32, 0);
     if (l->in[MASK]) {
         TX_TRY(tx_expect_shape(l, MASK, &shape));
-        counted = tx_cast(pool, TX_INT32, tx_cast(pool, TX_BOOL, tx_load_own(l, l->in[MASK])));
+        const tx_expr *flag = tx_load_own(l, l->in[MASK]);
+        counted = tx_cast(pool, TX_INT32, tx_equal(pool, flag, tx_number_like(l, flag, 1)));
     }
     if (tx_wants_output(l, 1))
         TX_TRY(tx_put_reduce(l, TX_INT32, &batch, &length, TX_REDUCE_SUM, counted, &l->out[1]));

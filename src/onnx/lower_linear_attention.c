@@ -202,11 +202,29 @@ static tx_status put_chunk(chunk *whole, const tx_expr *first, const tx_expr *le
     return tx_size_is(l, length, 0) ? TX_OK : put_state(&c, false, &whole->state);
 }
 
+/* ---- The operators ---- */
+
+typedef struct {
+    int64_t queries, keys, values;
+} head_counts;
+
+enum { GATED_DELTA, GATED, DELTA };
+static const char *const rules[] = { "gated_delta", "gated", "delta", "linear", NULL };
+
+static bool takes_decay(int rule)
+{
+    return rule == GATED_DELTA || rule == GATED;
+}
+
+static bool takes_beta(int rule)
+{
+    return rule == GATED_DELTA || rule == DELTA;
+}
+
 static tx_status read_gates(tx_lowering *l, chunk *c, int64_t heads)
 {
-    static const char *const rules[] = { "gated_delta", "gated", "delta", "linear", NULL };
     int rule = tx_attribute_choice(l, "update_rule", rules);
-    if (!l->in[DECAY] == (rule < 2) || !l->in[BETA] == (rule % 2 == 0))
+    if (!l->in[DECAY] == takes_decay(rule) || !l->in[BETA] == takes_beta(rule))
         return tx_refuse(l, "decay and beta do not fit update_rule='%s'", rules[rule]);
     tx_dims shape = c->v->shape;
     if (l->in[DECAY]) {
@@ -223,15 +241,13 @@ static tx_status read_gates(tx_lowering *l, chunk *c, int64_t heads)
     return tx_split_heads(l, l->in[BETA], heads, &c->beta);
 }
 
-static tx_status read_inputs(tx_lowering *l, chunk *c)
+static tx_status read_inputs(tx_lowering *l, head_counts heads, chunk *c)
 {
-    int64_t queries = tx_attribute_count(l, "q_num_heads", 0),
-            keys = tx_attribute_count(l, "kv_num_heads", 0);
-    int64_t values = tx_attribute_int(l, "v_num_heads", 0) ? tx_attribute_count(l, "v_num_heads", 0) : keys;
-    TX_TRY(tx_split_heads(l, l->in[QUERY], queries, &c->q));
-    TX_TRY(tx_split_heads(l, l->in[KEY], keys, &c->k));
-    TX_TRY(tx_split_heads(l, l->in[VALUE], values, &c->v));
-    bool fit = queries % keys == 0 && values % keys == 0 && (queries == keys || values == keys) &&
+    TX_TRY(tx_split_heads(l, l->in[QUERY], heads.queries, &c->q));
+    TX_TRY(tx_split_heads(l, l->in[KEY], heads.keys, &c->k));
+    TX_TRY(tx_split_heads(l, l->in[VALUE], heads.values, &c->v));
+    bool fit = heads.values % heads.keys == 0 &&
+               tx_max(heads.queries, heads.values) % tx_min(heads.queries, heads.values) == 0 &&
                tx_sizes_equal(l, c->q->shape.at[3], c->k->shape.at[3]);
     for (uint32_t axis = 0; axis <= 2; axis += 2)
         fit = fit && tx_sizes_equal(l, c->q->shape.at[axis], c->k->shape.at[axis]) &&
@@ -243,14 +259,14 @@ static tx_status read_inputs(tx_lowering *l, chunk *c)
     c->state = l->in[PAST];
     TX_TRY(c->state ? tx_expect_shape(l, PAST, &state)
                     : tx_put_map(l, c->q->type, &state, tx_number(l->pool, c->q->type, 0), &c->state));
-    return read_gates(l, c, values);
+    return read_gates(l, c, heads.values);
 }
 
-tx_status tx_lower_linear_attention(tx_lowering *l)
+static tx_status put_linear_attention(tx_lowering *l, head_counts heads)
 {
     tx_pool *pool = l->pool;
     chunk c = { .l = l };
-    TX_TRY(read_inputs(l, &c));
+    TX_TRY(read_inputs(l, heads, &c));
     tx_dtype state_type = c.state->type;
     const tx_expr *length = c.v->shape.at[2];
     size_t count = (size_t)tx_max(1, tx_fix(pool, tx_blocks(pool, length, CHUNK)).i);
@@ -271,6 +287,37 @@ tx_status tx_lower_linear_attention(tx_lowering *l)
     TX_TRY(tx_put_concat(l, outputs, count, 2, l->out));
     return tx_join_heads(l, l->out[0], l->out);
 }
+
+tx_status tx_lower_linear_attention(tx_lowering *l)
+{
+    head_counts heads = { .queries = tx_attribute_count(l, "q_num_heads", 0) };
+    heads.keys = tx_attribute_count(l, "kv_num_heads", 0);
+    heads.values =
+        tx_attribute_int(l, "v_num_heads", 0) ? tx_attribute_count(l, "v_num_heads", 0) : heads.keys;
+    if (heads.queries % heads.keys || (heads.queries != heads.keys && heads.values != heads.keys))
+        return tx_refuse(l, "the numbers of heads do not fit together");
+    return put_linear_attention(l, heads);
+}
+
+/* ONNX Runtime's form. The keys have as many heads as their width holds, and a gate that the rule does not
+ * take is left unread. */
+tx_status tx_lower_contrib_linear_attention(tx_lowering *l)
+{
+    if (tx_attribute_int(l, "state_window", 0))
+        return tx_decline(l, "state_window is not supported");
+    TX_TRY(tx_expect_rank(l, QUERY, 3, 3));
+    TX_TRY(tx_expect_rank(l, KEY, 3, 3));
+    head_counts heads = { .queries = tx_attribute_count(l, "q_num_heads", 0) };
+    heads.values = tx_attribute_count(l, "kv_num_heads", 0);
+    int64_t size = tx_max(1, tx_fix(l->pool, l->in[QUERY]->shape.at[2]).i / heads.queries);
+    heads.keys = tx_max(1, tx_fix(l->pool, l->in[KEY]->shape.at[2]).i / size);
+    int rule = tx_attribute_choice(l, "update_rule", rules);
+    l->in[DECAY] = takes_decay(rule) ? l->in[DECAY] : NULL;
+    l->in[BETA] = takes_beta(rule) ? l->in[BETA] : NULL;
+    return put_linear_attention(l, heads);
+}
+
+/* ---- The causal convolution ---- */
 
 tx_status tx_lower_causal_conv(tx_lowering *l)
 {
@@ -303,4 +350,47 @@ tx_status tx_lower_causal_conv(tx_lowering *l)
     if (tx_attribute_choice(l, "activation", activations))
         e = tx_mul(pool, e, tx_unary(pool, TX_OP_SIGMOID, e));
     return tx_put_like_input(l, e);
+}
+
+/* [batch, length, channels on any number of axes] as [batch, channels, length]. */
+static tx_status put_channels_first(tx_lowering *l, size_t input)
+{
+    TX_TRY(tx_expect_rank(l, input, 3, TX_MAX_RANK));
+    tx_value **x = &l->in[input];
+    tx_dims shape = tx_axis_range(&(*x)->shape, 0, 2),
+            channels = tx_axis_range(&(*x)->shape, 2, (*x)->shape.rank);
+    tx_push_axis(&shape, tx_dims_product(l->pool, &channels));
+    TX_TRY(tx_put_reshape(l, *x, &shape, x));
+    return tx_put_moved_axis(l, *x, 2, 1, x);
+}
+
+/* ONNX Runtime's form, which may have the channels last. */
+tx_status tx_lower_contrib_causal_conv(tx_lowering *l)
+{
+    static const struct {
+        const char *name;
+        int64_t value;
+    } fixed[] = { { "ndim", 1 },
+                  { "state_window", 0 },
+                  { "state_length", 0 },
+                  { "input_channels", 0 },
+                  { "input_channel_offset", 0 },
+                  { "state_channels_last", -1 },
+                  { "state_update_capacity", 0 } };
+    for (size_t i = 0; i < TX_COUNT(fixed); i++)
+        if (tx_attribute_int(l, fixed[i].name, fixed[i].value) != fixed[i].value)
+            return tx_decline(l, "only %s=%" PRId64 " is supported", fixed[i].name, fixed[i].value);
+    if (!tx_attribute_int(l, "channels_last", 0))
+        return tx_lower_causal_conv(l);
+    tx_dims shape = l->in[0]->shape;
+    TX_TRY(put_channels_first(l, 0));
+    if (l->in[PAST])
+        TX_TRY(put_channels_first(l, PAST));
+    TX_TRY(tx_lower_causal_conv(l));
+    for (size_t i = 0; i < 2; i++) {
+        shape.at[1] = l->out[i]->shape.at[2];
+        TX_TRY(tx_put_moved_axis(l, l->out[i], 1, 2, &l->out[i]));
+        TX_TRY(tx_put_reshape(l, l->out[i], &shape, &l->out[i]));
+    }
+    return TX_OK;
 }

@@ -1,52 +1,11 @@
 /* Products with quantized operands. Each is a float contraction of codes less their zero points. Constant
  * weights are only described as floats: compiler/kernels/quantized.c finds the codes in them and packs those.
  */
-#include "onnx/attention.h"
+#include "onnx/contrib_attention.h"
 #include "onnx/narrow.h"
 #include "onnx/quantize.h"
 
-/* A float holds every sum of this many products of two differences of bytes: 2^24 / 255^2. */
-enum { EXACT_TERMS = 258 };
-
 enum { ROWS = -2, COLUMNS = -1 };
-
-/* ---- Exact sums ---- */
-
-/* `e` with its variables replaced by `index`, and 0 unless `valid`. */
-static const tx_expr *in_part(tx_lowering *l, const tx_expr *e, const tx_dims *index, const tx_expr *valid)
-{
-    return tx_graph_expand(l->graph, tx_access(l->pool, TX_OP_LOAD, e->type, 1, 0, valid, index), e);
-}
-
-tx_status tx_put_exact_contract(tx_lowering *l, const tx_dims *shape, const tx_dims *inner, const tx_expr *a,
-                                const tx_expr *b, tx_value **out)
-{
-    tx_pool *pool = l->pool;
-    tx_dims window = tx_axis_range(inner, 1, inner->rank), parted = *shape, rest = { 0 };
-    int64_t taps = tx_max(1, tx_fix(pool, tx_dims_product(pool, &window)).i);
-    if (taps > EXACT_TERMS)
-        return tx_put_reduce(l, TX_INT32, shape, inner, TX_REDUCE_SUM,
-                             tx_mul(pool, tx_cast(pool, TX_INT32, a), tx_cast(pool, TX_INT32, b)), out);
-    int64_t most = tx_floor_pow2(EXACT_TERMS / taps);
-    const tx_expr *depth = inner->at[0],
-                  *length = tx_size_below(l, depth, most + 1) ? depth : tx_int(pool, most);
-    const tx_expr *parts = length == depth ? tx_int(pool, 1) : tx_blocks(pool, depth, most);
-    tx_dims index = tx_dims_vars(pool, shape, 0);
-    const tx_expr *part = tx_add_axis(l, &parted, parts);
-    const tx_expr *k = tx_mad(pool, part, most, tx_add_inner_axis(l, &parted, &rest, length));
-    tx_push_axis(&index, k);
-    for (uint32_t axis = 0; axis < window.rank; axis++)
-        tx_push_axis(&index, tx_add_inner_axis(l, &parted, &rest, window.at[axis]));
-    a = in_part(l, a, &index, tx_less(pool, k, depth));
-    index.at[shape->rank] =
-        tx_clamped_index(l, k, depth); /* a guard would hide that the weights are quantized */
-    b = in_part(l, b, &index, tx_bool(pool, true));
-    tx_value *sums;
-    TX_TRY(tx_put_contract(l, TX_FLOAT32, &parted, &rest, a, b, &sums));
-    TX_TRY(tx_put_cast(l, sums, TX_INT32, &sums));
-    return tx_put_reduce(l, TX_INT32, shape, &(tx_dims){ 1, { parts } }, TX_REDUCE_SUM, tx_load_own(l, sums),
-                         out);
-}
 
 /* ---- Codes with zero points ---- */
 
@@ -152,11 +111,14 @@ tx_status tx_lower_qgemm(tx_lowering *l)
     return put_rescaled(l, &sums->shape, e, tx_mul(pool, alpha, matrix_scale(l, a, b, sums)), 7);
 }
 
+/* Both scales broadcast to the product, so their order is free: ONNX Runtime's fusion does not keep it. */
 static tx_status put_scaled_matmul(tx_lowering *l, factor a, factor b, const tx_value *bias, tx_value **out)
 {
     tx_value *sums;
     TX_TRY(put_centred_matmul(l, a, b, TX_FLOAT32, &sums));
-    const tx_expr *e = tx_mul(l->pool, tx_load_own(l, sums), matrix_scale(l, a, b, sums));
+    const tx_expr *scale =
+        tx_mul(l->pool, along(l, a.scale, COLUMNS, sums), along(l, b.scale, COLUMNS, sums));
+    const tx_expr *e = tx_mul(l->pool, tx_load_own(l, sums), scale);
     e = bias ? tx_add(l->pool, e, along(l, bias, COLUMNS, sums)) : e;
     return tx_put_map(l, b.scale->type, &sums->shape, e, out);
 }
@@ -179,7 +141,8 @@ tx_status tx_lower_quantized_attention(tx_lowering *l)
     tx_value *projected;
     TX_TRY(put_scaled_matmul(l, (factor){ l->in[0], l->in[3], l->in[6] },
                              (factor){ l->in[1], l->in[4], l->in[7] }, l->in[2], &projected));
-    return tx_put_packed_attention(l, projected, l->in[5], l->in[8], NULL);
+    return tx_put_packed_attention(l, projected,
+                                   (tx_attention_options){ .mask = l->in[5], .past = l->in[8] });
 }
 
 /* ---- Blocks of a few bits ---- */
@@ -223,8 +186,10 @@ tx_status tx_lower_matmul_bits(tx_lowering *l)
     tx_dims group = { 2, { n, tx_floor_div(pool, k, tx_int(pool, block)) } };
     if (l->in[GROUPS]) {
         TX_TRY(tx_expect_rank(l, GROUPS, 1, 1));
-        const tx_expr *listed = tx_clamped_index(l, k, l->in[GROUPS]->shape.at[0]);
-        group.at[1] = tx_data_position(l, tx_load_at(l, l->in[GROUPS], listed), blocks);
+        if (tx_holds(pool, tx_less(pool, l->in[GROUPS]->shape.at[0], shape.at[0])))
+            return tx_refuse(l, "g_idx of shape %s is shorter than K",
+                             tx_shape_text(l, &l->in[GROUPS]->shape));
+        group.at[1] = tx_data_position(l, tx_load_at(l, l->in[GROUPS], k), blocks);
     }
     if (!tx_is_int(tx_dims_product(pool, &l->in[CODES]->shape), 0)) { /* else the projection is left out */
         const tx_expr *zero = tx_number(pool, TX_FLOAT32, 1 << (bits - 1)), *scale;
@@ -244,6 +209,59 @@ tx_status tx_lower_matmul_bits(tx_lowering *l)
                       tx_add(pool, tx_load_own(l, sums), along(l, l->in[BIAS], COLUMNS, sums)), l->out);
 }
 
+/* What the codes of bitsandbytes stand for: a float of four bits over its largest, or a quantile of the
+ * normal distribution. */
+static const float bnb4_levels[2][16] = {
+    { 0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5F, 1.0F / 6, 0.25F, -0.0F, -1.0F / 192, -2.0F / 3, -1,
+      -1.0F / 3, -0.5F, -1.0F / 6, -0.25F },
+    { -1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0, 0.0795803F,
+      0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1 },
+};
+
+/* An input of any shape as a vector, which must have at least `length` elements. */
+static tx_status load_from_list(tx_lowering *l, size_t input, int64_t length, const tx_expr *index,
+                                const tx_expr **out)
+{
+    const tx_dims *shape = &l->in[input]->shape;
+    if (tx_size_below(l, tx_dims_product(l->pool, shape), length))
+        return tx_refuse(l, "input '%s' of shape %s must have %" PRId64 " elements", tx_input_name(l, input),
+                         tx_shape_text(l, shape), length);
+    tx_dims at = tx_unflatten(l->pool, index, shape);
+    *out = tx_graph_load(l->graph, l->in[input], &at);
+    return TX_OK;
+}
+
+/* The weights, [N, K], are one list of codes with the high half of a byte first. Blocks run on across rows.
+ */
+tx_status tx_lower_matmul_bnb4(tx_lowering *l)
+{
+    enum { CODES = 1, SCALES };
+    tx_pool *pool = l->pool;
+    TX_TRY(tx_require_attribute(l, "quant_type"));
+    int64_t kind = tx_attribute_int(l, "quant_type", 0), block = tx_attribute_count(l, "block_size", 0);
+    int64_t rows = tx_attribute_count(l, "N", 0), columns = tx_attribute_count(l, "K", 0);
+    if (kind != 0 && kind != 1)
+        return tx_refuse(l, "quant_type=%" PRId64 " must be 0 for FP4 or 1 for NF4", kind);
+    if (l->in[CODES]->type != TX_UINT8)
+        return tx_refuse(l, "the codes must be uint8, not %s", tx_dtype_name(l->in[CODES]->type));
+    tx_dims shape = { 2, { tx_int(pool, rows), tx_int(pool, columns) } }, at = tx_dims_vars(pool, &shape, 0);
+    TX_TRY(tx_check_shape(l, &shape));
+    const tx_expr *place = tx_flatten(pool, &at, &shape), *two = tx_int(pool, 2), *pair, *scale;
+    TX_TRY(load_from_list(l, CODES, tx_ceil_div(rows * columns, 2), tx_floor_div(pool, place, two), &pair));
+    TX_TRY(load_from_list(l, SCALES, tx_ceil_div(rows * columns, block),
+                          tx_floor_div(pool, place, tx_int(pool, block)), &scale));
+    const tx_expr *code = tx_select(pool, tx_equal(pool, tx_mod(pool, place, two), tx_int(pool, 0)),
+                                    tx_bits_of(pool, pair, 4, 4), tx_bits_of(pool, pair, 0, 4));
+    const tx_value *levels = tx_graph_constant_copy(
+        l->graph, &(tx_shape){ TX_FLOAT32, 1, { TX_COUNT(bnb4_levels[0]) } }, bnb4_levels[kind]);
+    const tx_expr *level = tx_cast(pool, scale->type, tx_load_at(l, levels, tx_cast(pool, TX_INT64, code)));
+    tx_value *weights;
+    TX_TRY(tx_put_map(l, scale->type, &shape, tx_mul(pool, level, scale), &weights));
+    if (tx_attribute_int(l, "transB", 1))
+        TX_TRY(tx_put_moved_axis(l, weights, 0, 1, &weights));
+    return tx_put_matmul(l, l->in[0], weights, l->in[0]->type, l->out);
+}
+
 /* An element of the data or of the zero points, which hold several codes to a byte if they are uint8. */
 static const tx_expr *load_code(tx_lowering *l, const tx_value *codes, const tx_dims *index, int bits)
 {
@@ -253,6 +271,7 @@ static const tx_expr *load_code(tx_lowering *l, const tx_value *codes, const tx_
     return tx_cast(l->pool, TX_FLOAT32, code);
 }
 
+/* Unlike Gather, it is defined to give zeros for an index out of range. */
 tx_status tx_lower_gather_blocks(tx_lowering *l)
 {
     tx_pool *pool = l->pool;

@@ -1,10 +1,10 @@
-/* RNN, GRU and LSTM. The inputs of all steps are multiplied at once, and one recurrence node does the rest.
- */
-#include "onnx/lowering.h"
+/* RNN, GRU, LSTM and ONNX Runtime's DynamicQuantizeLSTM. The inputs of all steps are multiplied at once, and
+ * one recurrence node does the rest. */
+#include "onnx/quantize.h"
 
 #include <math.h>
 
-enum { X, W, R, B, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
+enum { X, W, R, B, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES, W_SCALE, W_ZERO, R_SCALE, R_ZERO };
 enum { RNN_GATES = 1, GRU_GATES = 3, LSTM_GATES = 4, MOST_ACTIVATIONS = 3 };
 
 typedef enum {
@@ -35,6 +35,7 @@ typedef struct {
     double clip;
     activation activations[2][MOST_ACTIVATIONS];
     const tx_expr *steps, *batches, *units;
+    tx_value *lengths;   /* checked; NULL if every sequence has all the steps */
     tx_value *projected; /* [time, batch, direction and gate and unit] */
     tx_dims at;          /* the variables of the recurrence */
 } cell;
@@ -185,9 +186,9 @@ static const tx_expr *activate(const cell *c, size_t which, const tx_expr *x)
 static const tx_expr *length_of(const cell *c, const tx_expr *batch)
 {
     tx_lowering *l = c->l;
-    if (!l->in[LENGTHS])
+    if (!c->lengths)
         return c->steps;
-    const tx_expr *length = tx_cast(l->pool, TX_INT64, tx_load_at(l, l->in[LENGTHS], batch)),
+    const tx_expr *length = tx_cast(l->pool, TX_INT64, tx_load_at(l, c->lengths, batch)),
                   *zero = tx_int(l->pool, 0);
     tx_require_range(l, "sequence length", length, zero, c->steps);
     return tx_clamped(l, length, zero, c->steps);
@@ -294,6 +295,15 @@ static tx_dims step_gru(const cell *c)
 
 /* ---- The whole ---- */
 
+static tx_status put_lengths(cell *c)
+{
+    tx_lowering *l = c->l;
+    if (!l->in[LENGTHS])
+        return TX_OK;
+    const tx_expr *length = tx_data_position(l, tx_load_own(l, l->in[LENGTHS]), tx_plus(l, c->steps, 1));
+    return tx_put_map(l, TX_INT32, &l->in[LENGTHS]->shape, tx_cast(l->pool, TX_INT32, length), &c->lengths);
+}
+
 static tx_status put_projection(cell *c)
 {
     tx_lowering *l = c->l;
@@ -396,6 +406,44 @@ tx_status tx_lower_recurrent(tx_lowering *l)
                .clip = tx_attribute_float(l, "clip", INFINITY) };
     TX_TRY(read_activations(&c));
     TX_TRY(check_shapes(&c));
+    TX_TRY(put_lengths(&c));
     TX_TRY(put_projection(&c));
     return put_outputs(&c, put_history(&c));
+}
+
+/* ---- DynamicQuantizeLSTM ---- */
+
+/* Replaces codes, [direction, depth, row], by weights as LSTM has them. The scale and the zero point after it
+ * are given for each direction, or for each of its rows. */
+static tx_status dequantize_weights(tx_lowering *l, size_t codes, size_t scale)
+{
+    tx_value *parameters[2];
+    TX_TRY(tx_expect_rank(l, codes, 3, 3));
+    const tx_dims *shape = &l->in[codes]->shape;
+    const tx_expr *one = tx_int(l->pool, 1);
+    for (size_t i = 0; i < 2; i++) {
+        TX_TRY(tx_require_input(l, scale + i));
+        bool by_row = l->in[scale + i]->shape.rank > 1;
+        TX_TRY(tx_expect_shape(l, scale + i, &(tx_dims){ 1 + by_row, { shape->at[0], shape->at[2] } }));
+        TX_TRY(tx_put_reshape(l, l->in[scale + i],
+                              &(tx_dims){ 3, { shape->at[0], one, by_row ? shape->at[2] : one } },
+                              &parameters[i]));
+    }
+    tx_quantization q = { .scale = parameters[0], .zero = parameters[1] };
+    TX_TRY(tx_put_dequantized(l, l->in[codes], &q, TX_FLOAT32, &l->in[codes]));
+    return tx_put_moved_axis(l, l->in[codes], 1, 2, &l->in[codes]);
+}
+
+/* The input is rounded to codes as in ONNX Runtime. The state is not: there its rounding depends on how the
+ * batch is shared among threads. */
+tx_status tx_lower_quantized_lstm(tx_lowering *l)
+{
+    tx_value *x[3];
+    TX_TRY(dequantize_weights(l, W, W_SCALE));
+    TX_TRY(dequantize_weights(l, R, R_SCALE));
+    TX_TRY(tx_put_dynamic_quantized(l, l->in[X], x));
+    TX_TRY(tx_put_dequantized(l, x[0], &(tx_quantization){ .scale = x[1], .zero = x[2] }, TX_FLOAT32,
+                              &l->in[X]));
+    l->variant = LSTM_GATES;
+    return tx_lower_recurrent(l);
 }

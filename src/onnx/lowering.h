@@ -267,7 +267,7 @@ tx_status tx_gather_loops(tx_lowering *l, const tx_dims *from, uint32_t axis, tx
 /* clamp(alpha x + beta, 0, 1) (lower_activation.c). */
 const tx_expr *tx_hard_sigmoid(tx_lowering *l, const tx_expr *x, double alpha, double beta);
 
-/* The exact int32 sums of products of floats that are whole and within +-255 (lower_quantized_product.c). */
+/* The exact int32 sums of products of floats that are whole and within +-255 (exact_sums.c). */
 tx_status tx_put_exact_contract(tx_lowering *l, const tx_dims *shape, const tx_dims *inner, const tx_expr *a,
                                 const tx_expr *b, tx_value **out);
 
