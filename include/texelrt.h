@@ -171,7 +171,9 @@ typedef struct {
     bool on_host;        /* the host steers it, or reads the size of its result back from the device */
 } tx_node_info;
 
-/* Maps the file, and any external data in its folder. The files must not change while the model lives. */
+/* Reads the file, and any external data in its folder. Large weights are not kept in memory, but read again
+ * when a session compiles. The files may be deleted or replaced meanwhile. If they are written in place, a
+ * call that needs a weight that has changed fails with TX_IO: no session ever sees the new ones. */
 TX_API tx_status tx_model_load_file(const char *path, tx_model **out, tx_error *err);
 
 /* Borrows `bytes`, which must outlive the model. External data is looked for in `data_dir`, and refused if
@@ -189,6 +191,8 @@ typedef struct {
     const char *graph_name, *graph_description;
     int64_t ir_version, version;
     bool has_version;
+    uint64_t file_size;     /* 0 unless it was loaded from a file */
+    uint64_t data_checksum; /* of its external data as loaded, the same in any process; 0 if it has none */
 } tx_model_info;
 
 /* An entry of the file's metadata_props. Keys may repeat. */
@@ -198,6 +202,10 @@ typedef struct {
 } tx_property;
 
 TX_API const tx_model_info *tx_model_get_info(const tx_model *model);
+
+/* Copies the `file_size` bytes that tx_model_load_file read. Fails with TX_IO if they have been overwritten.
+ */
+TX_API tx_status tx_model_read_file(const tx_model *model, void *bytes, size_t size, tx_error *err);
 
 /* Each of these returns NULL past the last entry. An optional input is one that has an initializer as its
  * default, in a file of IR version 4 or later. tx_model_input lists only the others. */

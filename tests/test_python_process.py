@@ -113,6 +113,48 @@ def test_ctrl_c_stops_tuning(rng):
     assert relative_error(session.run(None, feeds)[0], reference(model, feeds)[f"x{layers}"]) <= 1e-5
 
 
+def test_a_forked_child_is_told_to_use_spawn(tmp_path):
+    """The parent forks while another thread is in the middle of a run."""
+    script = """
+import gc, multiprocessing, sys, threading, time, numpy as np, texelrt
+feeds = {"trips": 2, "x": np.ones(4, np.float32)}
+session, tensor = texelrt.InferenceSession(sys.argv[1]), texelrt.Tensor.from_numpy(feeds["x"])
+session.run(None, feeds)
+
+def work():
+    global session, tensor
+    calls = [
+        lambda: session.run(None, feeds),
+        lambda: texelrt.InferenceSession(sys.argv[1]).run(None, feeds),
+        lambda: texelrt.Tensor([4]),
+        lambda: tensor.numpy(),
+    ]
+    for call in calls:
+        try:
+            call()
+        except texelrt.Error as error:
+            print("use spawn" in str(error), flush=True)
+    del session, tensor
+    gc.collect()
+
+def keep_busy():
+    while not done.is_set():
+        assert session.run(None, feeds | {"trips": 2000})[0].tolist() == [1] * 4
+
+done, busy = threading.Event(), threading.Thread(target=keep_busy)
+busy.start()
+time.sleep(0.05)
+child = multiprocessing.get_context("fork").Process(target=work)
+child.start()
+child.join(30)
+child.kill()
+done.set()
+busy.join()
+print(child.exitcode, session.run(None, feeds)[0].sum())
+"""
+    assert python("-c", script, model_file(LOOP, tmp_path)).split() == ["True"] * 4 + ["0", "4.0"]
+
+
 def test_each_warning_comes_once_and_names_the_callers_line(tmp_path):
     script = """
 import sys, warnings, texelrt

@@ -86,6 +86,7 @@ class ModelInfo(Structure):
         *fields(c_char_p, "producer_name producer_version domain description graph_name graph_description"),
         *fields(c_int64, "ir_version version"),
         ("has_version", c_bool),
+        *fields(c_uint64, "file_size data_checksum"),
     ]
 
 

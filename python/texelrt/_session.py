@@ -5,7 +5,7 @@ import difflib
 import functools
 import os
 from collections.abc import Collection, Mapping, Sequence
-from ctypes import byref, c_double, c_size_t, c_void_p, cast, sizeof, string_at
+from ctypes import byref, c_double, c_size_t, c_void_p, cast, create_string_buffer, sizeof, string_at
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -130,7 +130,7 @@ class InferenceSession:
 
     `sess_options`, `providers` and `provider_options` are ONNX Runtime's, and are ignored. `data_dir` holds
     the external data of a model given as bytes. Threads may share a session, and take turns. A pickled
-    session holds the model's file and these options.
+    session holds these options, the model's file as it was loaded, and a checksum of its external data.
     """
 
     def __init__(
@@ -182,14 +182,25 @@ class InferenceSession:
 
     def __reduce__(self) -> tuple[Any, ...]:
         source, folder = self._source, self._data_dir
+        info = library.tx_model_get_info(self._model).contents
         if isinstance(source, Path):
-            folder, source = source.parent, source.read_bytes()
+            contents = create_string_buffer(info.file_size)
+            call("tx_model_read_file", self._model, contents, c_size_t(info.file_size))
+            folder, source = source.parent, contents.raw
         options: dict[str, Any] = {
             "device": self.device,
             "precision": self.precision,
             "storage": self.storage,
         }
-        return functools.partial(InferenceSession, data_dir=folder, **options), (source,)
+        state = {"data_checksum": info.data_checksum}
+        return functools.partial(InferenceSession, data_dir=folder, **options), (source,), state
+
+    def __setstate__(self, state: Mapping[str, int]) -> None:
+        if state["data_checksum"] != library.tx_model_get_info(self._model).contents.data_checksum:
+            message = (
+                f"the external data in '{self._data_dir}' has changed since the pickled session loaded it"
+            )
+            raise Error(message, Status.IO)
 
     def get_inputs(self) -> list[NodeArg]:
         return [describe(port) for port in self._required.values()]

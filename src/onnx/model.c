@@ -36,27 +36,31 @@ static const char *impostor(tx_bytes bytes)
     return NULL;
 }
 
-static tx_status load(tx_model *model, tx_bytes bytes, const char *data_dir, const char *path, tx_error *err)
+static tx_status load(tx_onnx_loader *loader, tx_bytes bytes)
 {
     const char *reason = impostor(bytes);
     if (reason)
-        return tx_fail(err, TX_MALFORMED, "%s", reason);
-    tx_onnx_loader loader = { .wire = { .err = err }, .model = model, .data_dir = data_dir, .path = path };
-    tx_onnx_parse(&loader, bytes);
-    if (tx_onnx_loader_ok(&loader))
-        tx_onnx_link(&loader);
-    if (tx_onnx_loader_ok(&loader))
-        tx_onnx_list_tensors(model);
-    return tx_onnx_loader_ok(&loader) ? TX_OK : loader.wire.status;
+        return tx_fail(loader->wire.err, TX_MALFORMED, "%s", reason);
+    tx_onnx_parse(loader, bytes);
+    if (tx_onnx_loader_ok(loader))
+        tx_onnx_settle_files(loader->model);
+    if (tx_onnx_loader_ok(loader))
+        tx_onnx_link(loader);
+    if (tx_onnx_loader_ok(loader))
+        tx_onnx_list_tensors(loader->model);
+    return tx_onnx_loader_ok(loader) ? TX_OK : loader->wire.status;
 }
 
 static tx_status load_path(tx_model *model, const char *path, tx_error *err)
 {
-    TX_TRY(tx_file_map(path, &model->mapped, err));
     const char *slash = strrchr(path, '/');
     const char *folder =
         slash ? tx_arena_copy(&model->arena, path, (size_t)(slash - path) + (slash == path)) : ".";
-    tx_status status = folder ? load(model, model->mapped, folder, path, err) : tx_fail_memory(err);
+    if (!folder)
+        return tx_fail_memory(err);
+    tx_onnx_loader loader = { .wire = { .err = err }, .model = model, .data_dir = folder, .path = path };
+    TX_TRY(tx_onnx_open_own_file(&loader));
+    tx_status status = load(&loader, (tx_bytes){ model->file.contents, (size_t)model->file.size });
     return status == TX_OK ? TX_OK : tx_fail_within(err, status, "cannot load '%s'", path);
 }
 
@@ -91,8 +95,10 @@ tx_status tx_model_load_memory(const void *bytes, size_t size, const char *data_
     tx_model *model = calloc(1, sizeof *model);
     if (!model)
         return tx_fail_memory(err);
-    tx_status status =
-        load(model, (tx_bytes){ bytes, size }, data_dir && !data_dir[0] ? "." : data_dir, NULL, err);
+    tx_onnx_loader loader = { .wire = { .err = err },
+                              .model = model,
+                              .data_dir = data_dir && !data_dir[0] ? "." : data_dir };
+    tx_status status = load(&loader, (tx_bytes){ bytes, size });
     if (status != TX_OK)
         tx_error_prefix(err, "cannot load the model");
     return keep_or_destroy(model, status, out);
@@ -103,8 +109,8 @@ void tx_model_destroy(tx_model *model)
     if (!model)
         return;
     for (size_t i = 0; i < model->data_files.count; i++)
-        tx_file_unmap(&model->data_files.at[i]);
-    tx_file_unmap(&model->mapped);
+        tx_file_close(model->data_files.at[i]);
+    tx_file_close(&model->file);
     tx_arena_release(&model->arena);
     free(model);
 }

@@ -15,10 +15,10 @@ typedef struct tx_onnx_node tx_onnx_node;
 
 typedef struct {
     const char *name;
-    uint64_t
-        id; /* its place among the model's tensors, or that of the first with the same bytes in the file */
+    uint64_t id; /* its place among the model's tensors, or that of the first with the same bytes */
     tx_shape shape;
-    const void *data;        /* may be unaligned */
+    const void *data;        /* may be unaligned; NULL if it is read from its file when it is needed */
+    tx_file_place place;     /* if its bytes came from a file as they are */
     const char *unsupported; /* why it cannot be used, or NULL; such a model still loads */
 } tx_onnx_tensor;
 
@@ -87,8 +87,8 @@ struct tx_onnx_graph {
 
 struct tx_model {
     tx_arena arena;
-    tx_bytes mapped; /* the model's own file, unless it was loaded from memory */
-    TX_LIST(tx_bytes) data_files;
+    tx_file file; /* the model's own, unless it was loaded from memory */
+    TX_LIST(tx_file *) data_files;
     const tx_model *original; /* if this is a copy, which borrows from it */
     tx_model_info info;
     TX_LIST(tx_property) properties;
@@ -118,9 +118,10 @@ typedef struct {
     const char *data_dir;                /* NULL if external data is refused */
     const char *path;                    /* of the model's own file, or NULL */
     TX_LIST(tx_onnx_function) functions; /* sorted */
-    tx_names data_files;                 /* the tx_bytes at each location */
-    tx_names tensors;                    /* the first at each address */
-    size_t file_bytes, calls, nodes, tensor_count;
+    tx_names data_files;                 /* the tx_file at each location */
+    uint64_t held_bytes;                 /* of the files that stay in memory */
+    tx_names tensors;                    /* the first at each address or place */
+    size_t file_bytes, calls, nodes, tensor_count, open_files;
     uint64_t expanded_bytes;
 } tx_onnx_loader;
 
@@ -133,8 +134,18 @@ const char *tx_onnx_copy_text(tx_onnx_loader *loader, tx_bytes text);
 /* The same for a name, which must hold no zero byte itself. */
 const char *tx_onnx_copy_name(tx_onnx_loader *loader, tx_bytes name);
 
-/* The contents of an external data file, which stays mapped while the model lives. */
-tx_status tx_onnx_map_data_file(tx_onnx_loader *loader, const char *location, tx_bytes *out);
+/* Opens the model's own file, and holds it in memory until tx_onnx_settle_files. */
+tx_status tx_onnx_open_own_file(tx_onnx_loader *loader);
+
+/* An external data file, which the model owns. */
+tx_status tx_onnx_open_data_file(tx_onnx_loader *loader, const char *location, tx_file **out);
+
+/* Makes `size` bytes of a file the contents of a tensor. */
+tx_status tx_onnx_place_tensor(tx_onnx_loader *loader, tx_onnx_tensor *tensor, tx_file *file, uint64_t offset,
+                               size_t size);
+
+/* Call this when everything has been parsed. */
+void tx_onnx_settle_files(tx_model *model);
 
 /* The element type with this number in ONNX; TX_UNDEFINED if it is not one of ours. */
 tx_dtype tx_onnx_dtype(int64_t number);
@@ -143,7 +154,7 @@ tx_dtype tx_onnx_dtype(int64_t number);
 tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message);
 
 /* Copies a tensor's elements as a caller would hold them, with a byte at least for each. */
-tx_status tx_onnx_read_tensor(const tx_model *model, const tx_onnx_tensor *tensor, void *out, tx_error *err);
+tx_status tx_onnx_read_tensor(const tx_onnx_tensor *tensor, void *out, tx_error *err);
 
 /* Reads a SparseTensorProto, which becomes dense. */
 tx_onnx_tensor *tx_onnx_parse_sparse(tx_onnx_loader *loader, tx_bytes message);

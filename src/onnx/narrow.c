@@ -219,18 +219,24 @@ const tx_expr *tx_load_packed(tx_graph *graph, const tx_value *words, tx_dims in
     return tx_bits_of(pool, code, 0, width);
 }
 
+static tx_value *stored_as(tx_graph *graph, const tx_shape *shape, const tx_onnx_tensor *tensor)
+{
+    return tensor->data || !tensor->place.file
+               ? tx_graph_constant(graph, shape, tensor->data, tensor->id)
+               : tx_graph_constant_in_file(graph, shape, tensor->place, tensor->id);
+}
+
 tx_value *tx_onnx_constant(tx_graph *graph, const tx_onnx_tensor *tensor)
 {
     int width = (int)tx_dtype_bits(tensor->shape.type);
     if (width >= 8)
-        return tx_graph_constant(graph, &tensor->shape, tensor->data, tensor->id);
+        return stored_as(graph, &tensor->shape, tensor);
     tx_pool *pool = graph->pool;
     tx_dims shape = { .rank = tensor->shape.rank };
     for (uint32_t axis = 0; axis < shape.rank; axis++)
         shape.at[axis] = tx_int(pool, tensor->shape.dims[axis]);
     int64_t size = tx_ceil_div(tx_hint(pool, tx_dims_product(pool, &shape)) * width, 8);
-    const tx_value *bytes =
-        tx_graph_constant(graph, &(tx_shape){ TX_UINT8, 1, { size } }, tensor->data, tensor->id);
+    const tx_value *bytes = stored_as(graph, &(tx_shape){ TX_UINT8, 1, { size } }, tensor);
     tx_dims index = tx_dims_vars(pool, &shape, 0), position = { 1, { tx_flatten(pool, &index, &shape) } };
     const tx_expr *code = tx_load_packed(graph, bytes, position, 0, width);
     return tx_graph_map(graph, tensor->shape.type, &shape, tx_cast(pool, TX_UINT8, code));

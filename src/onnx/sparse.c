@@ -25,7 +25,20 @@ static int64_t position_of(const tx_onnx_tensor *indices, size_t number, const t
     return position;
 }
 
-static tx_status spread(tx_arena *arena, tx_onnx_tensor *tensor, const tx_onnx_tensor *indices,
+/* Reads a tensor that was left in its file. */
+static tx_status fetch(tx_arena *arena, tx_onnx_tensor *tensor, tx_error *err)
+{
+    size_t bytes;
+    if (!tensor || tensor->data)
+        return TX_OK;
+    TX_TRY(tx_shape_bytes(&tensor->shape, &bytes, err));
+    uint8_t *data = TX_NEW(arena, uint8_t, bytes);
+    TX_TRY(data ? tx_onnx_read_tensor(tensor, data, err) : tx_fail_memory(err));
+    tensor->data = data;
+    return TX_OK;
+}
+
+static tx_status spread(tx_arena *arena, tx_onnx_tensor *tensor, tx_onnx_tensor *indices,
                         const tx_shape *shape, tx_error *err)
 {
     size_t bytes, element = tx_dtype_size(shape->type), limit = (size_t)MOST_MIB << 20;
@@ -41,6 +54,8 @@ static tx_status spread(tx_arena *arena, tx_onnx_tensor *tensor, const tx_onnx_t
         listed->dims[0] != count ||
         (listed->rank != 1 && (listed->rank != 2 || listed->dims[1] != shape->rank)))
         return tx_fail(err, TX_MALFORMED, "it must have a list of values, and int64 indices for each");
+    TX_TRY(fetch(arena, tensor, err));
+    TX_TRY(fetch(arena, indices, err));
     uint8_t *dense = TX_NEW(arena, uint8_t, bytes + 1);
     if (!dense)
         return tx_fail_memory(err);
@@ -52,6 +67,7 @@ static tx_status spread(tx_arena *arena, tx_onnx_tensor *tensor, const tx_onnx_t
     }
     tensor->shape = *shape;
     tensor->data = dense;
+    tensor->place = (tx_file_place){ 0 };
     return TX_OK;
 }
 

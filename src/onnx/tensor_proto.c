@@ -181,17 +181,25 @@ static void pack_sixes(uint8_t *data, size_t count)
     }
 }
 
-static const void *inline_data(tx_onnx_loader *loader, const tensor_header *header)
+static void inline_data(tx_onnx_loader *loader, const tensor_header *header, tx_onnx_tensor *tensor)
 {
+    tx_file *file = &loader->model->file;
     check_inline_size(&loader->wire, header);
-    if (header->has_raw || loader->wire.status != TX_OK)
-        return header->raw.at;
-    uint8_t *data = TX_NEW(&loader->model->arena, uint8_t, header->size);
-    if (data)
-        decode_typed(&loader->wire, header, data);
-    if (data && tx_dtype_bits(header->shape.type) == 6)
-        pack_sixes(data, header->size);
-    return data;
+    if (loader->wire.status != TX_OK)
+        return;
+    if (header->has_raw && file->contents) {
+        loader->wire.status = tx_onnx_place_tensor(loader, tensor, file,
+                                                   (uint64_t)(header->raw.at - file->contents), header->size);
+    } else if (header->has_raw) {
+        tensor->data = header->raw.at;
+    } else {
+        uint8_t *data = TX_NEW(&loader->model->arena, uint8_t, header->size);
+        if (data)
+            decode_typed(&loader->wire, header, data);
+        if (data && tx_dtype_bits(header->shape.type) == 6)
+            pack_sixes(data, header->size);
+        tensor->data = data;
+    }
 }
 
 /* Gives each packed element a byte, in place. */
@@ -220,7 +228,7 @@ static bool parse_decimal(tx_bytes text, uint64_t *number)
     return true;
 }
 
-static tx_status external_data(tx_onnx_loader *loader, const tensor_header *header, const void **out)
+static tx_status external_data(tx_onnx_loader *loader, const tensor_header *header, tx_onnx_tensor *tensor)
 {
     tx_error *err = loader->wire.err;
     const char *location = tx_onnx_copy_name(loader, header->location);
@@ -232,16 +240,14 @@ static tx_status external_data(tx_onnx_loader *loader, const tensor_header *head
     if (length != header->size && length != 0) /* some writers put 0 for "not given" */
         return tx_fail(err, TX_MALFORMED, "its external data has length %" PRIu64 ", but its shape needs %zu",
                        length, header->size);
-    tx_bytes file, skipped, data;
-    TX_TRY(tx_onnx_map_data_file(loader, location, &file));
-    size_t file_size = file.left;
-    if (!tx_bytes_take(&file, offset, &skipped) || !tx_bytes_take(&file, header->size, &data))
-        return tx_fail(
-            err, TX_MALFORMED,
-            "external data '%s' is too short: it has %zu bytes, but %zu are needed at offset %" PRIu64,
-            location, file_size, header->size, offset);
-    *out = data.at ? (const void *)data.at : "";
-    return TX_OK;
+    tx_file *file;
+    TX_TRY(tx_onnx_open_data_file(loader, location, &file));
+    if (offset > file->size || header->size > file->size - offset)
+        return tx_fail(err, TX_MALFORMED,
+                       "external data '%s' is too short: it has %" PRIu64
+                       " bytes, but %zu are needed at offset %" PRIu64,
+                       location, file->size, header->size, offset);
+    return tx_onnx_place_tensor(loader, tensor, file, offset, header->size);
 }
 
 /* ---- Entry points ---- */
@@ -263,9 +269,9 @@ tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message)
     else if (status != TX_OK)
         tx_wire_fail(wire, status, "%s", reason.text);
     else if (header.is_external)
-        wire->status = external_data(loader, &header, &tensor->data);
+        wire->status = external_data(loader, &header, tensor);
     else
-        tensor->data = inline_data(loader, &header);
+        inline_data(loader, &header, tensor);
 
     if (tx_onnx_loader_ok(loader))
         return tensor;
@@ -273,13 +279,15 @@ tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message)
     return NULL;
 }
 
-tx_status tx_onnx_read_tensor(const tx_model *model, const tx_onnx_tensor *tensor, void *out, tx_error *err)
+tx_status tx_onnx_read_tensor(const tx_onnx_tensor *tensor, void *out, tx_error *err)
 {
-    (void)model;
     size_t size, bits = tx_dtype_bits(tensor->shape.type);
     TX_TRY(tx_shape_bytes(&tensor->shape, &size, err));
-    if (size)
-        memcpy(out, tensor->data, bits < 8 ? packed_size(size, bits) : size);
+    size_t stored = bits < 8 ? packed_size(size, bits) : size;
+    if (!tensor->data)
+        TX_TRY(tx_file_read(tensor->place.file, tensor->place.offset, stored, out, err));
+    else if (stored)
+        memcpy(out, tensor->data, stored);
     if (bits < 8)
         spread_bits(out, size, bits);
     return TX_OK;
@@ -290,7 +298,9 @@ tx_onnx_tensor *tx_onnx_number_tensor(tx_onnx_loader *loader, tx_onnx_tensor *te
 {
     if (!tensor)
         return NULL;
-    const tx_bytes address = { (const uint8_t *)&tensor->data, sizeof tensor->data };
+    const tx_bytes address = tensor->place.file
+                                 ? (tx_bytes){ (const uint8_t *)&tensor->place, sizeof tensor->place }
+                                 : (tx_bytes){ (const uint8_t *)&tensor->data, sizeof tensor->data };
     const tx_onnx_tensor *first = tx_names_find(&loader->tensors, address);
     tensor->id = first ? first->id : loader->tensor_count;
     loader->tensor_count++;

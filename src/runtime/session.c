@@ -231,7 +231,7 @@ static tx_status write_default(tx_session *session, tx_port *port, tx_error *err
     size_t size;
     TX_TRY(tx_shape_bytes(&tensor->shape, &size, err));
     void *data = malloc(size + 1);
-    tx_status status = data ? tx_onnx_read_tensor(session->model, tensor, data, err) : tx_fail_memory(err);
+    tx_status status = data ? tx_onnx_read_tensor(tensor, data, err) : tx_fail_memory(err);
     if (status == TX_OK)
         status = write_input(session, port, &tensor->shape, data, size, err);
     free(data);

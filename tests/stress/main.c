@@ -164,16 +164,18 @@ void rig_close(rig *r)
 static bool load_array(const char *folder, char letter, size_t index, array *out)
 {
     char path[sizeof subject.model];
-    tx_bytes file;
+    tx_file file;
     (void)snprintf(path, sizeof path, "%s/%c%zu.pb", folder, letter, index);
-    if (tx_file_map(path, &file, NULL) != TX_OK)
+    if (access(path, F_OK) != 0)
         return false;
-    MUST(tx_decode_tensor_proto(file.at, file.left, &out->shape, NULL, 0, &err));
+    MUST(tx_file_open(path, &file, &err));
+    MUST(tx_file_hold(&file, &err));
+    MUST(tx_decode_tensor_proto(file.contents, file.size, &out->shape, NULL, 0, &err));
     MUST(tx_shape_bytes(&out->shape, &out->bytes, &err));
     out->data = malloc(out->bytes);
     REQUIRE(out->data && out->shape.type == TX_FLOAT32);
-    MUST(tx_decode_tensor_proto(file.at, file.left, &out->shape, out->data, out->bytes, &err));
-    tx_file_unmap(&file);
+    MUST(tx_decode_tensor_proto(file.contents, file.size, &out->shape, out->data, out->bytes, &err));
+    tx_file_close(&file);
     return true;
 }
 

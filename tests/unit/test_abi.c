@@ -25,7 +25,7 @@ static void fields_keep_their_places(void **state)
     AT(tx_device_info, tensor_cores, 51);
     AT(tx_device_info, local_bytes, 72);
     AT(tx_port_info, dim_names, 88);
-    AT(tx_model_info, has_version, 64);
+    AT(tx_model_info, data_checksum, 80);
     AT(tx_property, value_size, 16);
     AT(tx_node_info, on_host, 17);
     AT(tx_tensor_info, node_label, 16);

@@ -198,7 +198,7 @@ static void find_missing(void *context, const tx_expr *load)
 {
     search *s = context;
     tx_record *source = tx_record_of(s->graph, tx_graph_source(s->graph, load));
-    if (!contents_of(source))
+    if (!contents_of(source) && !source->place.file)
         s->missing = source;
 }
 
@@ -226,9 +226,9 @@ static bool keep(tx_graph *graph, tx_record *record)
 }
 
 /* Goes depth first without recursion, because a model sets the length of a chain of constants. */
-const void *tx_graph_contents(tx_graph *graph, const tx_value *constant)
+static const void *keep_with_sources(tx_graph *graph, tx_record *goal)
 {
-    tx_record *goal = tx_record_of(graph, constant), *record = goal;
+    tx_record *record = goal;
     while (!contents_of(goal)) {
         search s = { graph, NULL };
         tx_node_visit_loads(graph, record->value.producer, find_missing, &s);
@@ -244,12 +244,43 @@ const void *tx_graph_contents(tx_graph *graph, const tx_value *constant)
     return contents_of(goal);
 }
 
+/* Fails the graph, so that no caller can go on without the elements. */
+static bool read_elements(tx_graph *graph, const tx_record *record, int64_t first, int64_t count, void *out)
+{
+    size_t size = tx_dtype_size(record->value.type);
+    tx_error cause;
+    tx_status status = out ? tx_file_read(record->place.file, record->place.offset + (uint64_t)first * size,
+                                          (size_t)count * size, out, &cause)
+                           : tx_fail_memory(&cause);
+    if (status != TX_OK)
+        tx_graph_fail(graph, status, "%s", cause.text);
+    return status == TX_OK;
+}
+
+const void *tx_graph_contents(tx_graph *graph, const tx_value *constant, int64_t first, int64_t count,
+                              tx_arena *scratch)
+{
+    tx_record *record = tx_record_of(graph, constant);
+    size_t size = tx_dtype_size(constant->type);
+    if (record->place.file) {
+        void *part = tx_arena_array(scratch, (size_t)count, size);
+        return read_elements(graph, record, first, count, part) ? part : NULL;
+    }
+    const char *whole = keep_with_sources(graph, record);
+    return whole ? whole + (size_t)first * size : NULL;
+}
+
 tx_status tx_graph_evaluate(tx_graph *graph, const tx_value *constant, void *out, tx_error *err)
 {
     TX_TRY(tx_graph_status(graph, err));
     if (constant->kind != TX_VALUE_CONSTANT)
         return tx_fail(err, TX_MISUSE, "tensor %u is not a constant", (unsigned)constant->id);
-    const void *data = contents_of(tx_record_of(graph, constant));
+    const tx_record *record = tx_record_of(graph, constant);
+    if (record->place.file) {
+        (void)read_elements(graph, record, 0, tx_dims_count(&constant->shape), out);
+        return tx_graph_status(graph, err);
+    }
+    const void *data = contents_of(record);
     if (!data)
         return run_producer(graph, constant, out, err);
     if (!tx_dims_empty(&constant->shape))

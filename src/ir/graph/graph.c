@@ -240,6 +240,14 @@ tx_value *tx_graph_constant(tx_graph *graph, const tx_shape *shape, const void *
     return add_constant(graph, shape, data, false, id);
 }
 
+tx_value *tx_graph_constant_in_file(tx_graph *graph, const tx_shape *shape, tx_file_place place, uint64_t id)
+{
+    tx_value *value = add_constant(graph, shape, NULL, false, id);
+    if (value != graph->state->harmless && !value->data)
+        tx_record_of(graph, value)->place = place;
+    return value;
+}
+
 tx_value *tx_graph_constant_copy(tx_graph *graph, const tx_shape *shape, const void *data)
 {
     return add_constant(graph, shape, data, true, 0);

@@ -8,6 +8,7 @@
 #ifndef TX_IR_GRAPH_GRAPH_H
 #define TX_IR_GRAPH_GRAPH_H
 
+#include "base/file.h"
 #include "ir/layout/layout.h"
 
 typedef struct tx_node tx_node;
@@ -27,7 +28,7 @@ typedef struct {
     const char *name; /* from the model, or NULL; for messages only */
     const tx_expr *view;
     tx_node *producer;
-    const void *data; /* row-major in `type`; may be unaligned */
+    const void *data; /* row-major in `type`; may be unaligned. A constant that lies in a file has none */
     uint64_t key;     /* of a constant: names its contents in every graph of the model, in any process */
     int32_t port;     /* its place among the graph's inputs, or else outputs; -1 if neither */
 
@@ -172,6 +173,9 @@ tx_value *tx_graph_input(tx_graph *graph, const char *name, tx_dtype type, const
 
 /* Borrows `data`, which must outlive the graph. `id` stands for those bytes in every graph of the model. */
 tx_value *tx_graph_constant(tx_graph *graph, const tx_shape *shape, const void *data, uint64_t id);
+
+/* The same for elements that are read from a file each time that they are needed. */
+tx_value *tx_graph_constant_in_file(tx_graph *graph, const tx_shape *shape, tx_file_place place, uint64_t id);
 
 /* Copies `data`. */
 tx_value *tx_graph_constant_copy(tx_graph *graph, const tx_shape *shape, const void *data);

@@ -27,6 +27,7 @@ typedef struct tx_record {
     uint64_t recipe; /* a hash of the request that made it */
     struct tx_record *next_known;
     const void *kept;         /* the contents of a constant that has a producer, once evaluated */
+    tx_file_place place;      /* of the contents of a constant that has neither data nor a producer */
     struct tx_record *wanted; /* by this constant, while it is being evaluated */
     const tx_expr *formula;   /* stands for the loads of a constant that is regular enough */
     bool inspected;           /* for a formula */
@@ -94,7 +95,9 @@ tx_value *tx_graph_fold(tx_graph *graph, const tx_node *node, tx_dtype type, con
 
 /* ---- evaluate.c ---- */
 
-/* A constant's contents, evaluated if need be and kept. NULL if the graph fails. */
-const void *tx_graph_contents(tx_graph *graph, const tx_value *constant);
+/* `count` elements of a constant, from `first` on. One that has a producer is evaluated and kept; one in a
+ * file is read into `scratch`. NULL if the graph fails. */
+const void *tx_graph_contents(tx_graph *graph, const tx_value *constant, int64_t first, int64_t count,
+                              tx_arena *scratch);
 
 #endif

@@ -21,13 +21,13 @@ static bool is_progression(const tx_value *value, const void *data, uint64_t ste
 }
 
 /* A single element, or integers that are all equal or rise evenly along the only long axis. Else NULL. */
-static const tx_expr *find_formula(tx_graph *graph, const tx_value *value)
+static const tx_expr *find_formula(tx_graph *graph, const tx_value *value, tx_arena *scratch)
 {
     tx_pool *pool = graph->pool;
     int64_t count = tx_dims_count(&value->shape);
     if (count > (tx_dtype_is_float(value->type) ? 1 : MAX_INSPECTED_ELEMENTS))
         return NULL;
-    const void *data = tx_graph_contents(graph, value);
+    const void *data = tx_graph_contents(graph, value, 0, count, scratch);
     if (!data)
         return NULL;
     tx_scalar first = tx_scalar_read(value->type, data, 0);
@@ -48,7 +48,9 @@ static const tx_expr *formula_of(tx_graph *graph, const tx_value *value)
 {
     tx_record *record = tx_record_of(graph, value);
     if (!record->inspected) {
-        record->formula = find_formula(graph, value);
+        tx_arena scratch = { 0 };
+        record->formula = find_formula(graph, value, &scratch);
+        tx_arena_release(&scratch);
         record->inspected = true;
     }
     return record->formula;
@@ -66,9 +68,8 @@ static const tx_expr *literal_at(tx_graph *graph, const tx_value *value, const t
         inside &= at >= 0 && at < extent;
         position = inside ? position * extent + at : 0;
     }
-    const void *data = inside ? tx_graph_contents(graph, value) : NULL;
-    return tx_const(graph->pool, value->type,
-                    data ? tx_scalar_read(value->type, data, position) : (tx_scalar){ 0 });
+    const void *data = inside ? tx_graph_contents(graph, value, position, 1, graph->arena) : NULL;
+    return tx_const(graph->pool, value->type, data ? tx_scalar_read(value->type, data, 0) : (tx_scalar){ 0 });
 }
 
 /* ---- Loads ---- */

@@ -16,7 +16,8 @@ typedef struct {
     uint32_t operands[3];
     bool spread; /* a scalar that is also needed in every lane */
     const tx_value *source;
-    const void *data;
+    const void *data; /* of the source's `count` elements from `first` on, which are all that it can read */
+    int64_t first, count;
 } tx_step;
 
 typedef struct {

@@ -74,11 +74,44 @@ static void add_step(void *context, const tx_expr *e)
     tx_step step = { .expr = e, .kind = TX_STEP_SCALAR };
     if (e->slots & c->lane_slots)
         step.kind = e->slots & ~c->lane_slots ? TX_STEP_VARYING : TX_STEP_FIXED;
-    if (e->op == TX_OP_READ) {
+    if (e->op == TX_OP_READ)
         step.source = c->graph->values.at[e->value.i];
-        step.data = tx_graph_contents(c->graph, step.source);
-    }
     (void)TX_APPEND(c->scratch, &c->steps, step); /* the arena remembers a failure */
+}
+
+/* Widens [*first, *end) to all that a READ may reach. */
+static void add_reach(const tx_step *step, int64_t *first, int64_t *end)
+{
+    const tx_expr *base = step->expr->args[1], *offset = step->expr->args[2];
+    int64_t count = tx_dims_count(&step->source->shape), lo, hi;
+    bool wraps = __builtin_add_overflow(base->lo, offset->lo, &lo) ||
+                 __builtin_add_overflow(base->hi, offset->hi, &hi);
+    *first = tx_min(*first, wraps ? 0 : tx_max(lo, 0));
+    *end = tx_max(*end, wraps || hi >= count ? count : hi + 1);
+}
+
+/* Of a source in a file, only what the steps may reach is read, and only once. */
+static void fetch_source(const compiler *c, tx_step *from)
+{
+    const tx_value *source = from->source;
+    int64_t first = 0, end = tx_dims_count(&source->shape);
+    const tx_step *until = from + 1;
+    if (tx_record_of(c->graph, source)->place.file) {
+        until = c->steps.at + c->steps.count;
+        first = end;
+        end = 0;
+        for (const tx_step *step = from; step < until; step++)
+            if (step->source == source)
+                add_reach(step, &first, &end);
+    }
+    int64_t count = tx_max(end - first, 0);
+    const void *data = tx_graph_contents(c->graph, source, first, count, c->scratch);
+    for (tx_step *step = from; step < until; step++)
+        if (step->source == source) {
+            step->data = data;
+            step->first = first;
+            step->count = count;
+        }
 }
 
 static int by_id(const void *a, const void *b)
@@ -109,6 +142,9 @@ tx_status tx_tape_compile(tx_graph *graph, const tx_dims *axes, const tx_expr *b
                        "a constant is computed from a variable that is not one of its axes");
     body = cut_into_blocks(&c, axes, body, out);
     tx_visit(graph->pool, tx_rewrite(graph->pool, body, split_load, &c), add_step, &c);
+    for (size_t i = 0; i < c.steps.count && tx_graph_status(graph, NULL) == TX_OK; i++)
+        if (c.steps.at[i].source && !c.steps.at[i].data)
+            fetch_source(&c, &c.steps.at[i]);
     TX_TRY(tx_graph_status(graph, err));
     if (scratch->failed || !c.steps.at)
         return tx_fail_memory(err);

@@ -300,9 +300,8 @@ static const void *load_lanes(machine *m, const tx_step *step, cell *own)
     const cell *valid = &m->cells[step->operands[0]], *offsets = &m->cells[step->operands[2]];
     bool all_alike = m->tape->steps[step->operands[0]].kind == TX_STEP_SCALAR;
     bool fixed = m->tape->steps[step->operands[2]].kind == TX_STEP_FIXED;
-    gather g = { step->data, (uint64_t)m->cells[step->operands[1]].scalar.i,
-                 (uint64_t)tx_dims_count(&step->source->shape), offsets->lanes,
-                 all_alike ? NULL : valid->lanes };
+    gather g = { step->data, (uint64_t)m->cells[step->operands[1]].scalar.i - (uint64_t)step->first,
+                 (uint64_t)step->count, offsets->lanes, all_alike ? NULL : valid->lanes };
     if (all_alike ? !valid->scalar.i : !memchr(g.valid, 1, (size_t)m->count))
         return memset(own->buffer, 0, (size_t)m->count * lane_size(step->expr->type));
     if (g.valid && !memchr(g.valid, 0, (size_t)m->count))
@@ -325,8 +324,8 @@ static tx_scalar compute_scalar(const machine *m, const tx_step *step)
         return (tx_scalar){ .i = m->point[e->value.i] };
     if (e->op != TX_OP_READ)
         return tx_scalar_step(e, operands);
-    uint64_t position = (uint64_t)operands[1].i + (uint64_t)operands[2].i;
-    bool present = operands[0].i && position < (uint64_t)tx_dims_count(&step->source->shape);
+    uint64_t position = (uint64_t)operands[1].i + (uint64_t)operands[2].i - (uint64_t)step->first;
+    bool present = operands[0].i && position < (uint64_t)step->count;
     return present ? tx_scalar_read(step->source->type, step->data, (int64_t)position) : (tx_scalar){ 0 };
 }
 
