@@ -1,8 +1,9 @@
 # The texelrt command. It sees only the public header.
-file(GLOB command_sources CONFIGURE_DEPENDS *.c)
-embed_text(command_sources ${CMAKE_CURRENT_SOURCE_DIR}/profile_page.html profile_page)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS *.c)
+embed_text(command_sources ${CMAKE_CURRENT_SOURCE_DIR}/formats/profile_page.html profile_page)
 add_executable(texelrt ${command_sources})
 set_target_properties(texelrt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_include_directories(texelrt PRIVATE .)
 target_link_libraries(texelrt PRIVATE texelrt_static m Threads::Threads)
 
 find_package(PNG QUIET)

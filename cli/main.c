@@ -1,6 +1,6 @@
 /* The texelrt command: its subcommands, their help, and the exit status. */
-#include "commands.h"
-#include "suggest.h"
+#include "commands/commands.h"
+#include "support/suggest.h"
 
 #include <errno.h>
 #include <string.h>

@@ -42,5 +42,17 @@ def test_the_library_includes_only_downwards():
 
 
 def test_the_command_and_the_examples_use_only_the_public_api():
-    found = includes("cli") + includes("examples")
-    assert [(path, name) for path, name in found if "/" in name or not (path.parent / name).is_file()] == []
+    for folder in "cli", "examples":
+        own = {path.relative_to(ROOT / folder).as_posix() for path in (ROOT / folder).rglob("*.h")}
+        assert [(path, name) for path, name in includes(folder) if name not in own] == []
+
+
+def test_the_command_includes_only_downwards():
+    order = [*re.findall(r"^\| `cli/(\w+)/`", (ROOT / "docs" / "architecture.md").read_text(), re.M), "cli"]
+    found = includes("cli")
+    assert found
+    assert [
+        (path, name)
+        for path, name in found
+        if order.index(Path(name).parent.name) > order.index(path.parent.name)
+    ] == []

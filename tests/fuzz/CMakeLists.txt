@@ -11,7 +11,9 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 add_subdirectory(${root} library EXCLUDE_FROM_ALL)
 
 add_executable(fuzz_onnx fuzz_onnx.c mutate_wire.c)
-add_executable(fuzz_npy fuzz_npy.c ${root}/cli/npy.c ${root}/cli/array.c ${root}/cli/files.c ${root}/cli/print.c)
+add_executable(fuzz_npy fuzz_npy.c ${root}/cli/formats/npy.c ${root}/cli/formats/array.c
+  ${root}/cli/support/files.c ${root}/cli/support/print.c)
+target_include_directories(fuzz_npy PRIVATE ${root}/cli)
 add_executable(fuzz_cache fuzz_cache.c)
 foreach(target fuzz_onnx fuzz_npy fuzz_cache)
   target_include_directories(${target} PRIVATE ${root}/src)

@@ -1,5 +1,5 @@
 /* Takes bytes as a .npy file, and converts the array as an input would be. */
-#include "../../cli/npy.h"
+#include "formats/npy.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
