@@ -1,7 +1,7 @@
 /* Norms, attention and GELU are recognised as exporters spell them, and near misses are left alone. */
 #include "graph_fixture.h"
 
-#include "compiler/passes/recognise.h"
+#include "compiler/passes/recognise/recognise.h"
 
 #include <math.h>
 

@@ -45,7 +45,7 @@ void tx_hoist_products(tx_graph *graph, const tx_pass_options *options);
 
 /* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
  * element. */
-void tx_fuse_tails(tx_graph *graph, const tx_pass_options *options);
+void tx_fuse_epilogues(tx_graph *graph, const tx_pass_options *options);
 
 /* Moves each remaining map into its only reader, unless that would repeat too much work. */
 void tx_inline_maps(tx_graph *graph, const tx_pass_options *options);

@@ -2,7 +2,7 @@
  * tanh(u), so that the order and grouping of its multiplications do not matter:
  *
  *     x / 2 + x * g / 2,   where u = x / sqrt(2) for erf, and sqrt(2 / pi) * (x + 0.044715 x^3) for tanh. */
-#include "compiler/passes/recognise.h"
+#include "compiler/passes/recognise/recognise.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Finding the operations that exporters spell out in small steps. Failures are left in the graph's status. */
-#ifndef TX_COMPILER_PASSES_RECOGNISE_H
-#define TX_COMPILER_PASSES_RECOGNISE_H
+#ifndef TX_COMPILER_PASSES_RECOGNISE_RECOGNISE_H
+#define TX_COMPILER_PASSES_RECOGNISE_RECOGNISE_H
 
 #include "ir/graph/graph.h"
 

@@ -1,5 +1,5 @@
 /* Following an expression back through the nodes that compute what it loads. */
-#include "compiler/passes/recognise_match.h"
+#include "compiler/passes/recognise/match.h"
 
 const tx_node *tx_match_producer(tx_match *match, const tx_expr *e, tx_node_kind kind)
 {

@@ -1,7 +1,7 @@
 /* Attention, from a product of queries and keys, any maps, a softmax, and a product with the values. The
  * second product is rewritten in place: its inner axis is the key, and it gains an axis for the depth. */
-#include "compiler/passes/recognise.h"
-#include "compiler/passes/recognise_match.h"
+#include "compiler/passes/recognise/match.h"
+#include "compiler/passes/recognise/recognise.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
  * in a map that divides a tensor by a statistic of its rows, or takes one from it. Functions give NULL where
  * nothing matches. */
 #include "base/dtype.h"
-#include "compiler/passes/recognise.h"
-#include "compiler/passes/recognise_match.h"
+#include "compiler/passes/recognise/match.h"
+#include "compiler/passes/recognise/recognise.h"
 
 typedef struct {
     tx_match match;

@@ -193,7 +193,7 @@ static void drop_second_store(fusion *f, tx_node *anchor)
     anchor->store_count = 1;
 }
 
-void tx_fuse_tails(tx_graph *graph, const tx_pass_options *options)
+void tx_fuse_epilogues(tx_graph *graph, const tx_pass_options *options)
 {
     fusion f = { .graph = graph,
                  .target = options->target,
