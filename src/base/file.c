@@ -4,13 +4,10 @@
 #include "base/hash.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-enum { BLOCK_BYTES = 1 << 15, MOST_BYTES_A_CALL = 1 << 30 };
+enum { BLOCK_BYTES = 1 << 15 };
 
 bool tx_bytes_take(tx_bytes *from, uint64_t count, tx_bytes *out)
 {
@@ -28,9 +25,7 @@ static tx_status fail_errno(const char *path, tx_error *err)
 {
     if (errno == ENOMEM)
         return tx_fail(err, TX_NO_MEMORY, "cannot read '%s': out of host memory", path);
-    char reason[128] = "unknown error";
-    (void)strerror_r(errno, reason, sizeof reason);
-    return tx_fail(err, TX_IO, "cannot read '%s': %s", path, reason);
+    return tx_fail(err, TX_IO, "cannot read '%s': %s", path, tx_os_reason(errno).text);
 }
 
 static tx_status fail_changed(const tx_file *file, tx_error *err)
@@ -39,17 +34,12 @@ static tx_status fail_changed(const tx_file *file, tx_error *err)
                    file->path);
 }
 
-tx_status tx_file_resolve(const char *path, char *out, tx_error *err)
+tx_status tx_file_resolve(const char *path, char out[TX_MAX_PATH], tx_error *err)
 {
-    return realpath(path, out) ? TX_OK : fail_errno(path, err);
+    return tx_os_resolve(path, out) ? TX_OK : fail_errno(path, err);
 }
 
 /* ---- Opening ---- */
-
-static int open_path(const char *path)
-{
-    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not block */
-}
 
 static size_t block_count(const tx_file *file)
 {
@@ -63,16 +53,16 @@ tx_status tx_file_open(const char *path, tx_file *out, tx_error *err)
     if (!out->path)
         return tx_fail_memory(err);
     memcpy(out->path, path, length);
-    out->descriptor = open_path(path);
-    struct stat info;
-    if (out->descriptor < 0 || fstat(out->descriptor, &info) != 0)
+    out->descriptor = tx_os_open(path);
+    tx_file_facts facts;
+    if (out->descriptor < 0 || !tx_os_examine(out->descriptor, &facts))
         return fail_errno(path, err);
-    if (!S_ISREG(info.st_mode))
+    if (!facts.is_regular)
         return tx_fail(err, TX_IO, "cannot read '%s': not a regular file", path);
-    if ((uint64_t)info.st_size / BLOCK_BYTES > SIZE_MAX / 2)
+    if (facts.size / BLOCK_BYTES > SIZE_MAX / 2)
         return tx_fail(err, TX_IO, "cannot read '%s': too large for this process", path);
-    out->size = (uint64_t)info.st_size;
-    out->modified = info.st_mtim;
+    out->size = facts.size;
+    out->modified_ns = facts.modified_ns;
     out->hashes = calloc(block_count(out) + 1, sizeof *out->hashes);
     return out->hashes ? TX_OK : tx_fail_memory(err);
 }
@@ -80,7 +70,7 @@ tx_status tx_file_open(const char *path, tx_file *out, tx_error *err)
 void tx_file_let_go(tx_file *file)
 {
     if (file->path && file->descriptor >= 0)
-        close(file->descriptor);
+        tx_os_close(file->descriptor);
     file->descriptor = -1;
 }
 
@@ -114,40 +104,33 @@ static tx_status start_reading(const tx_file *file, reader *out, tx_error *err)
     if (!out->block)
         return tx_fail_memory(err);
     if (out->descriptor < 0)
-        out->descriptor = open_path(file->path);
+        out->descriptor = tx_os_open(file->path);
     return out->descriptor < 0 ? fail_errno(file->path, err) : TX_OK;
 }
 
 static void stop_reading(const reader *r)
 {
     if (r->descriptor != r->file->descriptor)
-        close(r->descriptor);
+        tx_os_close(r->descriptor);
     free(r->block);
 }
 
 static tx_status read_exactly(const reader *r, uint64_t offset, size_t size, uint8_t *out, tx_error *err)
 {
-    for (size_t done = 0; done < size;) {
-        size_t wanted = size - done < MOST_BYTES_A_CALL ? size - done : MOST_BYTES_A_CALL;
-        ssize_t got = pread(r->descriptor, out + done, wanted, (off_t)(offset + done));
-        if (got == 0)
-            return fail_changed(r->file, err);
-        if (got < 0 && errno != EINTR)
-            return fail_errno(r->file->path, err);
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return TX_OK;
+    int64_t count = tx_os_read(r->descriptor, offset, out, size);
+    if (count < 0)
+        return fail_errno(r->file->path, err);
+    return (uint64_t)count == size ? TX_OK : fail_changed(r->file, err);
 }
 
 /* Until there are hashes, only the file's size and time can tell. */
 static tx_status check_unwritten(const reader *r, tx_error *err)
 {
     const tx_file *file = r->file;
-    struct stat info;
-    if (fstat(r->descriptor, &info) != 0)
+    tx_file_facts facts;
+    if (!tx_os_examine(r->descriptor, &facts))
         return fail_errno(file->path, err);
-    bool is_same = (uint64_t)info.st_size == file->size && info.st_mtim.tv_sec == file->modified.tv_sec &&
-                   info.st_mtim.tv_nsec == file->modified.tv_nsec;
+    bool is_same = facts.size == file->size && facts.modified_ns == file->modified_ns;
     return is_same ? TX_OK : fail_changed(file, err);
 }
 

@@ -3,9 +3,9 @@
 #define TX_BASE_FILE_H
 
 #include "base/error.h"
+#include "base/os/os.h"
 
 #include <string.h>
-#include <time.h>
 
 typedef struct {
     const uint8_t *at;
@@ -33,7 +33,7 @@ typedef struct {
     char *path;
     int descriptor; /* -1 once it has been let go */
     uint64_t size;
-    struct timespec modified;
+    int64_t modified_ns;
     uint64_t *hashes;  /* of each block; 0 until it is noted */
     uint8_t *contents; /* all of it, while it is held in memory */
 } tx_file;
@@ -63,7 +63,7 @@ tx_status tx_file_read(const tx_file *file, uint64_t offset, size_t size, void *
 /* Stands for all that has been noted. */
 uint64_t tx_file_checksum(uint64_t seed, const tx_file *file);
 
-/* The absolute path with all links followed. `out` has PATH_MAX bytes. */
-tx_status tx_file_resolve(const char *path, char *out, tx_error *err);
+/* The absolute path with all links followed. */
+tx_status tx_file_resolve(const char *path, char out[TX_MAX_PATH], tx_error *err);
 
 #endif

@@ -3,7 +3,6 @@
 #include "onnx/model.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 
 enum {
@@ -74,7 +73,7 @@ static const char *below(const char *path, const char *folder, size_t length)
  * second is how Hugging Face's cache is laid out: every file is a link into one folder of blobs. */
 static tx_status check_place(const tx_onnx_loader *loader, const char *location, const char *target)
 {
-    char own[PATH_MAX];
+    char own[TX_MAX_PATH];
     tx_error *err = loader->wire.err;
     TX_TRY(tx_file_resolve(loader->data_dir, own, err));
     if (strcmp(own, "/") == 0 || below(target, own, strlen(own)))
@@ -98,7 +97,7 @@ static tx_status open_new_file(tx_onnx_loader *loader, const char *location, tx_
     if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_files, file) ||
         !TX_APPEND(&model->arena, &model->data_paths, path))
         return tx_fail_memory(err);
-    char target[PATH_MAX];
+    char target[TX_MAX_PATH];
     TX_TRY(tx_file_resolve(path, target, err));
     TX_TRY(check_place(loader, location, target));
     TX_TRY(tx_file_open(target, file, err));

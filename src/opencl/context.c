@@ -1,6 +1,8 @@
 /* An open device, and memory on it. */
 #include "opencl/context.h"
 
+#include "opencl/nvidia/driver.h"
+
 #include <inttypes.h>
 #include <stdatomic.h>
 
@@ -104,12 +106,7 @@ tx_status tx_cl_buffer_create(const tx_cl_context *context, uint64_t bytes, tx_c
 
 bool tx_cl_host_buffer_create(const tx_cl_context *context, size_t bytes, tx_cl_memory *out)
 {
-    enum { MEM_LOCATION_HOST_NV = 1 };
-    const tx_cl_extensions *extensions = &context->device->extensions;
-    cl_mem handle = extensions->CreateBufferNV
-                        ? extensions->CreateBufferNV(context->handle, CL_MEM_READ_WRITE, MEM_LOCATION_HOST_NV,
-                                                     bytes, NULL, &(cl_int){ 0 })
-                        : NULL;
+    cl_mem handle = tx_cl_nvidia_host_buffer(context, bytes);
     if (handle)
         *out = (tx_cl_memory){ .handle = handle, .serial = next_serial(), .bytes = bytes };
     return handle != NULL;

@@ -1,13 +1,12 @@
 /* Opens OpenCL at run time and lists the devices. */
 #include "opencl/loader.h"
 
+#include "base/os/os.h"
 #include "opencl/fork.h"
+#include "opencl/nvidia/driver.h"
 
 #include <CL/cl_icd.h>
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdatomic.h>
-#include <sys/utsname.h>
 
 enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
 
@@ -44,10 +43,10 @@ static bool table_from_library(tx_cl_api *api, list_platforms_fn **get_platforms
 {
     void (*enable)(void) = NULL;
     find_extension_fn *find = NULL;
-    if (tx_cl_store_function((void *)&find, dlsym(library, "loadOpenCLPointer")) &&
-        tx_cl_store_function((void *)&enable, dlsym(library, "enableOpenCL")))
+    if (tx_cl_store_function((void *)&find, tx_os_symbol(library, "loadOpenCLPointer")) &&
+        tx_cl_store_function((void *)&enable, tx_os_symbol(library, "enableOpenCL")))
         enable();
-#define LOOK_UP(name) (find ? find("cl" #name) : dlsym(library, "cl" #name))
+#define LOOK_UP(name) (find ? find("cl" #name) : tx_os_symbol(library, "cl" #name))
 #define FROM_LIBRARY(name) complete &= tx_cl_store_function((void *)&api->name, LOOK_UP(name));
     bool complete = tx_cl_store_function((void *)get_platforms, LOOK_UP(GetPlatformIDs));
     TX_CL_FUNCTIONS(FROM_LIBRARY)
@@ -105,7 +104,7 @@ static cl_uint list_platforms(list_platforms_fn *list, cl_platform_id platforms[
 
 bool tx_cl_add_loader(tx_cl_devices *list, const char *library)
 {
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    void *handle = tx_os_library(library);
     list_platforms_fn *get_platforms = NULL;
     tx_cl_api api;
     if (!handle || !table_from_library(&api, &get_platforms, handle))
@@ -120,11 +119,12 @@ bool tx_cl_add_loader(tx_cl_devices *list, const char *library)
 
 void tx_cl_add_driver(tx_cl_devices *list, const char *library)
 {
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    void *handle = tx_os_library(library);
     find_extension_fn *find_extension = NULL;
     list_platforms_fn *get_platforms = NULL;
     if (!handle ||
-        !tx_cl_store_function((void *)&find_extension, dlsym(handle, "clGetExtensionFunctionAddress")) ||
+        !tx_cl_store_function((void *)&find_extension,
+                              tx_os_symbol(handle, "clGetExtensionFunctionAddress")) ||
         !tx_cl_store_function((void *)&get_platforms, find_extension("clIcdGetPlatformIDsKHR")))
         return;
     cl_platform_id platforms[MAX_PLATFORMS];
@@ -158,16 +158,15 @@ static void add_system_devices(void)
     for (size_t i = 0; i < TX_COUNT(loader_names) && !found; i++)
         found = tx_cl_add_loader(&system_devices, loader_names[i]);
 
-    /* Containers often have NVIDIA's driver but no ICD file that names it. */
     for (size_t i = 0; i < system_devices.devices.count; i++)
         if (tx_cl_name_contains(system_devices.devices.at[i].info.platform, "nvidia"))
             return;
-    tx_cl_add_driver(&system_devices, "libnvidia-opencl.so.1");
+    tx_cl_add_driver(&system_devices, TX_NVIDIA_DRIVER);
 }
 
 static void find_system_devices(void)
 {
-    if (pthread_atfork(NULL, NULL, enter_child) == 0)
+    if (tx_os_watch_forks(NULL, NULL, enter_child))
         add_system_devices();
     else
         system_devices.arena.failed = true;
@@ -190,15 +189,14 @@ tx_status tx_cl_fail_no_device(bool has_loader, const char *kernel_release, tx_e
 
 tx_status tx_cl_system_devices(const tx_cl_devices **out, tx_error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static tx_once once = TX_ONCE_INIT;
     *out = &system_devices;
     if (is_forked && !is_complete)
         return tx_cl_check(TX_CL_FORKED, "list the devices", err);
-    pthread_once(&once, find_system_devices);
+    tx_call_once(&once, find_system_devices);
     if (system_devices.arena.failed)
         return tx_fail_memory(err);
     if (system_devices.devices.count)
         return TX_OK;
-    struct utsname system;
-    return tx_cl_fail_no_device(system_devices.has_loader, uname(&system) == 0 ? system.release : "", err);
+    return tx_cl_fail_no_device(system_devices.has_loader, tx_os_kernel_release().text, err);
 }

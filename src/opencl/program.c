@@ -2,7 +2,8 @@
 #include "opencl/program.h"
 
 #include "base/hash.h"
-#include "opencl/ptx.h"
+#include "opencl/nvidia/driver.h"
+#include "opencl/nvidia/ptx.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -175,8 +176,7 @@ tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cac
 static tx_status check_group_size(const tx_cl_context *context, cl_kernel kernel, size_t *group_size,
                                   tx_error *err)
 {
-    /* NVIDIA's drivers may answer 256 for kernels that run in larger groups, so there the launch decides. */
-    if (context->device->target.vendor == TX_VENDOR_NVIDIA)
+    if (tx_cl_understates_groups(context->device))
         return TX_OK;
     size_t limit = 0, needed = *group_size;
     cl_int code = context->api->GetKernelWorkGroupInfo(kernel, context->device->id, CL_KERNEL_WORK_GROUP_SIZE,

@@ -2,13 +2,12 @@
 #include "opencl/query.h"
 
 #include "base/hash.h"
-#include "hardware/nvidia/nvidia.h"
+#include "opencl/nvidia/driver.h"
 
 #include <CL/cl_ext.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { MAX_WORK_DIMENSIONS = 16 };
 
@@ -20,11 +19,14 @@ enum { DEVICE_MAX_NUM_SUB_GROUPS = 0x105C, DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
 
 bool tx_cl_name_contains(const char *text, const char *part)
 {
-    size_t length = strlen(part);
-    for (; *text; text++)
-        if (strncasecmp(text, part, length) == 0)
-            return true;
-    return length == 0;
+    for (size_t matched = 0; part[matched];) {
+        if (!text[matched])
+            return false;
+        bool is_same = tolower((unsigned char)text[matched]) == tolower((unsigned char)part[matched]);
+        matched = is_same ? matched + 1 : 0;
+        text += !is_same;
+    }
+    return true;
 }
 
 /* Empty if the driver does not answer. */
@@ -98,13 +100,6 @@ static uint32_t group_limit(const tx_cl_device *device)
     return code == CL_SUCCESS && sides[0] && sides[0] < limit ? (uint32_t)sides[0] : limit;
 }
 
-/* Before 5.0, PoCL assembles a kernel at its first launch, and ends the process if that fails. */
-static bool aborts_on_bad_ptx(const tx_device_info *info)
-{
-    return tx_cl_name_contains(info->platform, "Portable Computing Language") &&
-           strtol(info->driver, NULL, 10) < 5;
-}
-
 static const tx_architecture *query_architecture(const tx_cl_device *device, const char *extensions)
 {
     if (!device->info.is_gpu)
@@ -112,9 +107,7 @@ static const tx_architecture *query_architecture(const tx_cl_device *device, con
     tx_vendor vendor = gpu_vendor(&device->info);
     if (vendor != TX_VENDOR_NVIDIA || !has_extension(extensions, "cl_nv_device_attribute_query"))
         return tx_vendor_architecture(vendor);
-    uint64_t major = device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, sizeof(cl_uint));
-    uint64_t minor = device_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, sizeof(cl_uint));
-    return tx_nvidia_architecture((uint32_t)major, (uint32_t)minor);
+    return tx_cl_nvidia_architecture(device);
 }
 
 /* A CPU's answer may change from run to run, and some GPUs answer with a few megahertz. */
@@ -211,7 +204,7 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
                         target.max_written_images;
     }
     tx_target_set_architecture(&target, query_architecture(device, extensions));
-    if (aborts_on_bad_ptx(&device->info))
+    if (tx_cl_aborts_on_bad_ptx(&device->info))
         tx_target_make_portable(&target);
     return target;
 }

@@ -3,12 +3,11 @@
 #include "opencl/ring.h"
 
 #include "base/integer.h"
+#include "base/os/os.h"
+#include "base/tasks.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -20,27 +19,18 @@ enum {
     PIECE_CHUNKS = TX_RING_PIECE_BYTES / CHUNK_BYTES,
     IN_FLIGHT = 3, /* pieces */
     MOST_THREADS = 8,
-    STACK_BYTES = 1 << 20,    /* few stacks of the usual size are kept for reuse */
     MOST_IDLE_TURNS = 1 << 14 /* of a helper; the calling thread can do without it */
 };
 
-typedef struct ring ring;
-
 typedef struct {
-    ring *ring;
-    pthread_t thread;
-    bool has_thread;
-} helper;
-
-struct ring {
     const tx_cl_queue *queue;
     tx_cl_copy copy;
     size_t chunks, threads;
     atomic_size_t taken, open;   /* chunks that a thread has taken, and that it may take */
     atomic_size_t copied[SLOTS]; /* chunks so far in each slot */
     cl_event events[SLOTS];
-    helper helpers[MOST_THREADS]; /* a binary tree, whose root is the calling thread */
-};
+    tx_task helpers[MOST_THREADS - 1];
+} ring;
 
 /* Writes past the processor's caches. The device is slow to fetch lines from them, and a plain store must
  * first read its line. */
@@ -73,7 +63,7 @@ static bool take_turn(ring *r)
     size_t chunk = r->taken;
     do {
         if (chunk >= r->open || chunk >= r->chunks) {
-            sched_yield();
+            tx_os_yield();
             return false;
         }
     } while (!atomic_compare_exchange_weak(&r->taken, &chunk, chunk + 1));
@@ -86,42 +76,20 @@ static bool take_turn(ring *r)
     return true;
 }
 
-/* ---- Helpers. Each starts two more, since starting one takes as long as a piece is on the bus. ---- */
-
-static void *help(void *context);
-
-static void start_helpers(ring *r, size_t parent)
+static void help(void *context)
 {
-    pthread_attr_t small;
-    if (pthread_attr_init(&small) != 0)
-        return;
-    (void)pthread_attr_setstacksize(&small, STACK_BYTES);
-    for (size_t i = 2 * parent + 1; i <= 2 * parent + 2 && i < r->threads && r->taken < r->chunks; i++) {
-        r->helpers[i].ring = r;
-        r->helpers[i].has_thread = pthread_create(&r->helpers[i].thread, &small, help, &r->helpers[i]) == 0;
-    }
-    pthread_attr_destroy(&small);
-}
-
-static void join_helpers(const ring *r, size_t parent)
-{
-    for (size_t i = 2 * parent + 1; i <= 2 * parent + 2 && i < r->threads; i++)
-        if (r->helpers[i].has_thread)
-            pthread_join(r->helpers[i].thread, NULL);
-}
-
-static void *help(void *context)
-{
-    const helper *self = context;
-    ring *r = self->ring;
-    start_helpers(r, (size_t)(self - r->helpers));
+    ring *r = context;
     for (int idle = 0; idle < MOST_IDLE_TURNS && r->taken < r->chunks;)
         idle = take_turn(r) ? 0 : idle + 1;
-    join_helpers(r, (size_t)(self - r->helpers));
-    return NULL;
 }
 
 /* ---- The calling thread ---- */
+
+static void start_helpers(ring *r)
+{
+    for (size_t i = 0; i + 1 < r->threads; i++)
+        tx_task_start(&r->helpers[i], help, r);
+}
 
 static void await_host(ring *r, size_t piece)
 {
@@ -159,7 +127,7 @@ static cl_int write_pieces(ring *r, size_t pieces)
 {
     cl_int code = CL_SUCCESS;
     r->open = (size_t)SLOTS * PIECE_CHUNKS;
-    start_helpers(r, 0);
+    start_helpers(r);
     for (size_t piece = 0; piece < pieces && code == CL_SUCCESS; piece++) {
         await_host(r, piece);
         code = send(r, piece);
@@ -180,7 +148,7 @@ static cl_int read_pieces(ring *r, size_t pieces)
         }
         code = code == CL_SUCCESS ? land(r, piece) : code;
         if (code == CL_SUCCESS && piece == 0) /* not sooner, as the run may still have been going */
-            start_helpers(r, 0);
+            start_helpers(r);
     }
     while (code == CL_SUCCESS && r->taken < r->chunks)
         (void)take_turn(r);
@@ -190,14 +158,15 @@ static cl_int read_pieces(ring *r, size_t pieces)
 cl_int tx_cl_copy_through_ring(const tx_cl_queue *queue, tx_cl_copy copy)
 {
     int64_t pieces = tx_ceil_div((int64_t)copy.size, TX_RING_PIECE_BYTES);
-    int64_t threads = tx_min(tx_min(pieces, MOST_THREADS), sysconf(_SC_NPROCESSORS_ONLN));
+    int64_t threads = tx_min(tx_min(pieces, MOST_THREADS), (int64_t)tx_os_processors());
     ring r = { .queue = queue,
                .copy = copy,
                .chunks = (size_t)tx_ceil_div((int64_t)copy.size, CHUNK_BYTES),
                .threads = (size_t)tx_max(threads, 1) };
     cl_int code = copy.to ? read_pieces(&r, (size_t)pieces) : write_pieces(&r, (size_t)pieces);
     r.taken = r.chunks;
-    join_helpers(&r, 0);
+    for (size_t i = 0; i + 1 < r.threads; i++)
+        tx_task_withdraw(&r.helpers[i]);
     for (size_t i = 0; i < SLOTS; i++)
         if (r.events[i])
             queue->context->api->ReleaseEvent(r.events[i]);

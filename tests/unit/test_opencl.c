@@ -1,7 +1,7 @@
 /* The OpenCL layer, on PoCL's driver opened directly, as NVIDIA's is where no ICD file lists it. */
 #include "opencl/loader.h"
+#include "opencl/nvidia/ptx.h"
 #include "opencl/program.h"
-#include "opencl/ptx.h"
 #include "opencl/queue.h"
 #include "scratch_folder.h"
 

@@ -1,8 +1,7 @@
 /* The host evaluator: folds constants and packs weights, by running their producers on a tape. */
+#include "base/os/os.h"
+#include "base/tasks.h"
 #include "ir/graph/tape.h"
-
-#include <pthread.h>
-#include <unistd.h>
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -24,8 +23,8 @@ typedef struct {
     int64_t first, last;
     int64_t best_at;
     tx_scalar total;
-    pthread_t thread;
-    bool has_thread, done;
+    tx_task task;
+    bool done;
 } share;
 
 /* ---- Maps ---- */
@@ -122,11 +121,10 @@ static void reduce_block(void *context, const tx_block *block)
 
 /* ---- Threads ---- */
 
-static void *run_share(void *context)
+static void run_share(void *context)
 {
     share *s = context;
     s->done = tx_tape_run(s->tape, s->first, s->last, s->sink, s);
-    return NULL;
 }
 
 /* The first block from `block` on with which a result starts. */
@@ -141,21 +139,21 @@ static bool run_in_shares(const share *whole)
 {
     const tx_tape *tape = whole->tape;
     int64_t count = tx_min(tape->blocks * tape->width / ELEMENTS_PER_THREAD, MAX_THREADS);
-    count = count > 1 ? tx_max(tx_min(count, sysconf(_SC_NPROCESSORS_ONLN)), 1) : 1;
+    count = count > 1 ? tx_min(count, (int64_t)tx_os_processors()) : 1;
     share shares[MAX_THREADS];
     for (int64_t i = 0; i < count; i++) {
         share *s = &shares[i];
         *s = *whole;
         s->first = next_start(whole, tape->blocks * i / count);
         s->last = next_start(whole, tape->blocks * (i + 1) / count);
-        s->has_thread = i > 0 && pthread_create(&s->thread, NULL, run_share, s) == 0;
+        if (i + 1 < count)
+            tx_task_start(&s->task, run_share, s);
+        else
+            run_share(s);
     }
     bool done = true;
     for (int64_t i = 0; i < count; i++) {
-        if (shares[i].has_thread)
-            pthread_join(shares[i].thread, NULL);
-        else
-            run_share(&shares[i]);
+        tx_task_finish(&shares[i].task);
         done &= shares[i].done;
     }
     return done;

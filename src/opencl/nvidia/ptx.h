@@ -1,6 +1,6 @@
 /* Rewrites the PTX text that NVIDIA's driver gives as a program's binary. */
-#ifndef TX_OPENCL_PTX_H
-#define TX_OPENCL_PTX_H
+#ifndef TX_OPENCL_NVIDIA_PTX_H
+#define TX_OPENCL_NVIDIA_PTX_H
 
 #include "base/text.h"
 

@@ -1,5 +1,5 @@
 /* Rewrites the PTX text that NVIDIA's driver gives as a program's binary. */
-#include "opencl/ptx.h"
+#include "opencl/nvidia/ptx.h"
 
 #include <stdlib.h>
 #include <string.h>

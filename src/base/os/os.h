@@ -1,0 +1,106 @@
+/* All that the library asks of the operating system beyond C11. Paths are UTF-8. A function that fails leaves
+ * the reason in errno. */
+#ifndef TX_BASE_OS_OS_H
+#define TX_BASE_OS_OS_H
+
+#include "base/arena.h"
+
+#include <pthread.h>
+
+/* ---- The process ---- */
+
+/* A clock that never goes back, for budgets and bounds. */
+double tx_seconds(void);
+
+/* Differs from call to call and from process to process. It is no secret. */
+uint64_t tx_os_entropy(void);
+
+size_t tx_os_processors(void);
+
+typedef struct {
+    char text[128];
+} tx_os_text;
+
+tx_os_text tx_os_kernel_release(void);
+tx_os_text tx_os_reason(int error_number);
+
+/* Has the three called around each later fork: before it, then in the parent and in the child. Any may be
+ * NULL. */
+bool tx_os_watch_forks(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
+
+/* A library stays open for good. The name NULL stands for all that the process has loaded. */
+void *tx_os_library(const char *name);
+void *tx_os_symbol(void *library, const char *name);
+
+/* ---- Threads. Work goes to base/tasks.h, which alone starts them. ---- */
+
+/* These three need no release. Each starts from its initialiser: `(tx_lock)TX_LOCK_INIT`. */
+typedef pthread_mutex_t tx_lock;
+typedef pthread_cond_t tx_condition;
+typedef pthread_once_t tx_once;
+#define TX_LOCK_INIT PTHREAD_MUTEX_INITIALIZER
+#define TX_CONDITION_INIT PTHREAD_COND_INITIALIZER
+#define TX_ONCE_INIT PTHREAD_ONCE_INIT
+
+void tx_lock_take(tx_lock *lock);
+void tx_lock_give(tx_lock *lock);
+void tx_condition_wait(tx_condition *condition, tx_lock *held);
+void tx_condition_wake_one(tx_condition *condition);
+void tx_condition_wake_all(tx_condition *condition);
+void tx_call_once(tx_once *once, void (*function)(void));
+
+typedef struct {
+    pthread_t handle;
+    void (*run)(void *context);
+    void *context;
+} tx_os_thread;
+
+/* The caller sets `run` and `context`, and keeps the struct in place until it has joined the thread. */
+bool tx_os_thread_start(tx_os_thread *thread, size_t stack_bytes);
+void tx_os_thread_join(tx_os_thread *thread);
+void tx_os_yield(void);
+
+/* ---- Files ---- */
+
+enum { TX_MAX_PATH = 4096 };
+
+typedef struct {
+    uint64_t size;
+    int64_t modified_ns;
+    bool is_regular;
+} tx_file_facts;
+
+/* For reading, without waiting for the writer of a pipe. Gives a descriptor, or -1. */
+int tx_os_open(const char *path);
+void tx_os_close(int file);
+bool tx_os_examine(int file, tx_file_facts *out);
+
+/* Gives how many bytes it read, which is less than `size` only at the file's end, or -1. Any thread may. */
+int64_t tx_os_read(int file, uint64_t offset, void *out, size_t size);
+
+/* Sets the time of modification to now, if the process may. */
+void tx_os_touch(int file);
+
+/* A new file for writing; it fails if the path exists. Close it by tx_os_seal. */
+int tx_os_create(const char *path);
+bool tx_os_write(int file, const void *data, size_t size);
+bool tx_os_seal(int file);
+
+/* In one step, also over an existing file. */
+bool tx_os_rename(const char *from, const char *to);
+void tx_os_remove(const char *path);
+
+/* Makes each folder on the way to a file, as far as it can. */
+void tx_os_make_parents(const char *path);
+
+/* The absolute path with all links followed. */
+bool tx_os_resolve(const char *path, char out[TX_MAX_PATH]);
+
+/* Visits a folder's entries without following links, until `visit` returns false. */
+void tx_os_list(const char *folder,
+                bool (*visit)(void *context, const char *name, const tx_file_facts *facts), void *context);
+
+/* Where the user's programs keep their caches; NULL if there is no such place. */
+const char *tx_os_cache_home(tx_arena *arena);
+
+#endif
