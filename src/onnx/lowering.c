@@ -199,7 +199,7 @@ void tx_require_range(tx_lowering *l, const char *noun, const tx_expr *value, co
                                          tx_hint(l->pool, highest));
     bool is_fixed = lowest->op == TX_OP_CONST && highest->op == TX_OP_CONST;
     const tx_check check = { lowest, highest, tx_arena_format(arena, "(%s): %s", l->node->info.op_type, noun),
-                             is_fixed ? bounds : "" };
+                             is_fixed ? bounds : "", TX_FAULT_BAD_INDEX };
     const tx_expr *outlier = tx_lowering_status(l) == TX_OK
                                  ? tx_graph_check(l->graph, tx_cast(l->pool, TX_INT64, value), &check)
                                  : NULL;

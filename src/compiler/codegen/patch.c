@@ -280,17 +280,22 @@ static void emit_store(const tx_patch *patch, const tx_store *store, uint32_t ax
     } while (tx_patch_next(patch, axes, &point));
 }
 
-static void emit_check(const tx_patch *patch, uint32_t axes, const tx_expr *guard)
+static void emit_check(const tx_patch *patch, uint32_t axes, const tx_expr *const *results,
+                       const tx_expr *guard)
 {
     tx_pool *pool = patch->code->pool;
-    const tx_expr *index = tx_patch_lower(patch, patch->node->stores[0].expr);
-    const tx_expr *is_bad = tx_check_fails(pool, patch->node->check, index);
-    is_bad = tx_and(pool, tx_and(pool, guard, tx_patch_in_range(patch, axes)), is_bad);
+    const tx_check *check = patch->node->check;
+    const tx_expr *lowered = tx_patch_lower(patch, patch->node->stores[0].expr);
+    guard = tx_and(pool, guard, tx_patch_in_range(patch, axes));
     tx_point point = { 0 };
-    do
-        tx_code_raise(patch->code, tx_patch_at(patch, is_bad, &point), TX_FAULT_BAD_INDEX,
-                      tx_patch_at(patch, index, &point));
-    while (tx_patch_next(patch, axes, &point));
+    do {
+        const tx_expr *value = tx_patch_at(patch, lowered, &point);
+        if (results)
+            value = with_result(patch, value, results[tx_patch_number(patch, axes, &point)]);
+        tx_code_raise(patch->code,
+                      tx_and(pool, tx_patch_at(patch, guard, &point), tx_check_fails(pool, check, value)),
+                      check->fault, value);
+    } while (tx_patch_next(patch, axes, &point));
 }
 
 /* A value that is not finite spoils every column of its merged group, so one column of a few shows it. */
@@ -316,7 +321,7 @@ static void watch_merged_groups(const tx_patch *patch, uint32_t axes, const tx_e
 void tx_patch_store(const tx_patch *patch, uint32_t axes, const tx_expr *const *results, const tx_expr *guard)
 {
     if (patch->node->check) {
-        emit_check(patch, axes, guard);
+        emit_check(patch, axes, results, guard);
         return;
     }
     for (uint32_t i = 0; i < patch->node->store_count; i++)

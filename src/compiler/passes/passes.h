@@ -60,6 +60,7 @@ void tx_merge_products(tx_graph *graph);
  * or, failing that, an estimate says so. */
 void tx_use_winograd(tx_graph *graph, const tx_pass_options *options);
 
+/* Under half precision, chooses what stays float, and makes the weights fit. */
 void tx_choose_precision(tx_graph *graph, const tx_pass_options *options);
 
 /* For tensor cores, moves a layer or RMS norm into the products that read it. */

@@ -8,6 +8,7 @@
 #ifndef TX_IR_GRAPH_GRAPH_H
 #define TX_IR_GRAPH_GRAPH_H
 
+#include "base/fault.h"
 #include "base/file.h"
 #include "ir/layout/layout.h"
 
@@ -35,10 +36,11 @@ typedef struct {
     /* How it is stored; `type` and plain until the passes choose. */
     tx_dtype stored;
     tx_layout layout;
-    bool needs_range; /* its values may not fit a half */
-    bool is_pinned;   /* a custom kernel, growth in place or a statistic needs it as it is now stored */
-    bool is_cut;      /* a port beyond one allocation: nodes touch only its pieces (ir/layout/pieces.h) */
-    uint32_t piece;   /* counts from 1 among the pieces of its port; else 0 */
+    bool needs_range;  /* its values may not fit a half */
+    bool needs_digits; /* what reads it would show the rounding of a half */
+    bool is_pinned;    /* a custom kernel, growth in place or a statistic needs it as it is now stored */
+    bool is_cut;       /* a port beyond one allocation: nodes touch only its pieces (ir/layout/pieces.h) */
+    uint32_t piece;    /* counts from 1 among the pieces of its port; else 0 */
 } tx_value;
 
 /* Whether the passes must keep it whole, and stored as it is. */
@@ -108,11 +110,12 @@ typedef struct {
     const char *usual; /* the way that is taken unless one is forced */
 } tx_algorithm;
 
-/* What makes a map a check: it stores nothing, and fails the run unless each of its int64 values is in range.
- */
+/* What makes a map or a reduction a check: it stores nothing, and reports a fault unless each of its int64
+ * values is in range. */
 typedef struct {
     const tx_expr *lowest, *highest; /* of constants and symbols */
     const char *subject, *bounds;    /* the message's words before and after the value */
+    tx_fault_kind fault;
 } tx_check;
 
 struct tx_node {
@@ -127,6 +130,8 @@ struct tx_node {
     bool is_normalised;     /* a contraction's sum is divided as `norm` would divide its row of operands[0] */
     bool has_merged_groups; /* a contraction has zero weights between groups that a NaN must not cross */
     const tx_check *check;  /* NULL unless it is a check, which no pass drops or fuses into another node */
+    bool needs_digits;      /* a contraction whose operands must not be narrowed */
+    const struct tx_magnitudes *columns; /* of a contraction's constant weights, while precision is chosen */
     tx_attention attention;
     struct tx_custom *custom;
     const tx_algorithm *algorithm; /* that it is a part of, or NULL */

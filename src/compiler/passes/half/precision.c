@@ -1,6 +1,8 @@
 /* Chooses which float tensors are stored as halves: all that are internal, except those whose expression
- * shows that they may pass 65504 or hold whole numbers that a half would round, and those that have been seen
- * to overflow. */
+ * shows that they may pass 65504 or hold whole numbers that a half would round, those that have been seen
+ * to overflow, and those that digits.c and underflow.c have marked. */
+#include "compiler/passes/half/precision.h"
+
 #include "base/dtype.h"
 #include "compiler/passes/passes.h"
 
@@ -76,10 +78,8 @@ static bool has_overflowed(const tx_node *node, const tx_pass_options *options)
     return false;
 }
 
-void tx_choose_precision(tx_graph *graph, const tx_pass_options *options)
+static void choose_types(tx_graph *graph, const tx_pass_options *options)
 {
-    if (options->precision != TX_PRECISION_F16)
-        return;
     bool *is_large = TX_NEW(graph->arena, bool, tx_pool_size(graph->pool));
     for (size_t i = 0; is_large && i < graph->nodes.count; i++) {
         const tx_node *node = graph->nodes.at[i];
@@ -91,10 +91,28 @@ void tx_choose_precision(tx_graph *graph, const tx_pass_options *options)
         }
         for (uint32_t k = 0; k < node->store_count; k++) {
             tx_value *value = node->stores[k].value;
-            value->needs_range = value->type == TX_FLOAT32 &&
-                                 (may_be_large(&a, node->stores[k].expr) || has_overflowed(node, options));
-            if (value->type == TX_FLOAT32 && !tx_value_is_fixed(value) && !value->needs_range)
+            value->needs_range |= value->type == TX_FLOAT32 &&
+                                  (may_be_large(&a, node->stores[k].expr) || has_overflowed(node, options));
+            if (value->type == TX_FLOAT32 && !tx_value_is_fixed(value) && !value->needs_range &&
+                !value->needs_digits)
                 value->stored = TX_FLOAT16;
         }
     }
+}
+
+void tx_choose_precision(tx_graph *graph, const tx_pass_options *options)
+{
+    if (options->precision != TX_PRECISION_F16)
+        return;
+    tx_measure_weights(graph);
+    tx_arena scratch = { 0 };
+    tx_bounder bounder;
+    if (tx_bounder_start(&bounder, graph, &scratch)) {
+        tx_find_digits(&bounder);
+        tx_find_underflow(&bounder);
+    }
+    graph->arena->failed |= scratch.failed;
+    tx_arena_release(&scratch);
+    choose_types(graph, options);
+    tx_fit_weights(graph);
 }

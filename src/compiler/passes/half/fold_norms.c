@@ -5,6 +5,7 @@
  * The product finds d from the rows that it fetches anyway, and the rest goes into its constants. */
 #include "compiler/kernels/axes.h"
 #include "compiler/kernels/quantized.h"
+#include "compiler/passes/half/precision.h"
 #include "compiler/passes/insert.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/tables.h"
@@ -135,8 +136,11 @@ static void fold(tx_graph *graph, tx_node *product, const norm *n, const tx_dims
         shift_result(graph, product,
                      tx_tabulate_sum(graph, &product->axes, along, tx_mul(pool, weights, shift)));
     }
-    if (n->scale)
-        weights = tx_mul(pool, weights, tx_substitute(pool, n->scale, index->at, index->rank));
+    if (n->scale) {
+        product->operands[1] = tx_mul(pool, weights, tx_substitute(pool, n->scale, index->at, index->rank));
+        tx_scale_columns(graph, product);
+        weights = product->operands[1];
+    }
     if (n->node->norm == TX_NORM_LAYER) {
         const tx_expr *share = tx_number(pool, TX_FLOAT32, 1 / (double)product->axes.at[along]->value.i);
         const tx_expr *mean = tx_mul(pool, tx_tabulate_sum(graph, &product->axes, along, weights), share);
