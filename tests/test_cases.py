@@ -1,5 +1,7 @@
 """The models of cases/make_cases.py, each of a kind that some runtime has got wrong."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -51,14 +53,25 @@ def test_all_72_are_among_the_short_tests():
     assert len({run.values[0] for run in runs() if not run.marks}) == len(NAMES) == 72
 
 
-@pytest.mark.parametrize(("name", "setting"), list(runs()))
-def test_case(folder, name, setting):
-    feeds, want = (
-        {f.stem: np.load(f) for f in (folder / name / part).glob("*.npy")} for part in ("in", "out")
-    )
-    got = run_model(folder / name / "model.onnx", feeds, *SETTINGS[setting])
+def check(case, options):
+    feeds, want = ({f.stem: np.load(f) for f in (case / part).glob("*.npy")} for part in ("in", "out"))
+    got = run_model(case / "model.onnx", feeds, *options)
     assert got.keys() == want.keys()
-    if "f16" in SETTINGS[setting]:
+    if "f16" in options:
         assert max(relative_error(got[output], value) for output, value in want.items()) < 1e-2
     else:
         assert_agree(got, want, 1e-4)
+
+
+@pytest.mark.parametrize(("name", "setting"), list(runs()))
+def test_case(folder, name, setting):
+    check(folder / name, SETTINGS[setting])
+
+
+@pytest.mark.parametrize(
+    "case", sorted((Path(make_cases.__file__).parent / "reported").iterdir()), ids=lambda p: p.name
+)
+def test_a_reported_fault(case):
+    """Small models that a release got wrong or refused, with their right outputs."""
+    half = case.name.startswith("fp16_")
+    check(case, ["--precision", "f16"] * half)
