@@ -79,7 +79,7 @@ static tx_status check_carried(tx_lowering *l, size_t carried)
     return TX_OK;
 }
 
-static tx_status describe_loop(tx_lowering *l, tx_host_step *step)
+static tx_status describe_loop(tx_lowering *l, tx_host_node *step)
 {
     step->carried = l->input_count > 2 ? l->input_count - 2 : 0;
     TX_TRY(require_inputs_from(l, 2));
@@ -103,7 +103,7 @@ static tx_status read_orders(tx_lowering *l, const char *axes_name, const char *
     return tx_lowering_status(l);
 }
 
-static tx_status describe_scan(tx_lowering *l, tx_host_step *step)
+static tx_status describe_scan(tx_lowering *l, tx_host_node *step)
 {
     step->is_batched = l->opset < 9;
     size_t scanned = (size_t)tx_attribute_count(l, "num_scan_inputs", 0);
@@ -119,9 +119,9 @@ static tx_status describe_scan(tx_lowering *l, tx_host_step *step)
     return find_body(l, "body", step->carried + scanned, l->output_count, &step->body);
 }
 
-tx_status tx_describe_host_step(tx_lowering *l, tx_host_operation operation, tx_host_step *step)
+tx_status tx_describe_host_step(tx_lowering *l, tx_host_operation operation, tx_host_node *step)
 {
-    *step = (tx_host_step){ .operation = operation, .node = l->node };
+    *step = (tx_host_node){ .operation = operation, .node = l->node };
     switch (operation) {
     case TX_HOST_IF:
         TX_TRY(find_body(l, "then_branch", 0, l->output_count, &step->body));

@@ -3,14 +3,9 @@
 #ifndef TX_ONNX_FLOW_H
 #define TX_ONNX_FLOW_H
 
+#include "module/cells.h"
 #include "onnx/model.h"
 #include "onnx/operators.h"
-
-/* How a Scan walks one of its inputs or outputs. */
-typedef struct {
-    int64_t axis;
-    bool is_reversed;
-} tx_scan_order;
 
 /* A node for the host, with its attributes read and the numbers of its inputs and outputs checked. */
 typedef struct {
@@ -24,16 +19,9 @@ typedef struct {
     size_t carried; /* values that a Loop or a Scan hands from one iteration to the next */
     const tx_scan_order *reads, *writes;
     bool is_batched; /* the Scan of opset 8 */
-} tx_host_step;
+} tx_host_node;
 
-/* Random operators read a word of the model's `random_state`: the first if they have a seed. */
-enum { TX_STREAM_SEEDED, TX_STREAM_UNSEEDED, TX_RANDOM_STREAMS };
-static inline tx_shape tx_random_state_shape(void)
-{
-    return (tx_shape){ .type = TX_UINT64, .rank = 1, .dims = { TX_RANDOM_STREAMS } };
-}
-
-/* Whether a node may read it (lower_random.c). */
+/* Whether a node may read the model's `random_state` (lower_random.c). */
 bool tx_node_is_random(const tx_onnx_node *node);
 
 /* Whether a node must run in its place, even if it reads only constants. */
@@ -51,6 +39,6 @@ enum { TX_HALFWAY_VALUES = 3 };
 const tx_operator *tx_second_half(const tx_operator *first);
 
 /* Fills `step` for the node being lowered. */
-tx_status tx_describe_host_step(tx_lowering *l, tx_host_operation operation, tx_host_step *step);
+tx_status tx_describe_host_step(tx_lowering *l, tx_host_operation operation, tx_host_node *step);
 
 #endif

@@ -4,23 +4,7 @@
 #ifndef TX_ONNX_FLOW_OPERATORS_H
 #define TX_ONNX_FLOW_OPERATORS_H
 
-typedef enum {
-    TX_HOST_NONE,
-    TX_HOST_IF,
-    TX_HOST_LOOP,
-    TX_HOST_SCAN,
-    TX_HOST_MAP,
-    TX_HOST_PASS, /* Identity and Optional */
-    TX_HOST_GET,
-    TX_HOST_HAS,
-    TX_HOST_CONSTRUCT,
-    TX_HOST_INSERT,
-    TX_HOST_ERASE,
-    TX_HOST_AT,
-    TX_HOST_LENGTH,
-    TX_HOST_SPLIT,
-    TX_HOST_CONCAT
-} tx_host_operation;
+#include "module/host_step.h"
 
 /* clang-format off */
 #define TX_FLOW_OPERATORS(X) \

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 /* Room for the optional inputs and outputs of any operator. */
-enum { FEWEST_SLOTS = 16 };
+enum { SPARE_PLACES = 16 };
 
 enum { MOST_HANDED_ELEMENTS = 16 };
 
@@ -137,8 +137,8 @@ static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *no
         .pool = graph->pool,
         .opset = node->opset,
         .variant = node->lowers->variant,
-        .in = TX_NEW(graph->arena, tx_value *, node->inputs.count + FEWEST_SLOTS),
-        .out = TX_NEW(graph->arena, tx_value *, node->outputs.count + FEWEST_SLOTS),
+        .in = TX_NEW(graph->arena, tx_value *, node->inputs.count + SPARE_PLACES),
+        .out = TX_NEW(graph->arena, tx_value *, node->outputs.count + SPARE_PLACES),
         .input_count = node->inputs.count,
         .output_count = node->outputs.count,
         .node = node,
@@ -164,7 +164,7 @@ static tx_status lower_nodes(struct tx_importer *importer, const tx_onnx_graph *
  * over. */
 tx_status tx_lower_if(tx_lowering *l)
 {
-    tx_host_step step;
+    tx_host_node step;
     const tx_expr *condition;
     TX_TRY(tx_describe_host_step(l, TX_HOST_IF, &step));
     TX_TRY(tx_host_scalar(l, 0, &condition));
@@ -206,14 +206,14 @@ tx_status tx_apply_graph(tx_lowering *l, const char *attribute, tx_value **value
 /* ---- Results ---- */
 
 static void add_output(struct tx_importer *importer, const tx_onnx_definition *definition, tx_value *value,
-                       size_t slot)
+                       size_t cell)
 {
     importer->graph->origin = definition->producer ? definition->producer->label : definition->name;
     if (definition->is_watched)
         tx_graph_output_copy(importer->graph, definition->name, value);
     else
         tx_graph_output(importer->graph, definition->name, value);
-    (void)TX_APPEND(importer->graph->arena, &importer->segment->outputs, slot);
+    (void)TX_APPEND(importer->graph->arena, &importer->segment->outputs, cell);
 }
 
 static tx_status add_model_output(struct tx_importer *importer, size_t index)
@@ -245,12 +245,13 @@ static tx_status add_model_outputs(struct tx_importer *importer)
 }
 
 /* The elements of a small tensor that is made of constants and symbols; else NULL. */
-static const tx_expr *const *known_elements(tx_graph *graph, const tx_value *value)
+static const tx_expr *const *known_elements(tx_graph *graph, const tx_value *value, size_t *length)
 {
     const tx_expr *count = tx_dims_product(graph->pool, &value->shape);
     if (count->op != TX_OP_CONST || count->value.i > MOST_HANDED_ELEMENTS)
         return NULL;
-    const tx_expr **elements = TX_NEW(graph->arena, const tx_expr *, (size_t)count->value.i);
+    *length = (size_t)count->value.i;
+    const tx_expr **elements = TX_NEW(graph->arena, const tx_expr *, *length);
     for (int64_t i = 0; elements && i < count->value.i; i++) {
         tx_dims index = tx_unflatten(graph->pool, tx_int(graph->pool, i), &value->shape);
         elements[i] = tx_graph_load(graph, value, &index);
@@ -269,11 +270,11 @@ static tx_status add_result(struct tx_importer *importer, const tx_onnx_definiti
             return TX_OK;
     tx_value *value;
     TX_TRY(find_value(importer, definition, &value));
-    tx_handover handover = { .slot = definition->id, .value = value };
+    tx_handover handover = { .cell = definition->id, .value = value };
     if (value->kind == TX_VALUE_INPUT)
         handover.same_as = segment->inputs.at[value->port];
     else
-        handover.elements = known_elements(importer->graph, value);
+        handover.elements = known_elements(importer->graph, value, &handover.count);
     if (value->kind == TX_VALUE_INPUT || handover.elements)
         (void)TX_APPEND(importer->graph->arena, &segment->handovers, handover);
     else
@@ -281,7 +282,7 @@ static tx_status add_result(struct tx_importer *importer, const tx_onnx_definiti
     return tx_graph_status(importer->graph, importer->err);
 }
 
-/* The host reads slots alone, so constants that it uses are put there too. */
+/* The host reads cells alone, so constants that it uses are put there too. */
 static tx_status add_constants(struct tx_importer *importer, const tx_onnx_uses *uses)
 {
     for (size_t i = 0; i < uses->count; i++)

@@ -3,8 +3,7 @@
  * A segment is a run of the nodes of one ONNX graph. It ends before a node that the host must perform, or
  * whose lowering needs a value that the device has yet to compute. Most models are one segment.
  *
- * Segments pass values through numbered slots: one for each definition, and then one for each output of the
- * model. */
+ * Segments pass values through cells (module/cells.h), which have the numbers of the definitions. */
 #ifndef TX_ONNX_IMPORT_H
 #define TX_ONNX_IMPORT_H
 
@@ -21,19 +20,20 @@ tx_status tx_model_check_operators(const tx_model *model, tx_error *err);
  */
 tx_status tx_model_check_input(const tx_model *model, size_t index, const tx_shape *shape, tx_error *err);
 
-/* A result that costs no launch: either the contents of another slot, or numbers that the host can compute.
+/* A result that costs no launch: either the contents of another cell, or numbers that the host can compute.
  */
 typedef struct {
-    size_t slot, same_as;
+    size_t cell, same_as;
     const tx_value *value;
     const tx_expr *const *elements; /* NULL for the first kind */
+    size_t count;
 } tx_handover;
 
 typedef struct {
     const tx_onnx_graph *source;
     size_t first, end;
-    tx_host_step step; /* for the node at `end`, unless the next segment starts with that node */
-    TX_LIST(size_t) inputs, outputs; /* the slot of each of the graph's */
+    tx_host_node step; /* for the node at `end`, unless the next segment starts with that node */
+    TX_LIST(size_t) inputs, outputs; /* the cell of each of the graph's */
     TX_LIST(tx_handover) handovers;
 } tx_segment;
 

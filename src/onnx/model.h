@@ -172,7 +172,7 @@ void tx_onnx_link(tx_onnx_loader *loader);
 void tx_onnx_mark_constants(const tx_onnx_graph *graph);
 
 /* A model whose inputs can be required without touching the original, which must outlive it. Its ports have
- * the same slots, and its constants the same keys. */
+ * the same cells, and its constants the same keys. */
 tx_status tx_model_copy(const tx_model *original, tx_model **out, tx_error *err);
 
 /* What a name stands for in a linked graph itself, or NULL. */

@@ -144,6 +144,11 @@ bool tx_cl_is_forked(void)
     return is_forked;
 }
 
+tx_status tx_cl_check_process(const char *action, tx_error *err)
+{
+    return tx_cl_check(is_forked ? TX_CL_FORKED : CL_SUCCESS, action, err);
+}
+
 static void enter_child(void)
 {
     is_forked = true;

@@ -26,4 +26,7 @@ tx_status tx_cl_system_devices(const tx_cl_devices **out, tx_error *err);
 /* Whether this process was forked after an ancestor had first asked for those. They then refuse all calls. */
 bool tx_cl_is_forked(void);
 
+/* Fails in such a process. Call it before taking a lock, which a thread of the parent may have held. */
+tx_status tx_cl_check_process(const char *action, tx_error *err);
+
 #endif

@@ -2,7 +2,7 @@
  * buffer saves only the host's time, so that is what is compared, and nothing has to wait for the device. */
 #include "runtime/replay.h"
 
-#include "base/clock.h"
+#include "base/os/os.h"
 
 /* PoCL walks a buffer's whole list to add each launch. */
 enum { TRIALS = 4, MOST_LAUNCHES = 4096 };

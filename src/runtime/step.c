@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-tx_status tx_step_create(tx_step *step, const tx_programs *programs, const tx_launch *launch, tx_error *err)
+tx_status tx_step_create(tx_step *step, const tx_cl_context *context, const tx_program *program,
+                         const tx_module *module, const tx_launch *launch, tx_error *err)
 {
+    const tx_kernel *kernel = &module->kernels.at[launch->kernel];
     *step = (tx_step){ .range.local = launch->group_size };
-    const tx_program *program = tx_programs_find(programs, &launch->kernel);
     if (!program->handle)
         return tx_fail(err, TX_DEVICE, "%s", program->failure.text);
-    const tx_cl_context *context = &programs->device->context;
-    TX_TRY(tx_cl_kernel_create(context, program->handle, launch->kernel.name, &step->range.local,
+    TX_TRY(tx_cl_kernel_create(context, program->handle, kernel->name, &step->range.local,
                                &step->range.kernel, err));
     size_t bytes = (2 * (size_t)launch->binding_count + TX_MAX_SYMBOLS) * sizeof *step->arguments;
     step->arguments = malloc(bytes);
@@ -42,16 +42,20 @@ static tx_status set_next(argument_cursor *cursor, uint64_t identity, const void
 }
 
 tx_status tx_step_bind(tx_step *step, const tx_cl_context *context, const tx_launch *launch,
-                       const tx_place *places, const int64_t *symbols, tx_error *err)
+                       const tx_place *places, const int64_t *sizes, tx_error *err)
 {
-    int64_t work_items = tx_evaluate(launch->work_items, symbols).i;
+    int64_t work_items = tx_size_of(launch->work_items, sizes);
     step->range.global = (size_t)work_items;
-    step->range.box = tx_box_grid(&launch->box, symbols);
-    if (tx_evaluate(launch->tiles, symbols).i > INT32_MAX || (int64_t)step->range.global != work_items)
+    step->range.box = (tx_grid){ .rank = launch->box.rank };
+    for (uint32_t side = 0; side < launch->box.rank; side++) {
+        step->range.box.global[side] = (size_t)tx_size_of(launch->box.global[side], sizes);
+        step->range.box.local[side] = launch->box.local[side];
+    }
+    if (tx_size_of(launch->tiles, sizes) > INT32_MAX || (int64_t)step->range.global != work_items)
         return tx_fail(err, TX_UNSUPPORTED, "the number of work-items overflows");
     argument_cursor cursor = { step, context, 0 };
     for (uint32_t i = 0; i < launch->binding_count; i++) {
-        const tx_place *place = &places[launch->bindings[i].block];
+        const tx_place *place = &places[launch->bindings[i].buffer];
         TX_TRY(set_next(&cursor, place->memory.serial, (const void *)&place->memory.handle, sizeof(cl_mem),
                         err));
         if (place->memory.width == 0)
@@ -59,7 +63,7 @@ tx_status tx_step_bind(tx_step *step, const tx_cl_context *context, const tx_lau
     }
     for (uint32_t i = 0; i < TX_MAX_SYMBOLS; i++) {
         if (launch->symbols >> i & 1U) {
-            int32_t symbol = (int32_t)symbols[i];
+            int32_t symbol = (int32_t)sizes[i];
             TX_TRY(set_next(&cursor, (uint32_t)symbol, &symbol, sizeof symbol, err));
         }
     }

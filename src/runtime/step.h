@@ -2,13 +2,8 @@
 #ifndef TX_RUNTIME_STEP_H
 #define TX_RUNTIME_STEP_H
 
+#include "runtime/memory/heaps.h"
 #include "runtime/programs.h"
-
-/* Where a block lies. The memory is borrowed. */
-typedef struct {
-    tx_cl_memory memory;
-    uint64_t offset;
-} tx_place;
 
 /* Zero is no step. */
 typedef struct {
@@ -19,13 +14,14 @@ typedef struct {
     uint32_t repeats;    /* how often it runs them */
 } tx_step;
 
-/* The kernel must have been through tx_programs_build. TX_DEVICE means that it cannot be used; if that
- * is for its group size, `range.local` is left at what it allows. */
-tx_status tx_step_create(tx_step *step, const tx_programs *programs, const tx_launch *launch, tx_error *err);
+/* `program` is that of the launch's kernel. TX_DEVICE means that the kernel cannot be used; if that is for
+ * its group size, `range.local` is left at what it allows. */
+tx_status tx_step_create(tx_step *step, const tx_cl_context *context, const tx_program *program,
+                         const tx_module *module, const tx_launch *launch, tx_error *err);
 
-/* Sets the sizes, and those arguments that have changed. `places` is indexed by block. */
+/* Sets the sizes, and those arguments that have changed. `places` is indexed by buffer. */
 tx_status tx_step_bind(tx_step *step, const tx_cl_context *context, const tx_launch *launch,
-                       const tx_place *places, const int64_t *symbols, tx_error *err);
+                       const tx_place *places, const int64_t *sizes, tx_error *err);
 void tx_step_release(tx_step *step, const tx_cl_context *context);
 
 #endif

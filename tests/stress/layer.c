@@ -2,7 +2,7 @@
 #include "layer.h"
 
 #include "heap.h"
-#include "runtime/device.h"
+#include "session/device.h"
 
 #include <CL/cl_ext.h>
 #include <CL/cl_icd.h>

@@ -1,5 +1,5 @@
 /* Many runs, shapes, sessions and threads. Each takes the setting `count`. */
-#include "runtime/session.h"
+#include "session/session.h"
 #include "stress.h"
 
 #include <pthread.h>

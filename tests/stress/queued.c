@@ -1,6 +1,6 @@
 /* Runs that are queued and not waited for. */
 #include "base/hash.h"
-#include "runtime/device.h"
+#include "session/device.h"
 #include "stress.h"
 
 #include <stdio.h>

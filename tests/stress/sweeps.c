@@ -1,7 +1,7 @@
 /* Faults of the driver and of the host's allocator, each in turn. The outcome must be a right answer or an
  * error, and nothing may be left behind. */
 #include "base/hash.h"
-#include "runtime/device.h"
+#include "session/device.h"
 #include "stress.h"
 
 #include <stdio.h>

@@ -79,6 +79,16 @@ static void check_coverage(uint64_t *seed, const tx_target *target)
     tx_arena_release(&arena);
 }
 
+static tx_grid grid_of(const tx_box *box, const int64_t *symbols)
+{
+    tx_grid grid = { .rank = box->rank };
+    for (uint32_t side = 0; side < box->rank; side++) {
+        grid.global[side] = (size_t)tx_evaluate(box->global[side], symbols).i;
+        grid.local[side] = box->local[side];
+    }
+    return grid;
+}
+
 /* Plays each work-item of a box, whose global ids are symbols 0 to 2. Returns the box's rank. */
 static uint32_t check_box(uint64_t *seed, const tx_target *target, int *uneven_sides, int *guarded_sides)
 {
@@ -100,7 +110,7 @@ static uint32_t check_box(uint64_t *seed, const tx_target *target, int *uneven_s
     }
     const tx_dispatch_request request = { .team = 1, .is_half = draw(seed, 0, 1), .wants_box = true };
     const tx_dispatch dispatch = tx_dispatch_create(pool, target, &dimensions, &request);
-    const tx_grid grid = tx_box_grid(&dispatch.box, symbols);
+    const tx_grid grid = grid_of(&dispatch.box, symbols);
     if (grid.rank == 0) {
         tx_arena_release(&arena);
         return 0;

@@ -1,6 +1,6 @@
 /* A forked child gets errors from all that it inherits, and its parent goes on. */
-#include "runtime/session.h"
-#include "runtime/weights.h"
+#include "runtime/memory/weights.h"
+#include "session/session.h"
 #include "texelrt_opencl.h"
 
 #include <setjmp.h>
@@ -90,7 +90,6 @@ static void use_inherited(void)
     REFUSED(tx_session_get_output(session, NULL, y, sizeof y, &err));
     REFUSED(tx_session_enqueue(session, 0, NULL, NULL, &err));
     REFUSED(tx_session_run(session, &err));
-    REFUSED(tx_session_run(session, &err)); /* now without a plan */
     REFUSED(tx_session_tune(session, 1, &err));
     REFUSED(tx_session_profile(session, &err));
     REFUSED(tx_session_set_input(session, NULL, &shape, x, sizeof x, &err));
@@ -130,11 +129,13 @@ static void a_later_child_is_told_to_use_spawn(void **state)
     start();
     in_child(destroy);
     in_child(use_inherited);
-    pthread_mutex_lock(&device->lock);
-    pthread_mutex_lock(&device->weights->lock);
+    tx_lock_take(&device->lock);
+    tx_lock_take(&device->programs.lock);
+    tx_lock_take(&session->plans.loader.weights->lock);
     in_child(use_inherited);
-    pthread_mutex_unlock(&device->weights->lock);
-    pthread_mutex_unlock(&device->lock);
+    tx_lock_give(&session->plans.loader.weights->lock);
+    tx_lock_give(&device->programs.lock);
+    tx_lock_give(&device->lock);
     run();
     destroy();
 }

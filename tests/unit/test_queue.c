@@ -1,8 +1,8 @@
 /* Priorities, pacing, replay and the source callback, on the default device with a driver that takes notes.
  */
 #include "opencl/program.h"
-#include "runtime/device.h"
 #include "runtime/replay.h"
+#include "session/device.h"
 
 #include <CL/cl_ext.h>
 #include <setjmp.h>

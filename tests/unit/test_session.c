@@ -1,6 +1,6 @@
 /* The C API on the default device, against plain loops. Some tests put a faulty driver in its way. */
-#include "runtime/device.h"
 #include "scratch_folder.h"
+#include "session/device.h"
 
 #include <math.h>
 #include <setjmp.h>

@@ -159,16 +159,6 @@ tx_dims tx_box_start(tx_pool *pool, const tx_box *box, const tx_dimensions *dime
     return start;
 }
 
-tx_grid tx_box_grid(const tx_box *box, const int64_t *symbols)
-{
-    tx_grid grid = { .rank = box->rank };
-    for (uint32_t side = 0; side < box->rank; side++) {
-        grid.global[side] = (size_t)tx_evaluate(box->global[side], symbols).i;
-        grid.local[side] = box->local[side];
-    }
-    return grid;
-}
-
 /* ---- Whole ranges ---- */
 
 tx_dispatch tx_dispatch_create(tx_pool *pool, const tx_target *target, const tx_dimensions *dimensions,

@@ -69,7 +69,4 @@ tx_work tx_box_work(tx_pool *pool, const tx_box *box, uint32_t side, const tx_ex
 tx_dims tx_box_start(tx_pool *pool, const tx_box *box, const tx_dimensions *dimensions,
                      const tx_expr *const items[TX_SIDES]);
 
-/* The range of a box for these sizes. Its rank is 0 if the box's is. */
-tx_grid tx_box_grid(const tx_box *box, const int64_t *symbols);
-
 #endif

@@ -68,13 +68,14 @@ bool tx_suits_chain(const tx_plan *plan, const tx_node *node)
 }
 
 /* Makes one kernel for the links from `*next` on, until it is full. */
-static tx_status join_some(tx_plan *plan, tx_launch *launches, size_t count, size_t *next, tx_error *err)
+static tx_status join_some(tx_plan *plan, tx_planned_launch *launches, size_t count, size_t *next,
+                           tx_error *err)
 {
     tx_printed bodies[MOST_BODIES], chain;
     size_t first = *next;
     uint32_t body_count = 0, scratch_bytes = 0;
     for (; *next < count; ++*next) {
-        tx_launch *launch = &launches[*next];
+        tx_planned_launch *launch = &launches[*next];
         if (!launch->is_link)
             continue;
         for (launch->body_number = 0;
@@ -94,11 +95,11 @@ static tx_status join_some(tx_plan *plan, tx_launch *launches, size_t count, siz
     for (size_t i = first; i < *next; i++)
         if (launches[i].is_link)
             launches[i].kernel = (tx_kernel){ chain.name, chain.source, chain.hash,
-                                              tx_target_hides(&plan->target), .is_chain = true };
+                                              tx_target_hides(&plan->target), .is_persistent = true };
     return TX_OK;
 }
 
-tx_status tx_join_links(tx_plan *plan, tx_launch *launches, size_t count, tx_error *err)
+tx_status tx_join_links(tx_plan *plan, tx_planned_launch *launches, size_t count, tx_error *err)
 {
     for (size_t next = 0; next < count;)
         TX_TRY(join_some(plan, launches, count, &next, err));

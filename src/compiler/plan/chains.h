@@ -8,6 +8,6 @@
 bool tx_suits_chain(const tx_plan *plan, const tx_node *node);
 
 /* Sets the kernel and the body's number of each link among `launches`. */
-tx_status tx_join_links(tx_plan *plan, tx_launch *launches, size_t count, tx_error *err);
+tx_status tx_join_links(tx_plan *plan, tx_planned_launch *launches, size_t count, tx_error *err);
 
 #endif

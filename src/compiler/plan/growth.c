@@ -35,17 +35,17 @@ const tx_growth *tx_plan_growth(const tx_plan *plan, size_t output)
     return NULL;
 }
 
-void tx_find_growth(tx_plan *plan, const tx_surroundings *around)
+void tx_find_growth(tx_plan *plan, const tx_cell_view *cells)
 {
     tx_graph *graph = plan->graph;
     const tx_segment *segment = &plan->segment;
     for (size_t i = 0; i < graph->inputs.count; i++) {
-        if (!around->outline(around->context, segment->inputs.at[i]).grows)
+        if (!cells->outline(cells->context, segment->inputs.at[i]).grows)
             continue;
         const tx_value *input = graph->inputs.at[i];
         for (size_t k = 0; k < graph->outputs.count; k++) {
-            size_t slot = segment->outputs.at[k];
-            if (slot < plan->first_output_slot || around->form(around->context, slot).type ||
+            size_t cell = segment->outputs.at[k];
+            if (cell < plan->first_output_cell || cells->form(cells->context, cell).type ||
                 !continues(graph, graph->outputs.at[k], input, input->layout.order[0]))
                 continue;
             graph->outputs.at[k]->layout = input->layout;

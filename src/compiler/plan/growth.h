@@ -6,7 +6,7 @@
 
 /* Before the passes: lists the model's outputs that continue an input that grows, and gives them its layout.
  */
-void tx_find_growth(tx_plan *plan, const tx_surroundings *around);
+void tx_find_growth(tx_plan *plan, const tx_cell_view *cells);
 
 /* After them: narrows the map that writes each to its new part, unless that map has taken on other work. */
 void tx_grow_in_place(tx_plan *plan);

@@ -1,18 +1,15 @@
-/* Makes a plan: imports a segment for the given shapes, runs the passes, and generates a launch for each
- * node. */
+/* Generates a launch for each node of an optimised graph, and other candidates for it on demand. */
 #include "compiler/plan/plan.h"
 
 #include "base/dtype.h"
 #include "compiler/codegen/arguments.h"
 #include "compiler/codegen/print.h"
 #include "compiler/kernels/kernels.h"
-#include "compiler/passes/passes.h"
 #include "compiler/plan/chains.h"
-#include "compiler/plan/growth.h"
 #include "compiler/plan/waves.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
 static tx_block describe_block(tx_pool *pool, const tx_value *value)
 {
@@ -23,9 +20,9 @@ static tx_block describe_block(tx_pool *pool, const tx_value *value)
                        .bytes = tx_mul(pool, tx_dims_product(pool, &size), tx_int(pool, element_bytes)),
                        .first = SIZE_MAX };
     if (value->kind == TX_VALUE_COMPUTED)
-        block.kind = value->port >= 0 ? TX_BLOCK_OUTPUT : TX_BLOCK_ACTIVATION;
+        block.kind = value->port >= 0 ? TX_BUFFER_OUTPUT : TX_BUFFER_ACTIVATION;
     else
-        block.kind = value->kind == TX_VALUE_INPUT ? TX_BLOCK_INPUT : TX_BLOCK_CONSTANT;
+        block.kind = value->kind == TX_VALUE_INPUT ? TX_BUFFER_INPUT : TX_BUFFER_WEIGHT;
     if (value->layout.is_image) {
         block.width = size.at[0];
         block.height = size.at[1];
@@ -83,23 +80,24 @@ static double least_traffic(const tx_plan *plan, const tx_node *node, const tx_b
     return fmin(whole, elements * (double)tx_dtype_size(block->value->stored));
 }
 
-static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_launch *launch, tx_error *err)
+static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_planned_launch *launch,
+                      tx_error *err)
 {
     tx_binding *bindings = TX_NEW(&plan->arena, tx_binding, code->parameters.count);
     for (size_t i = 0; bindings && i < code->parameters.count; i++) {
         const tx_parameter *parameter = &code->parameters.at[i];
-        static const tx_block_kind kinds[] = { [TX_PARAMETER_WORKSPACE] = TX_BLOCK_WORKSPACE,
-                                               [TX_PARAMETER_COUNTERS] = TX_BLOCK_COUNTERS,
-                                               [TX_PARAMETER_STATUS] = TX_BLOCK_STATUS };
-        tx_block_kind kind = kinds[parameter->kind];
+        static const tx_buffer_kind kinds[] = { [TX_PARAMETER_WORKSPACE] = TX_BUFFER_WORKSPACE,
+                                                [TX_PARAMETER_COUNTERS] = TX_BUFFER_COUNTERS,
+                                                [TX_PARAMETER_STATUS] = TX_BUFFER_STATUS };
+        tx_buffer_kind kind = kinds[parameter->kind];
         bindings[i].is_written = parameter->is_written;
-        bindings[i].block =
+        bindings[i].buffer =
             parameter->value
                 ? tensor_block(plan, parameter->value)
                 : add_block(plan, (tx_block){ .kind = kind, .bytes = parameter->bytes, .first = position });
         if (plan->arena.failed)
             break;
-        tx_block *block = &plan->blocks.at[bindings[i].block];
+        tx_block *block = &plan->blocks.at[bindings[i].buffer];
         block->first = position < block->first ? position : block->first;
         block->last = position > block->last ? position : block->last;
         if (parameter->value)
@@ -157,7 +155,7 @@ static tx_site describe_site(const tx_graph *graph, const tx_node *node)
 
 /* Picks the candidate named `wanted` if there is one, else that of rank `launch->candidate`. */
 static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const char *wanted,
-                          tx_launch *launch, tx_error *err)
+                          tx_planned_launch *launch, tx_error *err)
 {
     tx_target target = plan->target;
     target.compute_units = launch->units;
@@ -190,8 +188,8 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     tx_printed printed;
     TX_TRY(tx_print_kernel(&code, &printed, err));
     TX_TRY(tx_check_arguments(&code, printed.symbols, err));
-    launch->kernel = launch->body =
-        (tx_kernel){ printed.name, printed.source, printed.hash, code.is_hidden, false };
+    launch->kernel = launch->body = (tx_kernel){ printed.name, printed.source, printed.hash,
+                                                 code.is_hidden && tx_target_hides(&target), false };
     launch->site = describe_site(plan->graph, launch->node);
     launch->scratch_bytes = code.scratch_bytes;
     launch->symbols = printed.symbols;
@@ -205,7 +203,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     return bind(plan, &code, position, launch, err);
 }
 
-static tx_status make_launch(tx_plan *plan, size_t position, const char *wanted, tx_launch *launch,
+static tx_status make_launch(tx_plan *plan, size_t position, const char *wanted, tx_planned_launch *launch,
                              tx_error *err)
 {
     tx_arena arena = { 0 };
@@ -216,22 +214,47 @@ static tx_status make_launch(tx_plan *plan, size_t position, const char *wanted,
     return status;
 }
 
-tx_status tx_plan_variant(tx_plan *plan, size_t launch, uint32_t candidate, tx_launch *out, tx_error *err)
+/* It may append weights and scratch memory to the plan's blocks. */
+static tx_status make_variant(tx_plan *plan, size_t launch, uint32_t candidate, tx_planned_launch *out,
+                              tx_error *err)
 {
-    const tx_launch *original = &plan->launches.at[launch];
-    tx_launch variant = { .node = original->node,
-                          .problem = original->problem,
-                          .candidate = candidate,
-                          .is_link = original->is_link,
-                          .place = original->place,
-                          .units = original->units };
+    const tx_planned_launch *original = &plan->launches.at[launch];
+    tx_planned_launch variant = { .node = original->node,
+                                  .problem = original->problem,
+                                  .candidate = candidate,
+                                  .is_link = original->is_link,
+                                  .place = original->place,
+                                  .units = original->units };
     TX_TRY(make_launch(plan, launch, NULL, &variant, err));
     TX_TRY(tx_join_links(plan, &variant, 1, err));
     *out = variant;
     return TX_OK;
 }
 
-static tx_status add_launches(tx_plan *plan, const tx_plan_request *request, tx_error *err)
+tx_status tx_plan_replace(tx_plan *plan, size_t launch, tx_error *err)
+{
+    tx_planned_launch *failed = &plan->launches.at[launch];
+    for (uint32_t candidate = failed->candidate + 1; candidate < failed->candidate_count; candidate++) {
+        tx_status status = make_variant(plan, launch, candidate, failed, err);
+        if (status == TX_OK || status == TX_NO_MEMORY)
+            return status;
+    }
+    return tx_fail(err, TX_UNSUPPORTED, "launch %zu has no other candidate", launch);
+}
+
+tx_status tx_plan_add_trial(tx_plan *plan, size_t launch, uint32_t candidate, tx_error *err)
+{
+    tx_planned_launch trial;
+    TX_TRY(make_variant(plan, launch, candidate, &trial, err));
+    return TX_APPEND(&plan->arena, &plan->trials, trial) ? TX_OK : tx_fail_memory(err);
+}
+
+void tx_plan_keep_trials(tx_plan *plan, size_t count)
+{
+    plan->trials.count = count;
+}
+
+static tx_status add_launches(tx_plan *plan, const tx_compile_request *request, tx_error *err)
 {
     tx_graph *graph = plan->graph;
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -249,7 +272,7 @@ static tx_status add_launches(tx_plan *plan, const tx_plan_request *request, tx_
         place = i > 0 && seats[i].wave == seats[i - 1].wave ? place : 0;
         if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
             continue;
-        tx_launch launch = {
+        tx_planned_launch launch = {
             .node = node, .is_link = seats[i].is_link, .place = place++, .units = seats[i].units
         };
         launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_link << 8 ^
@@ -274,51 +297,8 @@ static tx_status write_prelude(tx_plan *plan, tx_error *err)
     return plan->prelude ? TX_OK : tx_fail_memory(err);
 }
 
-static tx_status compile(tx_plan *plan, const tx_plan_request *request, tx_error *err)
+tx_status tx_plan_generate(tx_plan *plan, const tx_compile_request *request, tx_error *err)
 {
-    plan->graph = tx_graph_create(&plan->arena);
-    if (!plan->graph)
-        return tx_fail_memory(err);
-    TX_TRY(tx_plan_import(plan, request, err));
-    tx_find_growth(plan, &request->surroundings);
-    TX_TRY(tx_optimize(plan->graph,
-                       &(tx_pass_options){ &plan->target, plan->precision, request->storage,
-                                           request->wide_nodes, request->wide_node_count, request->choice,
-                                           request->choice_context, request->algorithm },
-                       err));
-    tx_grow_in_place(plan);
     TX_TRY(add_launches(plan, request, err));
-    TX_TRY(write_prelude(plan, err));
-    return tx_plan_verify(plan, err);
-}
-
-tx_status tx_plan_create(const tx_plan_request *request, tx_plan **out, tx_error *err)
-{
-    *out = NULL;
-    tx_plan *plan = calloc(1, sizeof *plan);
-    if (!plan)
-        return tx_fail_memory(err);
-    plan->target = request->target;
-    plan->precision = request->precision;
-    tx_status status = compile(plan, request, err);
-    if (status == TX_OK)
-        *out = plan;
-    else
-        tx_plan_destroy(plan);
-    return status;
-}
-
-void tx_plan_destroy(tx_plan *plan)
-{
-    if (plan)
-        tx_arena_release(&plan->arena);
-    free(plan);
-}
-
-tx_shape tx_value_shape(const tx_value *value, const int64_t *symbols)
-{
-    tx_shape shape = { .type = value->type, .rank = value->shape.rank };
-    for (uint32_t axis = 0; axis < shape.rank && axis < TX_MAX_RANK; axis++)
-        shape.dims[axis] = tx_evaluate(value->shape.at[axis], symbols).i;
-    return shape;
+    return write_prelude(plan, err);
 }

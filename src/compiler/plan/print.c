@@ -4,10 +4,10 @@
 static void print_block(tx_text *text, const tx_block *block, size_t number)
 {
     static const char *const kinds[] = {
-        [TX_BLOCK_INPUT] = "input",         [TX_BLOCK_OUTPUT] = "output",
-        [TX_BLOCK_CONSTANT] = "constant",   [TX_BLOCK_ACTIVATION] = "activation",
-        [TX_BLOCK_WORKSPACE] = "workspace", [TX_BLOCK_COUNTERS] = "counters",
-        [TX_BLOCK_STATUS] = "status",
+        [TX_BUFFER_INPUT] = "input",         [TX_BUFFER_OUTPUT] = "output",
+        [TX_BUFFER_WEIGHT] = "constant",     [TX_BUFFER_ACTIVATION] = "activation",
+        [TX_BUFFER_WORKSPACE] = "workspace", [TX_BUFFER_COUNTERS] = "counters",
+        [TX_BUFFER_STATUS] = "status",
     };
     tx_text_add(text, "block %zu: %s", number, kinds[block->kind]);
     if (block->value) {
@@ -19,12 +19,12 @@ static void print_block(tx_text *text, const tx_block *block, size_t number)
     tx_text_add(text, ", ");
     tx_expr_print(text, block->bytes);
     tx_text_add(text, " bytes");
-    if (block->kind == TX_BLOCK_ACTIVATION)
+    if (block->kind == TX_BUFFER_ACTIVATION)
         tx_text_add(text, ", launches %zu to %zu", block->first, block->last);
     tx_text_add(text, "\n");
 }
 
-static void print_launch(tx_text *text, const tx_launch *launch, size_t number)
+static void print_launch(tx_text *text, const tx_planned_launch *launch, size_t number)
 {
     tx_text_add(text, "%s %zu: %s (%s), axes ", launch->is_link ? "link" : "launch", number,
                 launch->body.name, launch->schedule);
@@ -40,7 +40,7 @@ static void print_launch(tx_text *text, const tx_launch *launch, size_t number)
         tx_text_add(text, is_written ? ", writes" : ", reads");
         for (uint32_t i = 0; i < launch->binding_count; i++)
             if (launch->bindings[i].is_written == is_written)
-                tx_text_add(text, " %u", launch->bindings[i].block);
+                tx_text_add(text, " %u", launch->bindings[i].buffer);
     }
     tx_text_add(text, "\n");
 }
@@ -58,14 +58,7 @@ void tx_plan_print(tx_text *text, const tx_plan *plan)
         print_launch(text, &plan->launches.at[i], i);
 }
 
-void tx_plan_print_source(tx_text *text, const tx_plan *plan)
+void tx_plan_print_graph(tx_text *text, const tx_plan *plan)
 {
-    tx_text_add(text, "%s", plan->prelude);
-    for (size_t i = 0; i < plan->launches.count; i++) {
-        size_t first = 0;
-        while (plan->launches.at[first].kernel.hash != plan->launches.at[i].kernel.hash)
-            first++;
-        if (first == i)
-            tx_text_add(text, "%s", plan->launches.at[i].kernel.source);
-    }
+    tx_graph_print(text, plan->graph);
 }

@@ -6,7 +6,7 @@
 static const char *check_binding(const tx_block *block, bool is_written, size_t position, size_t wave,
                                  bool *was_written)
 {
-    if (block->kind == TX_BLOCK_INPUT || block->kind == TX_BLOCK_CONSTANT)
+    if (block->kind == TX_BUFFER_INPUT || block->kind == TX_BUFFER_WEIGHT)
         return is_written ? "writes an input or a constant" : NULL;
     if (position < block->first || position > block->last)
         return "uses memory outside its lifetime";
@@ -21,12 +21,12 @@ static const char *check_binding(const tx_block *block, bool is_written, size_t 
 static tx_status check_launches(const tx_plan *plan, bool *written, tx_error *err)
 {
     for (size_t i = 0; i < plan->launches.count; i++) {
-        const tx_launch *launch = &plan->launches.at[i];
+        const tx_planned_launch *launch = &plan->launches.at[i];
         const char *fault = launch->group_size > plan->target.max_group_size ? "has too large a group" : NULL;
         for (uint32_t k = 0; k < launch->binding_count && !fault; k++) {
             tx_binding binding = launch->bindings[k];
-            fault = check_binding(&plan->blocks.at[binding.block], binding.is_written, i, i - launch->place,
-                                  &written[binding.block]);
+            fault = check_binding(&plan->blocks.at[binding.buffer], binding.is_written, i, i - launch->place,
+                                  &written[binding.buffer]);
         }
         if (fault)
             return tx_fail(err, TX_UNSUPPORTED, "internal error: launch %zu (%s) %s", i, launch->kernel.name,
@@ -34,7 +34,7 @@ static tx_status check_launches(const tx_plan *plan, bool *written, tx_error *er
     }
     for (size_t i = 0; i < plan->blocks.count; i++) {
         const tx_block *block = &plan->blocks.at[i];
-        if (block->kind == TX_BLOCK_OUTPUT && !written[i] && !block->value->is_cut &&
+        if (block->kind == TX_BUFFER_OUTPUT && !written[i] && !block->value->is_cut &&
             !tx_is_int(block->bytes, 0))
             return tx_fail(err, TX_UNSUPPORTED, "internal error: output %d is never written",
                            block->value->port);

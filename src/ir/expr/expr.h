@@ -186,6 +186,7 @@ bool tx_is_size(const tx_expr *e);
 
 /* ---- Shapes and indices ---- */
 
+tx_dims tx_shape_dims(tx_pool *pool, const tx_shape *shape);
 const tx_expr *tx_dims_product(tx_pool *pool, const tx_dims *dims);
 bool tx_dims_same(const tx_dims *a, const tx_dims *b);
 

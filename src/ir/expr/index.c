@@ -57,6 +57,14 @@ const tx_expr *tx_within(tx_pool *pool, const tx_expr *index, const tx_expr *ext
     return tx_and(pool, natural, tx_less(pool, index, extent));
 }
 
+tx_dims tx_shape_dims(tx_pool *pool, const tx_shape *shape)
+{
+    tx_dims dims = { .rank = shape->rank };
+    for (uint32_t axis = 0; axis < shape->rank; axis++)
+        dims.at[axis] = tx_int(pool, shape->dims[axis]);
+    return dims;
+}
+
 const tx_expr *tx_dims_product(tx_pool *pool, const tx_dims *dims)
 {
     const tx_expr *product = tx_int(pool, 1);

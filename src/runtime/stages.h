@@ -1,0 +1,32 @@
+/* Steps that run a chain: their tables and their times. */
+#ifndef TX_RUNTIME_STAGES_H
+#define TX_RUNTIME_STAGES_H
+
+#include "runtime/step.h"
+
+typedef enum {
+    TX_STAGES_TOGETHER,
+    TX_STAGES_APART,   /* a launch for each link, so that nothing waits */
+    TX_STAGES_REPEATED /* likewise, but each runs its link many times over, to time it as part of a chain */
+} tx_stage_mode;
+
+typedef struct {
+    tx_cl_queue *queue;
+    const tx_module *module;
+    const tx_place *places;
+    const int64_t *sizes;
+    tx_stage_mode mode;
+    const tx_cl_memory *status_word;
+} tx_binder;
+
+/* Binds the step of launches[0]. If that is a link, the step also takes as many of the next launches as it
+ * can, and `step->span` counts them all. */
+tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_launch *launches, size_t count,
+                           tx_error *err);
+
+/* Shares the time of the step's last run among its `span` launches, evenly within a wave. The first wave
+ * bears the cost of launching. */
+tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, const tx_launch *launches,
+                              double seconds, double *shares, tx_error *err);
+
+#endif

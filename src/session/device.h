@@ -1,0 +1,55 @@
+/* What sessions and tensors know of an open device. */
+#ifndef TX_SESSION_DEVICE_H
+#define TX_SESSION_DEVICE_H
+
+#include "runtime/executable.h"
+#include "runtime/memory/tensor.h"
+
+typedef struct {
+    uint64_t key;
+    const char *schedule;
+} tx_choice;
+
+enum { TX_KEPT_CONVERSIONS = 32 };
+
+typedef struct {
+    uint64_t key;
+    tx_executable *executable;
+} tx_conversion;
+
+/* What a device gives up once its driver has refused it. Each is a bit. */
+typedef enum { TX_FEATURE_DIALECT = 1, TX_FEATURE_HIDDEN = 2, TX_FEATURE_PERSISTENT = 4 } tx_feature;
+
+struct tx_device {
+    tx_cl_context context;
+    tx_device_info info;
+    tx_target target; /* as the options narrowed it; read it through tx_device_target */
+    atomic_uint given_up;
+    tx_cache cache;
+    tx_programs programs;
+
+    tx_lock lock;      /* guards all that follows */
+    tx_cl_queue queue; /* for the copies of tensors */
+    tx_arena arena;
+    TX_LIST(tx_choice) choices;
+    struct tx_model_weights *weights; /* of each model that has a session */
+    tx_conversion conversions[TX_KEPT_CONVERSIONS];
+    size_t conversions_made;
+};
+
+/* What to compile for now: without the features that it has given up. */
+tx_target tx_device_target(const tx_device *device);
+void tx_device_give_up(tx_device *device, tx_feature feature);
+
+/* The weights that the sessions of a model share. NULL if there is no memory. Before the last session leaves,
+ * it trims them. */
+tx_weights *tx_device_join_weights(tx_device *device, const tx_model *model);
+void tx_device_leave_weights(tx_device *device, tx_weights *weights);
+
+/* A tx_choice_fn whose context is the device. The result lives as long as the device. */
+const char *tx_device_choice(void *context, uint64_t problem);
+
+/* Remembers the result of tuning, on disk too. */
+tx_status tx_device_remember(tx_device *device, uint64_t problem, const char *schedule, tx_error *err);
+
+#endif

@@ -1,0 +1,126 @@
+/* A session's life and its statistics. */
+#include "session/session.h"
+
+#include "onnx/import.h"
+#include "opencl/loader.h"
+#include "session/options.h"
+
+#include <stdlib.h>
+
+tx_status tx_session_check(const tx_session *session, tx_error *err)
+{
+    return session ? tx_cl_check_process("use the session", err)
+                   : tx_fail(err, TX_MISUSE, "the session is NULL");
+}
+
+static tx_status open_runner(tx_session *session, tx_error *err)
+{
+    const tx_model *model = session->plans.model;
+    size_t inputs = tx_model_input_count(model), outputs = tx_model_output_count(model);
+    const tx_runner_options options = {
+        .context = &session->device->context,
+        .max_alloc_bytes = session->device->target.max_alloc_bytes,
+        .definitions = model->definition_count,
+        .inputs = inputs + model->optional_inputs.count,
+        .outputs = outputs,
+        .random_cell = model->random_state ? (uint32_t)model->random_state->id : TX_NO_CELL,
+        .read_image = tx_tensor_read,
+        .supplier = tx_plans_supplier(&session->plans),
+        .progress = &session->progress,
+    };
+    TX_TRY(tx_runner_open(&session->runner, &options, err));
+    for (size_t i = 0; i < inputs; i++)
+        tx_session_add_input(session);
+    for (size_t i = 0; i < outputs; i++)
+        tx_ports_add_output(&session->runner.ports, tx_model_output(model, i)->name);
+    return TX_OK;
+}
+
+static tx_status set_up(tx_session *session, const tx_model *model, const tx_session_options *options,
+                        tx_error *err)
+{
+    TX_TRY(tx_progress_throttle(&session->progress, options->progress_seconds, &session->arena, err));
+    session->plans = (tx_plans){ .runner = &session->runner,
+                                 .loader = { .device = session->device,
+                                             .weights = tx_device_join_weights(session->device, model),
+                                             .queue = &session->runner.queue,
+                                             .progress = &session->progress },
+                                 .model = model,
+                                 .storage = options->storage,
+                                 .widening = &session->widening };
+    return session->plans.loader.weights ? open_runner(session, err) : tx_fail_memory(err);
+}
+
+tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_session_options *options,
+                            tx_session **out, tx_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !model || !out)
+        return tx_fail(err, TX_MISUSE, "tx_session_create: the device, the model or `out` is NULL");
+    TX_TRY(tx_cl_check_process("create a session", err));
+    tx_session_options chosen;
+    TX_TRY(tx_options_read(&chosen, sizeof chosen, options, err));
+    TX_TRY(tx_options_check_modes(chosen.precision, chosen.storage, err));
+    TX_TRY(tx_model_check_operators(model, err));
+
+    tx_session *session = malloc(sizeof *session);
+    if (!session)
+        return tx_fail_memory(err);
+    *session = (tx_session){ .device = device,
+                             .progress = { chosen.progress, chosen.progress_context },
+                             .widening.precision = chosen.precision };
+    tx_status status = set_up(session, model, &chosen, err);
+    if (status == TX_OK)
+        *out = session;
+    else
+        tx_session_destroy(session);
+    return status;
+}
+
+void tx_session_destroy(tx_session *session)
+{
+    if (tx_session_check(session, NULL) != TX_OK)
+        return;
+    tx_weights *weights = session->plans.loader.weights;
+    if (session->runner.queue.handle)
+        (void)tx_cl_finish(&session->runner.queue, NULL);
+    if (weights) {
+        tx_plans_close(&session->plans);
+        tx_device_leave_weights(session->device, weights);
+    }
+    tx_profiler_close(&session->profiler);
+    tx_runner_close(&session->runner);
+    tx_arena_release(&session->widening.arena);
+    tx_arena_release(&session->arena);
+    tx_model_destroy(session->own_model);
+    free(session);
+}
+
+tx_status tx_session_seed(tx_session *session, uint64_t seed, tx_error *err)
+{
+    TX_TRY(tx_session_check(session, err));
+    tx_random_seed(&session->runner.random, seed);
+    return TX_OK;
+}
+
+const tx_session_stats *tx_session_get_stats(tx_session *session)
+{
+    if (tx_session_check(session, NULL) != TX_OK)
+        return session ? &session->stats : NULL;
+    const tx_runner *runner = &session->runner;
+    session->stats = (tx_session_stats){
+        .launches = runner->launches,
+        .plans_made = session->plans.loader.plans_made,
+        .programs_built = session->plans.loader.programs_built,
+        .problems_tuned = session->problems.tuned,
+        .problems_improved = session->problems.improved,
+        .device_bytes = tx_plans_weight_bytes(&session->plans) + tx_heaps_bytes(&runner->heaps) +
+                        tx_cells_bytes(&runner->cells),
+        .weight_bytes = runner->weight_bytes,
+        .peak_live_bytes = runner->peak_live_bytes,
+        .widened_nodes = session->widening.nodes.count,
+        .precision = session->widening.precision,
+    };
+    return &session->stats;
+}
