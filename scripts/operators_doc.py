@@ -26,7 +26,7 @@ def describe_inputs(letters: str) -> str:
 
 
 def read_rows(header: str, macro: str) -> list[tuple[str, str, str]]:
-    text = (ROOT / "src" / "onnx" / header).read_text()
+    text = (ROOT / "src" / "onnx" / "ops" / "table" / header).read_text()
     body = re.search(rf"#define {macro}\(X\)(.*\\\n)+.*", text)
     if not body:
         raise ValueError(f"{header} does not define {macro}")

@@ -1,4 +1,4 @@
-"""Writes src/onnx/schema_table.h from the schemas of the installed onnx and onnxruntime."""
+"""Writes src/onnx/import/schema_table.h from the schemas of the installed onnx and onnxruntime."""
 
 import os
 import textwrap
@@ -12,7 +12,7 @@ import onnxruntime
 from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-TABLE = Path(__file__).resolve().parent.parent / "src" / "onnx" / "schema_table.h"
+TABLE = Path(__file__).resolve().parent.parent / "src" / "onnx" / "import" / "schema_table.h"
 DOMAINS = ["", "ai.onnx.preview", "com.microsoft"]
 HEAD = """\
 /* The attributes that operators define. scripts/schema_table.py writes this file. */

@@ -65,9 +65,9 @@ def main() -> int:
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the names")
     parser.add_argument("--most", type=int, default=sys.maxsize, help="cases for each operator")
     args = parser.parse_args()
-    by_operator = {}
+    by_operator, listed = {}, node_cases.listed_failures(node_cases.FAILURES)
     for name in sorted([*node_cases.cases(), *operator_cases.cases()]):
-        if re.search(args.pattern, name) and "expanded" not in name and not node_cases.is_known_failure(name):
+        if re.search(args.pattern, name) and "expanded" not in name and name not in listed:
             model, feeds = build(name)
             if wild_inputs(model, feeds):
                 by_operator.setdefault(tuple(node.op_type for node in model.graph.node), []).append(name)

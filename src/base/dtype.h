@@ -10,7 +10,7 @@ bool tx_dtype_is_float(tx_dtype type);
 bool tx_dtype_is_signed(tx_dtype type); /* a signed integer */
 
 /* The floats of eight bits or fewer and the integers of under eight. They are neither float nor signed here:
- * an element is a code in a byte, and only onnx/narrow.c knows its meaning. */
+ * an element is a code in a byte, and only onnx/lowering/narrow.c knows its meaning. */
 bool tx_dtype_is_narrow(tx_dtype type);
 
 /* The bits of an element in an ONNX file. */

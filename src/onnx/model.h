@@ -1,14 +1,16 @@
-/* A loaded ONNX model, and the steps that load it. Everything here lives in the model's arena. */
+/* A loaded ONNX model. Everything here lives in the model's arena. */
 #ifndef TX_ONNX_MODEL_H
 #define TX_ONNX_MODEL_H
 
 #include "base/names.h"
-#include "onnx/wire.h"
 
 enum { TX_MAX_GRAPH_DEPTH = 32, TX_NEWEST_OPSET = 29 };
 
 /* Before this version of the format, every initializer had to be listed as an input. */
 enum { TX_IR_WITH_DEFAULTS = 4 };
+
+/* The element type with this number in ONNX; TX_UNDEFINED if it is not one of ours. */
+tx_dtype tx_onnx_dtype(int64_t number);
 
 typedef struct tx_onnx_graph tx_onnx_graph;
 typedef struct tx_onnx_node tx_onnx_node;
@@ -103,85 +105,5 @@ struct tx_model {
     tx_onnx_definition *random_state; /* a hidden input, if an operator may draw random numbers */
     bool has_host_steps;              /* loops or sequences, whose tensors the host may cut and join */
 };
-
-typedef struct {
-    const char *op_type; /* as in a node that calls it */
-    const char *overload;
-    tx_bytes message;
-    int64_t opset;
-    tx_names defaults; /* the tx_bytes of each attribute */
-} tx_onnx_function;
-
-typedef struct {
-    tx_wire wire;
-    tx_model *model;
-    const char *data_dir;                /* NULL if external data is refused */
-    const char *path;                    /* of the model's own file, or NULL */
-    TX_LIST(tx_onnx_function) functions; /* sorted */
-    tx_names data_files;                 /* the tx_file at each location */
-    uint64_t held_bytes;                 /* of the files that stay in memory */
-    tx_names tensors;                    /* the first at each address or place */
-    size_t file_bytes, calls, nodes, tensor_count, open_files;
-    uint64_t expanded_bytes;
-} tx_onnx_loader;
-
-/* Turns a failed allocation into the loader's failure. Returns whether all is well so far. */
-bool tx_onnx_loader_ok(tx_onnx_loader *loader);
-
-/* A copy with a zero byte after it. Never NULL. */
-const char *tx_onnx_copy_text(tx_onnx_loader *loader, tx_bytes text);
-
-/* The same for a name, which must hold no zero byte itself. */
-const char *tx_onnx_copy_name(tx_onnx_loader *loader, tx_bytes name);
-
-/* Opens the model's own file, and holds it in memory until tx_onnx_settle_files. */
-tx_status tx_onnx_open_own_file(tx_onnx_loader *loader);
-
-/* An external data file, which the model owns. */
-tx_status tx_onnx_open_data_file(tx_onnx_loader *loader, const char *location, tx_file **out);
-
-/* Makes `size` bytes of a file the contents of a tensor. */
-tx_status tx_onnx_place_tensor(tx_onnx_loader *loader, tx_onnx_tensor *tensor, tx_file *file, uint64_t offset,
-                               size_t size);
-
-/* Call this when everything has been parsed. */
-void tx_onnx_settle_files(tx_model *model);
-
-/* The element type with this number in ONNX; TX_UNDEFINED if it is not one of ours. */
-tx_dtype tx_onnx_dtype(int64_t number);
-
-/* Reads a TensorProto. NULL on failure. */
-tx_onnx_tensor *tx_onnx_parse_tensor(tx_onnx_loader *loader, tx_bytes message);
-
-/* Copies a tensor's elements as a caller would hold them, with a byte at least for each. */
-tx_status tx_onnx_read_tensor(const tx_onnx_tensor *tensor, void *out, tx_error *err);
-
-/* Reads a SparseTensorProto, which becomes dense. */
-tx_onnx_tensor *tx_onnx_parse_sparse(tx_onnx_loader *loader, tx_bytes message);
-
-/* Gives a finished tensor its id, and returns it. It may be NULL. */
-tx_onnx_tensor *tx_onnx_number_tensor(tx_onnx_loader *loader, tx_onnx_tensor *tensor);
-
-/* Reads a ModelProto. */
-void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);
-
-/* Resolves names, sorts the nodes and marks those that are needed or constant. */
-void tx_onnx_link(tx_onnx_loader *loader);
-
-/* Marks the constant nodes of a linked graph again. */
-void tx_onnx_mark_constants(const tx_onnx_graph *graph);
-
-/* A model whose inputs can be required without touching the original, which must outlive it. Its ports have
- * the same cells, and its constants the same keys. */
-tx_status tx_model_copy(const tx_model *original, tx_model **out, tx_error *err);
-
-/* What a name stands for in a linked graph itself, or NULL. */
-tx_onnx_definition *tx_onnx_find(const tx_onnx_graph *graph, const char *name);
-
-/* Fails, naming the input, if `shape` contradicts what it declares. */
-tx_status tx_onnx_check_port(const tx_port_info *port, const tx_shape *shape, tx_error *err);
-
-/* Fills in the `tensors` of a linked model. */
-void tx_onnx_list_tensors(tx_model *model);
 
 #endif

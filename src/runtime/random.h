@@ -1,4 +1,4 @@
-/* The state from which random operators draw (onnx/lower_random.c). It is a hidden input of the model, so new
+/* The state from which random operators draw (onnx/ops/random.c). It is a hidden input of the model, so new
  * numbers need no new kernel. */
 #ifndef TX_RUNTIME_RANDOM_H
 #define TX_RUNTIME_RANDOM_H

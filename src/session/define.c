@@ -1,5 +1,5 @@
 /* Takes a custom operator's definition from the caller. */
-#include "onnx/custom.h"
+#include "onnx/import/custom.h"
 #include "session/options.h"
 
 tx_status tx_model_define_operator(tx_model *model, const tx_custom_operator *op, tx_error *err)

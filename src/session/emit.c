@@ -1,6 +1,6 @@
 /* Compiles a model without running it, and gives one stage as text. */
 #include "compiler/plan/compile.h"
-#include "onnx/import.h"
+#include "onnx/import/import.h"
 #include "opencl/loader.h"
 #include "session/device.h"
 #include "session/options.h"

@@ -1,5 +1,5 @@
 /* A session's inputs and outputs by name, checked against what the model declares. */
-#include "onnx/import.h"
+#include "onnx/import/import.h"
 #include "session/session.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A session's life and its statistics. */
 #include "session/session.h"
 
-#include "onnx/import.h"
+#include "onnx/import/import.h"
 #include "opencl/loader.h"
 #include "session/options.h"
 

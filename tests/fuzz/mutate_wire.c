@@ -1,7 +1,7 @@
 /* Mutates one field of a protocol buffer and corrects the lengths around it. Changes of bare bytes would
  * seldom get past the reader. */
 #include "fuzz.h"
-#include "onnx/wire.h"
+#include "onnx/read/wire.h"
 
 #include <string.h>
 

@@ -6,7 +6,7 @@
 #include "base/fault.h"
 #include "compiler/dispatch/dispatch.h"
 #include "compiler/plan/compile.h"
-#include "onnx/import.h"
+#include "onnx/import/import.h"
 
 /* Becomes a tx_buffer. */
 typedef struct {
