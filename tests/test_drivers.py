@@ -6,6 +6,7 @@ from harness import ROOT
 
 
 def test_the_android_manifest_names_every_library_that_the_loader_tries():
-    tried = re.findall(r'["/](lib[\w.-]+\.so[.\d]*)"', (ROOT / "src/opencl/loader.c").read_text())
+    source = "".join((ROOT / "src/opencl" / name).read_text() for name in ("loader.c", "nvidia/driver.h"))
+    tried = re.findall(r'["/](lib[\w.-]+\.so[.\d]*)"', source)
     named = re.findall(r'<uses-native-library android:name="(.+?)"', (ROOT / "docs/mobile.md").read_text())
     assert "libOpenCL.so" in tried and set(named) == set(tried)

@@ -50,11 +50,9 @@ typedef struct {
 
 /* Chains need groups that keep running while others spin, which OpenCL does not promise. */
 typedef struct {
-    uint32_t items;       /* in each group; 0: no chains */
-    uint32_t groups;      /* to launch; 0 in an architecture, for one on each compute unit */
-    uint32_t spins;       /* after which a wait is given up */
-    double stage_seconds; /* what a further stage costs */
-    double poll_seconds;  /* the least that one spin takes */
+    uint32_t items;  /* in each group; 0: no chains */
+    uint32_t groups; /* to launch; 0 in an architecture, for one on each compute unit */
+    uint32_t spins;  /* after which a wait is given up */
 } tx_chain_rules;
 
 typedef struct {

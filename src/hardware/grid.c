@@ -12,3 +12,12 @@ tx_grid tx_dispatch_grid(size_t work_items, size_t group_size)
     return (
         tx_grid){ 2, { (size_t)tx_ceil_div(groups, rows) * group_size, (size_t)rows }, { group_size, 1 } };
 }
+
+uint32_t tx_grid_longest_side(const tx_grid *grid)
+{
+    uint32_t longest = 0;
+    for (uint32_t side = 1; side < grid->rank; side++)
+        if (grid->global[side] / grid->local[side] > grid->global[longest] / grid->local[longest])
+            longest = side;
+    return longest;
+}

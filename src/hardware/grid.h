@@ -19,4 +19,7 @@ typedef struct {
  * are then numbered along the rows, and the last few groups may have none. */
 tx_grid tx_dispatch_grid(size_t work_items, size_t group_size);
 
+/* The side with the most groups. */
+uint32_t tx_grid_longest_side(const tx_grid *grid);
+
 #endif

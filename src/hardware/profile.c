@@ -35,8 +35,6 @@ static tx_target target_of(const tx_profile *profile)
         target.chain.groups = profile->chain.groups;
         target.chain.spins = profile->chain.spins;
     }
-    if (tx_target_is_emulated(&target))
-        target.chain.poll_seconds = 0;
     if (profile->lacks_chains)
         target.chain = (tx_chain_rules){ 0 };
     return target;

@@ -123,9 +123,10 @@ typedef struct {
 
 /* What messages, the profiler and the tuner know of a launch. */
 typedef struct {
-    TX_LIST(const char *) nodes;         /* the labels of the model's nodes that it covers */
-    const char *schedule;                /* names the candidate, such as "mma 64x64x32" */
-    uint64_t problem;                    /* equal for launches that pose the same problem, in any model */
+    TX_LIST(const char *) nodes; /* the labels of the model's nodes that it covers */
+    const char *schedule;        /* names the candidate, such as "mma 64x64x32" */
+    const char *events;          /* what the cost model has counted for it; empty if a rule has ranked it */
+    uint64_t problem;            /* equal for launches that pose the same problem, in any model */
     uint32_t candidate, candidate_count; /* by rank; the last candidate is the plain kernel */
     uint32_t alternative;                /* that it is a part of, counted from 1; else 0 */
     bool writes_in_place;                /* it adds to an output that lies in an input's memory */
@@ -140,6 +141,7 @@ typedef struct {
     uint32_t kernel;
     tx_size tiles, work_items;
     uint32_t group_size;
+    int64_t most_work_items; /* 0, or it is queued in slices of about so many, each with a global offset */
     struct {
         uint32_t rank; /* 0 if the tiles are simply numbered */
         uint32_t local[TX_SIDES];

@@ -24,6 +24,8 @@ bool tx_cl_commands_add(tx_cl_commands *commands, const tx_cl_range *range)
 {
     if (range->global == 0)
         return true;
+    if (tx_cl_range_slices(range) > 1)
+        return false;
     tx_grid grid = tx_cl_range_grid(range);
     cl_uint previous = commands->last;
     cl_int code = extensions_of(commands)->CommandNDRangeKernel(

@@ -110,9 +110,21 @@ static tx_status enqueue_range(tx_cl_queue *queue, const tx_cl_range *range, con
                                cl_event *event, tx_error *err)
 {
     tx_grid grid = tx_cl_range_grid(range);
-    cl_int code = queue->context->api->EnqueueNDRangeKernel(
-        queue->handle, range->kernel, grid.rank, NULL, grid.global, grid.local, after != NULL, after, event);
-    return tx_cl_check(code, "launch a kernel", err);
+    const tx_cl_api *api = queue->context->api;
+    uint32_t side = range->box.rank ? tx_grid_longest_side(&grid) : grid.rank - 1;
+    size_t whole = grid.global[side], local = grid.local[side], offset[TX_SIDES] = { 0 };
+    size_t groups = (whole + local - 1) / local, slices = tx_cl_range_slices(range);
+    size_t length = (groups + slices - 1) / slices * local;
+    for (;; offset[side] += length) {
+        bool is_last = whole - offset[side] <= length, waits = after && offset[side] == 0;
+        grid.global[side] = is_last ? whole - offset[side] : length;
+        cl_int code = api->EnqueueNDRangeKernel(queue->handle, range->kernel, grid.rank,
+                                                offset[side] ? offset : NULL, grid.global, grid.local, waits,
+                                                waits ? after : NULL, is_last ? event : NULL);
+        if (is_last || code != CL_SUCCESS)
+            return tx_cl_check(code, "launch a kernel", err);
+        TX_TRY(tx_cl_flush(queue, err));
+    }
 }
 
 /* A failure of the work is left for tx_cl_finish to report. */
@@ -180,6 +192,7 @@ tx_status tx_cl_time(tx_cl_queue *queue, const tx_cl_range *range, unsigned repe
     if (range->global == 0)
         return TX_OK;
     const tx_cl_api *api = queue->context->api;
+    repeats += repeats == 1 && tx_cl_range_slices(range) > 1; /* an event covers only the last slice */
     cl_int code = CL_SUCCESS;
     cl_event gate = api->CreateUserEvent(queue->context->handle, &code), first = NULL, last = NULL;
     TX_TRY(tx_cl_check(code, "create an event", err));

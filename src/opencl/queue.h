@@ -31,7 +31,13 @@ typedef struct {
     cl_kernel kernel;
     size_t global, local;
     tx_grid box; /* how they are arranged, if it has a rank */
+    size_t most; /* 0, or a range of more work-items is queued in slices, which the driver gets one by one */
 } tx_cl_range;
+
+static inline size_t tx_cl_range_slices(const tx_cl_range *range)
+{
+    return range->most ? (range->global + range->most - 1) / range->most : 1;
+}
 
 static inline tx_grid tx_cl_range_grid(const tx_cl_range *range)
 {

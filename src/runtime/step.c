@@ -46,6 +46,7 @@ tx_status tx_step_bind(tx_step *step, const tx_cl_context *context, const tx_lau
 {
     int64_t work_items = tx_size_of(launch->work_items, sizes);
     step->range.global = (size_t)work_items;
+    step->range.most = (size_t)launch->most_work_items;
     step->range.box = (tx_grid){ .rank = launch->box.rank };
     for (uint32_t side = 0; side < launch->box.rank; side++) {
         step->range.box.global[side] = (size_t)tx_size_of(launch->box.global[side], sizes);

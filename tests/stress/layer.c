@@ -252,14 +252,14 @@ typedef struct remembered {
 static remembered *programs;
 static pthread_mutex_t programs_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static const char with_ptx[] = "#define HAS_PTX 1";
+static const char with_ptx[] = "#define HAS_DIALECT 1";
 
 static cl_program create_from_source(const char *text, size_t size, cl_int *code)
 {
     const char *line = layer.nvidia_platform ? strstr(text, with_ptx) : NULL;
     if (!line)
         return real.CreateProgramWithSource(real_context, 1, &text, &size, code);
-    const char *parts[] = { text, "#define shuffle_xor(x, bits) NAN\n#define HAS_PTX 0",
+    const char *parts[] = { text, "#define shuffle_xor(x, bits) NAN\n#define HAS_DIALECT 0",
                             line + strlen(with_ptx) };
     const size_t sizes[] = { (size_t)(line - text), 0, 0 };
     size_t first = line == text;

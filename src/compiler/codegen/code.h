@@ -58,7 +58,8 @@ typedef enum {
     TX_STATEMENT_BARRIER,
     TX_STATEMENT_EVALUATE, /* computes args[0] here, for later statements */
     TX_STATEMENT_AWAIT,    /* in a link, waits for the earlier stages; only constants may be touched before */
-    TX_STATEMENT_RESULT    /* passes the vector of `values` to `text`: "return" or the start of a call */
+    TX_STATEMENT_RESULT /* returns the vector of `values` or, if there is a `text`, passes it to the call that
+                           starts so */
 } tx_statement_kind;
 
 typedef struct {
@@ -101,6 +102,8 @@ typedef struct {
     tx_box box; /* if it has a rank, work-items find their work by their global ids, and not by `tile` */
     uint32_t group_size, scratch_bytes;
     bool is_hidden;
+    bool has_offset;         /* its range may start at a global offset */
+    bool has_foreign_source; /* the skeleton is the caller's, and may use doubles */
 } tx_code;
 
 /* The size of the kernel's range. */

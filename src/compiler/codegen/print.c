@@ -8,8 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-extern const char tx_cl_prelude[], tx_cl_doubles[], tx_cl_halves[], tx_cl_streaming[], tx_cl_stretch[],
-    tx_cl_status[], tx_cl_subgroups[], tx_cl_watch[];
+extern const char tx_cl_doubles[], tx_cl_halves[], tx_cl_stretch[], tx_cl_subgroups[];
 
 #define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
 
@@ -52,7 +51,8 @@ static const char *print_vector(tx_printer *printer, const tx_statement *stateme
 static bool is_streamed(const tx_code *code, const tx_value *value)
 {
     enum { FEWEST_STREAMED = 2 << 20 }; /* floats */
-    return tx_target_leaves_standard(code->target) && value->port >= 0 && value->stored == TX_FLOAT32 &&
+    return code->target->dialect && code->target->dialect->streaming && value->port >= 0 &&
+           value->stored == TX_FLOAT32 &&
            tx_expected(code->pool, tx_dims_product(code->pool, &value->shape)) >= FEWEST_STREAMED;
 }
 
@@ -64,6 +64,8 @@ static void print_write(tx_printer *printer, const tx_statement *write)
     int number = (int)write->parameter, lanes = (int)write->lanes;
     /* A driver may narrow the floats of write_imagef by cutting them short. */
     bool is_native = value->stored == TX_FLOAT16 && tx_target_has_native_half(printer->code->target);
+    printer->helpers |= is_native && value->layout.is_image ? TX_USES_HALVES : 0;
+    printer->helpers |= lanes == 4 && is_streamed(printer->code, value) ? TX_USES_STREAMING : 0;
     if (value->layout.is_image)
         line = FORMAT("%s(a%d, (int2)((int)%s, (int)%s), %s);", is_native ? "write_native" : "write_imagef",
                       number, at, tx_printer_operand(printer, write->args[2]), data);
@@ -92,6 +94,7 @@ static void print_stretch(tx_printer *printer, const tx_statement *write)
     const char *data = print_vector(printer, write, "float"),
                *at = tx_printer_operand(printer, write->args[1]);
     const char *count = tx_printer_value(printer, write->args[2]);
+    printer->helpers |= TX_USES_STRETCH;
     tx_printer_line(printer, "if (%s) store_stretch(a%" PRIu32 " + %s, %s, %s);",
                     tx_printer_value(printer, write->args[0]), write->parameter, at, data, count);
 }
@@ -126,6 +129,7 @@ static void print_half_dot(tx_printer *printer, const tx_statement *dot)
                      : i % 2 ? " * "
                              : " + ",
                      tx_printer_half(printer, dot->values[i]));
+    printer->helpers |= TX_USES_HALVES;
     declare(printer, dot->target, FORMAT("widen_native(%s)", sum));
 }
 
@@ -186,6 +190,7 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         break;
     case TX_STATEMENT_GROUP_REDUCE:
         first = tx_printer_value(printer, s->args[0]);
+        printer->helpers |= TX_USES_SUBGROUPS;
         declare(printer, s->target, FORMAT("group_reduce_%s(%s, (local float *)scratch)", s->text, first));
         break;
     case TX_STATEMENT_HALF_DOT:
@@ -206,17 +211,22 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         break;
     case TX_STATEMENT_RESULT:
         first = print_vector(printer, s, "float");
-        tx_printer_line(printer, "%s%s%s;", s->text, first, s->text[0] == 'r' ? "" : ")");
+        tx_printer_line(printer, "%s%s%s;", s->text ? s->text : "return ", first, s->text ? ")" : "");
         break;
     }
 }
 
-/* Returns the symbols used. */
-static uint32_t print_function(tx_text *text, const tx_code *code, const tx_function *function)
+/* What a text has used. */
+typedef struct {
+    uint32_t symbols, helpers;
+} usage;
+
+static void print_function(tx_text *text, const tx_code *code, const tx_function *function, usage *used)
 {
     tx_printer printer = { .code = code, .function = function, .text = text };
     for (size_t i = 0; i < function->statements.count; i++) {
         const tx_statement *statement = &function->statements.at[i];
+        printer.helpers |= statement->target && statement->target->type == TX_FLOAT64 ? TX_USES_DOUBLES : 0;
         for (size_t k = 0; k < TX_COUNT(statement->args); k++)
             tx_printer_count(&printer, statement->args[k]);
         for (size_t k = 0; k < statement->lanes; k++)
@@ -227,7 +237,8 @@ static uint32_t print_function(tx_text *text, const tx_code *code, const tx_func
     for (size_t i = 0; i < function->statements.count; i++)
         print_statement(&printer, &function->statements.at[i]);
     tx_text_add(text, "}\n");
-    return printer.symbols;
+    used->symbols |= printer.symbols;
+    used->helpers |= printer.helpers;
 }
 
 /* The lists in which parameters appear. */
@@ -324,10 +335,11 @@ static void print_tile(tx_text *text, const tx_code *code)
 {
     tx_pool *pool = code->pool;
     if (tx_holds(pool, tx_less(pool, tx_code_work_items(code), tx_int(pool, TX_LONGEST_ROW + 1))))
-        tx_text_add(text, "    const int tile = get_group_id(0);\n");
+        tx_text_add(text, "    const int tile = get_group_id(0)%s;\n",
+                    code->has_offset ? " + get_global_offset(0) / get_local_size(0)" : "");
     else
         tx_text_add(text,
-                    "    const int tile = get_group_id(1) * get_num_groups(0) + get_group_id(0);\n"
+                    "    const int tile = get_global_id(1) * get_num_groups(0) + get_group_id(0);\n"
                     "    if (tile >= %" PRId64 ")\n        return;\n",
                     tx_fix(pool, code->tiles).i);
 }
@@ -350,17 +362,18 @@ static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
                code->scratch_bytes ? "(local uchar *)scratch" : "0");
 }
 
-/* All of the kernel but its name. Returns the symbols used. */
-static uint32_t print_body(tx_text *text, const tx_code *code)
+/* All of the kernel but its name. */
+static usage print_body(tx_text *text, const tx_code *code)
 {
     tx_printer macros = { .code = code };
     for (size_t i = 0; i < code->definitions.count; i++)
         tx_text_add(text, "#define %s %s\n", code->definitions.at[i].name,
                     tx_printer_operand(&macros, code->definitions.at[i].value));
     tx_text functions = { 0 };
-    uint32_t symbols = macros.symbols;
+    usage used = { macros.symbols, code->has_foreign_source && code->target->fp64 ? TX_USES_DOUBLES : 0 };
     for (size_t i = 0; i < code->functions.count; i++)
-        symbols |= print_function(&functions, code, &code->functions.at[i]);
+        print_function(&functions, code, &code->functions.at[i], &used);
+    uint32_t symbols = used.symbols;
 
     tx_text_add(text, "#define AWAIT_INPUTS()%s\n#define PARAMETERS ",
                 code->is_link ? " pass_gate(gate)" : "");
@@ -378,23 +391,16 @@ static uint32_t print_body(tx_text *text, const tx_code *code)
         tx_text_add(text, "#undef %s\n", code->definitions.at[i].name);
     tx_text_add(text,
                 "#undef AWAIT_INPUTS\n#undef PARAMETERS\n#undef ARGUMENTS\n#undef NAME\n#undef KERNEL\n");
-    return symbols;
+    return used;
 }
 
-/* The pragmas and helpers of the optional features that the body mentions. */
-static void print_features(tx_text *text, const tx_target *target, const char *body)
+static void print_helpers(tx_text *text, const tx_target *target, uint32_t helpers)
 {
-    const struct {
-        bool is_offered;
-        const char *word, *source;
-    } features[] = { { target->fp64, "double", tx_cl_doubles },
-                     { target->fp16, "_native(", tx_cl_halves },
-                     { target->dialect, "store_stretch(", tx_cl_stretch },
-                     { target->dialect, "store_streamed(", tx_cl_streaming },
-                     { target->subgroups, "group_reduce_", tx_cl_subgroups } };
-    for (size_t i = 0; i < TX_COUNT(features); i++)
-        if (features[i].is_offered && strstr(body, features[i].word))
-            tx_text_add(text, "%s", features[i].source);
+    const char *const sources[] = { tx_cl_doubles, tx_cl_halves, tx_cl_stretch,
+                                    target->dialect ? target->dialect->streaming : NULL, tx_cl_subgroups };
+    for (size_t bit = 0; bit < TX_COUNT(sources); bit++)
+        if (helpers >> bit & 1)
+            tx_text_add(text, "%s", sources[bit]);
 }
 
 /* A comment on the tensors of the first launch that uses the kernel. */
@@ -420,8 +426,9 @@ tx_status tx_print_kernel(const tx_code *code, tx_printed *out, tx_error *err)
         return tx_fail_memory(err);
     tx_arena *arena = code->graph->arena;
     tx_text body = { 0 }, head = { 0 };
-    out->symbols = print_body(&body, code);
-    print_features(&head, code->target, tx_text_string(&body));
+    usage used = print_body(&body, code);
+    out->symbols = used.symbols;
+    print_helpers(&head, code->target, used.helpers);
     if (!code->target->anonymous)
         print_arguments(&head, code);
     const char *label = code->target->anonymous ? "k" : code->label;
@@ -433,15 +440,4 @@ tx_status tx_print_kernel(const tx_code *code, tx_printed *out, tx_error *err)
     tx_text_release(&head);
     tx_text_release(&body);
     return failed ? tx_fail_memory(err) : TX_OK;
-}
-
-void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision precision)
-{
-    bool ptx = tx_target_leaves_standard(target);
-    tx_text_add(text, "#define HAS_IMAGES %d\n#define HAS_PTX %d\n#define APPROXIMATE %d\n\n%s",
-                target->images, ptx, ptx && precision == TX_PRECISION_F16, tx_cl_prelude);
-    tx_text_add(text, "\n%s",
-                precision == TX_PRECISION_F16 ? tx_cl_watch : "#define has_overflowed(watch) false\n");
-    tx_text_add(text, "\n#define FAULT_OVERFLOW %d\n#define FAULT_EXPIRED %d\n%s", TX_FAULT_OVERFLOW,
-                TX_FAULT_EXPIRED, tx_cl_status);
 }

@@ -52,6 +52,7 @@ static bool make_room(tx_printer *printer)
 
 void tx_printer_count(tx_printer *printer, const tx_expr *e)
 {
+    printer->helpers |= e && e->type == TX_FLOAT64 ? TX_USES_DOUBLES : 0;
     if (!e || e->count == 0 || !make_room(printer))
         return;
     struct tx_temporary *entry = probe(printer->temporaries, printer->temporary_capacity, e);
@@ -196,6 +197,7 @@ static phrase print_read(tx_printer *printer, const tx_expr *e, const char *type
 {
     const tx_value *value = printer->code->parameters.at[e->value.i].value;
     int number = (int)e->value.i;
+    printer->helpers |= is_native_half(printer, e) ? TX_USES_HALVES : 0;
     if (value->layout.is_image)
         return print_texel(printer, e, value);
     const char *at = tx_printer_operand(printer, e->args[1]), *read;

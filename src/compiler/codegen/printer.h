@@ -7,11 +7,20 @@
 
 enum { TX_MAX_NESTING = 16 };
 
+/* Helpers that are not in the prelude. Each is a bit. */
+enum {
+    TX_USES_DOUBLES = 1,
+    TX_USES_HALVES = 2,
+    TX_USES_STRETCH = 4,
+    TX_USES_STREAMING = 8,
+    TX_USES_SUBGROUPS = 16
+};
+
 typedef struct {
     const tx_code *code;
     const tx_function *function; /* NULL for a macro, where nothing gets a name */
     tx_text *text;
-    uint32_t symbols; /* those printed so far */
+    uint32_t symbols, helpers; /* those printed so far */
 
     struct tx_temporary *temporaries; /* a hash table by expression */
     size_t temporary_count, temporary_capacity;

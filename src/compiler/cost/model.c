@@ -98,11 +98,6 @@ double tx_work_seconds(const tx_target *target, const tx_mma *mma, const double 
     return tx_demand_seconds(target, &demand);
 }
 
-double tx_step_seconds(const tx_target *target)
-{
-    return target->chain.items ? target->chain.stage_seconds : target->architecture->rates.launch_seconds;
-}
-
 double tx_cycle_seconds(const tx_target *target)
 {
     return 1e-6 / target->clock_mhz;

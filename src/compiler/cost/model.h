@@ -53,9 +53,6 @@ double tx_demand_seconds(const tx_target *target, const tx_demand *demand);
  * those of the whole work. */
 double tx_work_seconds(const tx_target *target, const tx_mma *mma, const double counts[TX_EVENT_COUNT]);
 
-/* What a further launch costs, or a further stage on a target with chains. */
-double tx_step_seconds(const tx_target *target);
-
 double tx_cycle_seconds(const tx_target *target);
 
 /* All that the formula takes but the prices, as NAME=NUMBER words for scripts/refit_costs.py. */

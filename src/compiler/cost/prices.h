@@ -72,7 +72,8 @@
     X(MATRIX_OPERATION, SERIAL, MATRIX, 1.0036) \
     X(BYTE, SERIAL, MEMORY, 1.1326) \
     X(PREFETCHED_BYTE, SERIAL, CACHE, 1.285) \
-    X(SUM_TERM, WAIT, CYCLE, 9) /* of one sum, whose terms come one after another */ \
+    X(TRANSFORMED_BYTE, SERIAL, MEMORY, 1.8) /* of the tensors of Winograd's algorithm */ \
+    X(SUM_TERM, WAIT, CYCLE, 12) /* of one sum, whose terms come one after another */ \
     X(NODE, WAIT, CYCLE, 99)
 /* clang-format on */
 

@@ -1,4 +1,4 @@
-/* Groups of a node's axes that a kernel walks as one number, and weights laid out to match. */
+/* Groups of a node's axes that a kernel walks as one number. */
 #ifndef TX_COMPILER_KERNELS_AXES_H
 #define TX_COMPILER_KERNELS_AXES_H
 
@@ -21,15 +21,5 @@ const tx_expr *tx_axes_steps(tx_pool *pool, const tx_node *node, const tx_axes *
 
 /* Places the patch at one of those steps. */
 void tx_axes_place(tx_patch *patch, const tx_axes *axes, const tx_expr *step, uint32_t block);
-
-/* The constant `weights` as a table of `type`, whose axes are those of `order` that it uses. The last is
- * padded with zeros to a multiple of `block`. */
-tx_value *tx_pack_table(tx_graph *graph, const tx_node *node, const tx_expr *weights, const tx_axes *order,
-                        uint32_t block, tx_dtype type);
-
-/* If `weights` is constant, an expression that gives the same from such a table, or from those of
- * tx_pack_codes. Otherwise `weights` itself. */
-const tx_expr *tx_pack_weights(tx_code *code, const tx_node *node, const tx_expr *weights,
-                               const tx_axes *order, uint32_t block, tx_dtype type);
 
 #endif

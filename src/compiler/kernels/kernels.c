@@ -2,52 +2,15 @@
 #include "compiler/kernels/kernels.h"
 
 #include "base/hash.h"
-#include "compiler/codegen/chain.h"
 #include "compiler/kernels/attention/attention.h"
 #include "compiler/kernels/custom/custom.h"
 #include "compiler/kernels/matvec/matvec.h"
 #include "compiler/kernels/nest/nest.h"
-#include "compiler/kernels/product/product.h"
+#include "compiler/kernels/nvidia/mma.h"
 #include "compiler/kernels/serial/serial.h"
 
-#include <string.h>
-
-bool tx_candidate_fits(const tx_candidates *candidates, uint32_t group_size, uint32_t scratch_bytes,
-                       bool may_be_large)
-{
-    const tx_target *target = candidates->target;
-    if (candidates->is_link)
-        return group_size == target->chain.items &&
-               scratch_bytes + TX_CHAIN_LOCAL_BYTES <= target->large_local_bytes;
-    return group_size <= target->max_group_size &&
-           scratch_bytes <= (may_be_large ? target->large_local_bytes : target->local_bytes);
-}
-
-void tx_add_candidate(tx_candidates *candidates, tx_candidate candidate, size_t schedule_size)
-{
-    for (size_t i = 0; i < candidates->list.count; i++)
-        if (strcmp(candidates->list.at[i].name, candidate.name) == 0)
-            return;
-    candidate.schedule = tx_arena_copy(candidates->arena, candidate.schedule, schedule_size);
-    if (candidate.schedule)
-        (void)TX_APPEND(candidates->arena, &candidates->list, candidate);
-}
-
-void tx_keep_cheapest(tx_candidates *candidates, size_t first, size_t count)
-{
-    tx_candidate *list = candidates->list.at;
-    for (size_t place = first; place < candidates->list.count && place < first + count; place++) {
-        size_t best = place;
-        for (size_t i = place + 1; i < candidates->list.count; i++)
-            best = list[i].cost < list[best].cost ? i : best;
-        tx_candidate cheapest = list[best];
-        memmove(&list[place + 1], &list[place], (best - place) * sizeof *list);
-        list[place] = cheapest;
-    }
-    if (candidates->list.count > first + count)
-        candidates->list.count = first + count;
-}
-
+/* The cost model ranks the families that it can estimate against each other. Nest kernels come after those.
+ */
 void tx_rank_candidates(tx_candidates *candidates)
 {
     if (candidates->node->kind == TX_NODE_CUSTOM) {
@@ -64,7 +27,9 @@ void tx_rank_candidates(tx_candidates *candidates)
     }
     if (candidates->node->kind == TX_NODE_CONTRACT) {
         tx_add_matvec_candidates(candidates);
-        tx_add_product_candidates(candidates);
+        tx_add_tensor_core_candidates(candidates);
+        tx_add_tiled_candidates(candidates);
+        tx_keep_cheapest(candidates, 0, candidates->list.count);
     }
     tx_add_nest_candidates(candidates);
 }

@@ -2,38 +2,11 @@
 #ifndef TX_COMPILER_KERNELS_KERNELS_H
 #define TX_COMPILER_KERNELS_KERNELS_H
 
-#include "compiler/codegen/code.h"
-#include "compiler/cost/nodes.h"
+#include "compiler/kernels/candidates.h"
 
-typedef struct {
-    const char *name; /* the family and all its parameters; tuning results refer to it */
-    double cost;      /* an estimate; only the order matters */
-    void (*generate)(tx_code *code, const tx_node *node, const void *schedule);
-    const void *schedule;
-} tx_candidate;
-
-typedef struct {
-    tx_arena *arena; /* holds the list */
-    tx_graph *graph;
-    const tx_target *target;
-    tx_precision precision;
-    const tx_node *node;
-    bool is_link;
-    TX_LIST(tx_candidate) list;
-} tx_candidates;
-
-/* For families: whether a kernel may have this group size and this much local memory. */
-bool tx_candidate_fits(const tx_candidates *candidates, uint32_t group_size, uint32_t scratch_bytes,
-                       bool may_be_large);
-
-/* Fills `list`, best first. The last is the plain kernel, which the others are checked against. */
+/* Fills `list`, best first. The last is the plain kernel, which the others are checked against. It
+ * adds no tensor to the graph. */
 void tx_rank_candidates(tx_candidates *candidates);
-
-/* For families: adds a candidate, copying its schedule, unless one of that name is there already. */
-void tx_add_candidate(tx_candidates *candidates, tx_candidate candidate, size_t schedule_size);
-
-/* Keeps the `count` cheapest of the candidates from `first` on, in order of cost. */
-void tx_keep_cheapest(tx_candidates *candidates, size_t first, size_t count);
 
 /* Equal for nodes that pose the same problem, whatever their tensors are called. */
 uint64_t tx_problem_key(tx_graph *graph, const tx_node *node);

@@ -85,7 +85,7 @@ void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx
                      "int batch, int row, int step, int chunk");
     tx_patch patch;
     const tx_expr *lowered = lower_chunk(code, node, operand, &patch);
-    emit_result(&patch, operand, lowered, "return ", false);
+    emit_result(&patch, operand, lowered, NULL, false);
 }
 
 /* The READs of which a chunk is one or none, as after a concat. No two conditions hold at once. */
@@ -276,8 +276,7 @@ void tx_emit_row_scale(tx_code *code, const tx_node *node)
     const tx_expr *scale = tx_code_let(code, tx_row_scale(pool, node, variance));
     if (node->norm == TX_NORM_LAYER)
         tx_watch_row_mean(code, mean, scale, tx_bool(pool, true));
-    tx_code_add(code, &(tx_statement){
-                          .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = 1, .values = { scale } });
+    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT, .lanes = 1, .values = { scale } });
 }
 
 typedef struct {

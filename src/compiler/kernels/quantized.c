@@ -95,7 +95,8 @@ typedef struct {
     tx_graph *graph;
     const tx_node *node;
     const tx_axes *order;
-    double bytes; /* of the tables so far */
+    bool only_measures; /* it makes no table */
+    double bytes;       /* of the tables so far */
     tx_codes codes;
 } packer;
 
@@ -132,6 +133,8 @@ static const tx_expr *load_table(packer *p, const grid *g, tx_dtype type, const 
 {
     tx_pool *pool = p->graph->pool;
     p->bytes += (double)tx_hint(pool, tx_dims_product(pool, &g->shape)) * (double)tx_dtype_size(type);
+    if (p->only_measures)
+        return tx_number(pool, type, 0);
     const tx_value *table = tx_graph_table(p->graph, type, &g->shape, body);
     return tx_access(pool, TX_OP_LOAD, type, 1, table->id, tx_bool(pool, true), &g->index);
 }
@@ -196,15 +199,15 @@ static const tx_expr *pack_words(packer *p, const tx_expr *code)
     return tx_binary(pool, TX_OP_AND, word, tx_number(pool, TX_UINT32, (1 << bits) - 1));
 }
 
-bool tx_pack_codes(tx_graph *graph, const tx_node *node, const tx_expr *weights, const tx_axes *order,
-                   tx_dtype type, tx_codes *out)
+static bool pack_codes(tx_graph *graph, const tx_node *node, const tx_expr *weights, const tx_axes *order,
+                       tx_dtype type, bool only_measures, tx_codes *out)
 {
     tx_pool *pool = graph->pool;
     affine a = find_affine(&(search){ graph, MOST_STEPS }, weights);
     if (!a.code || a.code->hi - a.code->lo > UINT8_MAX || !order->count ||
         !(a.code->slots >> tx_axes_last(order) & 1))
         return false;
-    packer p = { graph, node, order, 0, { .block = LARGEST_BLOCK } };
+    packer p = { graph, node, order, only_measures, 0, { .block = LARGEST_BLOCK } };
     p.codes.code = tx_cast(pool, TX_FLOAT32, pack_words(&p, a.code));
     p.codes.zero = tx_sub(pool, pack_parameter(&p, a.zero), tx_number(pool, TX_FLOAT32, (double)a.code->lo));
     p.codes.scale = pack_parameter(&p, a.scale);
@@ -215,4 +218,16 @@ bool tx_pack_codes(tx_graph *graph, const tx_node *node, const tx_expr *weights,
         return false;
     *out = p.codes;
     return true;
+}
+
+bool tx_measure_codes(tx_graph *graph, const tx_node *node, const tx_expr *weights, const tx_axes *order,
+                      tx_dtype type, tx_codes *out)
+{
+    return pack_codes(graph, node, weights, order, type, true, out);
+}
+
+bool tx_pack_codes(tx_graph *graph, const tx_node *node, const tx_expr *weights, const tx_axes *order,
+                   tx_dtype type, tx_codes *out)
+{
+    return pack_codes(graph, node, weights, order, type, false, out);
 }

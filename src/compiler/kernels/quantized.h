@@ -21,4 +21,8 @@ bool tx_has_codes(tx_graph *graph, const tx_expr *weights);
 bool tx_pack_codes(tx_graph *graph, const tx_node *node, const tx_expr *weights, const tx_axes *order,
                    tx_dtype type, tx_codes *out);
 
+/* The same answer without making a table. It gives only `bits` and `block`. */
+bool tx_measure_codes(tx_graph *graph, const tx_node *node, const tx_expr *weights, const tx_axes *order,
+                      tx_dtype type, tx_codes *out);
+
 #endif

@@ -124,29 +124,23 @@ static bool recognise(convolution *c)
     return true;
 }
 
-/* Costs are in multiply-adds, and lean towards the plain convolution: an element through memory, written and
- * read, is taken as 64 of them, and a launch as half a million on each compute unit. */
-static double relative_cost(const convolution *c, uint32_t compute_units)
+/* The time of the three launches over that of the one. A sum's terms come one after another, so a few long
+ * sums leave a large GPU idle, and Winograd's sums are shorter. */
+static double relative_cost(const convolution *c, const tx_target *target, bool counts_launches)
 {
-    const double activation = 64, weight = 32, launch = 5e5;
     double inputs = (double)tx_expected(c->pool, c->node->axes.at[c->input]);
     double outputs = (double)tx_expected(c->pool, c->node->axes.at[c->output]);
     double tiles = (double)tx_expected(c->pool, tx_dims_product(c->pool, &c->tiles));
-    double plain = (double)tx_expected(c->pool, tx_dims_product(c->pool, &c->node->axes));
-    double transformed = POINTS * tiles * (inputs * outputs + activation * (inputs + outputs)) +
-                         (POINTS - TAPS * TAPS) * inputs * outputs * weight;
-    return (transformed + 2 * launch * compute_units) / plain;
-}
-
-/* Few long sums leave much of a large GPU idle, which 16 products of shorter sums do not. On an H100 that won
- * a fifth from 256 channels on, with as few as 16 tiles, and lost at 128. */
-static bool is_faster(const convolution *c, const tx_target *target)
-{
-    const int64_t deep = 256, fewest_tiles = 16;
-    bool is_deep = tx_hint(c->pool, c->node->axes.at[c->input]) >= deep &&
-                   tx_hint(c->pool, c->node->axes.at[c->output]) >= deep &&
-                   tx_expected(c->pool, tx_dims_product(c->pool, &c->tiles)) >= fewest_tiles;
-    return (is_deep && target->vendor == TX_VENDOR_NVIDIA) || relative_cost(c, target->compute_units) < 1;
+    double elements = 2 * POINTS * tiles * (inputs + outputs) + (POINTS - TAPS * TAPS) * inputs * outputs;
+    const double direct[TX_EVENT_COUNT] = {
+        [TX_EVENT_OPERATION] = 2 * (double)tx_expected(c->pool, tx_dims_product(c->pool, &c->node->axes)),
+        [TX_EVENT_SUM_TERM] = TAPS * TAPS * inputs,
+    };
+    const double transformed[TX_EVENT_COUNT] = { [TX_EVENT_OPERATION] = 2 * POINTS * tiles * inputs * outputs,
+                                                 [TX_EVENT_TRANSFORMED_BYTE] = elements * sizeof(float),
+                                                 [TX_EVENT_SUM_TERM] = inputs };
+    double launches = counts_launches ? 2 * target->architecture->rates.launch_seconds : 0;
+    return (tx_work_seconds(target, NULL, transformed) + launches) / tx_work_seconds(target, NULL, direct);
 }
 
 /* Lets the tuner see the choice. NULL if the work alone, without the launches, makes it hopeless. */
@@ -154,7 +148,7 @@ static const tx_algorithm *offer(const convolution *c, const tx_pass_options *op
 {
     const double hopeless = 3;
     tx_algorithm *algorithm =
-        relative_cost(c, 0) < hopeless ? TX_NEW(c->graph->arena, tx_algorithm, 1) : NULL;
+        relative_cost(c, options->target, false) < hopeless ? TX_NEW(c->graph->arena, tx_algorithm, 1) : NULL;
     if (!algorithm)
         return NULL;
     uint64_t key = tx_hash_string(tx_problem_key(c->graph, c->node), TX_ALGORITHM_WINOGRAD);
@@ -165,7 +159,8 @@ static const tx_algorithm *offer(const convolution *c, const tx_pass_options *op
         tx_hint(c->pool, tx_dims_product(c->pool, &c->tiles)));
     algorithm->usual = options->choice ? options->choice(options->choice_context, algorithm->problem) : NULL;
     if (!algorithm->usual)
-        algorithm->usual = is_faster(c, options->target) ? TX_ALGORITHM_WINOGRAD : TX_ALGORITHM_DIRECT;
+        algorithm->usual =
+            relative_cost(c, options->target, true) < 1 ? TX_ALGORITHM_WINOGRAD : TX_ALGORITHM_DIRECT;
     return algorithm;
 }
 

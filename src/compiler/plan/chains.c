@@ -3,7 +3,7 @@
 
 #include "base/dtype.h"
 #include "base/integer.h"
-#include "compiler/codegen/chain.h"
+#include "compiler/codegen/persistent/chain.h"
 #include "compiler/cost/nodes.h"
 
 #include <math.h>

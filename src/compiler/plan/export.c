@@ -184,6 +184,7 @@ static tx_launch_notes export_notes(exporter *x, const tx_planned_launch *planne
 {
     const tx_node *node = planned->node;
     tx_launch_notes notes = { .schedule = copy_text(x, planned->schedule),
+                              .events = copy_text(x, planned->events),
                               .problem = planned->problem,
                               .candidate = planned->candidate,
                               .candidate_count = planned->candidate_count,
@@ -202,6 +203,7 @@ static tx_launch export_launch(exporter *x, const tx_planned_launch *planned)
 {
     tx_launch launch = {
         .group_size = planned->group_size,
+        .most_work_items = planned->most_work_items,
         .box.rank = planned->box.rank,
         .bindings = tx_arena_copy(x->arena, planned->bindings, planned->binding_count * sizeof(tx_binding)),
         .binding_count = planned->binding_count,

@@ -153,6 +153,35 @@ static tx_site describe_site(const tx_graph *graph, const tx_node *node)
                       .bounds = node->check ? node->check->bounds : "" };
 }
 
+static const char *describe_events(tx_arena *arena, const tx_target *target, const tx_demand *demand)
+{
+    tx_text text = { 0 };
+    if (demand)
+        tx_demand_print(&text, target, demand);
+    const char *events = tx_arena_format(arena, "%s", tx_text_string(&text));
+    arena->failed |= text.failed;
+    tx_text_release(&text);
+    return events;
+}
+
+/* Drivers reset a kernel that runs for about two seconds, and an estimate may be far too low. Gives how many
+ * work-items one launch may have at any of the plan's sizes, or 0 if it may have all. */
+static int64_t bound_work_items(const tx_code *code, const tx_node *node)
+{
+    const double longest_seconds = 0.05;
+    if (code->is_link || code->target->is_cpu)
+        return 0;
+    const tx_expr *work_items = tx_code_work_items(code);
+    double seconds = tx_node_seconds(code->graph, code->target, code->precision, node);
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
+        if (node->inner >> axis & 1)
+            seconds *=
+                (double)node->axes.at[axis]->hi / fmax(1, (double)tx_hint(code->pool, node->axes.at[axis]));
+    double most = (double)tx_hint(code->pool, work_items) * longest_seconds / seconds;
+    double filling = (double)code->group_size * code->target->compute_units; /* fewer would end no sooner */
+    return fmax(most, filling) < (double)work_items->hi ? (int64_t)fmax(most, filling) : 0;
+}
+
 /* Picks the candidate named `wanted` if there is one, else that of rank `launch->candidate`. */
 static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const char *wanted,
                           tx_planned_launch *launch, tx_error *err)
@@ -185,6 +214,8 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
                      .divides_exactly = plan->rounds };
     candidate->generate(&code, launch->node, candidate->schedule);
     TX_TRY(tx_graph_status(plan->graph, err));
+    launch->most_work_items = bound_work_items(&code, launch->node);
+    code.has_offset = launch->most_work_items > 0;
     tx_printed printed;
     TX_TRY(tx_print_kernel(&code, &printed, err));
     TX_TRY(tx_check_arguments(&code, printed.symbols, err));
@@ -198,6 +229,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     launch->group_size = code.group_size;
     launch->box = code.box;
     launch->schedule = tx_arena_format(&plan->arena, "%s", candidate->name);
+    launch->events = describe_events(&plan->arena, &target, candidate->demand);
     launch->candidate_count = (uint32_t)candidates.list.count;
     launch->operations = tx_node_operations(plan->graph, launch->node);
     return bind(plan, &code, position, launch, err);

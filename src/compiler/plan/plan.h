@@ -22,6 +22,7 @@ typedef struct {
     tx_kernel kernel;
     const tx_expr *tiles, *work_items;
     uint32_t group_size;
+    int64_t most_work_items;
     tx_box box; /* their arrangement, if it has a rank */
     const tx_binding *bindings;
     uint32_t binding_count;
@@ -36,8 +37,9 @@ typedef struct {
 
     tx_site site;
     const tx_node *node;
-    uint64_t problem;                    /* equal for launches that pose the same problem, in any model */
-    const char *schedule;                /* names the candidate, such as "mma 64x64x32" */
+    uint64_t problem;     /* equal for launches that pose the same problem, in any model */
+    const char *schedule; /* names the candidate, such as "mma 64x64x32" */
+    const char *events;
     uint32_t candidate, candidate_count; /* by rank; the last candidate is the plain kernel */
     double operations, bytes;            /* for the sizes that the plan was made with */
 } tx_planned_launch;

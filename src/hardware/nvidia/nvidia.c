@@ -3,7 +3,8 @@
 #include "hardware/nvidia/nvidia.h"
 
 extern const char tx_cl_copies[], tx_cl_copies_twin[], tx_cl_mma_sync[], tx_cl_mma_sync_twin[], tx_cl_wgmma[],
-    tx_cl_wgmma_twin[];
+    tx_cl_wgmma_twin[], tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_gate[], tx_cl_ptx_paste[],
+    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[];
 
 #define L TX_LANE_BIT
 #define E TX_ELEMENT_BIT
@@ -37,7 +38,15 @@ static const tx_mma wgmma = {
     .twin = tx_cl_wgmma_twin,
 };
 
-static const tx_dialect ptx = { .name = "ptx", .shuffles = true, .matrix_support = tx_cl_copies };
+static const tx_dialect ptx = { .name = "ptx",
+                                .shuffles = true,
+                                .matrix_support = tx_cl_copies,
+                                .helpers = tx_cl_ptx,
+                                .watch = tx_cl_ptx_watch,
+                                .gate = tx_cl_ptx_gate,
+                                .pasted_stages = tx_cl_ptx_paste,
+                                .approximations = tx_cl_ptx_approximations,
+                                .streaming = tx_cl_ptx_streaming };
 
 static const tx_dialect twins = { .name = "twins of ptx",
                                   .is_emulated = true,
@@ -91,7 +100,7 @@ static const tx_architecture sm_90 = {
     .uncovers = true,
     .bulk_copies = true,
     .large_local_bytes = 224000, /* of the 227 KiB that a group may have */
-    .chain = { .items = 256, .spins = 1U << 22, .stage_seconds = 1.1e-6, .poll_seconds = 20e-9 },
+    .chain = { .items = 256, .spins = 1U << 22 },
 };
 
 static const tx_architecture sm_100 = { .name = "sm_100",

@@ -148,15 +148,23 @@ static tx_status time_and_check(tuner *t, const problem *p, const tx_step *step,
     return TX_OK;
 }
 
-static tx_status report_time(const tuner *t, const problem *p, const char *schedule, double seconds,
+static tx_status report_time(const tuner *t, const problem *p, const tx_launch_notes *notes, double seconds,
                              tx_error *err)
 {
     /* Named after the launch in the plan, so that the lines of one problem go together. */
     const tx_module *module = t->executable->module;
     tx_error stage;
     tx_error_set(&stage, "timed %s | %s | %.1f us",
-                 module->kernels.at[module->launches.at[p->launch].body].name, schedule, seconds * 1e6);
-    return report(t, stage.text, err);
+                 module->kernels.at[module->launches.at[p->launch].body].name, notes->schedule,
+                 seconds * 1e6);
+    TX_TRY(report(t, stage.text, err));
+    if (!notes->events[0])
+        return TX_OK;
+    tx_text line = { 0 }; /* for scripts/refit_costs.py */
+    tx_text_add(&line, "counted ns=%.0f %s", seconds * 1e9, notes->events);
+    tx_status status = line.failed ? tx_fail_memory(err) : report(t, line.data, err);
+    tx_text_release(&line);
+    return status;
 }
 
 static tx_status report_rejected(const tuner *t, const problem *p, const tx_module *module, size_t launch,
@@ -195,7 +203,7 @@ static tx_status try_launch(tuner *t, problem *p, size_t number, bool is_referen
         p->best_seconds = seconds;
         p->best = kept;
     }
-    return report_time(t, p, schedule, seconds, err);
+    return report_time(t, p, notes_of(t->trials, number), seconds, err);
 }
 
 /* The incumbent is held to the same check, and timed again beside its rivals, as clocks drift. */
@@ -214,7 +222,7 @@ static tx_status try_incumbent(tuner *t, problem *p, tx_error *err)
     tx_error cause;
     if (time_and_check(t, p, step, &seconds, &cause) == TX_OK) {
         p->incumbent_seconds = fmin(p->incumbent_seconds, seconds);
-        return report_time(t, p, notes_of(t->executable, p->launch)->schedule, p->incumbent_seconds, err);
+        return report_time(t, p, notes_of(t->executable, p->launch), p->incumbent_seconds, err);
     }
     p->incumbent_seconds = INFINITY;
     return report_rejected(t, p, t->executable->module, p->launch, &cause, err);

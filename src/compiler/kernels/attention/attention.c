@@ -97,7 +97,7 @@ static void emit_score(tx_code *code, const tx_node *node, const roles *r, const
     const tx_expr *score = tx_select(pool, tx_less(pool, patch.index[key], keys),
                                      tx_patch_lower(&patch, node->operands[TX_OPERAND_SCORE]),
                                      tx_number(pool, TX_FLOAT32, -INFINITY));
-    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = lanes };
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .lanes = lanes };
     for (tx_point point = { 0 }; point.lane[key] < lanes; point.lane[key]++)
         result.values[point.lane[key]] =
             tx_replace(pool, tx_patch_at(&patch, score, &point), node->result, products[point.lane[key]]);
@@ -174,17 +174,15 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     code->scratch_bytes = scratch_bytes(node, s) + tx_mma_exchange_bytes(code->target) * code->group_size;
 }
 
-static void add(tx_candidates *candidates, const schedule *s, double cost)
+static void add(tx_candidates *candidates, const schedule *s, double cost, const tx_demand *demand)
 {
     if (!tx_candidate_fits(candidates, group_size(s), scratch_bytes(candidates->node, s), on_tensor_cores(s)))
         return;
     const char *name = tx_arena_format(candidates->arena, "%s %ux%u buffers %u slices %u",
-                                       s->warpgroups        ? "wgmma"
-                                       : on_tensor_cores(s) ? "mma"
-                                                            : "tiled",
-                                       s->queries, s->keys, s->buffers, s->slices);
+                                       demand && demand->mma ? demand->mma->name : "tiled", s->queries,
+                                       s->keys, s->buffers, s->slices);
     name = s->team ? tx_arena_format(candidates->arena, "row 1x%u teams %u", s->keys, s->teams) : name;
-    tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s }, sizeof *s);
+    tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s, demand }, sizeof *s);
 }
 
 /* Large tiles of queries read the keys fewer times, but there must be enough of them for the device. */
@@ -200,8 +198,7 @@ static double cost_of_tile(const tx_candidates *candidates, uint32_t queries, ui
     return fabs(log2((double)queries / (double)tx_min(best, tx_ceil_pow2(count))));
 }
 
-/* In cycles of an H100's multiprocessor. */
-static double estimate(const tx_candidates *candidates, const schedule *s)
+static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
 {
     tx_pool *pool = candidates->graph->pool;
     const tx_node *node = candidates->node;
@@ -211,18 +208,27 @@ static double estimate(const tx_candidates *candidates, const schedule *s)
     double turns = (double)tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.key]), s->keys);
     double chunks =
         count_chunks(node, node->attention.depth, s) + count_chunks(node, node->attention.column, s);
-    double warps = group_size(s) / 32.0, per_unit = ceil(tiles / candidates->target->compute_units);
-    double resident = candidates->is_link
-                          ? 1
-                          : fmax(1, floor(fmin(228000.0 / (scratch_bytes(node, s) + 1024), 16 / warps)));
-    double warp_turn = 60 + (double)s->keys / s->slices * (6 + (s->warpgroups ? 0.45 : 0.6) * chunks),
-           copies = s->keys * chunks * CHUNK_BYTES / 48;
-    double joining = s->queries * s->slices * chunks / 4;
-    double throughput = per_unit * (turns * fmax(warp_turn * warps / 4, copies) + joining);
-    double alone = copies + 150 + warp_turn * fmax(2, warps / 4) + (s->buffers == 1 && turns > 1 ? 600 : 0);
-    double start =
-        1500 + (turns == 1 && s->warpgroups ? copies : 0); /* a lone turn cannot work while its copies come */
-    return hypot(throughput, ceil(per_unit / resident) * (start + turns * alone + joining));
+    double scores = turns * s->queries * s->keys, key_bytes = s->keys * chunks * CHUNK_BYTES;
+    const tx_mma *mma = tx_precision_mma(candidates->target, candidates->precision);
+    while (tx_mma_reads_local_memory(mma) && !s->warpgroups)
+        mma = tx_next_mma(candidates->target, mma);
+    bool is_lone_turn = turns == 1 && s->warpgroups; /* it cannot work while its copies come */
+    return (tx_demand){ .groups = tiles,
+                        .group_size = group_size(s),
+                        .item_registers = 128,
+                        .local_bytes = scratch_bytes(node, s),
+                        .is_link = candidates->is_link,
+                        .filling_subgroups = 8,
+                        .mma = mma,
+                        .counts = { [TX_EVENT_ATTENTION_PRODUCT] = scores * chunks * s->lanes,
+                                    [TX_EVENT_SCORE] = scores,
+                                    [TX_EVENT_RESCALING] = turns * group_size(s),
+                                    [TX_EVENT_KEY_BYTE] = turns * key_bytes,
+                                    [TX_EVENT_KEY_STEP] = turns,
+                                    [TX_EVENT_AWAITED_KEY_BYTE] = (turns + 2 * is_lone_turn) * key_bytes,
+                                    [TX_EVENT_UNBUFFERED_STEP] = s->buffers == 1 && turns > 1 ? turns : 0,
+                                    [TX_EVENT_JOINED_CHUNK] = s->queries * s->slices * chunks,
+                                    [TX_EVENT_ATTENTION_START] = 1 } };
 }
 
 static void add_buffers(tx_candidates *candidates, schedule s)
@@ -230,8 +236,10 @@ static void add_buffers(tx_candidates *candidates, schedule s)
     int64_t key_tiles = tx_ceil_div(candidates->node->axes.at[candidates->node->attention.key]->hi, s.keys);
     for (int64_t buffers = 2; buffers <= 4; buffers += 2) {
         s.buffers = (uint32_t)tx_min(buffers, key_tiles);
-        add(candidates, &s,
-            estimate(candidates, &s) * (buffers == 4 && key_tiles <= 4 ? 1 : 1 + 0.01 * (double)buffers));
+        const tx_demand demand = demand_of(candidates, &s);
+        /* Among equals, fewer buffers win, unless the more hold all keys. */
+        double bias = buffers == 4 && key_tiles <= 4 ? 1 : 1 + 0.01 * (double)buffers;
+        add(candidates, &s, bias * tx_demand_seconds(candidates->target, &demand), &demand);
     }
 }
 
@@ -239,9 +247,10 @@ static void add_tensor_cores(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
     schedule s = { .lanes = TX_MAX_LANES };
-    bool has_warpgroups = candidates->target->uncovers &&
-                          count_chunks(node, node->attention.depth, &s) == SWIZZLED_CHUNKS &&
-                          count_chunks(node, node->attention.column, &s) == SWIZZLED_CHUNKS;
+    bool has_warpgroups =
+        tx_mma_reads_local_memory(tx_precision_mma(candidates->target, candidates->precision)) &&
+        count_chunks(node, node->attention.depth, &s) == SWIZZLED_CHUNKS &&
+        count_chunks(node, node->attention.column, &s) == SWIZZLED_CHUNKS;
     for (s.queries = 16; s.queries <= 128; s.queries *= 2)
         for (s.slices = 1; s.queries * s.slices <= 256; s.slices *= 2)
             for (uint32_t own = 16; own <= 128 && own * s.slices <= MOST_KEYS; own *= 2) {
@@ -271,9 +280,14 @@ static void add_rows(tx_candidates *candidates)
         for (uint32_t own = 2; own <= 8 && own * s.teams <= MOST_KEYS; own *= 2) {
             s.keys = own * s.teams;
             double turns = (double)tx_ceil_div(keys, s.keys);
-            double crowd =
-                (double)tx_ceil_div(groups, candidates->target->compute_units) * group_size(&s) / 256;
-            add(candidates, &s, turns * (1000 + 100 * own * crowd) + 20 * s.teams);
+            const tx_demand demand = { .groups = (double)groups,
+                                       .group_size = group_size(&s),
+                                       .item_registers = 32,
+                                       .is_link = candidates->is_link,
+                                       .counts = { [TX_EVENT_ROW_CHUNK] = turns * own * group_size(&s),
+                                                   [TX_EVENT_ROW_STEP] = turns,
+                                                   [TX_EVENT_ROW_TEAM] = s.teams } };
+            add(candidates, &s, tx_demand_seconds(candidates->target, &demand), &demand);
         }
     tx_keep_cheapest(candidates, 0, 4);
 }
@@ -292,6 +306,6 @@ void tx_add_attention_candidates(tx_candidates *candidates)
     first = candidates->list.count;
     for (uint32_t queries = 8; queries <= 64; queries *= 2)
         add(candidates, &(schedule){ .lanes = 4, .queries = queries, .keys = 32, .buffers = 1, .slices = 1 },
-            cost_of_tile(candidates, queries, 32));
+            cost_of_tile(candidates, queries, 32), NULL);
     tx_keep_cheapest(candidates, first, candidates->list.count);
 }

@@ -2,7 +2,7 @@
 #ifndef TX_COMPILER_KERNELS_ATTENTION_ATTENTION_H
 #define TX_COMPILER_KERNELS_ATTENTION_ATTENTION_H
 
-#include "compiler/kernels/kernels.h"
+#include "compiler/kernels/candidates.h"
 
 /* Ends with a portable kernel. */
 void tx_add_attention_candidates(tx_candidates *candidates);

@@ -56,6 +56,7 @@ static void generate(tx_code *code, const tx_node *node, const void *schedule)
     code->scratch_bytes = kernel->op->scratch_bytes;
     code->tiles = tx_blocks(code->pool, node->axes.at[0], code->group_size);
     code->label = "custom";
+    code->has_foreign_source = true;
 
     tx_text text = { 0 };
     tx_text_add(&text, "FUNCTION void NAME(item)(");
@@ -91,5 +92,5 @@ void tx_add_custom_candidate(tx_candidates *candidates)
     const char *name = tx_arena_format(candidates->arena, "custom %s %s",
                                        kernel->op->precision == TX_PRECISION_F16 ? "f16" : "f32",
                                        layouts[kernel->op->layout]);
-    tx_add_candidate(candidates, (tx_candidate){ name, 0, generate, &group }, sizeof group);
+    tx_add_candidate(candidates, (tx_candidate){ name, 0, generate, &group, NULL }, sizeof group);
 }

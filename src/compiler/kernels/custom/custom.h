@@ -2,7 +2,7 @@
 #ifndef TX_COMPILER_KERNELS_CUSTOM_CUSTOM_H
 #define TX_COMPILER_KERNELS_CUSTOM_CUSTOM_H
 
-#include "compiler/kernels/kernels.h"
+#include "compiler/kernels/candidates.h"
 
 void tx_add_custom_candidate(tx_candidates *candidates);
 

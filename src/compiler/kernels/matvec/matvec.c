@@ -5,7 +5,8 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "compiler/kernels/blocks.h"
-#include "compiler/kernels/product/mma.h"
+#include "compiler/kernels/nvidia/mma.h"
+#include "compiler/kernels/packing.h"
 #include "compiler/kernels/quantized.h"
 
 #include <math.h>
@@ -26,10 +27,8 @@ enum {
 };
 
 typedef struct {
-    const tx_value *table; /* NULL if the kernel cannot read them */
+    enum { UNREADABLE, TABLE, TILES, CODES } form;
     uint32_t bits;
-    bool is_tiled;
-    tx_codes codes; /* for eight bits or fewer */
 } packing;
 
 typedef struct {
@@ -65,10 +64,18 @@ static int64_t count_pieces(tx_pool *pool, const tx_product *product, const pack
     return tx_expected(pool, tx_axes_steps(pool, product->node, &product->k, piece_lanes(w)));
 }
 
+static tx_axes packing_order(const tx_product *product)
+{
+    tx_axes order = product->batch;
+    tx_axes_append(&order, &product->n);
+    tx_axes_append(&order, &product->k);
+    return order;
+}
+
 /* ---- Generating ---- */
 
 /* float2 NAME(load_block)(PARAMETERS, int batch, int column, int piece) */
-static void emit_load_block(tx_code *code, const tx_product *product, const packing *w)
+static void emit_load_block(tx_code *code, const tx_product *product, const packing *w, const tx_codes *codes)
 {
     tx_pool *pool = code->pool;
     tx_code_function(code, "float2", "load_block", "int batch, int column, int piece");
@@ -85,15 +92,26 @@ static void emit_load_block(tx_code *code, const tx_product *product, const pack
         tx_axes_place(&patch, indices[i].axes, tx_code_variable(code, indices[i].name, count),
                       indices[i].block);
     }
-    const tx_expr *offset = tx_sub(pool, w->codes.zero, tx_number(pool, TX_FLOAT32, 1 << (w->bits - 1)));
+    const tx_expr *offset = tx_sub(pool, codes->zero, tx_number(pool, TX_FLOAT32, 1 << (w->bits - 1)));
     const tx_point first = { 0 };
-    tx_code_add(code, &(tx_statement){
-                          .kind = TX_STATEMENT_RESULT,
-                          .text = "return ",
-                          .lanes = 2,
-                          .values = { tx_patch_at(&patch, tx_patch_lower(&patch, w->codes.scale), &first),
-                                      tx_patch_at(&patch, tx_patch_lower(&patch, offset), &first) } });
+    tx_code_add(
+        code, &(tx_statement){ .kind = TX_STATEMENT_RESULT,
+                               .lanes = 2,
+                               .values = { tx_patch_at(&patch, tx_patch_lower(&patch, codes->scale), &first),
+                                           tx_patch_at(&patch, tx_patch_lower(&patch, offset), &first) } });
     tx_code_define_int(code, "IS_CENTRED", offset->op == TX_OP_CONST && offset->value.f == 0);
+}
+
+static const tx_value *pack(const tx_code *code, const tx_product *product, const packing *w, tx_codes *codes)
+{
+    const tx_node *node = product->node;
+    const tx_axes order = packing_order(product);
+    tx_dtype type = tx_precision_dtype(code->precision);
+    if (w->form == CODES)
+        return tx_pack_codes(code->graph, node, node->operands[1], &order, type, codes) ? codes->words : NULL;
+    return w->form == TILES
+               ? tx_mma_pack_tiles(code->graph, product)
+               : tx_pack_table(code->graph, node, node->operands[1], &order, piece_lanes(w), type);
 }
 
 static void generate(tx_code *code, const tx_node *node, const void *context)
@@ -102,6 +120,10 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     const packing *w = &s->weights;
     tx_pool *pool = code->pool;
     tx_product product = tx_product_of(node);
+    tx_codes codes;
+    const tx_value *table = pack(code, &product, w, &codes);
+    if (!table) /* only for lack of memory, which the graph remembers */
+        return;
     int64_t pieces = count_pieces(pool, &product, w);
     tx_operand operand = { .expr = node->operands[0],
                            .batch = product.batch,
@@ -111,8 +133,8 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
                            .step_chunks = (uint32_t)tx_ceil_div(piece_lanes(w), TX_MAX_LANES),
                            .steps = tx_int(pool, tx_round_up(pieces, (int64_t)s->team * s->depth)) };
     tx_emit_load(code, node, "load_a", &operand);
-    if (w->codes.words)
-        emit_load_block(code, &product, w);
+    if (w->form == CODES)
+        emit_load_block(code, &product, w, &codes);
     operand.columns = product.n;
     operand.lanes = RESULT_LANES;
     tx_emit_split_finish(code, node, &operand);
@@ -127,9 +149,9 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define(code, "COLUMNS", columns);
     tx_code_define(code, "TILES_M", tiles_m);
     tx_code_define(code, "TILES_N", tiles_n);
-    tx_code_define_int(code, "WEIGHTS_PARAMETER", tx_code_tensor(code, w->table, false));
+    tx_code_define_int(code, "WEIGHTS_PARAMETER", tx_code_tensor(code, table, false));
     tx_code_define_int(code, "BITS", w->bits);
-    tx_code_define_int(code, "IS_TILED", w->is_tiled);
+    tx_code_define_int(code, "IS_TILED", w->form == TILES);
     tx_code_define_int(code, "PIECES", pieces);
     tx_code_define_int(code, "ITEMS", s->items);
     tx_code_define_int(code, "TILE_M", s->rows);
@@ -146,26 +168,20 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
 
 /* ---- Choosing ---- */
 
-static packing pack(const tx_candidates *candidates, const tx_product *product)
+static packing choose_packing(const tx_candidates *candidates, const tx_product *product)
 {
-    tx_graph *graph = candidates->graph;
     const tx_node *node = product->node;
+    const tx_axes order = packing_order(product);
     tx_dtype type = tx_precision_dtype(candidates->precision);
-    tx_axes order = product->batch;
-    tx_axes_append(&order, &product->n);
-    tx_axes_append(&order, &product->k);
-    packing w = { .bits = (uint32_t)tx_dtype_bits(type) };
-    if (tx_pack_codes(graph, node, node->operands[1], &order, type, &w.codes)) {
-        w.bits = w.codes.bits;
+    tx_codes codes;
+    if (tx_measure_codes(candidates->graph, node, node->operands[1], &order, type, &codes)) {
+        packing w = { CODES, codes.bits };
         bool is_whole = node->axes.at[tx_axes_last(&order)]->multiple % piece_lanes(&w) == 0;
-        w.table = is_whole && w.codes.block >= piece_lanes(&w) ? w.codes.words : NULL;
-    } else if (type == TX_FLOAT16 && tx_mma_packs_tiles(graph, candidates->target, node)) {
-        w.is_tiled = true;
-        w.table = tx_mma_pack_tiles(graph, product);
-    } else {
-        w.table = tx_pack_table(graph, node, node->operands[1], &order, piece_lanes(&w), type);
+        w.form = is_whole && codes.block >= piece_lanes(&w) ? CODES : UNREADABLE;
+        return w;
     }
-    return w;
+    bool is_tiled = type == TX_FLOAT16 && tx_mma_packs_tiles(candidates->graph, candidates->target, node);
+    return (packing){ is_tiled ? TILES : TABLE, (uint32_t)tx_dtype_bits(type) };
 }
 
 typedef struct {
@@ -173,26 +189,28 @@ typedef struct {
     int64_t matrices, columns, pieces; /* a matrix is read once for each tile of rows */
 } problem;
 
-/* In cycles of a compute unit that issues 128 operations in each. */
-static double estimate(const problem *p, const schedule *s)
+static tx_demand demand_of(const problem *p, const schedule *s)
 {
-    const double latency = 900, fair_rate = 13, lone_rate = 45; /* of memory; bytes a cycle for each unit */
-    const double units = p->candidates->target->compute_units, lanes = piece_lanes(&s->weights);
-    double tiles = (double)(p->matrices * tx_ceil_div(p->columns, tile_columns(s)));
+    const double lanes = piece_lanes(&s->weights);
     double turns = (double)tx_ceil_div(p->pieces, (int64_t)s->team * s->depth), loads = s->own * s->depth;
     double unpacking = s->weights.bits <= 8 ? 2.3 : s->weights.bits == 16;
     double operations =
         turns * s->depth * (s->own * (4 + lanes * (unpacking + s->rows)) + s->rows * (4 + 1.5 * lanes));
     double meeting = s->rows * s->own * (2 + 4 * log2(s->shuffled)), partials = (double)s->team / s->shuffled;
     double data_lines = turns * s->depth * s->rows * ceil(lanes / 8) * ceil(fmin(s->team, WARP) * lanes / 64);
-    double busy = s->items * fmax((operations + meeting + 40) / 128, data_lines / WARP);
-    double bytes = (double)p->pieces * tile_columns(s) * PIECE_BITS / 8;
-    double reading = bytes / fmin(lone_rate, fair_rate * units / fmin(tiles, units));
-    double alone = turns * latency + busy + (partials > 1 ? 100 + 8 * partials : 0);
-    double registers = 32 + loads * (turns > 1 ? 2 : 1) * (s->weights.bits <= 8 ? 6 : 4);
-    double resident = p->candidates->is_link ? 1 : fmax(1, floor(65536 / registers / LARGEST_GROUP));
-    double per_unit = ceil(tiles / units);
-    return hypot(per_unit * hypot(reading, busy), ceil(per_unit / resident) * alone);
+    return (tx_demand){
+        .groups = (double)(p->matrices * tx_ceil_div(p->columns, tile_columns(s))),
+        .group_size = s->items,
+        .item_registers = 32 + loads * (turns > 1 ? 2 : 1) * (s->weights.bits <= 8 ? 6 : 4),
+        .local_bytes = scratch_bytes(s),
+        .is_link = p->candidates->is_link,
+        .counts = { [TX_EVENT_MATVEC_OPERATION] = s->items * (operations + meeting + 40),
+                    [TX_EVENT_DATA_LINE] = s->items * data_lines / WARP,
+                    [TX_EVENT_WEIGHT_BYTE] = (double)p->pieces * tile_columns(s) * PIECE_BITS / 8,
+                    [TX_EVENT_WEIGHT_STEP] = turns,
+                    [TX_EVENT_PARTIAL_JOIN] = partials > 1,
+                    [TX_EVENT_PARTIAL_SUM] = partials > 1 ? partials : 0 },
+    };
 }
 
 /* Adds the schedule with its pieces in one turn, and in several. */
@@ -208,7 +226,11 @@ static void add_depths(const problem *p, schedule s)
         s.depth = (uint32_t)tx_ceil_div(trips, tx_max(1, tx_ceil_div(trips, limits[i])));
         const char *name = tx_arena_format(candidates->arena, "matvec %ux%u team %u depth %u", s.rows,
                                            tile_columns(&s), s.team, s.depth);
-        tx_add_candidate(candidates, (tx_candidate){ name, estimate(p, &s), generate, &s }, sizeof s);
+        const tx_demand demand = demand_of(p, &s);
+        tx_add_candidate(
+            candidates,
+            (tx_candidate){ name, tx_demand_seconds(candidates->target, &demand), generate, &s, &demand },
+            sizeof s);
     }
 }
 
@@ -232,22 +254,22 @@ void tx_add_matvec_candidates(tx_candidates *candidates)
     tx_product product = tx_product_of(candidates->node);
     if (target->is_cpu || !tx_is_matvec(candidates->graph, candidates->node))
         return;
-    schedule s = { .weights = pack(candidates, &product),
+    schedule s = { .weights = choose_packing(candidates, &product),
                    .items = (uint32_t)tx_min(LARGEST_GROUP, tx_floor_pow2(target->max_group_size)),
                    .rows = (uint32_t)tx_product_size(pool, &product, &product.m, 1),
                    .moments = product.node->is_normalised ? 2 : 0 };
     /* Where many rows take a nest kernel, few do too, and share its weights. It would unpack codes slowly. */
-    if (!target->architecture->habits.local_tiles && !s.weights.codes.words)
+    if (!target->architecture->habits.local_tiles && s.weights.form != CODES)
         return;
     const problem p = { candidates, tx_product_size(pool, &product, &product.batch, 1),
                         tx_product_size(pool, &product, &product.n, 1),
                         count_pieces(pool, &product, &s.weights) };
     size_t first = candidates->list.count;
     /* The kernel does not sum in blocks, so a long sum needs a large team. A piece of codes is one term. */
-    int64_t terms = p.pieces * (s.weights.codes.words ? 1 : piece_lanes(&s.weights));
+    int64_t terms = p.pieces * (s.weights.form == CODES ? 1 : piece_lanes(&s.weights));
     s.team =
         (uint32_t)tx_ceil_pow2(tx_max(SMALLEST_TEAM, tx_ceil_div(terms, tx_longest_plain_sum(target, true))));
-    for (; s.weights.table && s.team <= s.items && s.team < 2 * p.pieces; s.team *= 2)
+    for (; s.weights.form != UNREADABLE && s.team <= s.items && s.team < 2 * p.pieces; s.team *= 2)
         for (s.own = 1; s.own <= MOST_OWN; s.own++) {
             s.shuffled = tx_target_shuffles(target) ? (uint32_t)tx_min(s.team, WARP) : 1;
             if (tile_columns(&s) % RESULT_LANES == 0 && count_sums(&s) <= s.items &&

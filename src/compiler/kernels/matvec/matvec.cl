@@ -44,12 +44,7 @@ FUNCTION float NAME(code)(uint4 piece, int number)
     const int bit = number * BITS, shift = bit % 16;
     const uint word = bit < 32 ? piece.x : bit < 64 ? piece.y : bit < 96 ? piece.z : piece.w;
     const uint exponent = (150u - shift) << 23, mask = ((1u << BITS) - 1) << shift;
-    uint bits = word >> (bit & 16);
-#if HAS_PTX /* the same in one instruction */
-    __asm__("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(exponent));
-#else
-    bits = (bits & mask) | exponent;
-#endif
+    const uint bits = and_or(word >> (bit & 16), mask, exponent);
     return as_float(bits) - (as_float(exponent) + (1 << (BITS - 1)));
 }
 #endif
@@ -58,7 +53,7 @@ FUNCTION CHUNK NAME(unpack)(uint4 piece, int chunk)
 {
 #if BITS == 32
     return as_float4(piece);
-#elif BITS == 16 && HAS_PTX
+#elif BITS == 16 && HAS_DIALECT
     return (float8)(unpack_halves(piece.x), unpack_halves(piece.y), unpack_halves(piece.z),
                     unpack_halves(piece.w));
 #elif BITS == 16

@@ -2,7 +2,7 @@
 #ifndef TX_COMPILER_KERNELS_MATVEC_MATVEC_H
 #define TX_COMPILER_KERNELS_MATVEC_MATVEC_H
 
-#include "compiler/kernels/kernels.h"
+#include "compiler/kernels/candidates.h"
 
 /* Whether a contraction is of that kind. */
 bool tx_is_matvec(tx_graph *graph, const tx_node *node);

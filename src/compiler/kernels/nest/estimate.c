@@ -1,4 +1,4 @@
-/* Estimates the time of a nest kernel in a chain, where one group has a compute unit to itself. */
+/* Counts the events of a nest kernel in a chain, where one group has a compute unit to itself. */
 #include "base/integer.h"
 #include "compiler/kernels/axes.h"
 #include "compiler/kernels/nest/nest.h"
@@ -7,10 +7,7 @@
 
 enum { WARP = 32, LINE_LANES = 64 };
 
-/* Microseconds for each of the terms below, fitted to an H100. */
-static const double weights[] = { 0.52, 0.0026, 0.0018, 0.0026, 0.12, 0.0065, 0.034, 0.003 };
-
-double tx_estimate_nest_link(const tx_candidates *candidates, const tx_nest_schedule *s)
+tx_demand tx_nest_link_demand(const tx_candidates *candidates, const tx_nest_schedule *s)
 {
     const tx_node *node = candidates->node;
     tx_axes outer = tx_axes_of(node, ~node->inner), inner = tx_axes_of(node, node->inner),
@@ -24,9 +21,8 @@ double tx_estimate_nest_link(const tx_candidates *candidates, const tx_nest_sche
     }
     const tx_axes *vector_axes = s->along_inner ? &inner : &outer;
     double lanes = vector_axes->count ? s->block[tx_axes_last(vector_axes)] : 1, team = s->team;
-    double group = candidates->target->chain.items, units = candidates->target->compute_units;
-    double rounds = ceil(blocks[0] * team / group / units), trips = ceil(blocks[1] / team),
-           work = trips * points[0] * points[1];
+    double group = candidates->target->chain.items;
+    double trips = ceil(blocks[1] / team), work = trips * points[0] * points[1];
 
     /* Neighbouring results of a window share most of their loads. */
     double neighbours = s->along_inner ? 1 : points[0] / lanes,
@@ -40,16 +36,16 @@ double tx_estimate_nest_link(const tx_candidates *candidates, const tx_nest_sche
            passes = node->kind == TX_NODE_NORM ? 2 : 1;
     double partners = team / exp2(shuffles), meetings = ceil(log2(partners) / 3);
 
-    const double terms[] = { 1,
-                             work,
-                             loads * lanes,
-                             loads * lines,
-                             waits,
-                             passes * shuffles * points[0],
-                             passes * meetings,
-                             passes * meetings * fmin(partners, 8) * points[0] };
-    double cost = 0;
-    for (size_t i = 0; i < TX_COUNT(terms); i++)
-        cost += rounds * terms[i] * weights[i];
-    return cost;
+    return (
+        tx_demand){ .groups = ceil(blocks[0] * team / group),
+                    .group_size = group,
+                    .is_link = true,
+                    .counts = { [TX_EVENT_NEST_START] = 1,
+                                [TX_EVENT_NEST_POINT] = group * work,
+                                [TX_EVENT_NEST_ELEMENT] = group * loads * lanes,
+                                [TX_EVENT_NEST_LINE] = group / WARP * loads * lines,
+                                [TX_EVENT_NEST_ROUND] = waits,
+                                [TX_EVENT_SHUFFLE] = passes * shuffles * points[0],
+                                [TX_EVENT_MEETING] = passes * meetings,
+                                [TX_EVENT_MET_VALUE] = passes * meetings * fmin(partners, 8) * points[0] } };
 }

@@ -8,6 +8,7 @@
 #include "compiler/kernels/nest/half_products.h"
 #include "compiler/kernels/nest/team.h"
 #include "compiler/kernels/operands.h"
+#include "compiler/kernels/packing.h"
 
 /* A walk of up to this many points a work-item is unrolled, so that what it loads stays in registers. */
 enum { MOST_UNROLLED_TRIPS = 16, MOST_UNROLLED_POINTS = 128, MOST_POINTS = 128 };

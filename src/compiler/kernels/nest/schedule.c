@@ -111,8 +111,14 @@ static void add(const problem *p, const char *family, const tx_nest_schedule *s,
         name = tx_arena_format(arena, "%s group %u", name, s->group_size);
     if (s->is_boxed && can_be_boxed(p, s))
         name = tx_arena_format(arena, "%s boxed", name);
-    cost = p->candidates->is_link ? tx_estimate_nest_link(p->candidates, s) : cost;
-    tx_add_candidate(p->candidates, (tx_candidate){ name, cost, tx_generate_nest, s }, sizeof *s);
+    tx_candidate candidate = { name, cost, tx_generate_nest, s, NULL };
+    tx_demand demand;
+    if (p->candidates->is_link) {
+        demand = tx_nest_link_demand(p->candidates, s);
+        candidate.demand = &demand;
+        candidate.cost = tx_demand_seconds(p->candidates->target, &demand);
+    }
+    tx_add_candidate(p->candidates, candidate, sizeof *s);
 }
 
 /* Adds the schedule with its natural team, and with others for the tuner. */

@@ -2,13 +2,9 @@
 #include "compiler/kernels/product/product.h"
 
 #include "base/integer.h"
-#include "compiler/kernels/blocks.h"
-#include "compiler/kernels/product/mma.h"
+#include "compiler/kernels/packing.h"
 
-/* With fewer rows or columns than this, tiles would be nearly empty. Tensor cores win even so. */
-enum { FEWEST_ROWS = 4, FEWEST_COLUMNS = 4, FEWEST_TENSOR_CORE_COLUMNS = 2 };
-
-enum { MOST_TAPS = 11, WIDEST_HALO = 16, TENSOR_CORE_DEPTH = 16 };
+enum { MOST_TAPS = 11, WIDEST_HALO = 16 };
 
 tx_product tx_product_of(const tx_node *node)
 {
@@ -58,37 +54,12 @@ int64_t tx_product_size(tx_pool *pool, const tx_product *product, const tx_axes 
     return tx_expected(pool, tx_axes_steps(pool, product->node, axes, lanes)) * lanes;
 }
 
-/* Tensor cores add 16 products to a sum at once, and have no registers to spare for blocks. So a schedule
- * stays only if its slices and parts cut the sum short enough. */
-static void add_tensor_cores(tx_candidates *candidates, const tx_product *product)
+bool tx_product_fills_tiles(tx_pool *pool, const tx_product *product, int64_t fewest_columns)
 {
-    size_t kept = candidates->list.count;
-    tx_add_tensor_core_candidates(candidates, product);
-    int64_t terms =
-        tx_axes_steps(candidates->graph->pool, product->node, &product->k, 1)->hi / TENSOR_CORE_DEPTH;
-    for (size_t i = kept; i < candidates->list.count; i++) {
-        const tx_mma_schedule *s = candidates->list.at[i].schedule;
-        if (terms / s->tiling.slices / s->tiling.parts <= tx_longest_plain_sum(candidates->target, true))
-            candidates->list.at[kept++] = candidates->list.at[i];
-    }
-    candidates->list.count = kept;
-}
-
-void tx_add_product_candidates(tx_candidates *candidates)
-{
-    tx_pool *pool = candidates->graph->pool;
-    const tx_target *target = candidates->target;
-    tx_product product = tx_product_of(candidates->node);
-    int64_t columns = tx_product_size(pool, &product, &product.n, 1);
-    if (tx_product_size(pool, &product, &product.m, 1) < FEWEST_ROWS ||
-        columns < FEWEST_TENSOR_CORE_COLUMNS || tx_product_size(pool, &product, &product.k, 1) < 2)
-        return;
-    if (tx_precision_mma(target, candidates->precision) &&
-        !tx_needs_float(candidates->graph, product.node->operands[0]) &&
-        !tx_needs_float(candidates->graph, product.node->operands[1]))
-        add_tensor_cores(candidates, &product);
-    if (columns >= FEWEST_COLUMNS && !product.node->is_normalised && target->architecture->habits.local_tiles)
-        tx_add_tiled_candidates(candidates, &product);
+    enum { FEWEST_ROWS = 4, FEWEST_TERMS = 2 };
+    return tx_product_size(pool, product, &product->m, 1) >= FEWEST_ROWS &&
+           tx_product_size(pool, product, &product->n, 1) >= fewest_columns &&
+           tx_product_size(pool, product, &product->k, 1) >= FEWEST_TERMS;
 }
 
 static const tx_expr *count_steps(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)

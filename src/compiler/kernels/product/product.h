@@ -3,7 +3,7 @@
 #ifndef TX_COMPILER_KERNELS_PRODUCT_PRODUCT_H
 #define TX_COMPILER_KERNELS_PRODUCT_PRODUCT_H
 
-#include "compiler/kernels/kernels.h"
+#include "compiler/kernels/candidates.h"
 #include "compiler/kernels/operands.h"
 
 typedef struct {
@@ -29,9 +29,6 @@ typedef struct {
     double tiles, iterations; /* output tiles, and the steps of one slice of one part */
 } tx_tiling_counts;
 
-/* Adds nothing if the node is better seen as a reduction. */
-void tx_add_product_candidates(tx_candidates *candidates);
-
 tx_product tx_product_of(const tx_node *node);
 
 /* False if the product cannot slide. `wide` becomes its node. */
@@ -52,7 +49,9 @@ tx_operand tx_product_weights(tx_code *code, const tx_product *product, const tx
  * first, then columns, rows and batches. */
 void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *tiling);
 
-void tx_add_tiled_candidates(tx_candidates *candidates, const tx_product *product);
-void tx_add_tensor_core_candidates(tx_candidates *candidates, const tx_product *product);
+/* Whether the product has at least so many columns, and enough rows and terms to fill tiles. */
+bool tx_product_fills_tiles(tx_pool *pool, const tx_product *product, int64_t fewest_columns);
 
+/* Adds nothing if the node is better seen as a reduction. */
+void tx_add_tiled_candidates(tx_candidates *candidates);
 #endif

@@ -4,8 +4,6 @@
 #include "compiler/kernels/blocks.h"
 #include "compiler/kernels/product/product.h"
 
-#include <math.h>
-
 extern const char tx_cl_tiled[];
 
 enum { LANES = 4, STEP_CHUNKS = 4, CHUNK_BYTES = 16, LARGEST_GROUP = 256, MOST_SCHEDULES = 12 };
@@ -47,20 +45,25 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     code->scratch_bytes = scratch_bytes(s);
 }
 
-/* In cycles of a compute unit that does 128 multiply-adds and reads 128 bytes of local memory in each. */
-static double estimate(const tx_target *target, const schedule *s, tx_tiling_counts counts)
+static tx_demand demand_of(const tx_candidates *candidates, const schedule *s, tx_tiling_counts counts)
 {
-    const double latency = 600, start = 1500;
-    double items = group_size(s), resident = s->own_m * s->own_n > 32 ? 384 / items : 768 / items;
-    double per_chunk = 4.0 * s->own_m * s->own_n + 7.0 * (s->own_m + s->own_n);
-    double loads = 6.0 * STEP_CHUNKS * (s->tiling.tile_m + s->tiling.tile_n) * s->tiling.slices;
-    double busy = (STEP_CHUNKS * per_chunk * fmax(items, 128) + 4 * loads) / 128;
-    double per_unit = ceil(counts.tiles / target->compute_units), waves = ceil(per_unit / floor(resident));
-    double work = per_unit * (counts.iterations + 0.5) * busy * fmin(1, items / 128);
-    return fmax(work, waves * (counts.iterations * (busy + latency / 2) + start));
+    const tx_tiling *t = &s->tiling;
+    double chunks = counts.iterations * STEP_CHUNKS, items = group_size(s);
+    return (tx_demand){ .groups = counts.tiles,
+                        .group_size = items,
+                        .item_registers = s->own_m * s->own_n > 32 ? 170 : 85,
+                        .local_bytes = scratch_bytes(s),
+                        .is_link = candidates->is_link,
+                        .filling_subgroups = 4,
+                        .counts = { [TX_EVENT_TILED_PRODUCT] = chunks * items * LANES * s->own_m * s->own_n,
+                                    [TX_EVENT_TILED_READ] = chunks * items * (s->own_m + s->own_n),
+                                    [TX_EVENT_STAGED_CHUNK] = chunks * (t->tile_m + t->tile_n) * t->slices,
+                                    [TX_EVENT_TILED_STEP] = counts.iterations,
+                                    [TX_EVENT_TILED_RESULT] = (double)t->tile_m * t->tile_n * t->slices,
+                                    [TX_EVENT_TILED_START] = 1 } };
 }
 
-void tx_add_tiled_candidates(tx_candidates *candidates, const tx_product *product)
+void tx_add_tiled_candidates(tx_candidates *candidates)
 {
     static const uint32_t shapes[][4] = { { 128, 128, 8, 8 }, { 128, 64, 8, 8 }, { 64, 128, 8, 8 },
                                           { 64, 64, 8, 8 },   { 128, 32, 8, 4 }, { 64, 64, 8, 4 },
@@ -68,6 +71,11 @@ void tx_add_tiled_candidates(tx_candidates *candidates, const tx_product *produc
                                           { 32, 64, 4, 4 },   { 32, 32, 4, 4 },  { 64, 16, 4, 4 },
                                           { 16, 32, 4, 4 },   { 32, 16, 4, 4 },  { 16, 16, 2, 4 } };
     const tx_target *target = candidates->target;
+    tx_pool *pool = candidates->graph->pool;
+    const tx_product product = tx_product_of(candidates->node);
+    if (!target->architecture->habits.local_tiles || product.node->is_normalised ||
+        !tx_product_fills_tiles(pool, &product, LANES))
+        return;
     size_t first = candidates->list.count;
     for (size_t i = 0; i < TX_COUNT(shapes); i++)
         for (uint32_t slices = 1; slices <= 8; slices *= 2) {
@@ -79,8 +87,10 @@ void tx_add_tiled_candidates(tx_candidates *candidates, const tx_product *produc
                 continue;
             const char *name = tx_arena_format(candidates->arena, "tiled %ux%u by %ux%u slices %u",
                                                shapes[i][0], shapes[i][1], s.own_m, s.own_n, slices);
-            double cost = estimate(target, &s, tx_count_tiling(candidates->graph->pool, product, &s.tiling));
-            tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, &s }, sizeof s);
+            const tx_demand demand = demand_of(candidates, &s, tx_count_tiling(pool, &product, &s.tiling));
+            tx_add_candidate(
+                candidates, (tx_candidate){ name, tx_demand_seconds(target, &demand), generate, &s, &demand },
+                sizeof s);
         }
     tx_keep_cheapest(candidates, first, first ? 1 : MOST_SCHEDULES);
 }

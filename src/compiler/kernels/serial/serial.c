@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "compiler/kernels/axes.h"
 #include "compiler/kernels/blocks.h"
+#include "compiler/kernels/packing.h"
 
 extern const char tx_cl_recur[], tx_cl_suppress[];
 
@@ -30,10 +31,9 @@ static tx_patch start_function(tx_code *code, const tx_node *node, const char *r
 
 static void emit_return(const tx_patch *patch, const tx_expr *e)
 {
-    tx_code_add(patch->code, &(tx_statement){ .kind = TX_STATEMENT_RESULT,
-                                              .text = "return ",
-                                              .lanes = 1,
-                                              .values = { tx_patch_lower(patch, e) } });
+    tx_code_add(
+        patch->code,
+        &(tx_statement){ .kind = TX_STATEMENT_RESULT, .lanes = 1, .values = { tx_patch_lower(patch, e) } });
 }
 
 /* ---- Recurrences ---- */
@@ -42,7 +42,7 @@ static void emit_return(const tx_patch *patch, const tx_expr *e)
 static void emit_parts(tx_patch *patch, const tx_expr *operand, const tx_expr *const *inputs)
 {
     tx_pool *pool = patch->code->pool;
-    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = STATE_LANES };
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .lanes = STATE_LANES };
     for (uint32_t part = 0; part < STATE_LANES; part++) {
         const tx_expr *e = tx_number(pool, TX_FLOAT32, 0);
         if (part < patch->node->axes.at[TX_RECUR_PART]->value.i) {
@@ -72,7 +72,7 @@ static void emit_weights(tx_code *code, const tx_node *node, const tx_expr *chun
     tx_dtype type = tx_precision_dtype(code->precision);
     const tx_expr *weights = tx_patch_lower(
         &patch, tx_pack_weights(code, node, node->operands[TX_OPERAND_WEIGHT], &order, TX_MAX_LANES, type));
-    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = "return ", .lanes = TX_MAX_LANES };
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .lanes = TX_MAX_LANES };
     for (tx_point point = { 0 }; point.lane[TX_RECUR_UNIT] < TX_MAX_LANES; point.lane[TX_RECUR_UNIT]++)
         result.values[point.lane[TX_RECUR_UNIT]] = tx_patch_at(&patch, weights, &point);
     tx_code_add(code, &result);
@@ -177,6 +177,6 @@ void tx_add_serial_candidates(tx_candidates *candidates)
     for (; group >= PLAIN_GROUP; group /= 2) {
         uint32_t size = (uint32_t)tx_min(group, candidates->target->max_group_size);
         const char *name = tx_arena_format(candidates->arena, "serial %u", size);
-        tx_add_candidate(candidates, (tx_candidate){ name, 0, generate, &size }, sizeof size);
+        tx_add_candidate(candidates, (tx_candidate){ name, 0, generate, &size, NULL }, sizeof size);
     }
 }

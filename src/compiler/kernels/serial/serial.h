@@ -3,7 +3,7 @@
 #ifndef TX_COMPILER_KERNELS_SERIAL_SERIAL_H
 #define TX_COMPILER_KERNELS_SERIAL_SERIAL_H
 
-#include "compiler/kernels/kernels.h"
+#include "compiler/kernels/candidates.h"
 
 void tx_add_serial_candidates(tx_candidates *candidates);
 

@@ -1,24 +1,26 @@
 /* Prints a chain: the loop of chain.cl, the bodies of its stages, and the switch between them. */
-#include "compiler/codegen/chain.h"
+#include "compiler/codegen/persistent/chain.h"
 
 #include "base/hash.h"
 
 #include <inttypes.h>
 
-extern const char tx_cl_gate[], tx_cl_chain[];
+extern const char tx_cl_gate[], tx_cl_chain[], tx_cl_standard_gate[], tx_cl_standard_call[];
 
 #define AS_DEFINITION(name, value) "#define " #name " " #value "\n"
 
 tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_printed *bodies, size_t count,
                          uint32_t scratch_bytes, tx_printed *out, tx_error *err)
 {
+    const tx_dialect *dialect = target->dialect;
     tx_text text = { 0 };
     tx_text_add(&text, "#define PASTES_STAGES %d\n", tx_target_hides(target));
     tx_text_add(&text,
                 "#define CHAIN_ITEMS %" PRIu32 "\n#define CHAIN_SPINS %" PRIu32
-                "u\n#define CHAIN_SCRATCH %" PRIu32 "\n%s\n%s",
+                "u\n#define CHAIN_SCRATCH %" PRIu32 "\n%s\n%s\n%s\n%s",
                 target->chain.items, target->chain.spins, scratch_bytes / 16 + 1,
-                TX_CHAIN_LAYOUT(AS_DEFINITION), tx_cl_gate);
+                TX_CHAIN_LAYOUT(AS_DEFINITION), dialect->gate ? dialect->gate : tx_cl_standard_gate,
+                tx_cl_gate, tx_target_hides(target) ? dialect->pasted_stages : tx_cl_standard_call);
     tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID gate->id\n");
     for (size_t i = 0; i < count; i++)
         tx_text_add(&text, "%sDECLARE_STAGE(%s)\n", bodies[i].source, bodies[i].name);

@@ -1,6 +1,6 @@
 /* The schedules of mma.cl: mma_choose.c ranks them, and mma.c generates them. */
-#ifndef TX_COMPILER_KERNELS_PRODUCT_MMA_H
-#define TX_COMPILER_KERNELS_PRODUCT_MMA_H
+#ifndef TX_COMPILER_KERNELS_NVIDIA_MMA_H
+#define TX_COMPILER_KERNELS_NVIDIA_MMA_H
 
 #include "compiler/kernels/product/product.h"
 
@@ -24,6 +24,9 @@ static inline uint32_t tx_mma_group_size(const tx_mma_schedule *s)
 {
     return 32 * s->shape.warps_m * s->shape.warps_n * s->tiling.slices;
 }
+
+/* Adds nothing if the target or the node does not suit tensor cores. */
+void tx_add_tensor_core_candidates(tx_candidates *candidates);
 
 uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s);
 void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule);

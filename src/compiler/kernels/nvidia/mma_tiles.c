@@ -1,5 +1,5 @@
 /* Packs constant weights as mma.cl holds them in local memory. One packing serves every size of tile. */
-#include "compiler/kernels/product/mma.h"
+#include "compiler/kernels/nvidia/mma.h"
 #include "compiler/kernels/quantized.h"
 
 bool tx_mma_packs_tiles(tx_graph *graph, const tx_target *target, const tx_node *node)

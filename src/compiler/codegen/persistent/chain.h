@@ -1,6 +1,6 @@
 /* Prints a persistent kernel, which runs many stages (module/persistent.h). */
-#ifndef TX_COMPILER_CODEGEN_CHAIN_H
-#define TX_COMPILER_CODEGEN_CHAIN_H
+#ifndef TX_COMPILER_CODEGEN_PERSISTENT_CHAIN_H
+#define TX_COMPILER_CODEGEN_PERSISTENT_CHAIN_H
 
 #include "compiler/codegen/print.h"
 #include "module/persistent.h"

@@ -372,7 +372,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
             }
         }
     } while (STRIDE && (tile += STRIDE) < TILES);
-#if PARTS > 1 && !HAS_PTX
+#if PARTS > 1 && !HAS_DIALECT
     /* Without this, PoCL 3.1 miscompiles the branches of the tail, and stores out of bounds. */
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif

@@ -1,6 +1,7 @@
 /* A chain runs many stages in one launch. Groups draw tickets in order; a ticket is a share of one stage's
  * tiles, and waits until all tickets of earlier waves are done. So a group waits only for tickets that
- * running groups hold, however few are resident. compiler/codegen/chain.h describes the state and the table.
+ * running groups hold, however few are resident. compiler/codegen/persistent/chain.h describes the state and
+ * the table.
  */
 #define BUFFER(i) , global uchar *buffer##i
 #define PICK(i) address = word >> WORD_BITS == i ? (ulong)buffer##i : address;

@@ -1,5 +1,5 @@
 /* Generates the tensor-core product of mma.cl. */
-#include "compiler/kernels/product/mma.h"
+#include "compiler/kernels/nvidia/mma.h"
 
 #include "base/integer.h"
 

@@ -1,0 +1,211 @@
+/* Ranks the schedules of mma.cl by an estimate of their time. */
+#include "base/integer.h"
+#include "compiler/kernels/blocks.h"
+#include "compiler/kernels/nvidia/mma.h"
+
+#include <math.h>
+
+enum { LARGEST_GROUP = 512, MOST_SCHEDULES = 24, STEP = TX_MMA_LANES * TX_MMA_STEP_CHUNKS };
+
+/* Tensor cores win even with nearly empty tiles. */
+enum { FEWEST_COLUMNS = 2 };
+
+typedef struct {
+    tx_candidates *candidates;
+    const tx_product *product;
+    uint32_t halo;
+    tx_fetch_kind fetch;
+    bool is_bulk;
+    double rows, columns, depth; /* the last is that of a step */
+    int64_t steps, most_steps;
+    double least_cost;
+} problem;
+
+/* Warpgroups use the fastest instruction, and warps the fastest that takes its operands from registers. */
+static const tx_mma *instruction_for(const tx_candidates *candidates, const tx_mma_shape *shape)
+{
+    const tx_mma *mma = tx_precision_mma(candidates->target, candidates->precision);
+    while (mma && tx_mma_reads_local_memory(mma) != shape->warpgroups)
+        mma = tx_next_mma(candidates->target, mma);
+    return mma;
+}
+
+/* The events of one step. `used_m` and `used_n` are the shares of a tile that lie inside the product. */
+static void count_step(const problem *p, const tx_mma_schedule *s, double used_m, double used_n,
+                       double *counts)
+{
+    const tx_mma_shape *shape = &s->shape;
+    double m = shape->tile_m, n = shape->tile_n, slices = s->tiling.slices;
+    double row_bytes = 2 * p->depth * slices, a = m * row_bytes, b = n * s->taps * row_bytes;
+    bool rereads = p->product->k.count > 1 && s->taps == 1;
+    counts[TX_EVENT_MATRIX_PRODUCT] = m * n * p->depth * slices * s->taps;
+    counts[TX_EVENT_FRAGMENT_BYTE] =
+        (m * shape->warps_n + n * (shape->warpgroups ? m / 64 : shape->warps_m)) * row_bytes * s->taps;
+    counts[TX_EVENT_COPIED_BYTE] = a;
+    counts[TX_EVENT_KEPT_BYTE] = rereads * a;
+    counts[p->is_bulk ? TX_EVENT_BULK_BYTE : TX_EVENT_COPIED_BYTE] += b;
+    counts[TX_EVENT_CACHED_BYTE] = b * used_n;
+    counts[rereads ? TX_EVENT_WINDOW_BYTE : TX_EVENT_CACHED_BYTE] += a * used_m;
+    counts[TX_EVENT_MATRIX_STEP] = 1;
+    counts[TX_EVENT_COPY] = (m + (p->is_bulk ? 0 : n)) / (4 * shape->warps_m * shape->warps_n);
+    if (shape->warpgroups)
+        counts[TX_EVENT_DRAIN] = s->buffers == s->ahead + 1;
+    else
+        counts[TX_EVENT_FRAGMENT_LOAD] = p->depth / STEP * (m / shape->warps_m + n / shape->warps_n) / 4;
+    if (p->fetch != TX_FETCH_COPIED) {
+        counts[p->fetch == TX_FETCH_GATHERED ? TX_EVENT_GATHERED_ROW : TX_EVENT_COMPUTED_ROW] =
+            a / TX_MMA_ROW_BYTES;
+        counts[TX_EVENT_UNCOPIED_STEP] = 1;
+    }
+}
+
+static tx_demand demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling_counts tiling)
+{
+    double m = s->shape.tile_m, n = s->shape.tile_n, slices = s->tiling.slices, parts = s->tiling.parts;
+    double used_m = p->rows / ceil(p->rows / m) / m, used_n = p->columns / ceil(p->columns / n) / n;
+    double items = tx_mma_group_size(s), sum_bytes = m * n * sizeof(float);
+    tx_demand demand = { .groups = tiling.tiles * parts,
+                         .group_size = items,
+                         .item_registers = 56 + 1.25 * m * n * slices / items,
+                         .local_bytes = tx_mma_scratch_bytes(s),
+                         .is_link = p->candidates->is_link,
+                         .steps = tiling.iterations,
+                         .ahead = s->ahead,
+                         .mma = instruction_for(p->candidates, &s->shape) };
+    double *counts = demand.counts;
+    count_step(p, s, used_m, used_n, counts);
+    for (size_t i = 0; i < TX_EVENT_COUNT; i++)
+        counts[i] *= tiling.iterations;
+    counts[TX_EVENT_COPY_LATENCY] = 1;
+    counts[TX_EVENT_MATRIX_RESULT] = m * n * (0.3 + 0.7 * used_m * used_n);
+    counts[TX_EVENT_MATRIX_TILE] =
+        s->persists ? 1 / ceil(demand.groups / p->candidates->target->compute_units) : 1;
+    counts[TX_EVENT_FOLLOWING_TILE] = 1 - counts[TX_EVENT_MATRIX_TILE];
+    counts[TX_EVENT_SLICE_JOIN] = slices > 1;
+    counts[TX_EVENT_SLICE_BYTE] = slices > 1 ? sum_bytes * slices : 0;
+    counts[TX_EVENT_PART_JOIN] = parts > 1;
+    counts[TX_EVENT_PART_BYTE] = parts > 1 ? sum_bytes * parts : 0;
+    return demand;
+}
+
+static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
+{
+    static const uint32_t rings[][2] = { { 4, 2 }, { 3, 2 }, { 2, 1 }, { 5, 3 },  { 4, 3 },
+                                         { 6, 4 }, { 6, 5 }, { 8, 6 }, { 12, 11 } };
+    tx_candidates *candidates = p->candidates;
+    int64_t most_iterations = tx_ceil_div(p->most_steps, (int64_t)s.tiling.slices * s.tiling.parts);
+    for (size_t i = 0; i < TX_COUNT(rings); i++) {
+        s.buffers = (uint32_t)tx_min(rings[i][0], most_iterations);
+        s.ahead = s.buffers == most_iterations ? s.buffers : rings[i][1];
+        if ((s.buffers > s.ahead + 1 && !s.shape.warpgroups) ||
+            !tx_candidate_fits(candidates, tx_mma_group_size(&s), tx_mma_scratch_bytes(&s), true))
+            continue;
+        const tx_demand demand = demand_of(p, &s, counts);
+        double cost = tx_demand_seconds(candidates->target, &demand);
+        p->least_cost = fmin(p->least_cost, cost);
+        if (cost > 2 * p->least_cost)
+            continue;
+        const char *name =
+            tx_arena_format(candidates->arena, "%s %ux%u warps %ux%u ring %u+%u slices %u parts %u",
+                            demand.mma->name, s.shape.tile_m, s.shape.tile_n, s.shape.warps_m,
+                            s.shape.warps_n, s.ahead, s.buffers - s.ahead, s.tiling.slices, s.tiling.parts);
+        name = s.taps > 1 ? tx_arena_format(candidates->arena, "%s taps %u", name, s.taps) : name;
+        tx_add_candidate(candidates, (tx_candidate){ name, cost, tx_generate_mma, &s, &demand }, sizeof s);
+    }
+}
+
+static void add_splits(problem *p, tx_mma_shape shape)
+{
+    static const uint32_t parts[] = { 1, 2, 3, 4, 6, 8 };
+    tx_mma_schedule s = { .tiling = { TX_MMA_LANES, TX_MMA_STEP_CHUNKS, shape.tile_m, shape.tile_n, 1, 1 },
+                          .shape = shape,
+                          .taps = p->product->taps,
+                          .halo = p->halo,
+                          .is_normalised = p->product->node->is_normalised };
+    tx_tiling_counts counts = tx_count_tiling(p->candidates->graph->pool, p->product, &s.tiling);
+    for (; s.tiling.slices <= 8 && tx_mma_group_size(&s) <= LARGEST_GROUP; s.tiling.slices *= 2)
+        for (size_t i = 0; i < TX_COUNT(parts); i++) {
+            int64_t ways = (int64_t)s.tiling.slices * parts[i];
+            s.tiling.parts = parts[i];
+            counts.iterations = (double)tx_ceil_div(p->steps, ways);
+            s.persists = ways == 1 && p->candidates->is_link && p->fetch == TX_FETCH_COPIED &&
+                         counts.tiles > p->candidates->target->compute_units;
+            if (parts[i] > 1 && s.is_normalised) /* a group must see whole rows */
+                break;
+            if (ways == 1 ||
+                (ways <= p->steps && counts.tiles * parts[i] <= 2.0 * p->candidates->target->compute_units &&
+                 (s.tiling.slices == 1 || shape.tile_m * shape.tile_n <= 64 * 128)))
+                add_rings(p, s, counts);
+        }
+}
+
+static void add_shapes(problem *p, const tx_product *product)
+{
+    static const tx_mma_shape shapes[] = {
+        { 128, 256, 8, 1, true },  { 256, 128, 8, 1, true }, { 128, 192, 8, 1, true },
+        { 128, 128, 8, 1, true },  { 256, 96, 8, 1, true },  { 256, 64, 8, 1, true },
+        { 256, 32, 8, 1, true },   { 128, 96, 8, 1, true },  { 128, 64, 8, 1, true },
+        { 128, 32, 8, 1, true },   { 192, 128, 4, 2, true }, { 192, 64, 4, 2, true },
+        { 64, 256, 4, 2, true },   { 64, 192, 4, 2, true },  { 64, 128, 4, 2, true },
+        { 64, 64, 4, 2, true },    { 256, 64, 4, 1, true },  { 128, 128, 4, 1, true },
+        { 128, 64, 4, 1, true },   { 128, 32, 4, 1, true },  { 64, 128, 4, 1, true },
+        { 64, 96, 4, 1, true },    { 64, 64, 4, 1, true },   { 64, 32, 4, 1, true },
+        { 128, 128, 2, 2, false }, { 128, 64, 2, 2, false }, { 64, 128, 2, 2, false },
+        { 64, 64, 2, 2, false },   { 128, 32, 4, 1, false }, { 64, 32, 4, 1, false },
+        { 32, 64, 2, 2, false },   { 32, 32, 2, 1, false },  { 64, 64, 4, 2, false },
+        { 32, 128, 2, 4, false },  { 16, 128, 1, 4, false }, { 16, 64, 1, 2, false },
+        { 16, 32, 1, 1, false },
+    };
+    tx_graph *graph = p->candidates->graph;
+    tx_operand a =
+        tx_product_data(graph->pool, product, &(tx_tiling){ TX_MMA_LANES, TX_MMA_STEP_CHUNKS, 1, 1, 1, 1 });
+    int64_t depth = tx_product_size(graph->pool, product, &product->k, TX_MMA_LANES);
+    p->product = product;
+    p->halo = (product->taps - 1) * product->spacing;
+    p->fetch = tx_fetch_kind_of(graph, product->node, &a);
+    p->rows = (double)tx_product_size(graph->pool, product, &product->m, 1);
+    p->columns = (double)tx_product_size(graph->pool, product, &product->n, 1);
+    p->depth = (double)tx_min(STEP, tx_round_up(depth, 16));
+    p->steps = tx_ceil_div(depth, STEP);
+    p->most_steps = a.steps->hi;
+    for (size_t i = 0; i < TX_COUNT(shapes); i++)
+        if (instruction_for(p->candidates, &shapes[i]) && (shapes[i].warpgroups || product->taps == 1))
+            add_splits(p, shapes[i]);
+}
+
+/* Tensor cores add many products to a sum at once, and have no registers to spare for blocks. So a schedule
+ * stays only if its slices and parts cut the sum short enough. */
+static void drop_long_sums(tx_candidates *candidates, const tx_product *product, size_t first)
+{
+    int64_t terms = tx_axes_steps(candidates->graph->pool, product->node, &product->k, 1)->hi;
+    size_t kept = first;
+    for (size_t i = first; i < candidates->list.count; i++) {
+        const tx_candidate *candidate = &candidates->list.at[i];
+        const tx_tiling *tiling = &((const tx_mma_schedule *)candidate->schedule)->tiling;
+        if (candidate->demand && terms / candidate->demand->mma->k / tiling->slices / tiling->parts <=
+                                     tx_longest_plain_sum(candidates->target, true))
+            candidates->list.at[kept++] = *candidate;
+    }
+    candidates->list.count = kept;
+}
+
+void tx_add_tensor_core_candidates(tx_candidates *candidates)
+{
+    const tx_product whole = tx_product_of(candidates->node), *product = &whole;
+    if (!tx_precision_mma(candidates->target, candidates->precision) ||
+        !tx_product_fills_tiles(candidates->graph->pool, product, FEWEST_COLUMNS) ||
+        tx_needs_float(candidates->graph, product->node->operands[0]) ||
+        tx_needs_float(candidates->graph, product->node->operands[1]))
+        return;
+    problem p = { .candidates = candidates,
+                  .is_bulk = tx_mma_packs_tiles(candidates->graph, candidates->target, product->node),
+                  .least_cost = INFINITY };
+    size_t first = candidates->list.count;
+    add_shapes(&p, product);
+    tx_product sliding = *product;
+    tx_node wide;
+    if (p.is_bulk && tx_product_slide(candidates->graph->pool, &sliding, &wide))
+        add_shapes(&p, &sliding);
+    tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
+    drop_long_sums(candidates, product, first);
+}

@@ -1,0 +1,19 @@
+/* What gate.cl needs, in PTX. */
+FUNCTION uint acquire(global uint *from)
+{
+    uint value;
+    __asm__ volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+    return value;
+}
+
+#define end_stage()
+#define release_one(to) __asm__ volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(to) : "memory")
+#define warm(address, bytes)                                                                                 \
+    __asm__ volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes))
+
+/* Shows the assembler that a warp branches as one, which its warpgroup products need. */
+FUNCTION uint uniform_value(uint x)
+{
+    __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(x));
+    return x;
+}
