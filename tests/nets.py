@@ -1,5 +1,6 @@
 """Small seeded networks for the kernel and fusion tests, written in ONNX's text syntax."""
 
+import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,6 +46,10 @@ class Net:
 
     def plan(self, folder: Path, *options: object) -> str:
         return self.emit(folder, "--stage", "plan", *options)
+
+    def layers(self, folder: Path, *options: object) -> str:
+        """The plan without the launches that only check an input."""
+        return re.sub(r"(?m)^(launch|stage) \d+: check_.*\n", "", self.plan(folder, *options))
 
     def check(self, precision: str, *options: object) -> None:
         model, feeds = self.build()

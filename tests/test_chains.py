@@ -1,4 +1,4 @@
-"""Chains: on a GPU that has them, and elsewhere through the twins of their PTX."""
+"""Persistent kernels: on a GPU that has them, and elsewhere through the twins of their PTX."""
 
 import functools
 import json
@@ -52,13 +52,13 @@ def test_any_number_of_groups_gives_the_same_bits_run_after_run(groups):
         assert session.stats().launches == 1
 
 
-def links_beside(plan: str) -> list[tuple[int, int]]:
-    return [(int(a), int(b)) for a, b in re.findall(r"^link (\d+): .*, beside (\d+),", plan, re.MULTILINE)]
+def stages_beside(plan: str) -> list[tuple[int, int]]:
+    return [(int(a), int(b)) for a, b in re.findall(r"^stage (\d+): .*, beside (\d+),", plan, re.MULTILINE)]
 
 
 @pytest.mark.parametrize("setting", ["one-group", "two-groups", "many-groups", "impatient"])
 def test_independent_stages_run_side_by_side(setting, tmp_path):
-    assert links_beside(BRANCHES.plan(tmp_path, "--target", profile())) == [(2, 1), (3, 1), (5, 4), (6, 4)]
+    assert stages_beside(BRANCHES.plan(tmp_path, "--target", profile())) == [(2, 1), (3, 1), (5, 4), (6, 4)]
     model, feeds = BRANCHES.build()
     with Session(model, target=f"{profile()}-{setting}") as session:
         for scale in (1, -3, 2):
@@ -73,18 +73,21 @@ def test_a_shortcut_runs_beside_its_block(tmp_path):
         {"w0": (16, 8, 1, 1), "w1": (24, 16, 3, 3), "w2": (24, 24, 3, 3), "w3": (24, 16, 1, 1)},
     )
     plan = net.plan(tmp_path, "--precision", "f16", "--target", "nvidia")
-    assert links_beside(plan) == [(2, 1)] and "link 4" not in plan
+    assert "stage 0: check_" in plan or "stage 1: check_" in plan, (
+        "the input is checked beside its first reader"
+    )
+    assert stages_beside(plan) == [(1, 0), (3, 2)] and "stage 5" not in plan
     net.check("f16", "--target", profile())
 
 
-def test_a_short_wave_fits_the_device_at_once(tmp_path):
+def test_a_short_level_fits_the_device_at_once(tmp_path):
     net = Net(
         "s = Softmax(x) a = MatMul(s, w) t = Softmax<axis=0>(s) m = ReduceMax<axes=[1]>(s)",
         {"x": (128, 512)},
         {"w": (512, 1024)},
     )
     plan = net.plan(tmp_path, "--precision", "f16", "--target", "nvidia")
-    assert links_beside(plan) == [(2, 1), (3, 1)]
+    assert stages_beside(plan) == [(2, 1), (3, 1)]
     assert sum(map(int, re.findall(r"(\d+) groups of", plan)[1:])) <= 132
 
 
@@ -100,7 +103,7 @@ def test_two_sessions_at_once():
         list(pool.map(work, [1, -20]))
 
 
-def test_a_wait_that_runs_out_repeats_the_run_unchained():
+def test_a_wait_that_runs_out_repeats_the_run_with_stages_apart():
     model, feeds = LAYERS.build()
     with Session(model, target=f"{profile()}-impatient") as session:
         assert_right(session, model, feeds)

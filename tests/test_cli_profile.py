@@ -38,6 +38,7 @@ def test_figures_agree(profiled):
         assert sum(row["us"] for row in rows) == pytest.approx(report["total_us"], abs=0.01)
         assert sum(row["floor_us"] for row in rows) == pytest.approx(report["floor_us"], abs=0.01)
         assert sorted(node for row in rows for node in row["nodes"]) == [
+            AWKWARD,  # the check of its indices
             AWKWARD,
             "layer0",
             "layer1",
@@ -55,7 +56,8 @@ def test_figures_agree(profiled):
 
 
 def test_work_is_counted_as_by_hand(profiled):
-    look_up, *layers = profiled[1]["launches"]
+    check, look_up, *layers = profiled[1]["launches"]
+    assert check["bytes"] == 8 * ROWS
     assert look_up["bytes"] == 8 * ROWS + 2 * 4 * ROWS * WIDTH, "only the rows that it reads"
     assert [layer["operations"] for layer in layers] == [2 * ROWS * WIDTH * WIDTH] * 3
     assert [layer["bytes"] for layer in layers] == [4 * (2 * ROWS + WIDTH) * WIDTH] * 3

@@ -45,7 +45,7 @@ def test_a_sliding_convolution_that_persists(tmp_path):
     net = nets.Net(text, {"x": (1, 4, 190, 200)}, {"w0": (16, 4, 1, 1), "w1": (16, 16, 3, 3)})
     options = "--target", "emulated-chains"
     plan = net.plan(tmp_path, "--precision", "f16", *options)
-    assert re.search(r"link 1: .* taps 3\).* 132 groups", plan)
+    assert re.search(r"stage \d: .* taps 3\).* 132 groups", plan)
     net.check("f16", *options)
 
 
@@ -108,7 +108,7 @@ def test_narrow_groups_few_columns_and_odd_rows_on_tensor_cores(tmp_path):
         {"w0": (24, 8, 1, 1), "w1": (12, 4, 3, 3), "b": (12,), "w2": (3, 12, 1, 9), "w3": (16, 43)},
     )
     options = "--target", "emulated-wgmma"
-    plan = net.plan(tmp_path, "--precision", "f16", *options)
+    plan = net.layers(tmp_path, "--precision", "f16", *options)
     assert (
         "nest" not in plan
         and "axes [1, 1, 12, 5, 14, 24, 3, 3]" in plan

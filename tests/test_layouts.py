@@ -180,9 +180,9 @@ SHUFFLES = {
 )
 @pytest.mark.parametrize("name", SHUFFLES)
 def test_a_fused_pixel_shuffle_writes_an_image(name, options, tmp_path, oclgrind):
-    text = SHUFFLES[name].plan(tmp_path, "--precision", *options)
+    text = SHUFFLES[name].layers(tmp_path, "--precision", *options)
     assert len(re.findall(r"^launch", text, re.MULTILINE)) == 2
-    (layout,) = blocks(text, "activation")
+    (layout,) = (block for block in blocks(text, "activation") if "int64" not in block)  # a check has one
     assert layout.endswith("image(0 2 | 1/4 3)")
     SHUFFLES[name].check(*options)
 

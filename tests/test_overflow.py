@@ -53,7 +53,7 @@ def test_a_nan_widens_nothing():
 
 
 @pytest.mark.parametrize("tail", ["Relu", "Sigmoid"])
-def test_products_in_half_that_overflow_behind_a_tail(intel, tail):
+def test_products_in_half_that_overflow_behind_an_epilogue(intel, tail):
     """The first product is -90000, which the tail would hide if it were -inf. The sums are positive."""
     w = np.zeros((16, 8))
     w[0], w[4::4] = -300, 110 + np.arange(8)

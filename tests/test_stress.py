@@ -103,7 +103,7 @@ WINOGRAD = Subject(
     [(1, 48, 8, 8)],
     {"w": (48, 48, 3, 3)},
 )
-# Wide enough for tensor cores, sums in parts, and chains. Without a GPU its counts are cut to a hundredth.
+# Wide enough for tensor cores, split-K and persistent kernels. Without a GPU its counts are cut to a hundredth.
 ENCODER = Subject(
     """main (float[rows, 256] x) => (float[rows, 256] y) {
         n = LayerNormalization(x, g) q = MatMul(n, wq) k = MatMul(n, wk) t = Transpose(k) s = MatMul(q, t)

@@ -48,12 +48,12 @@ typedef struct {
     bool flat_ranges;           /* a range of three dimensions gains nothing */
 } tx_habits;
 
-/* Chains need groups that keep running while others spin, which OpenCL does not promise. */
+/* Persistent kernels need groups that keep running while others spin, which OpenCL does not promise. */
 typedef struct {
-    uint32_t items;  /* in each group; 0: no chains */
+    uint32_t items;  /* in each group; 0: no persistent kernels */
     uint32_t groups; /* to launch; 0 in an architecture, for one on each compute unit */
     uint32_t spins;  /* after which a wait is given up */
-} tx_chain_rules;
+} tx_persistent_rules;
 
 typedef struct {
     const tx_mma *mma;
@@ -74,7 +74,7 @@ typedef struct {
     tx_matrix_unit matrix_units[TX_MAX_MATRIX_UNITS]; /* fastest first */
     bool uncovers, bulk_copies;
     uint32_t large_local_bytes;
-    tx_chain_rules chain;
+    tx_persistent_rules persistent;
 } tx_architecture;
 
 /* The row for a vendor's GPUs, where nothing more is known of one. */

@@ -31,12 +31,12 @@ static tx_target target_of(const tx_profile *profile)
         target.dialect = profile->dialect;
     if (profile->lacks_hidden)
         tx_target_drop_hidden(&target);
-    if (profile->chain.groups) {
-        target.chain.groups = profile->chain.groups;
-        target.chain.spins = profile->chain.spins;
+    if (profile->persistent.groups) {
+        target.persistent.groups = profile->persistent.groups;
+        target.persistent.spins = profile->persistent.spins;
     }
-    if (profile->lacks_chains)
-        target.chain = (tx_chain_rules){ 0 };
+    if (profile->lacks_persistent)
+        target.persistent = (tx_persistent_rules){ 0 };
     return target;
 }
 

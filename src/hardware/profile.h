@@ -16,10 +16,10 @@ typedef struct {
 
     /* For tests: how it differs from its architecture. */
     const tx_dialect *dialect;
-    bool lacks_hidden, lacks_chains;
+    bool lacks_hidden, lacks_persistent;
     struct {
         uint32_t groups, spins;
-    } chain; /* unless `groups` is 0 */
+    } persistent; /* unless `groups` is 0 */
 } tx_profile;
 
 #endif

@@ -15,8 +15,8 @@ void tx_target_set_architecture(tx_target *target, const tx_architecture *archit
     target->uncovers = architecture->uncovers;
     target->bulk_copies = architecture->bulk_copies;
     target->large_local_bytes = (uint32_t)tx_max(target->local_bytes, architecture->large_local_bytes);
-    target->chain = architecture->chain;
-    target->chain.groups = target->chain.items ? target->compute_units : 0;
+    target->persistent = architecture->persistent;
+    target->persistent.groups = target->persistent.items ? target->compute_units : 0;
 }
 
 static uint32_t lesser(uint32_t a, uint32_t b)
@@ -31,12 +31,12 @@ static void restrict_dialect(tx_target *target, const tx_target *profile)
         target->dialect = profile->dialect;
         target->uncovers = profile->uncovers;
         target->bulk_copies = profile->bulk_copies;
-        target->chain = profile->chain;
+        target->persistent = profile->persistent;
     } else if (target->dialect && target->dialect == profile->dialect) {
         target->uncovers &= profile->uncovers;
         target->bulk_copies &= profile->bulk_copies;
-        if (target->chain.items)
-            target->chain = profile->chain;
+        if (target->persistent.items)
+            target->persistent = profile->persistent;
     } else {
         tx_target_make_portable(target);
     }
@@ -76,7 +76,7 @@ void tx_target_make_portable(tx_target *target)
 {
     tx_target_drop_hidden(target);
     target->dialect = NULL;
-    target->chain = (tx_chain_rules){ 0 };
+    target->persistent = (tx_persistent_rules){ 0 };
     target->large_local_bytes = target->local_bytes;
 }
 
@@ -186,7 +186,7 @@ bool tx_target_has_native_half(const tx_target *target)
 
 bool tx_target_overlaps_nodes(const tx_target *target)
 {
-    return target->chain.items > 0;
+    return target->persistent.items > 0;
 }
 
 bool tx_target_prefers_images(const tx_target *target)
@@ -219,7 +219,7 @@ uint64_t tx_target_hash(const tx_target *t)
                                 t->uncovers,
                                 t->bulk_copies,
                                 t->large_local_bytes,
-                                t->chain.items };
+                                t->persistent.items };
     uint64_t names =
         tx_hash_string(tx_hash_string(0, t->architecture->name), t->dialect ? t->dialect->name : "");
     return tx_hash_bytes(names, fields, sizeof fields);

@@ -27,7 +27,7 @@ typedef struct {
     bool uncovers;    /* a program's binary is text, in which hidden instructions can be uncovered */
     bool bulk_copies; /* one instruction copies a whole tile to local memory */
     uint32_t large_local_bytes; /* a static local array may be this large, whatever the driver reports */
-    tx_chain_rules chain;
+    tx_persistent_rules persistent;
 } tx_target;
 
 /* adreno, mali, intel, amd, nvidia or minimal, or one of the profiles for tests in hardware/nvidia/nvidia.c.

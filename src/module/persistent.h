@@ -1,7 +1,7 @@
 /* A persistent kernel runs many stages in one launch. This is the layout of the buffer that tells it which.
  *
- * The kernel takes that buffer, the number of words in its table, TX_CHAIN_BUFFERS other buffers or NULLs,
- * and the status word. */
+ * The kernel takes that buffer, the number of words in its table, TX_PERSISTENT_BUFFERS other buffers or
+ * NULLs, and the status word. */
 #ifndef TX_MODULE_PERSISTENT_H
 #define TX_MODULE_PERSISTENT_H
 
@@ -18,7 +18,7 @@
  *     WARM        the address of constants that a later stage needs, to bring into the cache
  *     WARM_LINES  their length; in the high half, the first ticket of its level
  *     ARGUMENTS   an address for each of its parameters, or a site for the status word, then its symbols */
-#define TX_CHAIN_LAYOUT(X)                                                                                   \
+#define TX_PERSISTENT_LAYOUT(X)                                                                              \
     X(STATE_TICKETS, 0)                                                                                      \
     X(STATE_DONE, 64)                                                                                        \
     X(STATE_LEFT, 96)                                                                                        \
@@ -35,7 +35,7 @@
     X(STAGE_WARM_LINES, 3)                                                                                   \
     X(STAGE_ARGUMENTS, 4)
 
-#define TX_AS_CHAIN_CONSTANT(name, value) TX_CHAIN_##name = (value),
-enum { TX_CHAIN_LAYOUT(TX_AS_CHAIN_CONSTANT) TX_CHAIN_BUFFERS = 12 };
+#define TX_AS_PERSISTENT_CONSTANT(name, value) TX_PERSISTENT_##name = (value),
+enum { TX_PERSISTENT_LAYOUT(TX_AS_PERSISTENT_CONSTANT) TX_PERSISTENT_BUFFERS = 12 };
 
 #endif

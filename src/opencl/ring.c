@@ -14,7 +14,7 @@
 #endif
 
 enum {
-    SLOTS = TX_RING_BYTES / TX_RING_PIECE_BYTES,
+    PLACES = TX_RING_BYTES / TX_RING_PIECE_BYTES,
     CHUNK_BYTES = 128 << 10,
     PIECE_CHUNKS = TX_RING_PIECE_BYTES / CHUNK_BYTES,
     IN_FLIGHT = 3, /* pieces */
@@ -26,9 +26,9 @@ typedef struct {
     const tx_cl_queue *queue;
     tx_cl_copy copy;
     size_t chunks, threads;
-    atomic_size_t taken, open;   /* chunks that a thread has taken, and that it may take */
-    atomic_size_t copied[SLOTS]; /* chunks so far in each slot */
-    cl_event events[SLOTS];
+    atomic_size_t taken, open;    /* chunks that a thread has taken, and that it may take */
+    atomic_size_t copied[PLACES]; /* chunks so far in each place */
+    cl_event events[PLACES];
     tx_task helpers[MOST_THREADS - 1];
 } ring;
 
@@ -72,7 +72,7 @@ static bool take_turn(ring *r)
         memcpy(r->copy.to + at, staged(r, at), size);
     else
         stream(staged(r, at), r->copy.from + at, size);
-    r->copied[chunk / PIECE_CHUNKS % SLOTS]++;
+    r->copied[chunk / PIECE_CHUNKS % PLACES]++;
     return true;
 }
 
@@ -94,7 +94,7 @@ static void start_helpers(ring *r)
 static void await_host(ring *r, size_t piece)
 {
     size_t chunks = (size_t)tx_min(PIECE_CHUNKS, (int64_t)(r->chunks - piece * PIECE_CHUNKS));
-    while (r->copied[piece % SLOTS] < piece / SLOTS * PIECE_CHUNKS + chunks)
+    while (r->copied[piece % PLACES] < piece / PLACES * PIECE_CHUNKS + chunks)
         (void)take_turn(r);
 }
 
@@ -103,7 +103,7 @@ static cl_int send(ring *r, size_t piece)
     const tx_cl_api *api = r->queue->context->api;
     cl_command_queue queue = r->queue->handle;
     size_t at = piece * TX_RING_PIECE_BYTES, size = stretch(r, at, TX_RING_PIECE_BYTES);
-    cl_event *event = &r->events[piece % SLOTS];
+    cl_event *event = &r->events[piece % PLACES];
     if (*event)
         api->ReleaseEvent(*event);
     *event = NULL;
@@ -114,10 +114,10 @@ static cl_int send(ring *r, size_t piece)
     return code == CL_SUCCESS ? api->Flush(queue) : code;
 }
 
-/* Waits until the device is done with a piece, and opens its slot to the host. */
+/* Waits until the device is done with a piece, and opens its place to the host. */
 static cl_int land(ring *r, size_t piece)
 {
-    cl_int code = r->queue->context->api->WaitForEvents(1, &r->events[piece % SLOTS]);
+    cl_int code = r->queue->context->api->WaitForEvents(1, &r->events[piece % PLACES]);
     if (code == CL_SUCCESS)
         r->open += PIECE_CHUNKS;
     return code;
@@ -126,7 +126,7 @@ static cl_int land(ring *r, size_t piece)
 static cl_int write_pieces(ring *r, size_t pieces)
 {
     cl_int code = CL_SUCCESS;
-    r->open = (size_t)SLOTS * PIECE_CHUNKS;
+    r->open = (size_t)PLACES * PIECE_CHUNKS;
     start_helpers(r);
     for (size_t piece = 0; piece < pieces && code == CL_SUCCESS; piece++) {
         await_host(r, piece);
@@ -142,8 +142,8 @@ static cl_int read_pieces(ring *r, size_t pieces)
     cl_int code = CL_SUCCESS;
     for (size_t piece = 0, sent = 0; piece < pieces && code == CL_SUCCESS; piece++) {
         for (; sent < pieces && sent <= piece + IN_FLIGHT && code == CL_SUCCESS; sent++) {
-            if (sent >= SLOTS)
-                await_host(r, sent - SLOTS);
+            if (sent >= PLACES)
+                await_host(r, sent - PLACES);
             code = send(r, sent);
         }
         code = code == CL_SUCCESS ? land(r, piece) : code;
@@ -167,7 +167,7 @@ cl_int tx_cl_copy_through_ring(const tx_cl_queue *queue, tx_cl_copy copy)
     r.taken = r.chunks;
     for (size_t i = 0; i + 1 < r.threads; i++)
         tx_task_withdraw(&r.helpers[i]);
-    for (size_t i = 0; i < SLOTS; i++)
+    for (size_t i = 0; i < PLACES; i++)
         if (r.events[i])
             queue->context->api->ReleaseEvent(r.events[i]);
     return code;

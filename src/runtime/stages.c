@@ -1,4 +1,4 @@
-/* Steps that run a chain: their tables and their times. */
+/* Steps that run a persistent kernel: their tables and their times. */
 #include "runtime/stages.h"
 
 #include "base/integer.h"
@@ -10,35 +10,35 @@
 
 enum {
     REPEATS = 32,
-    MOST_STAGES = TX_CHAIN_STATE_TABLE - TX_CHAIN_STATE_STAMPS - 1,
+    MOST_STAGES = TX_PERSISTENT_STATE_TABLE - TX_PERSISTENT_STATE_STAMPS - 1,
     WARM_AHEAD = 2, /* stages */
     MOST_WARM_BYTES = 8 << 20,
     MOST_WARM_LINES = 2048 /* for each ticket: a group asks for about one in each cycle */
 };
 
 typedef struct {
-    uint32_t state[TX_CHAIN_STATE_TABLE];
-    uint64_t table[TX_CHAIN_TABLE_WORDS];
+    uint32_t state[TX_PERSISTENT_STATE_TABLE];
+    uint64_t table[TX_PERSISTENT_TABLE_WORDS];
 } contents;
 
 typedef struct {
     const tx_binder *binder;
     contents *contents;
-    cl_mem buffers[TX_CHAIN_BUFFERS];
+    cl_mem buffers[TX_PERSISTENT_BUFFERS];
     uint32_t words, stages;
     uint32_t end;                 /* of the tickets so far */
-    uint32_t wave, last_wave;     /* the first ticket of this wave, and of the last that has any */
+    uint32_t level, last_level;   /* the first ticket of this level, and of the last that has any */
     uint32_t starts[MOST_STAGES]; /* in the table */
     int64_t tickets[MOST_STAGES];
 } builder;
 
-/* 0 if the chain has no room for another buffer. */
+/* 0 if the persistent kernel has no room for another buffer. */
 static uint64_t address_word(builder *b, const tx_place *place)
 {
-    for (uint64_t i = 0; i < TX_CHAIN_BUFFERS; i++)
+    for (uint64_t i = 0; i < TX_PERSISTENT_BUFFERS; i++)
         if (!b->buffers[i] || b->buffers[i] == place->memory.handle) {
             b->buffers[i] = place->memory.handle;
-            return (i + 1) << TX_CHAIN_WORD_BITS | place->offset;
+            return (i + 1) << TX_PERSISTENT_WORD_BITS | place->offset;
         }
     return 0;
 }
@@ -59,29 +59,29 @@ static void warm(builder *b, const tx_launch *launch, const uint64_t *addresses)
     }
     if (high == low)
         return;
-    /* A stage of a few groups, such as the norm of one row, would hold up the chain. */
-    int64_t lines = tx_ceil_div((int64_t)(high - low), TX_CHAIN_LINE_BYTES);
+    /* A stage of a few groups, such as the norm of one row, would hold up the persistent kernel. */
+    int64_t lines = tx_ceil_div((int64_t)(high - low), TX_PERSISTENT_LINE_BYTES);
     uint32_t by = b->stages - WARM_AHEAD;
     by += lines > b->tickets[by] * MOST_WARM_LINES && b->tickets[by + 1] > b->tickets[by];
     lines = tx_min(lines, b->tickets[by] * MOST_WARM_LINES);
     uint64_t *earlier = &b->contents->table[b->starts[by]];
-    uint32_t planned = (uint32_t)earlier[TX_CHAIN_STAGE_WARM_LINES];
+    uint32_t planned = (uint32_t)earlier[TX_PERSISTENT_STAGE_WARM_LINES];
     if (lines > planned) {
-        earlier[TX_CHAIN_STAGE_WARM] = low;
-        earlier[TX_CHAIN_STAGE_WARM_LINES] += (uint64_t)lines - planned;
+        earlier[TX_PERSISTENT_STAGE_WARM] = low;
+        earlier[TX_PERSISTENT_STAGE_WARM_LINES] += (uint64_t)lines - planned;
     }
 }
 
-/* False if it does not fit. An empty chain has room for any link. */
+/* False if it does not fit. An empty persistent kernel has room for any stage. */
 static bool add_stage(builder *b, const tx_launch *launch)
 {
     const tx_binder *binder = b->binder;
     uint64_t *table = b->contents->table, *stage = &table[b->words];
     uint32_t length =
-        TX_CHAIN_STAGE_ARGUMENTS + launch->binding_count + (uint32_t)__builtin_popcount(launch->symbols);
-    if (b->stages == MOST_STAGES || b->words + length > TX_CHAIN_TABLE_WORDS)
+        TX_PERSISTENT_STAGE_ARGUMENTS + launch->binding_count + (uint32_t)__builtin_popcount(launch->symbols);
+    if (b->stages == MOST_STAGES || b->words + length > TX_PERSISTENT_TABLE_WORDS)
         return false;
-    uint64_t *argument = stage + TX_CHAIN_STAGE_ARGUMENTS;
+    uint64_t *argument = stage + TX_PERSISTENT_STAGE_ARGUMENTS;
     for (uint32_t i = 0; i < launch->binding_count; i++) {
         uint32_t buffer = launch->bindings[i].buffer;
         bool is_site = binder->module->buffers.at[buffer].kind == TX_BUFFER_STATUS;
@@ -95,14 +95,14 @@ static bool add_stage(builder *b, const tx_launch *launch)
     int64_t tiles = tx_size_of(launch->tiles, binder->sizes);
     int64_t tickets = tx_min(tiles, launch->units);
     if (launch->place == 0 || binder->mode != TX_STAGES_TOGETHER)
-        b->wave = b->end;
-    b->last_wave = tickets ? b->wave : b->last_wave;
+        b->level = b->end;
+    b->last_level = tickets ? b->level : b->last_level;
     b->end += (uint32_t)tickets;
-    table[0] = (uint64_t)b->last_wave << 32 | b->end;
-    stage[TX_CHAIN_STAGE_END] = (uint64_t)length << 32 | b->end;
-    stage[TX_CHAIN_STAGE_WARM_LINES] = (uint64_t)b->wave << 32;
-    stage[TX_CHAIN_STAGE_TILES] = (uint64_t)launch->body_number << 32 | (uint64_t)tiles;
-    warm(b, launch, stage + TX_CHAIN_STAGE_ARGUMENTS);
+    table[0] = (uint64_t)b->last_level << 32 | b->end;
+    stage[TX_PERSISTENT_STAGE_END] = (uint64_t)length << 32 | b->end;
+    stage[TX_PERSISTENT_STAGE_WARM_LINES] = (uint64_t)b->level << 32;
+    stage[TX_PERSISTENT_STAGE_TILES] = (uint64_t)launch->body_number << 32 | (uint64_t)tiles;
+    warm(b, launch, stage + TX_PERSISTENT_STAGE_ARGUMENTS);
     b->tickets[b->stages] = tickets;
     b->starts[b->stages++] = b->words;
     b->words += length;
@@ -113,16 +113,16 @@ static tx_status set_arguments(const builder *b, tx_step *step, tx_error *err)
 {
     const tx_cl_context *context = b->binder->queue->context;
     cl_kernel kernel = step->range.kernel;
-    size_t kept = step->chain.handle ? offsetof(contents, table) : 0; /* a launch leaves the state clean */
-    if (!step->chain.handle)
-        TX_TRY(tx_cl_buffer_create(context, sizeof(contents), &step->chain, err));
-    TX_TRY(tx_cl_write(b->binder->queue, &step->chain, kept, (const uint8_t *)b->contents + kept,
+    size_t kept = step->table.handle ? offsetof(contents, table) : 0; /* a launch leaves the state clean */
+    if (!step->table.handle)
+        TX_TRY(tx_cl_buffer_create(context, sizeof(contents), &step->table, err));
+    TX_TRY(tx_cl_write(b->binder->queue, &step->table, kept, (const uint8_t *)b->contents + kept,
                        offsetof(contents, table) + b->words * sizeof(uint64_t) - kept, err));
-    TX_TRY(tx_cl_kernel_set(context, kernel, 0, (const void *)&step->chain.handle, sizeof(cl_mem), err));
+    TX_TRY(tx_cl_kernel_set(context, kernel, 0, (const void *)&step->table.handle, sizeof(cl_mem), err));
     TX_TRY(tx_cl_kernel_set(context, kernel, 1, &b->words, sizeof b->words, err));
-    for (uint32_t i = 0; i < TX_CHAIN_BUFFERS; i++)
+    for (uint32_t i = 0; i < TX_PERSISTENT_BUFFERS; i++)
         TX_TRY(tx_cl_kernel_set(context, kernel, 2 + i, (const void *)&b->buffers[i], sizeof(cl_mem), err));
-    return tx_cl_kernel_set(context, kernel, 2 + TX_CHAIN_BUFFERS,
+    return tx_cl_kernel_set(context, kernel, 2 + TX_PERSISTENT_BUFFERS,
                             (const void *)&b->binder->status_word->handle, sizeof(cl_mem), err);
 }
 
@@ -145,19 +145,19 @@ tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_laun
     return set_arguments(&b, step, err);
 }
 
-tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, const tx_launch *launches,
+tx_status tx_share_stage_time(tx_cl_queue *queue, const tx_step *step, const tx_launch *launches,
                               double seconds, double *shares, tx_error *err)
 {
     uint32_t stamps[MOST_STAGES + 1] = { 0 };
     if (step->span > 1)
-        TX_TRY(tx_cl_read(queue, &step->chain, TX_CHAIN_STATE_STAMPS * sizeof *stamps, stamps,
+        TX_TRY(tx_cl_read(queue, &step->table, TX_PERSISTENT_STATE_STAMPS * sizeof *stamps, stamps,
                           (step->span + 1) * sizeof *stamps, err));
     for (uint32_t end = step->span, first; end > 0; end = first) {
         first = end - (uint32_t)tx_min(end, launches[end - 1].place + 1);
-        double wave = first ? fmax(0, (int32_t)(stamps[end] - stamps[first]) * 1e-9) : seconds;
-        seconds = fmax(0, seconds - wave);
+        double level = first ? fmax(0, (int32_t)(stamps[end] - stamps[first]) * 1e-9) : seconds;
+        seconds = fmax(0, seconds - level);
         for (uint32_t i = first; i < end; i++)
-            shares[i] = wave / (end - first);
+            shares[i] = level / (end - first);
     }
     return TX_OK;
 }

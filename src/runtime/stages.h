@@ -1,4 +1,4 @@
-/* Steps that run a chain: their tables and their times. */
+/* Steps that run a persistent kernel: their tables and their times. */
 #ifndef TX_RUNTIME_STAGES_H
 #define TX_RUNTIME_STAGES_H
 
@@ -6,8 +6,8 @@
 
 typedef enum {
     TX_STAGES_TOGETHER,
-    TX_STAGES_APART,   /* a launch for each link, so that nothing waits */
-    TX_STAGES_REPEATED /* likewise, but each runs its link many times over, to time it as part of a chain */
+    TX_STAGES_APART,   /* a launch for each stage, so that nothing waits */
+    TX_STAGES_REPEATED /* likewise, but each runs its stage many times over, to time it as among others */
 } tx_stage_mode;
 
 typedef struct {
@@ -19,14 +19,14 @@ typedef struct {
     const tx_cl_memory *status_word;
 } tx_binder;
 
-/* Binds the step of launches[0]. If that is a link, the step also takes as many of the next launches as it
+/* Binds the step of launches[0]. If that is a stage, the step also takes as many of the next launches as it
  * can, and `step->span` counts them all. */
 tx_status tx_bind_launches(const tx_binder *binder, tx_step *step, const tx_launch *launches, size_t count,
                            tx_error *err);
 
-/* Shares the time of the step's last run among its `span` launches, evenly within a wave. The first wave
+/* Shares the time of the step's last run among its `span` launches, evenly within a level. The first level
  * bears the cost of launching. */
-tx_status tx_chain_share_time(tx_cl_queue *queue, const tx_step *step, const tx_launch *launches,
+tx_status tx_share_stage_time(tx_cl_queue *queue, const tx_step *step, const tx_launch *launches,
                               double seconds, double *shares, tx_error *err);
 
 #endif

@@ -74,7 +74,7 @@ tx_status tx_step_bind(tx_step *step, const tx_cl_context *context, const tx_lau
 void tx_step_release(tx_step *step, const tx_cl_context *context)
 {
     tx_cl_kernel_release(context, step->range.kernel);
-    tx_cl_memory_release(context, &step->chain);
+    tx_cl_memory_release(context, &step->table);
     free(step->arguments);
     *step = (tx_step){ 0 };
 }

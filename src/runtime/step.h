@@ -9,7 +9,7 @@
 typedef struct {
     tx_cl_range range;
     uint64_t *arguments; /* what each was last set to */
-    tx_cl_memory chain;  /* the state and the table, if it runs a chain */
+    tx_cl_memory table;  /* the state and the table, if it runs a persistent kernel */
     uint32_t span;       /* launches that it covers; 0 if an earlier step covers its own */
     uint32_t repeats;    /* how often it runs them */
 } tx_step;

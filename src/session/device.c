@@ -223,7 +223,7 @@ tx_target tx_device_target(const tx_device *device)
     if (given_up & TX_FEATURE_HIDDEN)
         tx_target_drop_hidden(&target);
     if (given_up & TX_FEATURE_PERSISTENT)
-        target.chain = (tx_chain_rules){ 0 };
+        target.persistent = (tx_persistent_rules){ 0 };
     return target;
 }
 

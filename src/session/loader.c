@@ -17,7 +17,7 @@ static tx_target target_of(const tx_loader *loader)
     tx_target target = tx_device_target(loader->device);
     if (loader->group_limit) {
         target.max_group_size = loader->group_limit;
-        target.chain = (tx_chain_rules){ 0 };
+        target.persistent = (tx_persistent_rules){ 0 };
     }
     return target;
 }

@@ -1,4 +1,4 @@
-/* The kernel IR, the accesses that patches make, and the printer. */
+/* The kernel IR, the accesses that register tiles make, and the printer. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "compiler/codegen/patch.h"
 #include "compiler/codegen/print.h"
+#include "compiler/codegen/register_tile.h"
 
 #include <math.h>
 #include <string.h>
@@ -128,10 +128,10 @@ static void emit_negation(tx_code *code, int64_t columns, int64_t offset, tx_dty
     x->layout = y->layout = layout;
     y->producer->order[0] = 0;
     y->producer->order[1] = 1;
-    tx_patch patch = tx_patch_create(code, y->producer);
-    tx_patch_place(&patch, 0, tx_code_variable(code, "tile", shape.at[0]), 1);
-    tx_patch_place(&patch, 1, tx_int(pool, 0), 8);
-    tx_patch_store(&patch, 3, NULL, tx_bool(pool, true));
+    tx_register_tile register_tile = tx_register_tile_create(code, y->producer);
+    tx_register_tile_place(&register_tile, 0, tx_code_variable(code, "tile", shape.at[0]), 1);
+    tx_register_tile_place(&register_tile, 1, tx_int(pool, 0), 8);
+    tx_register_tile_store(&register_tile, 3, NULL, tx_bool(pool, true));
     expect(code, "from the model", 0);
 }
 

@@ -46,7 +46,7 @@ static tx_model *finish(tx_builder *builder)
     return model;
 }
 
-/* x is wave(i, 0). */
+/* x is level(i, 0). */
 static tx_status feed_and_run(tx_session *session, const tx_shape *shape, float *y)
 {
     float x[2 * ELEMENTS];
@@ -177,7 +177,7 @@ static tx_status define_mirror(tx_model *model, tx_custom_operator op)
     return tx_model_define_operator(model, &op, &err);
 }
 
-/* A convolution, the operator twice, and a tail. `kernels` has a bit for each of `mirrors`. */
+/* A convolution, the operator twice, and an epilogue. `kernels` has a bit for each of `mirrors`. */
 static tx_model *make_network(unsigned kernels)
 {
     tx_builder *builder = start();

@@ -80,7 +80,7 @@ static tx_status check_limit(const char *what, uint32_t needed, uint32_t limit, 
 
 tx_status tx_check_arguments(const tx_code *code, uint32_t symbols, tx_error *err)
 {
-    if (code->is_link) /* it finds them in a table */
+    if (code->is_stage) /* it finds them in a table */
         return TX_OK;
     uint32_t bytes = SYMBOL_BYTES * (uint32_t)__builtin_popcount(symbols), images[2] = { 0 };
     for (size_t i = 0; i < code->parameters.count; i++) {

@@ -203,7 +203,7 @@ static void insert(tx_code *code, size_t position, const tx_statement *statement
 void tx_code_await_at(tx_code *code, tx_code_mark mark)
 {
     const tx_function *function = current(code);
-    if (!function || !code->is_link)
+    if (!function || !code->is_stage)
         return;
     early_reads found = { .code = code, .slots = mark.slots };
     for (size_t i = mark.statement; i < function->statements.count; i++) {

@@ -57,7 +57,7 @@ typedef enum {
     TX_STATEMENT_RAISE,    /* if args[0], the work-item reports the fault args[1] */
     TX_STATEMENT_BARRIER,
     TX_STATEMENT_EVALUATE, /* computes args[0] here, for later statements */
-    TX_STATEMENT_AWAIT,    /* in a link, waits for the earlier stages; only constants may be touched before */
+    TX_STATEMENT_AWAIT, /* in a stage, waits for the earlier stages; only constants may be touched before */
     TX_STATEMENT_RESULT /* returns the vector of `values` or, if there is a `text`, passes it to the call that
                            starts so */
 } tx_statement_kind;
@@ -88,7 +88,8 @@ typedef struct {
     tx_pool *pool;
     const tx_target *target;
     tx_precision precision;
-    bool is_link;         /* a stage of a chain, which has the chain's group size and no wrapper of its own */
+    bool is_stage; /* a stage of a persistent kernel, which has the persistent kernel's group size and no
+                      wrapper of its own */
     bool divides_exactly; /* the graph rounds floats to whole numbers somewhere */
 
     TX_LIST(tx_parameter) parameters;
@@ -161,7 +162,7 @@ typedef struct {
 } tx_code_mark;
 tx_code_mark tx_code_here(tx_code *code);
 
-/* In a link, inserts the wait at a mark, and moves before it the reads of constants that can go there. */
+/* In a stage, inserts the wait at a mark, and moves before it the reads of constants that can go there. */
 void tx_code_await_at(tx_code *code, tx_code_mark mark);
 
 /* Registers for the lanes of `name`, a float vector in the signature. */

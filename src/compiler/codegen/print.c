@@ -251,14 +251,14 @@ typedef enum {
 } list_form;
 
 static void print_parameter(tx_text *text, const tx_parameter *parameter, size_t number, list_form form,
-                            bool is_link)
+                            bool is_stage)
 {
     const tx_value *value = parameter->value;
     bool is_workspace = parameter->kind == TX_PARAMETER_WORKSPACE;
     const char *type = value ? tx_c_element_type(value->stored) : is_workspace ? "float" : "uint";
     const char *access = parameter->is_written ? "" : "const ";
-    /* Other groups write the workspace, the counters and what a link reads. */
-    const char *alias = value && !is_link ? "restrict " : "";
+    /* Other groups write the workspace, the counters and what a stage reads. */
+    const char *alias = value && !is_stage ? "restrict " : "";
     bool is_image = value && value->layout.is_image,
          declares = form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS;
     if (is_image && declares)
@@ -286,7 +286,7 @@ static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, lis
         if (code->parameters.at[i].kind == TX_PARAMETER_STATUS && form != AS_KERNEL_PARAMETERS)
             tx_text_add(text, "%swatch", form == AS_PARAMETERS ? "uint *" : "");
         else
-            print_parameter(text, &code->parameters.at[i], i, form, code->is_link);
+            print_parameter(text, &code->parameters.at[i], i, form, code->is_stage);
     }
     size_t word = code->parameters.count;
     for (int symbol = 0; symbol < TX_MAX_SYMBOLS; symbol++) {
@@ -298,8 +298,8 @@ static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, lis
             tx_text_add(text, ", %ss%d", form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS ? "int " : "",
                         symbol);
     }
-    if (code->is_link)
-        tx_text_add(text, ", %sgate", form == AS_PARAMETERS ? "chain_gate *" : "");
+    if (code->is_stage)
+        tx_text_add(text, ", %sgate", form == AS_PARAMETERS ? "stage_gate *" : "");
 }
 
 /* The rest of a wrapper, once it has `tile`. */
@@ -313,19 +313,19 @@ static void print_call(tx_text *text, const tx_code *code, uint32_t symbols, lis
     tx_text_add(text, "%s    NAME(tile)(", reports ? "    uint watch[2] = { 0, 0 };\n" : "");
     print_list(text, code, symbols, form);
     tx_text_add(text, ",\n        tile, %s);\n%s", scratch, reports ? "    if (fault_of(watch))\n" : "");
-    if (reports && code->is_link)
-        tx_text_add(text, "        report_in_chain(gate->state, words[%zu], fault_of(watch));\n", status);
+    if (reports && code->is_stage)
+        tx_text_add(text, "        report_in_stage(gate->state, words[%zu], fault_of(watch));\n", status);
     else if (reports)
         tx_text_add(text, "        report_fault((global uint *)heap%zu, offset%zu, fault_of(watch));\n",
                     status, status);
     tx_text_add(text, "}\n\n");
 }
 
-static void print_link(tx_text *text, const tx_code *code, uint32_t symbols)
+static void print_stage(tx_text *text, const tx_code *code, uint32_t symbols)
 {
     tx_text_add(
         text,
-        "\nFUNCTION void KERNEL(local const ulong *words, chain_gate *gate, int tile, local uchar *scratch)\n"
+        "\nFUNCTION void KERNEL(local const ulong *words, stage_gate *gate, int tile, local uchar *scratch)\n"
         "{\n");
     print_call(text, code, symbols, AS_TABLE_WORDS, "scratch");
 }
@@ -376,7 +376,7 @@ static usage print_body(tx_text *text, const tx_code *code)
     uint32_t symbols = used.symbols;
 
     tx_text_add(text, "#define AWAIT_INPUTS()%s\n#define PARAMETERS ",
-                code->is_link ? " pass_gate(gate)" : "");
+                code->is_stage ? " pass_gate(gate)" : "");
     print_list(text, code, symbols, AS_PARAMETERS);
     tx_text_add(text, "\n#define ARGUMENTS ");
     print_list(text, code, symbols, AS_ARGUMENTS);
@@ -386,7 +386,7 @@ static usage print_body(tx_text *text, const tx_code *code)
     text->failed |= functions.failed;
     tx_text_release(&functions);
 
-    (code->is_link ? print_link : print_wrapper)(text, code, symbols);
+    (code->is_stage ? print_stage : print_wrapper)(text, code, symbols);
     for (size_t i = 0; i < code->definitions.count; i++)
         tx_text_add(text, "#undef %s\n", code->definitions.at[i].name);
     tx_text_add(text,

@@ -35,7 +35,7 @@ static double share(tx_bandwidth bandwidth, double cores, double groups)
 
 static double count_resident(const tx_core *core, const tx_demand *demand)
 {
-    if (demand->is_link || demand->group_size == 0)
+    if (demand->is_stage || demand->group_size == 0)
         return 1;
     double registers = fmin(demand->item_registers, core->item_registers) * demand->group_size;
     return floor(

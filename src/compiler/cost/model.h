@@ -39,7 +39,7 @@ enum { TX_EVENTS(TX_AS_EVENT) TX_EVENT_COUNT };
 typedef struct {
     double groups;
     double group_size, item_registers, local_bytes; /* these limit how many groups share a core */
-    bool is_link;                                   /* and a link of a chain has a core to itself */
+    bool is_stage;                 /* and a stage of a persistent kernel has a core to itself */
     double filling_subgroups;      /* a group with fewer leaves some of a core's arithmetic idle; may be 0 */
     double steps, ahead;           /* a group fetches each step so many steps ahead; both may be 0 */
     const tx_mma *mma;             /* for the events at its rate */

@@ -29,8 +29,8 @@
     X(FOLLOWING_TILE, WAIT, CYCLE, 440) /* fetched during the epilogue of the one before */ \
     X(SLICE_JOIN, WAIT, CYCLE, 510) \
     X(SLICE_BYTE, WAIT, CYCLE, 0.013889) \
-    X(PART_JOIN, WAIT, CYCLE, 1900) \
-    X(PART_BYTE, WAIT, CYCLE, 0.016129) \
+    X(SPLIT_JOIN, WAIT, CYCLE, 1900) \
+    X(SPLIT_BYTE, WAIT, CYCLE, 0.016129) \
     /* Products of floats, through tiles in local memory. */ \
     X(TILED_PRODUCT, SERIAL, LANE, 1) \
     X(TILED_READ, SERIAL, LOCAL, 7) /* a chunk of four floats */ \

@@ -57,10 +57,10 @@ static tx_work guarded_work(tx_pool *pool, const tx_expr *item, const tx_expr *i
                       .active = tx_less(pool, item, items) };
 }
 
-/* A smaller last group spares every work-item the guard. Teams and chains need whole groups. */
+/* A smaller last group spares every work-item the guard. Teams and persistent kernels need whole groups. */
 static bool can_be_uneven(tx_pool *pool, const tx_target *target, const tx_expr *items, uint32_t group_size)
 {
-    return target->uneven_groups && !target->chain.items && items->lo >= group_size &&
+    return target->uneven_groups && !target->persistent.items && items->lo >= group_size &&
            is_at_most(pool, items, TX_LONGEST_ROW);
 }
 

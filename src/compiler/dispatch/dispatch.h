@@ -19,7 +19,8 @@ typedef struct {
 } tx_dimensions;
 
 /* A range whose first side is the fastest dimension, its second the next, and its third all the others. A
- * work-item then finds its place with few divisions or none, and a group covers a patch of a picture. */
+ * work-item then finds its place with few divisions or none, and a group covers a register tile of a picture.
+ */
 typedef struct {
     uint32_t rank;            /* 2 or 3; 0 for no box */
     uint32_t first[TX_SIDES]; /* the slowest dimension of each side */

@@ -40,12 +40,13 @@ const tx_expr *tx_axes_steps(tx_pool *pool, const tx_node *node, const tx_axes *
     return tx_dims_product(pool, &counts);
 }
 
-void tx_axes_place(tx_patch *patch, const tx_axes *axes, const tx_expr *step, uint32_t block)
+void tx_axes_place(tx_register_tile *register_tile, const tx_axes *axes, const tx_expr *step, uint32_t block)
 {
-    tx_pool *pool = patch->code->pool;
-    tx_dims counts = step_counts(pool, patch->node, axes, block), at = tx_unflatten(pool, step, &counts);
+    tx_pool *pool = register_tile->code->pool;
+    tx_dims counts = step_counts(pool, register_tile->node, axes, block),
+            at = tx_unflatten(pool, step, &counts);
     for (uint32_t i = 0; i < axes->count; i++) {
         uint32_t size = i + 1 == axes->count ? block : 1;
-        tx_patch_place(patch, axes->at[i], tx_mul(pool, at.at[i], tx_int(pool, size)), size);
+        tx_register_tile_place(register_tile, axes->at[i], tx_mul(pool, at.at[i], tx_int(pool, size)), size);
     }
 }

@@ -2,7 +2,7 @@
 #ifndef TX_COMPILER_KERNELS_AXES_H
 #define TX_COMPILER_KERNELS_AXES_H
 
-#include "compiler/codegen/patch.h"
+#include "compiler/codegen/register_tile.h"
 
 typedef struct {
     uint8_t at[TX_MAX_AXES]; /* slowest first */
@@ -19,7 +19,7 @@ uint32_t tx_axes_last(const tx_axes *axes);
 /* How many steps cover the axes, the last one being walked in blocks of `block`. */
 const tx_expr *tx_axes_steps(tx_pool *pool, const tx_node *node, const tx_axes *axes, uint32_t block);
 
-/* Places the patch at one of those steps. */
-void tx_axes_place(tx_patch *patch, const tx_axes *axes, const tx_expr *step, uint32_t block);
+/* Places the register tile at one of those steps. */
+void tx_axes_place(tx_register_tile *register_tile, const tx_axes *axes, const tx_expr *step, uint32_t block);
 
 #endif

@@ -1,7 +1,7 @@
 /* The list to which families add their candidates. */
 #include "compiler/kernels/candidates.h"
 
-#include "compiler/codegen/persistent/chain.h"
+#include "compiler/codegen/persistent/persistent.h"
 
 #include <string.h>
 
@@ -9,9 +9,9 @@ bool tx_candidate_fits(const tx_candidates *candidates, uint32_t group_size, uin
                        bool may_be_large)
 {
     const tx_target *target = candidates->target;
-    if (candidates->is_link)
-        return group_size == target->chain.items &&
-               scratch_bytes + TX_CHAIN_LOCAL_BYTES <= target->large_local_bytes;
+    if (candidates->is_stage)
+        return group_size == target->persistent.items &&
+               scratch_bytes + TX_PERSISTENT_LOCAL_BYTES <= target->large_local_bytes;
     return group_size <= target->max_group_size &&
            scratch_bytes <= (may_be_large ? target->large_local_bytes : target->local_bytes);
 }

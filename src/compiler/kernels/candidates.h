@@ -19,7 +19,7 @@ typedef struct {
     const tx_target *target;
     tx_precision precision;
     const tx_node *node;
-    bool is_link;
+    bool is_stage;
     TX_LIST(tx_candidate) list;
 } tx_candidates;
 

@@ -1,7 +1,7 @@
 /* The generated functions through which a skeleton reads its operands and hands over its results. */
 #include "compiler/kernels/operands.h"
 
-enum { MOST_EXTRA_ROWS = 320, MOST_TAIL_READS = 3, MOST_SOURCES = 8 };
+enum { MOST_EXTRA_ROWS = 320, MOST_EPILOGUE_READS = 3, MOST_SOURCES = 8 };
 
 /* In deviations of its row. Halves then have steps of 1/16 of a deviation at most. */
 enum { LARGEST_MEAN = 64 };
@@ -14,78 +14,79 @@ static const tx_expr *count_rows(tx_pool *pool, const tx_node *node, const tx_op
     return tx_mul(pool, tx_axes_steps(pool, node, &operand->rows, padding), tx_int(pool, padding));
 }
 
-static void place_row(tx_patch *patch, const tx_operand *operand, const tx_expr *row)
+static void place_row(tx_register_tile *register_tile, const tx_operand *operand, const tx_expr *row)
 {
-    tx_pool *pool = patch->code->pool;
+    tx_pool *pool = register_tile->code->pool;
     if (operand->row_padding <= 1) {
-        tx_axes_place(patch, &operand->rows, row, 1);
+        tx_axes_place(register_tile, &operand->rows, row, 1);
         return;
     }
     const tx_expr *padding = tx_int(pool, operand->row_padding);
-    tx_axes_place(patch, &operand->rows, tx_floor_div(pool, row, padding), operand->row_padding);
+    tx_axes_place(register_tile, &operand->rows, tx_floor_div(pool, row, padding), operand->row_padding);
     uint32_t last = tx_axes_last(&operand->rows);
     const tx_expr *index =
-        tx_replace(pool, patch->index[last], patch->lane[last], tx_mod(pool, row, padding));
-    const tx_expr *end = tx_sub(pool, patch->node->axes.at[last], tx_int(pool, 1));
-    tx_patch_place(patch, last, tx_binary(pool, TX_OP_MIN, index, end), 1);
+        tx_replace(pool, register_tile->index[last], register_tile->lane[last], tx_mod(pool, row, padding));
+    const tx_expr *end = tx_sub(pool, register_tile->node->axes.at[last], tx_int(pool, 1));
+    tx_register_tile_place(register_tile, last, tx_binary(pool, TX_OP_MIN, index, end), 1);
 }
 
-/* Declares the batch and the row of the function just started, and places a patch there. */
-static tx_patch start_patch(tx_code *code, const tx_node *node, const tx_operand *operand)
+/* Declares the batch and the row of the function just started, and places a register tile there. */
+static tx_register_tile start_register_tile(tx_code *code, const tx_node *node, const tx_operand *operand)
 {
     tx_pool *pool = code->pool;
-    tx_patch patch = tx_patch_create(code, node);
+    tx_register_tile register_tile = tx_register_tile_create(code, node);
     const tx_expr *batches = tx_axes_steps(pool, node, &operand->batch, 1),
                   *rows = count_rows(pool, node, operand);
-    tx_axes_place(&patch, &operand->batch, tx_code_variable(code, "batch", batches), 1);
+    tx_axes_place(&register_tile, &operand->batch, tx_code_variable(code, "batch", batches), 1);
     const tx_expr *limit =
         operand->zero_extra_rows ? tx_add(pool, rows, tx_int(pool, MOST_EXTRA_ROWS)) : rows;
     const tx_expr *row = tx_code_variable(code, "row", limit);
-    patch.valid = tx_less(pool, row, rows);
-    place_row(&patch, operand, row);
-    return patch;
+    register_tile.valid = tx_less(pool, row, rows);
+    place_row(&register_tile, operand, row);
+    return register_tile;
 }
 
 /* The operand's chunk, lowered, with zeros wherever it is out of range. */
 static const tx_expr *lower_chunk(tx_code *code, const tx_node *node, const tx_operand *operand,
-                                  tx_patch *patch)
+                                  tx_register_tile *register_tile)
 {
     tx_pool *pool = code->pool;
-    *patch = start_patch(code, node, operand);
+    *register_tile = start_register_tile(code, node, operand);
     const tx_expr *step = tx_code_variable(code, "step", operand->steps);
     const tx_expr *chunk = tx_mad(pool, step, operand->step_chunks,
                                   tx_code_variable(code, "chunk", tx_int(pool, operand->step_chunks)));
     const tx_expr *chunks = tx_axes_steps(pool, node, &operand->columns, operand->lanes);
-    patch->valid = tx_and(pool, patch->valid, tx_less(pool, chunk, chunks));
-    tx_axes_place(patch, &operand->columns, chunk, operand->lanes);
+    register_tile->valid = tx_and(pool, register_tile->valid, tx_less(pool, chunk, chunks));
+    tx_axes_place(register_tile, &operand->columns, chunk, operand->lanes);
 
-    const tx_expr *lowered = tx_patch_lower(patch, operand->expr), *inside = tx_bool(pool, true);
+    const tx_expr *lowered = tx_register_tile_lower(register_tile, operand->expr),
+                  *inside = tx_bool(pool, true);
     bool is_load = operand->expr->op == TX_OP_LOAD;
     if (!operand->is_padded)
-        inside = tx_patch_in_range(patch, operand->columns.mask);
-    if (!is_load) /* a load is zero already where the patch is not valid */
-        inside = tx_and(pool, inside, patch->valid);
+        inside = tx_register_tile_in_range(register_tile, operand->columns.mask);
+    if (!is_load) /* a load is zero already where the register tile is not valid */
+        inside = tx_and(pool, inside, register_tile->valid);
     return tx_select(pool, inside, lowered, tx_number(pool, TX_FLOAT32, 0));
 }
 
-static void emit_result(const tx_patch *patch, const tx_operand *operand, const tx_expr *lowered,
-                        const char *text, bool is_watched)
+static void emit_result(const tx_register_tile *register_tile, const tx_operand *operand,
+                        const tx_expr *lowered, const char *text, bool is_watched)
 {
     tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = text, .is_watched = is_watched };
     tx_point point = { 0 };
     do
-        result.values[result.lanes++] = tx_patch_at(patch, lowered, &point);
-    while (tx_patch_next(patch, operand->columns.mask, &point));
-    tx_code_add(patch->code, &result);
+        result.values[result.lanes++] = tx_register_tile_at(register_tile, lowered, &point);
+    while (tx_register_tile_next(register_tile, operand->columns.mask, &point));
+    tx_code_add(register_tile->code, &result);
 }
 
 void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand)
 {
     tx_code_function(code, tx_arena_format(code->arena, "float%u", operand->lanes), name,
                      "int batch, int row, int step, int chunk");
-    tx_patch patch;
-    const tx_expr *lowered = lower_chunk(code, node, operand, &patch);
-    emit_result(&patch, operand, lowered, NULL, false);
+    tx_register_tile register_tile;
+    const tx_expr *lowered = lower_chunk(code, node, operand, &register_tile);
+    emit_result(&register_tile, operand, lowered, NULL, false);
 }
 
 /* The READs of which a chunk is one or none, as after a concat. No two conditions hold at once. */
@@ -127,12 +128,12 @@ void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const t
 {
     tx_pool *pool = code->pool;
     tx_code_function(code, "void", name, "local uchar *to, int batch, int row, int step, int chunk");
-    tx_patch patch;
-    const tx_expr *lowered = lower_chunk(code, node, operand, &patch), *is_open = tx_bool(pool, true);
+    tx_register_tile register_tile;
+    const tx_expr *lowered = lower_chunk(code, node, operand, &register_tile), *is_open = tx_bool(pool, true);
     sources from;
     if (!is_copied(code, lowered, &from)) {
         tx_code_status(code);
-        emit_result(&patch, operand, lowered, "store_chunk(to, ", true);
+        emit_result(&register_tile, operand, lowered, "store_chunk(to, ", true);
         return;
     }
     /* The last copy also gives the zeros where no condition holds. */
@@ -161,8 +162,8 @@ tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_op
     tx_arena arena = { 0 };
     tx_code code = { .arena = &arena, .graph = graph, .pool = graph->pool };
     tx_code_function(&code, "", "", "");
-    tx_patch patch;
-    const tx_expr *lowered = lower_chunk(&code, node, operand, &patch);
+    tx_register_tile register_tile;
+    const tx_expr *lowered = lower_chunk(&code, node, operand, &register_tile);
     bool has_vector = false;
     tx_visit(graph->pool, lowered, note_vector, &has_vector);
     tx_fetch_kind kind = is_copied(&code, lowered, &(sources){ 0 }) ? TX_FETCH_COPIED
@@ -175,14 +176,14 @@ tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_op
 
 typedef struct {
     uint32_t count;
-    const tx_expr *at[MOST_TAIL_READS];
-} tail_loads;
+    const tx_expr *at[MOST_EPILOGUE_READS];
+} epilogue_loads;
 
-static void note_tail_load(void *context, const tx_expr *e)
+static void note_epilogue_load(void *context, const tx_expr *e)
 {
-    tail_loads *loads = context;
+    epilogue_loads *loads = context;
     bool is_wanted = e->op == TX_OP_LOAD && e->type == TX_FLOAT32 && !(e->has & TX_HAS_REGISTER) &&
-                     loads->count < MOST_TAIL_READS;
+                     loads->count < MOST_EPILOGUE_READS;
     for (uint32_t i = 0; is_wanted && i < e->count; i++)
         is_wanted = !(e->args[i]->has & TX_HAS_LOAD);
     for (uint32_t i = 0; is_wanted && i < loads->count; i++)
@@ -191,16 +192,17 @@ static void note_tail_load(void *context, const tx_expr *e)
         loads->at[loads->count++] = e;
 }
 
-static tx_patch start_result(tx_code *code, const tx_node *node, const tx_operand *result)
+static tx_register_tile start_result(tx_code *code, const tx_node *node, const tx_operand *result)
 {
-    tx_patch patch = start_patch(code, node, result);
+    tx_register_tile register_tile = start_register_tile(code, node, result);
     const tx_expr *chunks = tx_axes_steps(code->pool, node, &result->columns, result->lanes);
-    tx_axes_place(&patch, &result->columns, tx_code_variable(code, "chunk", chunks), result->lanes);
-    return patch;
+    tx_axes_place(&register_tile, &result->columns, tx_code_variable(code, "chunk", chunks), result->lanes);
+    return register_tile;
 }
 
 /* `ahead` is NULL if the function has no such argument. */
-static void emit_finish(tx_code *code, const tx_node *node, const tx_operand *result, const tail_loads *ahead)
+static void emit_finish(tx_code *code, const tx_node *node, const tx_operand *result,
+                        const epilogue_loads *ahead)
 {
     tx_pool *pool = code->pool;
     tx_code_function(code, "void", "finish",
@@ -208,19 +210,19 @@ static void emit_finish(tx_code *code, const tx_node *node, const tx_operand *re
                                      "int batch, int row, int chunk, float%u result, bool valid%s",
                                      result->lanes, ahead ? ", const float8 *ahead" : ""));
     tx_node rest = *node;
-    tx_patch patch = start_result(code, &rest, result);
+    tx_register_tile register_tile = start_result(code, &rest, result);
     const tx_expr *lanes[TX_MAX_LANES];
     for (uint32_t i = 0; ahead && i < ahead->count; i++) {
         tx_code_input_lanes(code, tx_arena_format(code->arena, "ahead[%u]", i), result->lanes, lanes);
-        const tx_expr *lane = patch.lane[tx_axes_last(&result->columns)], *chosen = lanes[0];
+        const tx_expr *lane = register_tile.lane[tx_axes_last(&result->columns)], *chosen = lanes[0];
         for (uint32_t k = 1; k < result->lanes; k++)
             chosen = tx_select(pool, tx_equal(pool, lane, tx_int(pool, k)), lanes[k], chosen);
         for (uint32_t k = 0; k < rest.store_count; k++)
             rest.stores[k].expr = tx_replace(pool, rest.stores[k].expr, ahead->at[i], chosen);
     }
     tx_code_input_lanes(code, "result", result->lanes, lanes);
-    tx_patch_store(&patch, result->columns.mask, lanes,
-                   tx_code_input(code, tx_code_register(code, TX_BOOL), "valid"));
+    tx_register_tile_store(&register_tile, result->columns.mask, lanes,
+                           tx_code_input(code, tx_code_register(code, TX_BOOL), "valid"));
 }
 
 void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result)
@@ -230,15 +232,15 @@ void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result
 
 void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result)
 {
-    tail_loads loads = { 0 };
+    epilogue_loads loads = { 0 };
     for (uint32_t i = 0; i < node->store_count; i++)
-        tx_visit(code->pool, node->stores[i].expr, note_tail_load, &loads);
-    tx_code_function(code, "void", "read_tail", "float8 *ahead, int batch, int row, int chunk");
-    tx_patch patch = start_result(code, node, result);
+        tx_visit(code->pool, node->stores[i].expr, note_epilogue_load, &loads);
+    tx_code_function(code, "void", "read_epilogue", "float8 *ahead, int batch, int row, int chunk");
+    tx_register_tile register_tile = start_result(code, node, result);
     for (uint32_t i = 0; i < loads.count; i++)
-        emit_result(&patch, result, tx_patch_lower(&patch, loads.at[i]),
+        emit_result(&register_tile, result, tx_register_tile_lower(&register_tile, loads.at[i]),
                     tx_arena_format(code->arena, "ahead[%u] = (", i), false);
-    tx_code_define_int(code, "TAIL_READS", loads.count ? loads.count : 1);
+    tx_code_define_int(code, "EPILOGUE_READS", loads.count ? loads.count : 1);
     emit_finish(code, node, result, &loads);
 }
 

@@ -33,12 +33,12 @@ typedef enum { TX_FETCH_COPIED, TX_FETCH_COMPUTED, TX_FETCH_GATHERED } tx_fetch_
 tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_operand *operand);
 
 /* void NAME(finish)(PARAMETERS, int batch, int row, int chunk, floatLANES result, bool valid)
- * runs the node's fused tail and stores. The row and the chunk are in range even if the result is not valid.
- * Only the axes and `lanes` of `result` are used. */
+ * runs the node's fused epilogue and stores. The row and the chunk are in range even if the result is not
+ * valid. Only the axes and `lanes` of `result` are used. */
 void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result);
 
-/* The same, with the tail's reads split off, so that they can be in flight early:
- *     void NAME(read_tail)(PARAMETERS, float8 ahead[TAIL_READS], int batch, int row, int chunk)
+/* The same, with the epilogue's reads split off, so that they can be in flight early:
+ *     void NAME(read_epilogue)(PARAMETERS, float8 ahead[EPILOGUE_READS], int batch, int row, int chunk)
  * and NAME(finish) takes `ahead` as its last argument. */
 void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result);
 

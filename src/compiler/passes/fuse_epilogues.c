@@ -1,5 +1,5 @@
-/* Moves maps into the tails of the nodes that feed them. The walk goes forward, so that a whole chain of maps
- * joins its anchor one by one, and a store is dropped once all its readers have joined. */
+/* Moves maps into the epilogues of the nodes that feed them. The walk goes forward, so that a whole chain of
+ * maps joins its anchor one by one, and a store is dropped once all its readers have joined. */
 #include "compiler/passes/insert.h"
 #include "compiler/passes/invert.h"
 #include "compiler/passes/passes.h"

@@ -1,5 +1,6 @@
 /* Moves small products up to their inputs. A sum of two branches then joins the longer one's last node, and
- * the shorter, such as the shortcut of a residual block, is free to run beside the longer in a chain. */
+ * the shorter, such as the shortcut of a residual block, is free to run beside the longer in a persistent
+ * kernel. */
 #include "compiler/passes/passes.h"
 #include "compiler/passes/tables.h"
 

@@ -40,10 +40,10 @@ void tx_spread_sums(tx_graph *graph, const tx_pass_options *options);
 /* For tensor cores, merges a convolution's groups of fewer than eight channels. */
 void tx_merge_groups(tx_graph *graph, const tx_pass_options *options);
 
-/* For chains, moves small products up to their inputs. */
+/* For persistent kernels, moves small products up to their inputs. */
 void tx_hoist_products(tx_graph *graph, const tx_pass_options *options);
 
-/* Moves each map into the tail of the node that feeds it, if it reads that node's result once for each
+/* Moves each map into the epilogue of the node that feeds it, if it reads that node's result once for each
  * element. */
 void tx_fuse_epilogues(tx_graph *graph, const tx_pass_options *options);
 

@@ -9,7 +9,8 @@ enum {
     ROWS_FOR_A_UNIT = 32, /* with this many results for each compute unit, the device is full */
     LONG_SUM = 8192,
     LONG_SCATTERED_NORM = 2048,
-    LINKS_FOR_A_LAUNCH = 4, /* the lengths above are for chains, where a further step costs less */
+    STAGES_FOR_A_LAUNCH =
+        4, /* the lengths above are for persistent kernels, where a further step costs less */
     SHORTEST_RUN = 32,
     USUAL_RUN = 256
 };
@@ -201,7 +202,7 @@ static void spread_reduction(spreader *p, sum s)
 static bool is_long(tx_pool *pool, const tx_target *target, const tx_node *node, const sum *s)
 {
     int64_t length =
-        count_points(pool, &s->axes, inner_mask(s)) / (target->chain.items ? 1 : LINKS_FOR_A_LAUNCH);
+        count_points(pool, &s->axes, inner_mask(s)) / (target->persistent.items ? 1 : STAGES_FOR_A_LAUNCH);
     if (node->kind == TX_NODE_REDUCE)
         return node->reduce < TX_REDUCE_ARG_MIN_FIRST && length > LONG_SUM;
     return (node->norm == TX_NORM_LAYER || node->norm == TX_NORM_RMS) &&

@@ -86,7 +86,7 @@ static uint32_t column_axis(tx_graph *graph, const tx_node *node)
     return node->axes.at[axis]->multiple % MERGE_ALIGNMENT == 0 ? axis : TX_MAX_AXES;
 }
 
-/* Whether two tails differ only in their constants. */
+/* Whether two epilogues differ only in their constants. */
 static bool are_alike(const merger *m, const tx_expr *a, const tx_expr *b, int *budget)
 {
     if (a == b && !(a->slots >> m->axis & 1))
@@ -102,13 +102,13 @@ static bool are_alike(const merger *m, const tx_expr *a, const tx_expr *b, int *
     return alike;
 }
 
-/* A tail without the constant that it adds last, which is zero if there is none. */
+/* An epilogue without the constant that it adds last, which is zero if there is none. */
 static const tx_expr *without_bias(tx_graph *graph, const tx_node *node, const tx_expr **bias)
 {
-    const tx_expr *tail = node->stores[0].expr;
-    *bias = tx_number(graph->pool, tail->type, 0);
-    const tx_expr *rest = split_constant(&(folding){ graph, node, NULL }, tail, TX_OP_ADD, bias);
-    return rest ? rest : tail;
+    const tx_expr *epilogue = node->stores[0].expr;
+    *bias = tx_number(graph->pool, epilogue->type, 0);
+    const tx_expr *rest = split_constant(&(folding){ graph, node, NULL }, epilogue, TX_OP_ADD, bias);
+    return rest ? rest : epilogue;
 }
 
 static bool is_sibling(const merger *m, const tx_node *node)
@@ -141,23 +141,23 @@ static const tx_expr *concatenate(const merger *m, const tx_expr *const *parts)
     return all;
 }
 
-static const tx_expr *zip(const merger *m, const tx_expr *const *tails)
+static const tx_expr *zip(const merger *m, const tx_expr *const *epilogues)
 {
-    bool are_equal = !(tails[0]->slots >> m->axis & 1);
+    bool are_equal = !(epilogues[0]->slots >> m->axis & 1);
     for (uint32_t i = 1; i < m->count; i++)
-        are_equal &= tails[i] == tails[0];
+        are_equal &= epilogues[i] == epilogues[0];
     if (are_equal)
-        return tails[0];
-    if (tx_graph_is_constant(m->graph, tails[0]))
-        return tx_tabulate(m->graph, &m->axes, concatenate(m, tails));
+        return epilogues[0];
+    if (tx_graph_is_constant(m->graph, epilogues[0]))
+        return tx_tabulate(m->graph, &m->axes, concatenate(m, epilogues));
     const tx_expr *args[2] = { 0 }, *column[MOST_MERGED];
-    for (uint32_t k = 0; k < tails[0]->count; k++) {
+    for (uint32_t k = 0; k < epilogues[0]->count; k++) {
         for (uint32_t i = 0; i < m->count; i++)
-            column[i] = tails[i]->args[k];
+            column[i] = epilogues[i]->args[k];
         args[k] = zip(m, column);
     }
-    return args[1] ? tx_binary(m->graph->pool, tails[0]->op, args[0], args[1])
-                   : tx_unary(m->graph->pool, tails[0]->op, args[0]);
+    return args[1] ? tx_binary(m->graph->pool, epilogues[0]->op, args[0], args[1])
+                   : tx_unary(m->graph->pool, epilogues[0]->op, args[0]);
 }
 
 /* Where the readers of a merged node's result now find it. */
@@ -177,13 +177,13 @@ static void merge(merger *m, const redirections *moved)
 {
     tx_graph *graph = m->graph;
     tx_node *first = m->nodes[0];
-    const tx_expr *weights[MOST_MERGED], *tails[MOST_MERGED], *biases[MOST_MERGED];
+    const tx_expr *weights[MOST_MERGED], *epilogues[MOST_MERGED], *biases[MOST_MERGED];
     bool has_bias = false;
     for (uint32_t i = 0; i < m->count; i++) {
         m->starts[i + 1] = m->starts[i] + m->nodes[i]->axes.at[m->axis]->value.i;
         weights[i] = m->nodes[i]->operands[1];
-        tails[i] = without_bias(graph, m->nodes[i], &biases[i]);
-        has_bias |= tails[i] != m->nodes[i]->stores[0].expr;
+        epilogues[i] = without_bias(graph, m->nodes[i], &biases[i]);
+        has_bias |= epilogues[i] != m->nodes[i]->stores[0].expr;
     }
     m->axes = first->axes;
     m->axes.at[m->axis] = tx_int(graph->pool, m->starts[m->count]);
@@ -191,7 +191,7 @@ static void merge(merger *m, const redirections *moved)
     tx_dims shape = m->axes;
     shape.rank = first->stores[0].index.rank;
     tx_store store = { tx_graph_add_value(graph, first->stores[0].value->type, &shape),
-                       tx_dims_vars(graph->pool, &shape, 0), zip(m, tails) };
+                       tx_dims_vars(graph->pool, &shape, 0), zip(m, epilogues) };
     store.expr = has_bias ? tx_add(graph->pool, store.expr, zip(m, biases)) : store.expr;
     store.value->producer = first;
     for (uint32_t i = 0; i < m->count; i++) {

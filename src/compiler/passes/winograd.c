@@ -4,7 +4,7 @@
  *     result = A' [(G w G') . (B' d B)] A
  *
  * It becomes a map that transforms each 4x4 tile of data, 16 matrix products over the channels, and a map
- * that transforms the sums back and keeps the convolution's tail. Larger tiles would save more, but lose
+ * that transforms the sums back and keeps the convolution's epilogue. Larger tiles would save more, but lose
  * accuracy. */
 #include "base/dtype.h"
 #include "base/hash.h"

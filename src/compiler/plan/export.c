@@ -351,7 +351,7 @@ static tx_module_limits limits_of(const tx_target *target)
     return (tx_module_limits){ .max_alloc_bytes = target->max_alloc_bytes,
                                .max_image_width = target->max_image_width,
                                .max_image_height = target->max_image_height,
-                               .persistent_groups = target->chain.groups,
+                               .persistent_groups = target->persistent.groups,
                                .has_dialect = tx_target_leaves_standard(target) };
 }
 

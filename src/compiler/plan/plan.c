@@ -5,8 +5,8 @@
 #include "compiler/codegen/arguments.h"
 #include "compiler/codegen/print.h"
 #include "compiler/kernels/kernels.h"
-#include "compiler/plan/chains.h"
-#include "compiler/plan/waves.h"
+#include "compiler/plan/levels.h"
+#include "compiler/plan/stages.h"
 
 #include <math.h>
 #include <string.h>
@@ -169,7 +169,7 @@ static const char *describe_events(tx_arena *arena, const tx_target *target, con
 static int64_t bound_work_items(const tx_code *code, const tx_node *node)
 {
     const double longest_seconds = 0.05;
-    if (code->is_link || code->target->is_cpu)
+    if (code->is_stage || code->target->is_cpu)
         return 0;
     const tx_expr *work_items = tx_code_work_items(code);
     double seconds = tx_node_seconds(code->graph, code->target, code->precision, node);
@@ -188,12 +188,12 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
 {
     tx_target target = plan->target;
     target.compute_units = launch->units;
-    tx_candidates candidates = { arena,        plan->graph,     &target, plan->precision,
-                                 launch->node, launch->is_link, { 0 } };
+    tx_candidates candidates = { arena,        plan->graph,      &target, plan->precision,
+                                 launch->node, launch->is_stage, { 0 } };
     TX_TRY(check_types(plan, launch->node, err));
     tx_rank_candidates(&candidates);
-    if (candidates.list.count == 0 && launch->is_link) {
-        launch->is_link = candidates.is_link = false;
+    if (candidates.list.count == 0 && launch->is_stage) {
+        launch->is_stage = candidates.is_stage = false;
         tx_rank_candidates(&candidates);
     }
     if (arena->failed)
@@ -210,7 +210,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
                      .pool = plan->graph->pool,
                      .target = &target,
                      .precision = plan->precision,
-                     .is_link = launch->is_link,
+                     .is_stage = launch->is_stage,
                      .divides_exactly = plan->rounds };
     candidate->generate(&code, launch->node, candidate->schedule);
     TX_TRY(tx_graph_status(plan->graph, err));
@@ -254,11 +254,11 @@ static tx_status make_variant(tx_plan *plan, size_t launch, uint32_t candidate, 
     tx_planned_launch variant = { .node = original->node,
                                   .problem = original->problem,
                                   .candidate = candidate,
-                                  .is_link = original->is_link,
+                                  .is_stage = original->is_stage,
                                   .place = original->place,
                                   .units = original->units };
     TX_TRY(make_launch(plan, launch, NULL, &variant, err));
-    TX_TRY(tx_join_links(plan, &variant, 1, err));
+    TX_TRY(tx_join_stages(plan, &variant, 1, err));
     *out = variant;
     return TX_OK;
 }
@@ -295,19 +295,19 @@ static tx_status add_launches(tx_plan *plan, const tx_compile_request *request, 
         tensor_block(plan, graph->outputs.at[i]);
     for (size_t i = 0; i < graph->nodes.count && !plan->rounds; i++)
         plan->rounds = node_has(plan, graph->nodes.at[i], find_rounding);
-    const tx_seat *seats = tx_form_waves(plan);
+    const tx_seat *seats = tx_form_levels(plan);
     if (!seats)
         return tx_fail_memory(err);
     uint32_t place = 0;
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const tx_node *node = graph->nodes.at[i];
-        place = i > 0 && seats[i].wave == seats[i - 1].wave ? place : 0;
+        place = i > 0 && seats[i].level == seats[i - 1].level ? place : 0;
         if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
             continue;
         tx_planned_launch launch = {
-            .node = node, .is_link = seats[i].is_link, .place = place++, .units = seats[i].units
+            .node = node, .is_stage = seats[i].is_stage, .place = place++, .units = seats[i].units
         };
-        launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_link << 8 ^
+        launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_stage << 8 ^
                          (uint64_t)(plan->target.compute_units - launch.units) << 16;
         const char *wanted =
             request->choice ? request->choice(request->choice_context, launch.problem) : NULL;
@@ -315,7 +315,7 @@ static tx_status add_launches(tx_plan *plan, const tx_compile_request *request, 
         if (!TX_APPEND(&plan->arena, &plan->launches, launch))
             return tx_fail_memory(err);
     }
-    TX_TRY(tx_join_links(plan, plan->launches.at, plan->launches.count, err));
+    TX_TRY(tx_join_stages(plan, plan->launches.at, plan->launches.count, err));
     return tx_graph_status(graph, err);
 }
 

@@ -28,11 +28,11 @@ typedef struct {
     uint32_t binding_count;
     uint32_t symbols; /* a bit for each */
 
-    /* A link is a stage of `kernel`, which is a chain. Neighbours with one kernel can share a launch. */
-    bool is_link;
+    /* If it is a stage, `kernel` is persistent. Neighbours with one kernel can share a launch. */
+    bool is_stage;
     tx_kernel body;
     uint32_t body_number, scratch_bytes;
-    uint32_t place; /* in its wave: it may run at the same time as this many launches before it */
+    uint32_t place; /* in its level: it may run at the same time as this many launches before it */
     uint32_t units; /* the compute units that it is scheduled for */
 
     tx_site site;
@@ -85,7 +85,7 @@ tx_status tx_plan_import(tx_plan *plan, const tx_compile_request *request, tx_er
 /* After the passes: generates a launch for each node, and the prelude. */
 tx_status tx_plan_generate(tx_plan *plan, const tx_compile_request *request, tx_error *err);
 
-/* Each activation is written once, in a wave before it is read, within its lifetime; each output is written;
+/* Each activation is written once, in a level before it is read, within its lifetime; each output is written;
  * each group size is within the target's limit. */
 tx_status tx_plan_verify(const tx_plan *plan, tx_error *err);
 

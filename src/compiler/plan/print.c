@@ -26,7 +26,7 @@ static void print_block(tx_text *text, const tx_block *block, size_t number)
 
 static void print_launch(tx_text *text, const tx_planned_launch *launch, size_t number)
 {
-    tx_text_add(text, "%s %zu: %s (%s), axes ", launch->is_link ? "link" : "launch", number,
+    tx_text_add(text, "%s %zu: %s (%s), axes ", launch->is_stage ? "stage" : "launch", number,
                 launch->body.name, launch->schedule);
     tx_dims_print(text, &launch->node->axes);
     tx_text_add(text, ", ");

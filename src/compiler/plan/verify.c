@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static const char *check_binding(const tx_block *block, bool is_written, size_t position, size_t wave,
+static const char *check_binding(const tx_block *block, bool is_written, size_t position, size_t level,
                                  bool *was_written)
 {
     if (block->kind == TX_BUFFER_INPUT || block->kind == TX_BUFFER_WEIGHT)
@@ -12,8 +12,8 @@ static const char *check_binding(const tx_block *block, bool is_written, size_t 
         return "uses memory outside its lifetime";
     if (is_written == *was_written)
         return is_written ? "writes a tensor a second time" : "reads a tensor before it is written";
-    if (!is_written && block->first >= wave)
-        return "reads a tensor that its own wave writes";
+    if (!is_written && block->first >= level)
+        return "reads a tensor that its own level writes";
     *was_written = true;
     return NULL;
 }

@@ -100,7 +100,7 @@ static const tx_architecture sm_90 = {
     .uncovers = true,
     .bulk_copies = true,
     .large_local_bytes = 224000, /* of the 227 KiB that a group may have */
-    .chain = { .items = 256, .spins = 1U << 22 },
+    .persistent = { .items = 256, .spins = 1U << 22 },
 };
 
 static const tx_architecture sm_100 = { .name = "sm_100",
@@ -130,23 +130,23 @@ const tx_architecture *tx_nvidia_architecture(uint32_t major, uint32_t minor)
                         .fp64 = true,                                                                        \
                         .language = 120 }
 
-/* Chains must be right with any number of groups, and when every wait expires. */
-#define CHAIN_TRIALS(name, its_dialect)                                                                      \
-    { name "-one-group", H100, .dialect = (its_dialect), .chain = { 1, UINT32_MAX } },                       \
-        { name "-two-groups", H100, .dialect = (its_dialect), .chain = { 2, UINT32_MAX } },                  \
-        { name "-many-groups", H100, .dialect = (its_dialect), .chain = { 1000, UINT32_MAX } },              \
+/* Persistent kernels must be right with any number of groups, and when every wait expires. */
+#define PERSISTENT_TRIALS(name, its_dialect)                                                                 \
+    { name "-one-group", H100, .dialect = (its_dialect), .persistent = { 1, UINT32_MAX } },                  \
+        { name "-two-groups", H100, .dialect = (its_dialect), .persistent = { 2, UINT32_MAX } },             \
+        { name "-many-groups", H100, .dialect = (its_dialect), .persistent = { 1000, UINT32_MAX } },         \
     {                                                                                                        \
-        name "-impatient", H100, .dialect = (its_dialect), .chain = { 7, 0 }                                 \
+        name "-impatient", H100, .dialect = (its_dialect), .persistent = { 7, 0 }                            \
     }
 
 const tx_profile tx_nvidia_profiles[] = {
     { "nvidia", H100 },
     { "nvidia-mma", H100, .lacks_hidden = true },
-    { "nvidia-unchained", H100, .lacks_chains = true },
-    { "emulated-chains", H100, .dialect = &twins, .chain = { 5, 1U << 22 } },
-    { "emulated-mma", H100, .dialect = &twins, .lacks_hidden = true, .lacks_chains = true },
-    { "emulated-wgmma", H100, .dialect = &twins, .lacks_chains = true },
-    CHAIN_TRIALS("nvidia", &ptx),
-    CHAIN_TRIALS("emulated-chains", &twins),
+    { "nvidia-unchained", H100, .lacks_persistent = true },
+    { "emulated-chains", H100, .dialect = &twins, .persistent = { 5, 1U << 22 } },
+    { "emulated-mma", H100, .dialect = &twins, .lacks_hidden = true, .lacks_persistent = true },
+    { "emulated-wgmma", H100, .dialect = &twins, .lacks_persistent = true },
+    PERSISTENT_TRIALS("nvidia", &ptx),
+    PERSISTENT_TRIALS("emulated-chains", &twins),
     { 0 },
 };

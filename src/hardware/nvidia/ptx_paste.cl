@@ -1,13 +1,13 @@
 /* The compiler spends much longer on a kernel than on the same code in functions, but a call would make the
  * assembler serialise warpgroup products. So each stage is a function, whose PTX the host pastes into the
- * chain's. Values cross in named registers. */
+ * persistent kernel's. Values cross in named registers. */
 #define TAKE(name, to) __asm__ volatile("//@mov.b32 %0, " #name ";\n" : "=r"(to))
 #define TAKE_LONG(name, to) __asm__ volatile("//@mov.b64 %0, " #name ";\n" : "=l"(to))
 #define DECLARE_STAGE(name)                                                                                  \
     static __attribute__((noinline)) void name##_stage(void)                                                 \
     {                                                                                                        \
         exit_while_hidden();                                                                                 \
-        chain_gate gate;                                                                                     \
+        stage_gate gate;                                                                                     \
         uint words, tile, scratch, is_open;                                                                  \
         TAKE_LONG(its_state, gate.state);                                                                    \
         TAKE_LONG(its_tickets, gate.tickets);                                                                \
@@ -19,7 +19,7 @@
         TAKE(its_words, words);                                                                              \
         TAKE(its_tile, tile);                                                                                \
         TAKE(its_scratch, scratch);                                                                          \
-        gate.id %= CHAIN_ITEMS;                                                                              \
+        gate.id %= PERSISTENT_ITEMS;                                                                         \
         gate.is_open = is_open;                                                                              \
         name((local const ulong *)(size_t)words, &gate, tile, (local uchar *)(size_t)scratch);               \
         __asm__ volatile("//@mov.b32 its_next, %0; mov.b32 its_is_open, %1;\n" ::"r"(gate.next),             \

@@ -249,7 +249,8 @@ const tx_expr *tx_graph_check(tx_graph *graph, const tx_expr *index, const tx_ch
 /* The condition that `index` is out of the check's range. */
 const tx_expr *tx_check_fails(tx_pool *pool, const tx_check *check, const tx_expr *index);
 
-/* A serial node works through steps that depend on each other. It stores its result alone, and takes no tail.
+/* A serial node works through steps that depend on each other. It stores its result alone, and takes no
+ * epilogue.
  *
  * A RECUR has the axes below, the last three being `inner`, and gives the float state after each step. The
  * state of a unit has up to three parts, which start as INITIAL. In each phase of each step they become NEXT,

@@ -1,5 +1,5 @@
 /* Runs the model once with every convolution direct and once with Winograd's algorithm wherever it applies,
- * so that each is timed with its real inputs, its transforms and its tail. */
+ * so that each is timed with its real inputs, its transforms and its epilogue. */
 #include "session/timing/algorithms.h"
 
 #include "compiler/passes/passes.h"

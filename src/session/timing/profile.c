@@ -85,7 +85,7 @@ static tx_status time_step(tx_session *session, const tx_step *step, const tx_la
     double seconds, *shares = calloc(step->span + 1, sizeof *shares);
     tx_status status = shares ? tx_session_time(session, step, INFINITY, &seconds, err) : tx_fail_memory(err);
     if (status == TX_OK)
-        status = tx_chain_share_time(&session->runner.queue, step, launches, seconds, shares, err);
+        status = tx_share_stage_time(&session->runner.queue, step, launches, seconds, shares, err);
     for (uint32_t i = 0; status == TX_OK && i < step->span; i++)
         infos[i].milliseconds += shares[i] * 1e3;
     free(shares);

@@ -1,4 +1,5 @@
-/* The gate at which a stage of a chain waits for those before it, and the chain's other helpers. */
+/* The gate at which a stage of a persistent kernel waits for those before it, and the persistent kernel's
+ * other helpers. */
 typedef struct {
     global uint *state;
     global uint
@@ -7,12 +8,12 @@ typedef struct {
     uint next;          /* work-item 0 has the group's next ticket */
     uint id;
     bool is_open;
-} chain_gate;
+} stage_gate;
 
 /* A bit of STATE_LEFT, so that a sound launch ends without reading anything more. */
 #define HAS_FAULT (1u << 31)
 
-FUNCTION void report_in_chain(global uint *state, uint site, uint fault)
+FUNCTION void report_in_stage(global uint *state, uint site, uint fault)
 {
     if (!atomic_cmpxchg(state + STATE_STATUS, 0, site)) {
         atomic_xchg(state + STATE_STATUS + 1, fault);
@@ -31,14 +32,15 @@ FUNCTION void pass_fault_on(global uint *state, global uint *status)
 
 /* The next ticket is drawn as work starts. Drawn sooner, it could be of the same stage while other groups
  * idle. */
-FUNCTION void pass_gate(chain_gate *gate)
+FUNCTION void pass_gate(stage_gate *gate)
 {
     if (gate->id == 0 && !gate->is_open) {
         uint spins = 0;
 #pragma unroll 1
-        while (gate->needed && spins < CHAIN_SPINS && acquire(gate->state + STATE_DONE) < gate->needed)
+        while (gate->needed && spins < PERSISTENT_SPINS && acquire(gate->state + STATE_DONE) < gate->needed)
             spins++;
-        if (gate->needed && spins == CHAIN_SPINS) { /* lets every wait pass; the host runs it all again */
+        if (gate->needed &&
+            spins == PERSISTENT_SPINS) { /* lets every wait pass; the host runs it all again */
             atomic_or(gate->state + STATE_DONE, 1u << 31);
             atomic_xchg(gate->state + STATE_EXPIRED, 1);
             atomic_or(gate->state + STATE_LEFT, HAS_FAULT);

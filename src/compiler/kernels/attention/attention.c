@@ -81,26 +81,26 @@ static void emit_score(tx_code *code, const tx_node *node, const roles *r, const
     tx_pool *pool = code->pool;
     tx_code_function(code, tx_arena_format(code->arena, "float%u", lanes), "score",
                      tx_arena_format(code->arena, "int batch, int query, int chunk, float%u product", lanes));
-    tx_patch patch = tx_patch_create(code, node);
+    tx_register_tile register_tile = tx_register_tile_create(code, node);
     uint32_t key = node->attention.key;
     const tx_expr *keys = node->axes.at[key], *products[TX_MAX_LANES];
     const tx_expr *chunks = tx_mul(pool, tx_blocks(pool, keys, s->keys), tx_int(pool, s->keys / lanes));
-    tx_axes_place(&patch, &r->batch, tx_code_variable(code, "batch", tx_axes_steps(pool, node, &r->batch, 1)),
-                  1);
-    tx_axes_place(&patch, &r->query, tx_code_variable(code, "query", tx_axes_steps(pool, node, &r->query, 1)),
-                  1);
+    tx_axes_place(&register_tile, &r->batch,
+                  tx_code_variable(code, "batch", tx_axes_steps(pool, node, &r->batch, 1)), 1);
+    tx_axes_place(&register_tile, &r->query,
+                  tx_code_variable(code, "query", tx_axes_steps(pool, node, &r->query, 1)), 1);
     const tx_expr *first = tx_mul(pool, tx_code_variable(code, "chunk", chunks), tx_int(pool, lanes));
-    tx_patch_place(&patch, key, first, lanes);
-    patch.valid = tx_less(pool, first, keys);
+    tx_register_tile_place(&register_tile, key, first, lanes);
+    register_tile.valid = tx_less(pool, first, keys);
     tx_code_input_lanes(code, "product", lanes, products);
 
-    const tx_expr *score = tx_select(pool, tx_less(pool, patch.index[key], keys),
-                                     tx_patch_lower(&patch, node->operands[TX_OPERAND_SCORE]),
+    const tx_expr *score = tx_select(pool, tx_less(pool, register_tile.index[key], keys),
+                                     tx_register_tile_lower(&register_tile, node->operands[TX_OPERAND_SCORE]),
                                      tx_number(pool, TX_FLOAT32, -INFINITY));
     tx_statement result = { .kind = TX_STATEMENT_RESULT, .lanes = lanes };
     for (tx_point point = { 0 }; point.lane[key] < lanes; point.lane[key]++)
-        result.values[point.lane[key]] =
-            tx_replace(pool, tx_patch_at(&patch, score, &point), node->result, products[point.lane[key]]);
+        result.values[point.lane[key]] = tx_replace(pool, tx_register_tile_at(&register_tile, score, &point),
+                                                    node->result, products[point.lane[key]]);
     tx_code_add(code, &result);
 }
 
@@ -217,7 +217,7 @@ static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
                         .group_size = group_size(s),
                         .item_registers = 128,
                         .local_bytes = scratch_bytes(node, s),
-                        .is_link = candidates->is_link,
+                        .is_stage = candidates->is_stage,
                         .filling_subgroups = 8,
                         .mma = mma,
                         .counts = { [TX_EVENT_ATTENTION_PRODUCT] = scores * chunks * s->lanes,
@@ -283,7 +283,7 @@ static void add_rows(tx_candidates *candidates)
             const tx_demand demand = { .groups = (double)groups,
                                        .group_size = group_size(&s),
                                        .item_registers = 32,
-                                       .is_link = candidates->is_link,
+                                       .is_stage = candidates->is_stage,
                                        .counts = { [TX_EVENT_ROW_CHUNK] = turns * own * group_size(&s),
                                                    [TX_EVENT_ROW_STEP] = turns,
                                                    [TX_EVENT_ROW_TEAM] = s.teams } };

@@ -79,11 +79,11 @@ static void generate(tx_code *code, const tx_node *node, const void *schedule)
     tx_text_release(&text);
 }
 
-/* It is never a link: the caller's code knows nothing of a chain's rules. */
+/* It is never a stage: the caller's code knows nothing of a persistent kernel's rules. */
 void tx_add_custom_candidate(tx_candidates *candidates)
 {
     const tx_custom_kernel *kernel = candidates->node->custom->chosen;
-    if (!kernel || candidates->is_link)
+    if (!kernel || candidates->is_stage)
         return;
     uint32_t group = kernel->op->group_size
                          ? kernel->op->group_size

@@ -79,7 +79,7 @@ static void emit_load_block(tx_code *code, const tx_product *product, const pack
 {
     tx_pool *pool = code->pool;
     tx_code_function(code, "float2", "load_block", "int batch, int column, int piece");
-    tx_patch patch = tx_patch_create(code, product->node);
+    tx_register_tile register_tile = tx_register_tile_create(code, product->node);
     const struct {
         const char *name;
         const tx_axes *axes;
@@ -89,16 +89,20 @@ static void emit_load_block(tx_code *code, const tx_product *product, const pack
                     { "piece", &product->k, piece_lanes(w) } };
     for (size_t i = 0; i < TX_COUNT(indices); i++) {
         const tx_expr *count = tx_axes_steps(pool, product->node, indices[i].axes, indices[i].block);
-        tx_axes_place(&patch, indices[i].axes, tx_code_variable(code, indices[i].name, count),
+        tx_axes_place(&register_tile, indices[i].axes, tx_code_variable(code, indices[i].name, count),
                       indices[i].block);
     }
     const tx_expr *offset = tx_sub(pool, codes->zero, tx_number(pool, TX_FLOAT32, 1 << (w->bits - 1)));
     const tx_point first = { 0 };
     tx_code_add(
-        code, &(tx_statement){ .kind = TX_STATEMENT_RESULT,
-                               .lanes = 2,
-                               .values = { tx_patch_at(&patch, tx_patch_lower(&patch, codes->scale), &first),
-                                           tx_patch_at(&patch, tx_patch_lower(&patch, offset), &first) } });
+        code,
+        &(tx_statement){
+            .kind = TX_STATEMENT_RESULT,
+            .lanes = 2,
+            .values = { tx_register_tile_at(&register_tile,
+                                            tx_register_tile_lower(&register_tile, codes->scale), &first),
+                        tx_register_tile_at(&register_tile, tx_register_tile_lower(&register_tile, offset),
+                                            &first) } });
     tx_code_define_int(code, "IS_CENTRED", offset->op == TX_OP_CONST && offset->value.f == 0);
 }
 
@@ -159,7 +163,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define_int(code, "OWN", s->own);
     tx_code_define_int(code, "DEPTH", s->depth);
     tx_code_define_int(code, "SHUFFLED", s->shuffled);
-    tx_code_define_int(code, "IS_LINK", code->is_link);
+    tx_code_define_int(code, "IS_STAGE", code->is_stage);
     code->label = "matvec";
     code->skeleton = tx_cl_matvec;
     code->group_size = s->items;
@@ -203,7 +207,7 @@ static tx_demand demand_of(const problem *p, const schedule *s)
         .group_size = s->items,
         .item_registers = 32 + loads * (turns > 1 ? 2 : 1) * (s->weights.bits <= 8 ? 6 : 4),
         .local_bytes = scratch_bytes(s),
-        .is_link = p->candidates->is_link,
+        .is_stage = p->candidates->is_stage,
         .counts = { [TX_EVENT_MATVEC_OPERATION] = s->items * (operations + meeting + 40),
                     [TX_EVENT_DATA_LINE] = s->items * data_lines / WARP,
                     [TX_EVENT_WEIGHT_BYTE] = (double)p->pieces * tile_columns(s) * PIECE_BITS / 8,
@@ -217,7 +221,7 @@ static tx_demand demand_of(const problem *p, const schedule *s)
 static void add_depths(const problem *p, schedule s)
 {
     tx_candidates *candidates = p->candidates;
-    int64_t trips = tx_ceil_div(p->pieces, s.team), most = candidates->is_link ? MOST_LOADS : MOST_LOADS / 2;
+    int64_t trips = tx_ceil_div(p->pieces, s.team), most = candidates->is_stage ? MOST_LOADS : MOST_LOADS / 2;
     most = s.weights.bits <= 8 ? most * 2 / 3 : most;
     const int64_t limits[] = { trips * s.own <= most ? trips : 0, most / 2 / s.own, most / 4 / s.own };
     for (size_t i = 0; i < TX_COUNT(limits); i++) {

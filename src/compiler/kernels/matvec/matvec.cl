@@ -160,9 +160,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     /* The first work-items each finish eight columns of a row. */
     const int row = first_m + DIV(id, TILE_N / 8), chunk = first_n / 8 + MOD(id, TILE_N / 8);
     const bool finishes = id < SUMS / 8 && row < ROWS && chunk * 8 < COLUMNS;
-    float8 ahead[TAIL_READS] = { (float8)0 };
-    if (IS_LINK && finishes) /* elsewhere the registers are worth more */
-        NAME(read_tail)(ARGUMENTS, ahead, batch, row, chunk);
+    float8 ahead[EPILOGUE_READS] = { (float8)0 };
+    if (IS_STAGE && finishes) /* elsewhere the registers are worth more */
+        NAME(read_epilogue)(ARGUMENTS, ahead, batch, row, chunk);
 
     float sums[TILE_M][HELD] = { { 0 } };
 #pragma unroll 1
@@ -180,8 +180,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 
     local const float4 *totals = (local const float4 *)NAME(combine)(sums, id, (local float *)scratch);
     if (finishes) {
-        if (!IS_LINK)
-            NAME(read_tail)(ARGUMENTS, ahead, batch, row, chunk);
+        if (!IS_STAGE)
+            NAME(read_epilogue)(ARGUMENTS, ahead, batch, row, chunk);
         float8 result = (float8)(totals[2 * id], totals[2 * id + 1]);
 #if IS_NORMALISED
         const float2 moments = ((local const float2 *)totals)[SUMS / 2 + row - first_m];

@@ -1,4 +1,4 @@
-/* Counts the events of a nest kernel in a chain, where one group has a compute unit to itself. */
+/* Counts the events of a nest kernel in a persistent kernel, where one group has a compute unit to itself. */
 #include "base/integer.h"
 #include "compiler/kernels/axes.h"
 #include "compiler/kernels/nest/nest.h"
@@ -7,7 +7,7 @@
 
 enum { WARP = 32, LINE_LANES = 64 };
 
-tx_demand tx_nest_link_demand(const tx_candidates *candidates, const tx_nest_schedule *s)
+tx_demand tx_nest_stage_demand(const tx_candidates *candidates, const tx_nest_schedule *s)
 {
     const tx_node *node = candidates->node;
     tx_axes outer = tx_axes_of(node, ~node->inner), inner = tx_axes_of(node, node->inner),
@@ -21,7 +21,7 @@ tx_demand tx_nest_link_demand(const tx_candidates *candidates, const tx_nest_sch
     }
     const tx_axes *vector_axes = s->along_inner ? &inner : &outer;
     double lanes = vector_axes->count ? s->block[tx_axes_last(vector_axes)] : 1, team = s->team;
-    double group = candidates->target->chain.items;
+    double group = candidates->target->persistent.items;
     double trips = ceil(blocks[1] / team), work = trips * points[0] * points[1];
 
     /* Neighbouring results of a window share most of their loads. */
@@ -39,7 +39,7 @@ tx_demand tx_nest_link_demand(const tx_candidates *candidates, const tx_nest_sch
     return (
         tx_demand){ .groups = ceil(blocks[0] * team / group),
                     .group_size = group,
-                    .is_link = true,
+                    .is_stage = true,
                     .counts = { [TX_EVENT_NEST_START] = 1,
                                 [TX_EVENT_NEST_POINT] = group * work,
                                 [TX_EVENT_NEST_ELEMENT] = group * loads * lanes,

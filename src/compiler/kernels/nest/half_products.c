@@ -1,12 +1,12 @@
 /* Products in half precision. */
 #include "compiler/kernels/nest/half_products.h"
 
-static bool is_suited(const tx_patch *patch, const tx_expr *term)
+static bool is_suited(const tx_register_tile *register_tile, const tx_expr *term)
 {
-    const tx_code *code = patch->code;
-    const tx_node *node = patch->node;
+    const tx_code *code = register_tile->code;
+    const tx_node *node = register_tile->node;
     if (!tx_target_has_native_half(code->target) || code->target->is_cpu || node->kind != TX_NODE_CONTRACT ||
-        term->op != TX_OP_MUL || tx_patch_points(patch, node->inner) < 2)
+        term->op != TX_OP_MUL || tx_register_tile_points(register_tile, node->inner) < 2)
         return false;
     bool has_weights = false, is_half = true;
     for (int i = 0; i < 2; i++) {
@@ -29,29 +29,29 @@ static void add_to_sum(tx_code *code, const tx_accumulators *sums, uint32_t whic
     dot->lanes = 0;
 }
 
-bool tx_accumulate_in_half(tx_patch *patch, const tx_accumulators *sums, const tx_expr *term,
+bool tx_accumulate_in_half(tx_register_tile *register_tile, const tx_accumulators *sums, const tx_expr *term,
                            const tx_expr *valid)
 {
-    if (!is_suited(patch, term))
+    if (!is_suited(register_tile, term))
         return false;
-    patch->has_half_terms = true;
-    tx_pool *pool = patch->code->pool;
+    register_tile->has_half_terms = true;
+    tx_pool *pool = register_tile->code->pool;
     const tx_expr *factors[2];
     for (int i = 0; i < 2; i++)
-        factors[i] =
-            tx_select(pool, valid, tx_patch_lower(patch, term->args[i]), tx_number(pool, TX_FLOAT32, 0));
-    uint32_t inner = patch->node->inner;
+        factors[i] = tx_select(pool, valid, tx_register_tile_lower(register_tile, term->args[i]),
+                               tx_number(pool, TX_FLOAT32, 0));
+    uint32_t inner = register_tile->node->inner;
     tx_point point = { 0 };
     do {
-        uint32_t which = tx_patch_number(patch, ~inner, &point);
+        uint32_t which = tx_register_tile_number(register_tile, ~inner, &point);
         tx_statement dot = { .kind = TX_STATEMENT_HALF_DOT };
         do {
             for (int i = 0; i < 2; i++)
-                dot.values[dot.lanes++] = tx_patch_at(patch, factors[i], &point);
+                dot.values[dot.lanes++] = tx_register_tile_at(register_tile, factors[i], &point);
             if (dot.lanes == TX_MAX_LANES)
-                add_to_sum(patch->code, sums, which, &dot);
-        } while (tx_patch_next(patch, inner, &point));
-        add_to_sum(patch->code, sums, which, &dot);
-    } while (tx_patch_next(patch, ~inner, &point));
+                add_to_sum(register_tile->code, sums, which, &dot);
+        } while (tx_register_tile_next(register_tile, inner, &point));
+        add_to_sum(register_tile->code, sums, which, &dot);
+    } while (tx_register_tile_next(register_tile, ~inner, &point));
     return true;
 }

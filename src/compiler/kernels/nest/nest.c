@@ -25,7 +25,7 @@ typedef struct {
     tx_dimensions inner_dimensions;
     tx_dispatch dispatch;
     const tx_expr *local_id, *member, *active;
-    tx_patch patch;
+    tx_register_tile register_tile;
     const tx_expr *statistics[STATISTICS][TX_MAX_ACCUMULATORS]; /* by outer point */
 } nest;
 
@@ -40,7 +40,7 @@ static tx_dimensions dimensions_of(const nest *n, const tx_axes *axes)
 static void place_at(nest *n, const tx_axes *axes, const tx_dimensions *dimensions, tx_dims start)
 {
     for (uint32_t i = 0; i < axes->count; i++)
-        tx_patch_place(&n->patch, axes->at[i], start.at[i], dimensions->at[i].block);
+        tx_register_tile_place(&n->register_tile, axes->at[i], start.at[i], dimensions->at[i].block);
 }
 
 static void place(nest *n, const tx_axes *axes, const tx_dimensions *dimensions, const tx_expr *item)
@@ -48,7 +48,8 @@ static void place(nest *n, const tx_axes *axes, const tx_dimensions *dimensions,
     place_at(n, axes, dimensions, tx_dimensions_start(n->pool, dimensions, item));
 }
 
-/* What a walk does with the patch at each of its places. The patch holds garbage unless `valid`. */
+/* What a walk does with the register tile at each of its places. The register tile holds garbage unless
+ * `valid`. */
 typedef void trip_fn(nest *n, const void *context, const tx_expr *valid);
 
 int64_t tx_nest_unrolled_trips(const tx_target *target, uint32_t team, int64_t points)
@@ -68,8 +69,8 @@ static walk plan_walk(const nest *n)
 {
     walk w = { .steps = tx_dimensions_items(n->pool, &n->inner_dimensions), .first = n->member };
     int64_t trips = tx_ceil_div(w.steps->hi, n->dispatch.team);
-    w.rounds = tx_ceil_div(
-        trips, tx_nest_unrolled_trips(n->code->target, n->dispatch.team, tx_patch_points(&n->patch, ~0U)));
+    w.rounds = tx_ceil_div(trips, tx_nest_unrolled_trips(n->code->target, n->dispatch.team,
+                                                         tx_register_tile_points(&n->register_tile, ~0U)));
     w.trips = w.rounds > 0 ? tx_ceil_div(trips, w.rounds) : 0;
     return w;
 }
@@ -116,8 +117,8 @@ static const tx_expr *with_statistics(const nest *n, const tx_expr *e, uint32_t 
 /* A lowered expression at a point, with that point's statistics. */
 static const tx_expr *value_at(const nest *n, const tx_expr *lowered, const tx_point *point)
 {
-    return with_statistics(n, tx_patch_at(&n->patch, lowered, point),
-                           tx_patch_number(&n->patch, n->outer.mask, point));
+    return with_statistics(n, tx_register_tile_at(&n->register_tile, lowered, point),
+                           tx_register_tile_number(&n->register_tile, n->outer.mask, point));
 }
 
 static const tx_expr *inner_position(const nest *n)
@@ -125,7 +126,7 @@ static const tx_expr *inner_position(const nest *n)
     tx_dims index = { 0 }, shape = { 0 };
     for (uint32_t axis = 0; axis < n->node->axes.rank; axis++)
         if (n->inner.mask >> axis & 1) {
-            index.at[index.rank++] = n->patch.index[axis];
+            index.at[index.rank++] = n->register_tile.index[axis];
             shape.at[shape.rank++] = n->node->axes.at[axis];
         }
     return tx_flatten(n->pool, &index, &shape);
@@ -139,20 +140,21 @@ typedef struct {
 static void accumulate_trip(nest *n, const void *context, const tx_expr *valid)
 {
     const reduction *r = context;
-    const tx_expr *term = tx_patch_lower(&n->patch, r->term);
+    const tx_expr *term = tx_register_tile_lower(&n->register_tile, r->term);
     const tx_expr *position = tx_reduce_is_arg(r->accumulators->kind) ? inner_position(n) : NULL;
-    valid = tx_and(n->pool, valid, tx_patch_in_range(&n->patch, n->inner.mask));
-    if (tx_accumulate_in_half(&n->patch, r->accumulators, r->term, valid))
+    valid = tx_and(n->pool, valid, tx_register_tile_in_range(&n->register_tile, n->inner.mask));
+    if (tx_accumulate_in_half(&n->register_tile, r->accumulators, r->term, valid))
         return;
     tx_point point = { 0 };
     do
         do
-            tx_accumulate(n->code, r->accumulators, tx_patch_number(&n->patch, n->outer.mask, &point),
+            tx_accumulate(n->code, r->accumulators,
+                          tx_register_tile_number(&n->register_tile, n->outer.mask, &point),
                           value_at(n, term, &point),
-                          position ? tx_patch_at(&n->patch, position, &point) : NULL,
-                          tx_patch_at(&n->patch, valid, &point));
-        while (tx_patch_next(&n->patch, n->outer.mask, &point));
-    while (tx_patch_next(&n->patch, n->inner.mask, &point));
+                          position ? tx_register_tile_at(&n->register_tile, position, &point) : NULL,
+                          tx_register_tile_at(&n->register_tile, valid, &point));
+        while (tx_register_tile_next(&n->register_tile, n->outer.mask, &point));
+    while (tx_register_tile_next(&n->register_tile, n->inner.mask, &point));
 }
 
 /* The rounds in a block of a long float sum; 0 for any other reduction. */
@@ -162,7 +164,7 @@ static int64_t count_block_rounds(const nest *n, const reduction *r)
     if (r->accumulators->kind != TX_REDUCE_SUM || r->term->type != TX_FLOAT32)
         return 0;
     return tx_block_turns(n->code->target, n->node->kind == TX_NODE_CONTRACT, w.rounds,
-                          w.trips * tx_patch_points(&n->patch, n->inner.mask));
+                          w.trips * tx_register_tile_points(&n->register_tile, n->inner.mask));
 }
 
 static void sum_in_blocks(nest *n, const reduction *r, int64_t block_rounds)
@@ -186,7 +188,8 @@ static void sum_in_blocks(nest *n, const reduction *r, int64_t block_rounds)
 
 static void reduce(nest *n, tx_reduce_kind kind, const tx_expr *term, tx_accumulators *out)
 {
-    tx_accumulators_declare(n->code, out, kind, term->type, tx_patch_points(&n->patch, n->outer.mask));
+    tx_accumulators_declare(n->code, out, kind, term->type,
+                            tx_register_tile_points(&n->register_tile, n->outer.mask));
     const reduction r = { out, term };
     int64_t block_rounds = count_block_rounds(n, &r);
     if (block_rounds)
@@ -284,20 +287,20 @@ static void emit_reduce(nest *n)
     }
     const tx_expr *is_leader = tx_equal(n->pool, n->member, tx_int(n->pool, 0));
     tx_code_if(n->code, tx_and(n->pool, n->active, is_leader));
-    tx_patch_store(&n->patch, n->outer.mask, sums.position[0] ? sums.position : sums.value,
-                   tx_bool(n->pool, true));
+    tx_register_tile_store(&n->register_tile, n->outer.mask, sums.position[0] ? sums.position : sums.value,
+                           tx_bool(n->pool, true));
     tx_code_end(n->code);
 }
 
 static void normalise_trip(nest *n, const void *context, const tx_expr *valid)
 {
-    const tx_expr *lowered = tx_patch_lower(&n->patch, context), *results[MOST_POINTS];
+    const tx_expr *lowered = tx_register_tile_lower(&n->register_tile, context), *results[MOST_POINTS];
     uint32_t all = n->outer.mask | n->inner.mask;
     tx_point point = { 0 };
     do
-        results[tx_patch_number(&n->patch, all, &point)] = value_at(n, lowered, &point);
-    while (tx_patch_next(&n->patch, all, &point));
-    tx_patch_store(&n->patch, all, results, tx_and(n->pool, n->active, valid));
+        results[tx_register_tile_number(&n->register_tile, all, &point)] = value_at(n, lowered, &point);
+    while (tx_register_tile_next(&n->register_tile, all, &point));
+    tx_register_tile_store(&n->register_tile, all, results, tx_and(n->pool, n->active, valid));
 }
 
 static const char *label(const tx_node *node)
@@ -368,18 +371,19 @@ void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule)
                .schedule = schedule,
                .outer = tx_axes_of(node, ~node->inner),
                .inner = tx_axes_of(node, node->inner),
-               .patch = tx_patch_create(code, node) };
+               .register_tile = tx_register_tile_create(code, node) };
     tx_dimensions outer = dimensions_of(&n, &n.outer);
     n.inner_dimensions = dimensions_of(&n, &n.inner);
     const tx_dispatch_request request = { n.schedule->team, n.schedule->along_inner,
                                           code->precision == TX_PRECISION_F16,
-                                          code->is_link ? code->target->chain.items : n.schedule->group_size,
-                                          n.schedule->is_boxed && !code->is_link };
+                                          code->is_stage ? code->target->persistent.items
+                                                         : n.schedule->group_size,
+                                          n.schedule->is_boxed && !code->is_stage };
     n.dispatch = tx_dispatch_create(n.pool, code->target, &outer, &request);
     start_tile(&n, &outer);
     tx_code_mark start = tx_code_here(code);
     if (node->kind == TX_NODE_MAP)
-        tx_patch_store(&n.patch, n.outer.mask, NULL, n.active);
+        tx_register_tile_store(&n.register_tile, n.outer.mask, NULL, n.active);
     else if (node->kind == TX_NODE_NORM)
         walk_inner(&n, normalise_trip, normalised(&n));
     else

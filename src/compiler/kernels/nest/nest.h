@@ -19,7 +19,7 @@ void tx_add_nest_candidates(tx_candidates *candidates);
 /* How many trips over the inner axes, of this many points each, are unrolled together. */
 int64_t tx_nest_unrolled_trips(const tx_target *target, uint32_t team, int64_t points);
 
-tx_demand tx_nest_link_demand(const tx_candidates *candidates, const tx_nest_schedule *schedule);
+tx_demand tx_nest_stage_demand(const tx_candidates *candidates, const tx_nest_schedule *schedule);
 
 void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule);
 

@@ -113,8 +113,8 @@ static void add(const problem *p, const char *family, const tx_nest_schedule *s,
         name = tx_arena_format(arena, "%s boxed", name);
     tx_candidate candidate = { name, cost, tx_generate_nest, s, NULL };
     tx_demand demand;
-    if (p->candidates->is_link) {
-        demand = tx_nest_link_demand(p->candidates, s);
+    if (p->candidates->is_stage) {
+        demand = tx_nest_stage_demand(p->candidates, s);
         candidate.demand = &demand;
         candidate.cost = tx_demand_seconds(p->candidates->target, &demand);
     }
@@ -162,7 +162,7 @@ static void add_windows(const problem *p, tx_nest_schedule s, double cost)
 {
     add(p, "nest", &s, cost);
     int64_t rows = count_blocks(p, &p->inner, &s);
-    if (rows == 1 || !p->candidates->is_link)
+    if (rows == 1 || !p->candidates->is_stage)
         return;
     s.team = (uint32_t)tx_min(tx_ceil_pow2(rows), largest_team(p, &s));
     add(p, "nest", &s, cost + 0.5);
@@ -258,7 +258,7 @@ static void add_group_sizes(const problem *p)
 {
     static const uint32_t sizes[] = { LARGEST_TEAM, 32 };
     const tx_candidates *candidates = p->candidates;
-    if (candidates->is_link || candidates->list.count == 0)
+    if (candidates->is_stage || candidates->list.count == 0)
         return;
     tx_nest_schedule s = *(const tx_nest_schedule *)candidates->list.at[0].schedule;
     for (size_t i = 0; i < TX_COUNT(sizes); i++) {

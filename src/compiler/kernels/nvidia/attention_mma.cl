@@ -229,7 +229,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         sums[i] = past_sums[i];
 #endif
 
-    /* The slices' results meet in local memory, and reach the tail as vectors. A row ends with its
+    /* The slices' results meet in local memory, and reach the epilogue as vectors. A row ends with its
      * statistics. */
     UNROLL
     for (int r = 0; r < 2; r++) {

@@ -66,7 +66,7 @@ static void emit_columns(tx_code *code, const tx_product *product, const tx_mma_
     tx_code_define_int(code, "EVEN_N", is_even);
     tx_code_define_int(code, "BULK", is_bulk);
     tx_code_define_int(code, "WEIGHTS_FIRST",
-                       is_bulk || (code->is_link && tx_graph_is_constant(code->graph, node->operands[1])));
+                       is_bulk || (code->is_stage && tx_graph_is_constant(code->graph, node->operands[1])));
 }
 
 void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
@@ -81,7 +81,7 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     emit_columns(code, &product, s);
     tx_emit_product(code, &product, &s->tiling);
     tx_emit_row_scale(code, node);
-    if (s->tiling.parts > 1)
+    if (s->tiling.splits > 1)
         tx_code_workspace(code, tx_mul(pool, code->tiles, tx_int(pool, sum_bytes(s))),
                           tx_mul(pool, code->tiles, tx_int(pool, sizeof(uint32_t))));
 
@@ -99,8 +99,8 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     tx_code_define_int(code, "STEP_DEPTH", tx_round_up(most_chunks * TX_MMA_LANES, 16));
     /* The registers that it takes matter in large tiles, and where several groups could share a compute unit.
      */
-    bool is_alone = code->is_link || tx_expected(pool, code->tiles) <= 2LL * code->target->compute_units;
-    tx_code_define_int(code, "EARLY_TAIL",
+    bool is_alone = code->is_stage || tx_expected(pool, code->tiles) <= 2LL * code->target->compute_units;
+    tx_code_define_int(code, "EARLY_EPILOGUE",
                        is_alone && s->shape.tile_m * s->shape.tile_n <= 96 * tx_mma_group_size(s));
     tx_code_define_int(code, "WARPS_M", s->shape.warps_m);
     tx_code_define_int(code, "WARPS_N", s->shape.warps_n);

@@ -1,7 +1,7 @@
 /* A product on tensor cores, by mma.sync or, with WARPGROUPS, by wgmma.
  *
  * A step is 64 along k: a row of 128 bytes, whose chunks are swizzled against bank conflicts. Steps are
- * copied AHEAD of their use into a ring of BUFFERS. The group's SLICES take turns at the steps, and PARTS
+ * copied AHEAD of their use into a ring of BUFFERS. The group's SLICES take turns at the steps, and SPLITS
  * groups share a tile. Both are added in a fixed order, so that a result does not depend on timing.
  *
  * If it IS_NORMALISED, the warps also add up each row and its squares, for the factor that its sums get.
@@ -21,15 +21,15 @@
 #define WARP_COLUMN(id) DIV((id) >> 5, WARPS_M)
 #define PIECE_ROW(id, piece)                                                                                 \
     ((DIV(piece, WARP_N / 16) * WARPS_M + WARP_ROW(id)) * 16 + ((piece)&1) * 8 + ((id) >> 2 & 7))
-#define FIRST_N(tile) (MOD(DIV(tile, PARTS), TILES_N) * TILE_N)
-#define FIRST_M(tile) ((DIV(tile, PARTS * TILES_N) - BATCH(tile) * TILES_M) * TILE_M)
-#define BATCH(tile) (BATCHED ? DIV(tile, PARTS * TILES_N * TILES_M) : 0)
+#define FIRST_N(tile) (MOD(DIV(tile, SPLITS), TILES_N) * TILE_N)
+#define FIRST_M(tile) ((DIV(tile, SPLITS * TILES_N) - BATCH(tile) * TILES_M) * TILE_M)
+#define BATCH(tile) (BATCHED ? DIV(tile, SPLITS * TILES_N * TILES_M) : 0)
 
 /* These use `scratch`, `slice`, `id` and `tile`. */
 #define STAGE(buffer) (align_tiles(scratch) + (slice * BUFFERS + (buffer)) * STAGE_BYTES)
 #define SIGNAL(buffer) ((local ulong *)(scratch + SIGNALS_AT) + slice * BUFFERS + (buffer))
 #define MOMENTS ((local float2 *)(scratch + MOMENTS_AT))
-#define STEP(i) ((MOD(tile, PARTS) * ITERATIONS + (i)) * SLICES + slice)
+#define STEP(i) ((MOD(tile, SPLITS) * ITERATIONS + (i)) * SLICES + slice)
 #define FETCH_ROWS(buffer, i)                                                                                \
     NAME(fetch_rows)(ARGUMENTS, STAGE(buffer), id, BATCH(tile), FIRST_M(tile), STEP(i))
 #define FETCH_COLUMNS(buffer, i)                                                                             \
@@ -52,7 +52,7 @@ FUNCTION void NAME(fetch_rows)(PARAMETERS, local uchar *stage, int id, int batch
 }
 
 /* The instructions give a work-item two columns out of every eight. Shuffling each 32 rows of b makes those
- * into eight neighbours, which the tail takes as one vector straight from registers. */
+ * into eight neighbours, which the epilogue takes as one vector straight from registers. */
 FUNCTION void NAME(fetch_columns)(PARAMETERS, local uchar *stage, local ulong *signal, int id, int batch,
                                   int first_n, int step)
 {
@@ -178,8 +178,8 @@ FUNCTION int3 NAME(locate)(PARAMETERS, int id, int tile, int piece)
                   has_row & (EVEN_N ? true : chunk < COLUMN_CHUNKS));
 }
 
-/* Starts the copies of a tile's first steps. In a chain, weights are fetched while the inputs are being
- * computed. */
+/* Starts the copies of a tile's first steps. In a persistent kernel, weights are fetched while the inputs are
+ * being computed. */
 FUNCTION void NAME(fill)(PARAMETERS, local uchar *scratch, int slice, int id, int tile, bool is_first)
 {
 #if BULK
@@ -214,7 +214,8 @@ FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local ucha
 #endif
     UNROLL
     for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++) {
-        /* Zero. As a constant, it can make the assembler serialise the products of a whole chain. */
+        /* Zero. As a constant, it can make the assembler serialise the products of a whole persistent kernel.
+         */
         sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = as_float(tile >> 31);
         keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
     }
@@ -293,27 +294,27 @@ FUNCTION void NAME(add_slices)(float8 owned[OWNED], float sums[BLOCKS_M][WARP_N 
 #endif
 }
 
-#if PARTS > 1
-/* Every part posts its sums. The last to arrive adds them all and is told so; nobody waits. */
+#if SPLITS > 1
+/* Every split posts its sums. The last to arrive adds them all and is told so; nobody waits. */
 FUNCTION bool NAME(add_parts)(PARAMETERS, float8 owned[OWNED], local uint *earlier, int slice, int id,
                               int tile)
 {
-    const int part = MOD(tile, PARTS), place = DIV(tile, PARTS);
-    global float4 *posted = (global float4 *)workspace + (size_t)place * PARTS * PIECES * 2 * ITEMS + id;
+    const int split = MOD(tile, SPLITS), place = DIV(tile, SPLITS);
+    global float4 *posted = (global float4 *)workspace + (size_t)place * SPLITS * PIECES * 2 * ITEMS + id;
     FOR_OWNED (i, piece) {
-        posted[(part * PIECES + piece) * 2 * ITEMS] = owned[i].lo;
-        posted[(part * PIECES + piece) * 2 * ITEMS + ITEMS] = owned[i].hi;
+        posted[(split * PIECES + piece) * 2 * ITEMS] = owned[i].lo;
+        posted[(split * PIECES + piece) * 2 * ITEMS + ITEMS] = owned[i].hi;
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    if (LOCAL_ID == 0 && (*earlier = count_arrival(counters + place)) == PARTS - 1)
+    if (LOCAL_ID == 0 && (*earlier = count_arrival(counters + place)) == SPLITS - 1)
         counters[place] = 0;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    if (*earlier != PARTS - 1)
+    if (*earlier != SPLITS - 1)
         return false;
     FOR_OWNED (i, piece) {
         owned[i] = 0;
         UNROLL
-        for (int p = 0; p < PARTS; p++)
+        for (int p = 0; p < SPLITS; p++)
             owned[i] += (float8)(load_shared_result(posted + (p * PIECES + piece) * 2 * ITEMS),
                                  load_shared_result(posted + ((p * PIECES + piece) * 2 + 1) * ITEMS));
     }
@@ -321,30 +322,32 @@ FUNCTION bool NAME(add_parts)(PARAMETERS, float8 owned[OWNED], local uint *earli
 }
 #endif
 
-/* The tail takes the pieces in batches, reads first. */
-#define TAIL_BATCH (OWNED < 4 ? OWNED : 4)
+/* The epilogue takes the pieces in batches, reads first. */
+#define EPILOGUE_BATCH (OWNED < 4 ? OWNED : 4)
 
-FUNCTION void NAME(read_tails)(PARAMETERS, float8 ahead[TAIL_BATCH][TAIL_READS], int slice, int id, int tile,
-                               int from)
+FUNCTION void NAME(read_epilogues)(PARAMETERS, float8 ahead[EPILOGUE_BATCH][EPILOGUE_READS], int slice,
+                                   int id, int tile, int from)
 {
-    FOR_SOME (i, piece, from, TAIL_BATCH) {
+    FOR_SOME (i, piece, from, EPILOGUE_BATCH) {
         const int3 at = NAME(locate)(ARGUMENTS, id, tile, piece);
-        NAME(read_tail)(ARGUMENTS, ahead[i % TAIL_BATCH], BATCH(tile), at.x, at.y);
+        NAME(read_epilogue)(ARGUMENTS, ahead[i % EPILOGUE_BATCH], BATCH(tile), at.x, at.y);
     }
 }
 
-/* With a STRIDE, the group goes on to further tiles, and fetches each during the tail of the one before. */
+/* With a STRIDE, the group goes on to further tiles, and fetches each during the epilogue of the one before.
+ */
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
     const int slice = SLICES > 1 ? DIV(LOCAL_ID, ITEMS) : 0, id = MOD(LOCAL_ID, ITEMS);
     NAME(fill)(ARGUMENTS, scratch, slice, id, tile, true);
 #pragma unroll 1
     do {
-        /* In a chain, a register that some path leaves unset would stay live through every other stage. */
-        float8 ahead[TAIL_BATCH][TAIL_READS] = { { (float8)0 } }, owned[OWNED] = { (float8)0 };
+        /* In a persistent kernel, a register that some path leaves unset would stay live through every other
+         * stage. */
+        float8 ahead[EPILOGUE_BATCH][EPILOGUE_READS] = { { (float8)0 } }, owned[OWNED] = { (float8)0 };
         float sums[BLOCKS_M][WARP_N / 2];
-        if (EARLY_TAIL)
-            NAME(read_tails)(ARGUMENTS, ahead, slice, id, tile, 0);
+        if (EARLY_EPILOGUE)
+            NAME(read_epilogues)(ARGUMENTS, ahead, slice, id, tile, 0);
         NAME(sum)(ARGUMENTS, sums, scratch, slice, id, tile);
 #if STRIDE || (IS_NORMALISED && SLICES == 1)
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -358,22 +361,22 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         FOR_OWNED (i, piece)
             owned[i] *= NAME(scale_of)(ARGUMENTS, scratch, PIECE_ROW(id, piece));
 #endif
-#if PARTS > 1
+#if SPLITS > 1
         if (!NAME(add_parts)(ARGUMENTS, owned, (local uint *)scratch, slice, id, tile))
             break;
 #endif
         UNROLL
-        for (int from = 0; from < OWNED; from += TAIL_BATCH) {
-            if (!EARLY_TAIL || from > 0)
-                NAME(read_tails)(ARGUMENTS, ahead, slice, id, tile, from);
-            FOR_SOME (i, piece, from, TAIL_BATCH) {
+        for (int from = 0; from < OWNED; from += EPILOGUE_BATCH) {
+            if (!EARLY_EPILOGUE || from > 0)
+                NAME(read_epilogues)(ARGUMENTS, ahead, slice, id, tile, from);
+            FOR_SOME (i, piece, from, EPILOGUE_BATCH) {
                 const int3 at = NAME(locate)(ARGUMENTS, id, tile, piece);
-                NAME(finish)(ARGUMENTS, BATCH(tile), at.x, at.y, owned[i], at.z, ahead[i % TAIL_BATCH]);
+                NAME(finish)(ARGUMENTS, BATCH(tile), at.x, at.y, owned[i], at.z, ahead[i % EPILOGUE_BATCH]);
             }
         }
     } while (STRIDE && (tile += STRIDE) < TILES);
-#if PARTS > 1 && !HAS_DIALECT
-    /* Without this, PoCL 3.1 miscompiles the branches of the tail, and stores out of bounds. */
+#if SPLITS > 1 && !HAS_DIALECT
+    /* Without this, PoCL 3.1 miscompiles the branches of the epilogue, and stores out of bounds. */
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
 }
@@ -401,4 +404,4 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #undef OWNED
 #undef FOR_SOME
 #undef FOR_OWNED
-#undef TAIL_BATCH
+#undef EPILOGUE_BATCH

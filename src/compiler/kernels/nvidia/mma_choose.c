@@ -61,14 +61,14 @@ static void count_step(const problem *p, const tx_mma_schedule *s, double used_m
 
 static tx_demand demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling_counts tiling)
 {
-    double m = s->shape.tile_m, n = s->shape.tile_n, slices = s->tiling.slices, parts = s->tiling.parts;
+    double m = s->shape.tile_m, n = s->shape.tile_n, slices = s->tiling.slices, splits = s->tiling.splits;
     double used_m = p->rows / ceil(p->rows / m) / m, used_n = p->columns / ceil(p->columns / n) / n;
     double items = tx_mma_group_size(s), sum_bytes = m * n * sizeof(float);
-    tx_demand demand = { .groups = tiling.tiles * parts,
+    tx_demand demand = { .groups = tiling.tiles * splits,
                          .group_size = items,
                          .item_registers = 56 + 1.25 * m * n * slices / items,
                          .local_bytes = tx_mma_scratch_bytes(s),
-                         .is_link = p->candidates->is_link,
+                         .is_stage = p->candidates->is_stage,
                          .steps = tiling.iterations,
                          .ahead = s->ahead,
                          .mma = instruction_for(p->candidates, &s->shape) };
@@ -83,8 +83,8 @@ static tx_demand demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling
     counts[TX_EVENT_FOLLOWING_TILE] = 1 - counts[TX_EVENT_MATRIX_TILE];
     counts[TX_EVENT_SLICE_JOIN] = slices > 1;
     counts[TX_EVENT_SLICE_BYTE] = slices > 1 ? sum_bytes * slices : 0;
-    counts[TX_EVENT_PART_JOIN] = parts > 1;
-    counts[TX_EVENT_PART_BYTE] = parts > 1 ? sum_bytes * parts : 0;
+    counts[TX_EVENT_SPLIT_JOIN] = splits > 1;
+    counts[TX_EVENT_SPLIT_BYTE] = splits > 1 ? sum_bytes * splits : 0;
     return demand;
 }
 
@@ -93,7 +93,7 @@ static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
     static const uint32_t rings[][2] = { { 4, 2 }, { 3, 2 }, { 2, 1 }, { 5, 3 },  { 4, 3 },
                                          { 6, 4 }, { 6, 5 }, { 8, 6 }, { 12, 11 } };
     tx_candidates *candidates = p->candidates;
-    int64_t most_iterations = tx_ceil_div(p->most_steps, (int64_t)s.tiling.slices * s.tiling.parts);
+    int64_t most_iterations = tx_ceil_div(p->most_steps, (int64_t)s.tiling.slices * s.tiling.splits);
     for (size_t i = 0; i < TX_COUNT(rings); i++) {
         s.buffers = (uint32_t)tx_min(rings[i][0], most_iterations);
         s.ahead = s.buffers == most_iterations ? s.buffers : rings[i][1];
@@ -106,9 +106,9 @@ static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
         if (cost > 2 * p->least_cost)
             continue;
         const char *name =
-            tx_arena_format(candidates->arena, "%s %ux%u warps %ux%u ring %u+%u slices %u parts %u",
+            tx_arena_format(candidates->arena, "%s %ux%u warps %ux%u ring %u+%u slices %u split-k %u",
                             demand.mma->name, s.shape.tile_m, s.shape.tile_n, s.shape.warps_m,
-                            s.shape.warps_n, s.ahead, s.buffers - s.ahead, s.tiling.slices, s.tiling.parts);
+                            s.shape.warps_n, s.ahead, s.buffers - s.ahead, s.tiling.slices, s.tiling.splits);
         name = s.taps > 1 ? tx_arena_format(candidates->arena, "%s taps %u", name, s.taps) : name;
         tx_add_candidate(candidates, (tx_candidate){ name, cost, tx_generate_mma, &s, &demand }, sizeof s);
     }
@@ -116,7 +116,7 @@ static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
 
 static void add_splits(problem *p, tx_mma_shape shape)
 {
-    static const uint32_t parts[] = { 1, 2, 3, 4, 6, 8 };
+    static const uint32_t splits[] = { 1, 2, 3, 4, 6, 8 };
     tx_mma_schedule s = { .tiling = { TX_MMA_LANES, TX_MMA_STEP_CHUNKS, shape.tile_m, shape.tile_n, 1, 1 },
                           .shape = shape,
                           .taps = p->product->taps,
@@ -124,16 +124,16 @@ static void add_splits(problem *p, tx_mma_shape shape)
                           .is_normalised = p->product->node->is_normalised };
     tx_tiling_counts counts = tx_count_tiling(p->candidates->graph->pool, p->product, &s.tiling);
     for (; s.tiling.slices <= 8 && tx_mma_group_size(&s) <= LARGEST_GROUP; s.tiling.slices *= 2)
-        for (size_t i = 0; i < TX_COUNT(parts); i++) {
-            int64_t ways = (int64_t)s.tiling.slices * parts[i];
-            s.tiling.parts = parts[i];
+        for (size_t i = 0; i < TX_COUNT(splits); i++) {
+            int64_t ways = (int64_t)s.tiling.slices * splits[i];
+            s.tiling.splits = splits[i];
             counts.iterations = (double)tx_ceil_div(p->steps, ways);
-            s.persists = ways == 1 && p->candidates->is_link && p->fetch == TX_FETCH_COPIED &&
+            s.persists = ways == 1 && p->candidates->is_stage && p->fetch == TX_FETCH_COPIED &&
                          counts.tiles > p->candidates->target->compute_units;
-            if (parts[i] > 1 && s.is_normalised) /* a group must see whole rows */
+            if (splits[i] > 1 && s.is_normalised) /* a group must see whole rows */
                 break;
             if (ways == 1 ||
-                (ways <= p->steps && counts.tiles * parts[i] <= 2.0 * p->candidates->target->compute_units &&
+                (ways <= p->steps && counts.tiles * splits[i] <= 2.0 * p->candidates->target->compute_units &&
                  (s.tiling.slices == 1 || shape.tile_m * shape.tile_n <= 64 * 128)))
                 add_rings(p, s, counts);
         }
@@ -174,7 +174,7 @@ static void add_shapes(problem *p, const tx_product *product)
 }
 
 /* Tensor cores add many products to a sum at once, and have no registers to spare for blocks. So a schedule
- * stays only if its slices and parts cut the sum short enough. */
+ * stays only if its slices and splits cut the sum short enough. */
 static void drop_long_sums(tx_candidates *candidates, const tx_product *product, size_t first)
 {
     int64_t terms = tx_axes_steps(candidates->graph->pool, product->node, &product->k, 1)->hi;
@@ -182,7 +182,7 @@ static void drop_long_sums(tx_candidates *candidates, const tx_product *product,
     for (size_t i = first; i < candidates->list.count; i++) {
         const tx_candidate *candidate = &candidates->list.at[i];
         const tx_tiling *tiling = &((const tx_mma_schedule *)candidate->schedule)->tiling;
-        if (candidate->demand && terms / candidate->demand->mma->k / tiling->slices / tiling->parts <=
+        if (candidate->demand && terms / candidate->demand->mma->k / tiling->slices / tiling->splits <=
                                      tx_longest_plain_sum(candidates->target, true))
             candidates->list.at[kept++] = *candidate;
     }

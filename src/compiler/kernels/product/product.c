@@ -70,7 +70,7 @@ static const tx_expr *count_steps(tx_pool *pool, const tx_product *product, cons
 
 static const tx_expr *count_iterations(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
 {
-    return tx_blocks(pool, count_steps(pool, product, tiling), (int64_t)tiling->slices * tiling->parts);
+    return tx_blocks(pool, count_steps(pool, product, tiling), (int64_t)tiling->slices * tiling->splits);
 }
 
 tx_tiling_counts tx_count_tiling(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
@@ -85,7 +85,7 @@ tx_tiling_counts tx_count_tiling(tx_pool *pool, const tx_product *product, const
 
 tx_operand tx_product_data(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
 {
-    const tx_expr *turns = tx_int(pool, (int64_t)tiling->slices * tiling->parts);
+    const tx_expr *turns = tx_int(pool, (int64_t)tiling->slices * tiling->splits);
     return (tx_operand){ .expr = product->node->operands[0],
                          .batch = product->batch,
                          .rows = product->m,
@@ -123,7 +123,7 @@ void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *
     const tx_expr *chunks = tx_axes_steps(pool, node, &product->n, tiling->lanes);
     const tx_expr *tiles_m = tx_blocks(pool, rows, tiling->tile_m);
     const tx_expr *tiles_n = tx_blocks(pool, chunks, tiling->tile_n / tiling->lanes);
-    const tx_expr *per_batch = tx_mul(pool, tx_mul(pool, tiles_m, tiles_n), tx_int(pool, tiling->parts));
+    const tx_expr *per_batch = tx_mul(pool, tx_mul(pool, tiles_m, tiles_n), tx_int(pool, tiling->splits));
     code->tiles = tx_mul(pool, per_batch, tx_axes_steps(pool, node, &product->batch, 1));
     code->label = product->k.count > 1 || product->taps > 1 ? "conv" : "matmul";
     tx_code_define(code, "ROWS", rows);
@@ -136,5 +136,5 @@ void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *
     tx_code_define_int(code, "TILE_M", tiling->tile_m);
     tx_code_define_int(code, "TILE_N", tiling->tile_n);
     tx_code_define_int(code, "SLICES", tiling->slices);
-    tx_code_define_int(code, "PARTS", tiling->parts);
+    tx_code_define_int(code, "SPLITS", tiling->splits);
 }

@@ -21,12 +21,12 @@ typedef struct {
     uint32_t lanes, step_chunks; /* a step along k is this many chunks of this many elements */
     uint32_t tile_m, tile_n;
     uint32_t slices; /* parts of a group that take turns at the steps */
-    uint32_t parts;  /* groups that share a tile's steps */
+    uint32_t splits; /* split-K: groups that share a tile's steps */
 } tx_tiling;
 
 /* For the sizes being compiled. */
 typedef struct {
-    double tiles, iterations; /* output tiles, and the steps of one slice of one part */
+    double tiles, iterations; /* output tiles, and the steps of one slice of one split */
 } tx_tiling_counts;
 
 tx_product tx_product_of(const tx_node *node);
@@ -45,7 +45,7 @@ tx_operand tx_product_weights(tx_code *code, const tx_product *product, const tx
                               tx_dtype type);
 
 /* Emits NAME(finish), split if there are eight lanes, sets the label and the tiles, and defines ROWS, WIDTH,
- * WIDENED, COLUMN_CHUNKS, ITERATIONS, TILE_M, TILE_N, TILES_M, TILES_N, SLICES and PARTS. Tiles count parts
+ * WIDENED, COLUMN_CHUNKS, ITERATIONS, TILE_M, TILE_N, TILES_M, TILES_N, SLICES and SPLITS. Tiles count splits
  * first, then columns, rows and batches. */
 void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *tiling);
 

@@ -53,7 +53,7 @@ static tx_demand demand_of(const tx_candidates *candidates, const schedule *s, t
                         .group_size = items,
                         .item_registers = s->own_m * s->own_n > 32 ? 170 : 85,
                         .local_bytes = scratch_bytes(s),
-                        .is_link = candidates->is_link,
+                        .is_stage = candidates->is_stage,
                         .filling_subgroups = 4,
                         .counts = { [TX_EVENT_TILED_PRODUCT] = chunks * items * LANES * s->own_m * s->own_n,
                                     [TX_EVENT_TILED_READ] = chunks * items * (s->own_m + s->own_n),

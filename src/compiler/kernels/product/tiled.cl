@@ -95,7 +95,8 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     for (int p = 0; p < PIECES; p++)
         pieces[(slice * PIECES + p) * ITEMS] = PIECE(p);
     barrier(CLK_LOCAL_MEM_FENCE);
-    /* All slices take the same number of turns: in a chain, PoCL lets every work-item follow the first. */
+    /* All slices take the same number of turns: in a persistent kernel, PoCL lets every work-item follow the
+     * first. */
     for (int turn = 0; turn < PIECES; turn += SLICES) {
         const int p = min(turn + slice, PIECES - 1);
         const bool is_own = turn + slice < PIECES;

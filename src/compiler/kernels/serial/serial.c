@@ -11,10 +11,10 @@ extern const char tx_cl_recur[], tx_cl_suppress[];
 
 enum { PLAIN_GROUP = 32, LARGEST_GROUP = 512, STATE_LANES = 4, STATE_PARTS = 3, MOST_SLICES = 8 };
 
-/* Starts a function, and gives a patch whose axes are the `names` in its signature. Axes without a name are
- * at 0. */
-static tx_patch start_function(tx_code *code, const tx_node *node, const char *returns, const char *name,
-                               const char *const *names, const char *more)
+/* Starts a function, and gives a register tile whose axes are the `names` in its signature. Axes without a
+ * name are at 0. */
+static tx_register_tile start_function(tx_code *code, const tx_node *node, const char *returns,
+                                       const char *name, const char *const *names, const char *more)
 {
     const char *signature = "";
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
@@ -22,38 +22,40 @@ static tx_patch start_function(tx_code *code, const tx_node *node, const char *r
             signature =
                 tx_arena_format(code->arena, "%s%sint %s", signature, *signature ? ", " : "", names[axis]);
     tx_code_function(code, returns, name, tx_arena_format(code->arena, "%s%s", signature, more));
-    tx_patch patch = tx_patch_create(code, node);
+    tx_register_tile register_tile = tx_register_tile_create(code, node);
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
         if (names[axis])
-            tx_patch_place(&patch, axis, tx_code_variable(code, names[axis], node->axes.at[axis]), 1);
-    return patch;
+            tx_register_tile_place(&register_tile, axis,
+                                   tx_code_variable(code, names[axis], node->axes.at[axis]), 1);
+    return register_tile;
 }
 
-static void emit_return(const tx_patch *patch, const tx_expr *e)
+static void emit_return(const tx_register_tile *register_tile, const tx_expr *e)
 {
-    tx_code_add(
-        patch->code,
-        &(tx_statement){ .kind = TX_STATEMENT_RESULT, .lanes = 1, .values = { tx_patch_lower(patch, e) } });
+    tx_code_add(register_tile->code,
+                &(tx_statement){ .kind = TX_STATEMENT_RESULT,
+                                 .lanes = 1,
+                                 .values = { tx_register_tile_lower(register_tile, e) } });
 }
 
 /* ---- Recurrences ---- */
 
 /* Returns an operand for each part of the state. `inputs` stand for its registers, unless that is NULL. */
-static void emit_parts(tx_patch *patch, const tx_expr *operand, const tx_expr *const *inputs)
+static void emit_parts(tx_register_tile *register_tile, const tx_expr *operand, const tx_expr *const *inputs)
 {
-    tx_pool *pool = patch->code->pool;
+    tx_pool *pool = register_tile->code->pool;
     tx_statement result = { .kind = TX_STATEMENT_RESULT, .lanes = STATE_LANES };
     for (uint32_t part = 0; part < STATE_LANES; part++) {
         const tx_expr *e = tx_number(pool, TX_FLOAT32, 0);
-        if (part < patch->node->axes.at[TX_RECUR_PART]->value.i) {
-            tx_patch_place(patch, TX_RECUR_PART, tx_int(pool, part), 1);
-            e = tx_patch_lower(patch, operand);
+        if (part < register_tile->node->axes.at[TX_RECUR_PART]->value.i) {
+            tx_register_tile_place(register_tile, TX_RECUR_PART, tx_int(pool, part), 1);
+            e = tx_register_tile_lower(register_tile, operand);
         }
         for (uint32_t number = TX_FIRST_SUM_REGISTER; inputs && number < TX_RECUR_REGISTERS; number++)
             e = tx_replace(pool, e, tx_register(pool, number, TX_FLOAT32), inputs[number]);
         result.values[part] = e;
     }
-    tx_code_add(patch->code, &result);
+    tx_code_add(register_tile->code, &result);
 }
 
 /* float8 NAME(weights)(PARAMETERS, int direction, int phase, int gate, int depth, int chunk), for eight
@@ -65,16 +67,17 @@ static void emit_weights(tx_code *code, const tx_node *node, const tx_expr *chun
     static const tx_axes order = {
         .at = { TX_RECUR_DIRECTION, TX_RECUR_PHASE, TX_RECUR_DEPTH, TX_RECUR_GATE, TX_RECUR_UNIT }, .count = 5
     };
-    tx_patch patch = start_function(code, node, "float8", "weights", names, ", int chunk");
+    tx_register_tile register_tile = start_function(code, node, "float8", "weights", names, ", int chunk");
     const tx_expr *first =
         tx_mul(code->pool, tx_code_variable(code, "chunk", chunks), tx_int(code->pool, TX_MAX_LANES));
-    tx_patch_place(&patch, TX_RECUR_UNIT, first, TX_MAX_LANES);
+    tx_register_tile_place(&register_tile, TX_RECUR_UNIT, first, TX_MAX_LANES);
     tx_dtype type = tx_precision_dtype(code->precision);
-    const tx_expr *weights = tx_patch_lower(
-        &patch, tx_pack_weights(code, node, node->operands[TX_OPERAND_WEIGHT], &order, TX_MAX_LANES, type));
+    const tx_expr *weights =
+        tx_register_tile_lower(&register_tile, tx_pack_weights(code, node, node->operands[TX_OPERAND_WEIGHT],
+                                                               &order, TX_MAX_LANES, type));
     tx_statement result = { .kind = TX_STATEMENT_RESULT, .lanes = TX_MAX_LANES };
     for (tx_point point = { 0 }; point.lane[TX_RECUR_UNIT] < TX_MAX_LANES; point.lane[TX_RECUR_UNIT]++)
-        result.values[point.lane[TX_RECUR_UNIT]] = tx_patch_at(&patch, weights, &point);
+        result.values[point.lane[TX_RECUR_UNIT]] = tx_register_tile_at(&register_tile, weights, &point);
     tx_code_add(code, &result);
 }
 
@@ -84,23 +87,23 @@ static void emit_state_accessors(tx_code *code, const tx_node *node)
                                                       "unit",      NULL,    NULL, NULL };
     static const char *const next[TX_MAX_AXES] = { "direction", "batch", "step", NULL,
                                                    "unit",      "phase", NULL,   NULL };
-    tx_patch patch = start_function(code, node, "float4", "initial", initial, "");
-    emit_parts(&patch, node->operands[TX_OPERAND_INITIAL], NULL);
+    tx_register_tile register_tile = start_function(code, node, "float4", "initial", initial, "");
+    emit_parts(&register_tile, node->operands[TX_OPERAND_INITIAL], NULL);
 
     const tx_expr *inputs[TX_RECUR_REGISTERS];
-    patch = start_function(code, node, "float4", "next", next, ", float4 sums, float4 state");
+    register_tile = start_function(code, node, "float4", "next", next, ", float4 sums, float4 state");
     tx_code_input_lanes(code, "sums", TX_FIRST_STATE_REGISTER - TX_FIRST_SUM_REGISTER,
                         &inputs[TX_FIRST_SUM_REGISTER]);
     tx_code_input_lanes(code, "state", TX_RECUR_REGISTERS - TX_FIRST_STATE_REGISTER,
                         &inputs[TX_FIRST_STATE_REGISTER]);
-    emit_parts(&patch, node->operands[TX_OPERAND_NEXT], inputs);
+    emit_parts(&register_tile, node->operands[TX_OPERAND_NEXT], inputs);
 
     uint32_t parts = (uint32_t)node->axes.at[TX_RECUR_PART]->value.i;
-    patch = start_function(code, node, "void", "finish", next, ", float4 state");
+    register_tile = start_function(code, node, "void", "finish", next, ", float4 state");
     tx_code_input_lanes(code, "state", parts, inputs);
     for (uint32_t part = 0; part < parts; part++) {
-        tx_patch_place(&patch, TX_RECUR_PART, tx_int(code->pool, part), 1);
-        tx_patch_store(&patch, 0, &inputs[part], tx_bool(code->pool, true));
+        tx_register_tile_place(&register_tile, TX_RECUR_PART, tx_int(code->pool, part), 1);
+        tx_register_tile_store(&register_tile, 0, &inputs[part], tx_bool(code->pool, true));
     }
 }
 
@@ -141,15 +144,15 @@ static void generate_suppress(tx_code *code, const tx_node *node)
     };
     tx_pool *pool = code->pool;
     const tx_expr *items = node->axes.at[1];
-    tx_patch patch = start_function(code, node, "bool", "is_candidate", one, "");
-    emit_return(&patch, node->operands[TX_OPERAND_CANDIDATE]);
-    patch = start_function(code, node, "bool", "conflicts", two, "");
-    emit_return(&patch, node->operands[TX_OPERAND_CONFLICT]);
-    patch = start_function(code, node, "long", "limit", one, "");
-    emit_return(&patch, node->operands[TX_OPERAND_LIMIT]);
-    patch = start_function(code, node, "void", "finish", one, ", bool is_kept");
+    tx_register_tile register_tile = start_function(code, node, "bool", "is_candidate", one, "");
+    emit_return(&register_tile, node->operands[TX_OPERAND_CANDIDATE]);
+    register_tile = start_function(code, node, "bool", "conflicts", two, "");
+    emit_return(&register_tile, node->operands[TX_OPERAND_CONFLICT]);
+    register_tile = start_function(code, node, "long", "limit", one, "");
+    emit_return(&register_tile, node->operands[TX_OPERAND_LIMIT]);
+    register_tile = start_function(code, node, "void", "finish", one, ", bool is_kept");
     const tx_expr *is_kept = tx_code_input(code, tx_code_register(code, TX_BOOL), "is_kept");
-    tx_patch_store(&patch, 0, &is_kept, tx_bool(pool, true));
+    tx_register_tile_store(&register_tile, 0, &is_kept, tx_bool(pool, true));
 
     code->tiles = node->axes.at[0];
     tx_code_workspace(code, tx_mul(pool, tx_mul(pool, code->tiles, items), tx_int(pool, sizeof(float))),

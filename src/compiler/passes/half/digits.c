@@ -14,7 +14,7 @@
 typedef enum {
     ANY,
     KEPT,
-    COMPARED,     /* a score, a divisor, a value to quantize; also keeps what a layer's tail adds to it */
+    COMPARED,     /* a score, a divisor, a value to quantize; also keeps what a layer's epilogue adds to it */
     NEARLY_EXACT, /* also keeps a small product in float */
     EXACT         /* an address or an angle, whose error counts however large the value; two such products */
 } level;
@@ -36,8 +36,8 @@ static const demand ordinary = { .gain = 1 };
 typedef struct {
     tx_graph *graph;
     tx_bounder *bounder;
-    demand *of_value, *of_expr;               /* by id */
-    bool is_in_layer_tail, forbids_narrowing; /* of the expression being walked */
+    demand *of_value, *of_expr;                   /* by id */
+    bool is_in_layer_epilogue, forbids_narrowing; /* of the expression being walked */
 } analysis;
 
 static demand at_least(demand d, level digits)
@@ -149,7 +149,7 @@ static void reach_load(analysis *a, const tx_expr *load, demand d)
 {
     tx_value *source = tx_graph_source(a->graph, load);
     /* Otherwise a demand would run down the whole chain of residual connections. */
-    if (a->is_in_layer_tail && d.digits != EXACT && a->bounder->of_value[source->id].follows_product)
+    if (a->is_in_layer_epilogue && d.digits != EXACT && a->bounder->of_value[source->id].follows_product)
         d = at_least(ordinary, d.digits == ANY ? ANY : (level)(d.digits - 1));
     join(&a->of_value[source->id], d);
     source->needs_range |= a->forbids_narrowing && source->type == TX_FLOAT32;
@@ -270,10 +270,10 @@ static void walk_node(analysis *a, tx_node *node)
 {
     demand on_result = { 0 };
     tx_bounder_enter(a->bounder, node);
-    a->is_in_layer_tail = node->kind != TX_NODE_MAP && node->kind != TX_NODE_REDUCE;
+    a->is_in_layer_epilogue = node->kind != TX_NODE_MAP && node->kind != TX_NODE_REDUCE;
     for (uint32_t i = 0; i < node->store_count; i++)
         join(&on_result, walk_store(a, node, &node->stores[i]));
-    a->is_in_layer_tail = false;
+    a->is_in_layer_epilogue = false;
     walk_operands(a, node, on_result);
 }
 

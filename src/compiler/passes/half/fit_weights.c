@@ -1,5 +1,5 @@
 /* Makes constant weights fit halves. A column that is tiny or huge is multiplied by a power of two, which the
- * product's tail undoes:
+ * product's epilogue undoes:
  *
  *     x w  =  (x (w s)) / s
  *

@@ -52,12 +52,12 @@ static bool read_norm(tx_graph *graph, const tx_value *result, norm *out)
     if (out->axis == TX_MAX_AXES || rows->stored != TX_FLOAT16 || tx_value_is_fixed(rows) ||
         rows->kind != TX_VALUE_COMPUTED)
         return false;
-    const tx_expr *length = node->axes.at[out->axis], *tail = node->stores[0].expr;
-    const tx_expr *rest = tx_split_constant(graph, tail, TX_OP_ADD, node->inner, &out->shift);
-    tail = rest ? rest : tail;
-    rest = tx_split_constant(graph, tail, TX_OP_MUL, node->inner, &out->scale);
-    return (rest ? rest : tail) == node->result && length->op == TX_OP_CONST && length->lo >= SHORTEST_ROW &&
-           length->hi <= LONGEST_ROW;
+    const tx_expr *length = node->axes.at[out->axis], *epilogue = node->stores[0].expr;
+    const tx_expr *rest = tx_split_constant(graph, epilogue, TX_OP_ADD, node->inner, &out->shift);
+    epilogue = rest ? rest : epilogue;
+    rest = tx_split_constant(graph, epilogue, TX_OP_MUL, node->inner, &out->scale);
+    return (rest ? rest : epilogue) == node->result && length->op == TX_OP_CONST &&
+           length->lo >= SHORTEST_ROW && length->hi <= LONGEST_ROW;
 }
 
 /* Gives the norm's index over the product's axes. False unless each sum of the product takes one whole row.
@@ -118,11 +118,11 @@ static void shift_result(tx_graph *graph, tx_node *product, const tx_expr *adden
 {
     tx_pool *pool = graph->pool;
     for (uint32_t i = 0; i < product->store_count; i++) {
-        const tx_expr *tail =
+        const tx_expr *epilogue =
             tx_rewrite(pool, product->stores[i].expr, join_bias, &(shifting){ graph, product, addend });
-        tail = tx_replace(pool, tail, product->result, tx_add(pool, product->result, addend));
+        epilogue = tx_replace(pool, epilogue, product->result, tx_add(pool, product->result, addend));
         product->stores[i].expr =
-            tx_replace(pool, tail, tx_register(pool, SHIFTED_REGISTER, TX_FLOAT32), product->result);
+            tx_replace(pool, epilogue, tx_register(pool, SHIFTED_REGISTER, TX_FLOAT32), product->result);
     }
 }
 

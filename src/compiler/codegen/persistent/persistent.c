@@ -1,25 +1,26 @@
-/* Prints a chain: the loop of chain.cl, the bodies of its stages, and the switch between them. */
-#include "compiler/codegen/persistent/chain.h"
+/* Prints a persistent kernel: the loop of persistent.cl, the bodies of its stages, and the switch between
+ * them. */
+#include "compiler/codegen/persistent/persistent.h"
 
 #include "base/hash.h"
 
 #include <inttypes.h>
 
-extern const char tx_cl_gate[], tx_cl_chain[], tx_cl_standard_gate[], tx_cl_standard_call[];
+extern const char tx_cl_gate[], tx_cl_persistent[], tx_cl_standard_gate[], tx_cl_standard_call[];
 
 #define AS_DEFINITION(name, value) "#define " #name " " #value "\n"
 
-tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_printed *bodies, size_t count,
-                         uint32_t scratch_bytes, tx_printed *out, tx_error *err)
+tx_status tx_print_persistent(tx_arena *arena, const tx_target *target, const tx_printed *bodies,
+                              size_t count, uint32_t scratch_bytes, tx_printed *out, tx_error *err)
 {
     const tx_dialect *dialect = target->dialect;
     tx_text text = { 0 };
     tx_text_add(&text, "#define PASTES_STAGES %d\n", tx_target_hides(target));
     tx_text_add(&text,
-                "#define CHAIN_ITEMS %" PRIu32 "\n#define CHAIN_SPINS %" PRIu32
-                "u\n#define CHAIN_SCRATCH %" PRIu32 "\n%s\n%s\n%s\n%s",
-                target->chain.items, target->chain.spins, scratch_bytes / 16 + 1,
-                TX_CHAIN_LAYOUT(AS_DEFINITION), dialect->gate ? dialect->gate : tx_cl_standard_gate,
+                "#define PERSISTENT_ITEMS %" PRIu32 "\n#define PERSISTENT_SPINS %" PRIu32
+                "u\n#define PERSISTENT_SCRATCH %" PRIu32 "\n%s\n%s\n%s\n%s",
+                target->persistent.items, target->persistent.spins, scratch_bytes / 16 + 1,
+                TX_PERSISTENT_LAYOUT(AS_DEFINITION), dialect->gate ? dialect->gate : tx_cl_standard_gate,
                 tx_cl_gate, tx_target_hides(target) ? dialect->pasted_stages : tx_cl_standard_call);
     tx_text_add(&text, "\n#undef LOCAL_ID\n#define LOCAL_ID gate->id\n");
     for (size_t i = 0; i < count; i++)
@@ -37,11 +38,11 @@ tx_status tx_print_chain(tx_arena *arena, const tx_target *target, const tx_prin
         tx_text_add(&text, " CALL_STAGE(%s, words, gate, tile, scratch); end_stage(); break; \\\n",
                     bodies[i].name);
     }
-    tx_text_add(&text, "}\n\n%s", tx_cl_chain);
+    tx_text_add(&text, "}\n\n%s", tx_cl_persistent);
 
     *out = (tx_printed){ .hash = tx_hash_string(0, tx_text_string(&text)) };
-    out->name = tx_arena_format(arena, "chain_%012" PRIx64, out->hash >> 16);
-    out->source = tx_arena_format(arena, "\n#define CHAIN %s\n%s", out->name, tx_text_string(&text));
+    out->name = tx_arena_format(arena, "persistent_%012" PRIx64, out->hash >> 16);
+    out->source = tx_arena_format(arena, "\n#define PERSISTENT %s\n%s", out->name, tx_text_string(&text));
     bool failed = text.failed || arena->failed;
     tx_text_release(&text);
     return failed ? tx_fail_memory(err) : TX_OK;

@@ -1,26 +1,25 @@
-/* A chain runs many stages in one launch. Groups draw tickets in order; a ticket is a share of one stage's
- * tiles, and waits until all tickets of earlier waves are done. So a group waits only for tickets that
- * running groups hold, however few are resident. compiler/codegen/persistent/chain.h describes the state and
- * the table.
- */
+/* A persistent kernel runs many stages in one launch. Each group takes the next ticket from a counter. A
+ * ticket is a share of one stage's tiles, and starts once all tickets of earlier levels are done. Every
+ * ticket that a group waits for has already been taken by a running group, so the kernel cannot deadlock when
+ * only some of its groups are resident. module/persistent.h describes the state and the table. */
 #define BUFFER(i) , global uchar *buffer##i
 #define PICK(i) address = word >> WORD_BITS == i ? (ulong)buffer##i : address;
 #define EACH_BUFFER(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12)
 
-kernel __attribute__((reqd_work_group_size(CHAIN_ITEMS, 1, 1))) void
-CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER), global uint *status)
+kernel __attribute__((reqd_work_group_size(PERSISTENT_ITEMS, 1, 1))) void
+PERSISTENT(global uint *state, uint word_count EACH_BUFFER(BUFFER), global uint *status)
 {
-    local uint4 scratch[CHAIN_SCRATCH];
+    local uint4 scratch[PERSISTENT_SCRATCH];
     local ulong table[TABLE_WORDS];
     local uint drawn[2];
 #if PASTES_STAGES
     exit_while_hidden();
 #endif
     const uint id = get_local_id(0);
-    chain_gate gate = { state, state + STATE_TICKETS + id };
+    stage_gate gate = { state, state + STATE_TICKETS + id };
     if (id == 0)
         gate.next = atomic_inc(gate.tickets);
-    for (uint i = id; i < word_count; i += CHAIN_ITEMS) {
+    for (uint i = id; i < word_count; i += PERSISTENT_ITEMS) {
         const ulong word = ((global const ulong *)(state + STATE_TABLE))[i];
         ulong address = 0;
         EACH_BUFFER(PICK)
@@ -30,7 +29,7 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER), global uint *stat
         drawn[0] = gate.next;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const uint total = table[0], last_wave = table[0] >> 32;
+    const uint total = table[0], last_level = table[0] >> 32;
     local const ulong *stage = table + 1;
     /* The shift gives 0. It keeps this address in a register, where it would be worked out at each use. */
     local uchar *base = (local uchar *)(scratch + (uniform_value(total) >> 31));
@@ -39,14 +38,14 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER), global uint *stat
         for (; ticket >= (uint)stage[STAGE_END]; stage += (uint)(stage[STAGE_END] >> 32), number++)
             first = stage[STAGE_END];
         const uint end = stage[STAGE_END], tiles = stage[STAGE_TILES], body = stage[STAGE_TILES] >> 32;
-        const uint lines = stage[STAGE_WARM_LINES], wave = stage[STAGE_WARM_LINES] >> 32;
-        if (id == CHAIN_ITEMS - 1) {
+        const uint lines = stage[STAGE_WARM_LINES], level = stage[STAGE_WARM_LINES] >> 32;
+        if (id == PERSISTENT_ITEMS - 1) {
             const uint each = (lines + end - first - 1) / (end - first), from = (ticket - first) * each;
             if (from < lines)
                 warm(stage[STAGE_WARM] + (ulong)from * LINE_BYTES, min(each, lines - from) * LINE_BYTES);
         }
-        gate.needed = wave == passed ? 0 : wave;
-        passed = wave;
+        gate.needed = level == passed ? 0 : level;
+        passed = level;
         gate.stamp = ticket == first ? STATE_STAMPS + number : 0;
         gate.is_open = false;
         turn ^= 1;
@@ -54,18 +53,18 @@ CHAIN(global uint *state, uint word_count EACH_BUFFER(BUFFER), global uint *stat
         for (uint tile = ticket - first; tile < tiles; tile += end - first) {
             /* The sum is `id`. Were that plain to see, all stages' indices would be computed before the
              * first. */
-            gate.id = (id + (tile >> 31)) % CHAIN_ITEMS;
+            gate.id = (id + (tile >> 31)) % PERSISTENT_ITEMS;
             RUN_STAGE(body, stage + STAGE_ARGUMENTS, &gate, tile, base);
             if (id == 0)
                 drawn[turn] = gate.next;
             barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
         }
-        if (id == CHAIN_ITEMS - 1 && ticket < last_wave)
+        if (id == PERSISTENT_ITEMS - 1 && ticket < last_level)
             release_one(state + STATE_DONE);
         if (id == 0 && end == total)
             atomic_xchg(state + STATE_STAMPS + number + 1, nanoseconds());
     }
-    /* The last wave signals nothing, and has seen every signal before it. */
+    /* The last level signals nothing, and has seen every signal before it. */
     if (id == 0) {
         const uint left = count_arrival(state + STATE_LEFT);
         if ((left & ~HAS_FAULT) == get_num_groups(0) - 1) {

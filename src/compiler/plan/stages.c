@@ -1,9 +1,9 @@
-/* Decides which launches are links of a chain, and gives those their common kernel. */
-#include "compiler/plan/chains.h"
+/* Decides which launches are stages of a persistent kernel, and gives those their common kernel. */
+#include "compiler/plan/stages.h"
 
 #include "base/dtype.h"
 #include "base/integer.h"
-#include "compiler/codegen/persistent/chain.h"
+#include "compiler/codegen/persistent/persistent.h"
 #include "compiler/cost/nodes.h"
 
 #include <math.h>
@@ -11,12 +11,13 @@
 /* The time to build a kernel grows faster than its length. */
 enum { MOST_BODIES = 64 };
 
-/* A chain has one group on each compute unit. That suits a long layer less than a launch of its own does. */
-static const double longest_link_seconds = 6.667e-6;
+/* A persistent kernel has one group on each compute unit. That suits a long layer less than a launch of its
+ * own does. */
+static const double longest_stage_seconds = 6.667e-6;
 
 typedef struct {
     const tx_graph *graph;
-    const tx_value *tensors[TX_CHAIN_BUFFERS];
+    const tx_value *tensors[TX_PERSISTENT_BUFFERS];
     size_t count;
     double bytes;
     bool fits;
@@ -29,7 +30,7 @@ static void count_tensor(census *c, const tx_value *value)
         if (c->tensors[i] == value)
             return;
     /* A kernel may add a workspace and counters. */
-    c->fits &= !value->layout.is_image && c->count + 2 < TX_CHAIN_BUFFERS;
+    c->fits &= !value->layout.is_image && c->count + 2 < TX_PERSISTENT_BUFFERS;
     if (c->fits)
         c->tensors[c->count++] = value;
     if (value->kind != TX_VALUE_CONSTANT)
@@ -52,13 +53,13 @@ static bool is_short(const tx_plan *plan, const tx_node *node, const census *c)
     traffic[is_prefetched ? TX_EVENT_PREFETCHED_BYTE : TX_EVENT_BYTE] = c->bytes;
     arithmetic[TX_EVENT_OPERATION] = mma ? 0 : tx_node_operations(plan->graph, node);
     return fmax(tx_work_seconds(&plan->target, mma, traffic),
-                tx_work_seconds(&plan->target, mma, arithmetic)) < longest_link_seconds;
+                tx_work_seconds(&plan->target, mma, arithmetic)) < longest_stage_seconds;
 }
 
-bool tx_suits_chain(const tx_plan *plan, const tx_node *node)
+bool tx_suits_stage(const tx_plan *plan, const tx_node *node)
 {
     const tx_graph *graph = plan->graph;
-    if (!plan->target.chain.items || plan->target.max_argument_bytes < TX_CHAIN_ARGUMENT_BYTES)
+    if (!plan->target.persistent.items || plan->target.max_argument_bytes < TX_PERSISTENT_ARGUMENT_BYTES)
         return false;
     census c = { .graph = graph, .fits = node->kind <= TX_NODE_ATTENTION };
     tx_node_visit_loads(graph, node, count_load, &c);
@@ -67,16 +68,16 @@ bool tx_suits_chain(const tx_plan *plan, const tx_node *node)
     return c.fits && is_short(plan, node, &c);
 }
 
-/* Makes one kernel for the links from `*next` on, until it is full. */
+/* Makes one kernel for the stages from `*next` on, until it is full. */
 static tx_status join_some(tx_plan *plan, tx_planned_launch *launches, size_t count, size_t *next,
                            tx_error *err)
 {
-    tx_printed bodies[MOST_BODIES], chain;
+    tx_printed bodies[MOST_BODIES], whole;
     size_t first = *next;
     uint32_t body_count = 0, scratch_bytes = 0;
     for (; *next < count; ++*next) {
         tx_planned_launch *launch = &launches[*next];
-        if (!launch->is_link)
+        if (!launch->is_stage)
             continue;
         for (launch->body_number = 0;
              launch->body_number < body_count && bodies[launch->body_number].hash != launch->body.hash;)
@@ -91,15 +92,15 @@ static tx_status join_some(tx_plan *plan, tx_planned_launch *launches, size_t co
     }
     if (body_count == 0)
         return TX_OK;
-    TX_TRY(tx_print_chain(&plan->arena, &plan->target, bodies, body_count, scratch_bytes, &chain, err));
+    TX_TRY(tx_print_persistent(&plan->arena, &plan->target, bodies, body_count, scratch_bytes, &whole, err));
     for (size_t i = first; i < *next; i++)
-        if (launches[i].is_link)
-            launches[i].kernel = (tx_kernel){ chain.name, chain.source, chain.hash,
+        if (launches[i].is_stage)
+            launches[i].kernel = (tx_kernel){ whole.name, whole.source, whole.hash,
                                               tx_target_hides(&plan->target), .is_persistent = true };
     return TX_OK;
 }
 
-tx_status tx_join_links(tx_plan *plan, tx_planned_launch *launches, size_t count, tx_error *err)
+tx_status tx_join_stages(tx_plan *plan, tx_planned_launch *launches, size_t count, tx_error *err)
 {
     for (size_t next = 0; next < count;)
         TX_TRY(join_some(plan, launches, count, &next, err));

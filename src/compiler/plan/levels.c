@@ -1,27 +1,27 @@
-/* Moves each short node up to the earliest wave that has its inputs, and shares out the compute units. */
-#include "compiler/plan/waves.h"
+/* Moves each short node up to the earliest level that has its inputs, and shares out the compute units. */
+#include "compiler/plan/levels.h"
 
 #include "base/integer.h"
 #include "compiler/cost/nodes.h"
-#include "compiler/plan/chains.h"
+#include "compiler/plan/stages.h"
 
 /* A node that moves up keeps its result in memory for longer, so it may not move far. */
 enum { MOST_MEMBERS = 6, FURTHEST_MOVE = 8, FEWEST_UNITS = 4 };
 
-/* The work of a wave that shares out the units, in seconds of the whole device. */
+/* The work of a level that shares out the units, in seconds of the whole device. */
 static const double most_shared_work = 4e-6, most_lopsided_work = 16e-6, lopsided_share = 0.93;
 
 typedef struct {
     tx_node *members[MOST_MEMBERS];
     uint32_t count;
     bool is_short;
-} wave;
+} level;
 
 typedef struct {
     const tx_plan *plan;
-    wave *waves;
+    level *levels;
     size_t count;
-    size_t *ready_for; /* by tensor: the first wave that may read it */
+    size_t *ready_for; /* by tensor: the first level that may read it */
     size_t earliest;   /* for the node being placed */
 } former;
 
@@ -33,25 +33,25 @@ static void note_input(void *context, const tx_expr *load)
 
 static void place(former *f, tx_node *node)
 {
-    bool is_short = tx_suits_chain(f->plan, node);
+    bool is_short = tx_suits_stage(f->plan, node);
     f->earliest = f->count;
     if (is_short) {
         f->earliest = (size_t)tx_max(0, (int64_t)f->count - FURTHEST_MOVE);
         tx_node_visit_loads(f->plan->graph, node, note_input, f);
     }
     size_t at = f->earliest;
-    while (at < f->count && (!f->waves[at].is_short || f->waves[at].count == MOST_MEMBERS))
+    while (at < f->count && (!f->levels[at].is_short || f->levels[at].count == MOST_MEMBERS))
         at++;
     f->count += at == f->count;
-    f->waves[at].is_short = is_short;
-    f->waves[at].members[f->waves[at].count++] = node;
+    f->levels[at].is_short = is_short;
+    f->levels[at].members[f->levels[at].count++] = node;
     for (uint32_t i = 0; i < node->store_count; i++)
         f->ready_for[node->stores[i].value->id] = at + 1;
 }
 
 /* Short members mostly wait for memory, so each takes a share of the units. Long ones take all in turn.
  * Beside one that has nearly all the work, the others get the fewest. */
-static void share_units(const tx_plan *plan, const wave *w, tx_seat *seats)
+static void share_units(const tx_plan *plan, const level *w, tx_seat *seats)
 {
     uint32_t units = plan->target.compute_units, given = 0, largest = 0;
     double works[MOST_MEMBERS] = { 0 }, total = 0;
@@ -74,29 +74,29 @@ static void share_units(const tx_plan *plan, const wave *w, tx_seat *seats)
     seats[largest].units = units - given;
 }
 
-static bool is_chained(const former *f, size_t number)
+static bool has_stages(const former *f, size_t number)
 {
-    const wave *w = &f->waves[number];
+    const level *w = &f->levels[number];
     return w->is_short &&
            (w->count > 1 || (number > 0 && w[-1].is_short) || (number + 1 < f->count && w[1].is_short));
 }
 
-const tx_seat *tx_form_waves(tx_plan *plan)
+const tx_seat *tx_form_levels(tx_plan *plan)
 {
     tx_graph *graph = plan->graph;
     tx_arena arena = { 0 };
     former f = { .plan = plan,
-                 .waves = TX_NEW(&arena, wave, graph->nodes.count),
+                 .levels = TX_NEW(&arena, level, graph->nodes.count),
                  .ready_for = TX_NEW(&arena, size_t, graph->values.count) };
-    tx_seat *seats = f.waves && f.ready_for ? TX_NEW(&plan->arena, tx_seat, graph->nodes.count) : NULL;
+    tx_seat *seats = f.levels && f.ready_for ? TX_NEW(&plan->arena, tx_seat, graph->nodes.count) : NULL;
     for (size_t i = 0; seats && i < graph->nodes.count; i++)
         place(&f, graph->nodes.at[i]);
     for (size_t number = 0, position = 0; number < f.count; number++) {
-        share_units(plan, &f.waves[number], &seats[position]);
-        for (uint32_t i = 0; i < f.waves[number].count; i++, position++) {
-            graph->nodes.at[position] = f.waves[number].members[i];
-            seats[position].wave = number;
-            seats[position].is_link = is_chained(&f, number);
+        share_units(plan, &f.levels[number], &seats[position]);
+        for (uint32_t i = 0; i < f.levels[number].count; i++, position++) {
+            graph->nodes.at[position] = f.levels[number].members[i];
+            seats[position].level = number;
+            seats[position].is_stage = has_stages(&f, number);
         }
     }
     tx_arena_release(&arena);
