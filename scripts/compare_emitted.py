@@ -76,7 +76,7 @@ def find_models(args: argparse.Namespace, corpus: Path) -> dict[str, Path]:
             raise RuntimeError(f"{folder} holds no model.onnx")
         models |= {str(file.parent): file.parent for file in found}
     if not args.only_folders:
-        call(sys.executable, ROOT / "tests" / "corpus.py", corpus, "--graphs", args.graphs)
+        call(sys.executable, ROOT / "tests" / "support" / "corpus.py", corpus, "--graphs", args.graphs)
         models |= {str(f.parent.relative_to(corpus)): f.parent for f in sorted(corpus.rglob("model.onnx"))}
     if not models:
         raise RuntimeError("--only-folders needs a FOLDER")

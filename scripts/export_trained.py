@@ -1,4 +1,4 @@
-"""Exports trained models from huggingface.co to ONNX, for tests/test_trained_exports.py.
+"""Exports trained models from huggingface.co to ONNX, for tests/models/test_trained_exports.py.
 
 Needs torch, transformers and timm. The recording is from Debian's pocketsphinx-testdata.
 """

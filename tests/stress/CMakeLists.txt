@@ -1,4 +1,4 @@
-# The program that tests/test_stress.py drives. It needs no cmocka, so that it builds wherever the library does.
+# The program that tests/devices/test_stress.py drives. It needs no cmocka, so that it builds wherever the library does.
 file(GLOB stress_sources CONFIGURE_DEPENDS *.c)
 add_executable(stress ${stress_sources})
 set_target_properties(stress PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

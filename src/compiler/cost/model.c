@@ -1,4 +1,4 @@
-/* Turns counts of events into seconds. scripts/cost_model.py repeats the formula, to fit the prices. */
+/* Turns counts of events into seconds. scripts/refit_costs.py repeats the formula, to fit the prices. */
 #include "compiler/cost/model.h"
 
 #include <math.h>
@@ -114,6 +114,7 @@ void tx_demand_print(tx_text *text, const tx_target *target, const tx_demand *de
     const placement p = place(target, demand);
     tx_text_add(text, "mhz=%u turns=%.0f resident=%.0f steps=%.0f ahead=%.0f", target->clock_mhz, p.turns,
                 p.resident, demand->steps, demand->ahead);
+    print_number(text, "estimate_ns", tx_demand_seconds(target, demand) * 1e9);
     print_number(text, "slowness", p.slowness);
     for (size_t i = 0; i < TX_EVENT_COUNT; i++)
         if (demand->counts[i] != 0)

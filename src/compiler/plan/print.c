@@ -1,6 +1,8 @@
 /* A plan as text. */
 #include "compiler/plan/plan.h"
 
+#include <inttypes.h>
+
 static void print_block(tx_text *text, const tx_block *block, size_t number)
 {
     static const char *const kinds[] = {
@@ -34,6 +36,8 @@ static void print_launch(tx_text *text, const tx_planned_launch *launch, size_t 
     tx_text_add(text, " groups of %u", launch->group_size);
     for (uint32_t side = 0; side < launch->box.rank; side++)
         tx_text_add(text, "%s%u", side ? "x" : " as ", launch->box.local[side]);
+    if (launch->most_work_items)
+        tx_text_add(text, " in slices of %" PRId64 " work-items", launch->most_work_items);
     if (launch->place)
         tx_text_add(text, ", beside %zu", number - launch->place);
     for (int is_written = 0; is_written < 2; is_written++) {
