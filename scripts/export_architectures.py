@@ -1,7 +1,7 @@
 """Exports thirty small, seeded architectures through both of PyTorch's exporters.
 
-Each becomes NAME-EXPORTER.onnx, with inputs in NAME.0.npz, for tests/support/exported_cases.py. Half have dynamic
-axes, and inputs of two more sizes. Needs torch, torchvision, timm and transformers, but no network.
+Each becomes NAME-EXPORTER.onnx, with inputs in NAME.0.npz, for tests/support/exported_cases.py. Half have
+dynamic axes, and inputs of two more sizes. Needs torch, torchvision, timm and transformers, but no network.
 """
 
 import argparse

@@ -17,7 +17,7 @@ def test_the_android_manifest_names_every_library_that_the_loader_tries():
 
 LONG = {
     "tiles": ("minimal", Net("y = MatMul(x, w)", {"x": (4000, 1800)}, {"w": (1800, 2100)})),
-    "box": ("mali", Net("y = Conv<pads=[2,2,2,2]>(x, w)", {"x": (1, 50, 250, 250)}, {"w": (90, 50, 5, 5)})),
+    "box": ("mali", Net("y = Conv<pads=[2,2,2,2]>(x, w)", {"x": (1, 50, 270, 270)}, {"w": (90, 50, 5, 5)})),
 }
 
 

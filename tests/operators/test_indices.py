@@ -50,7 +50,8 @@ OPERATORS = {
     "unpool": ("(int64[1, 1, 1] i) => (float[1, 1, 3] y) { y = MaxUnpool<kernel_shape=[3]>(cube, i) }", 0, 2),
     "roi": ("(int64[1] i) => (float[1, 1, 1, 1] y) { y = RoiAlign(pictures, box, i) }", 0, 1),
     "recurrent": (
-        '(int64[1] i) => (float[1, 1, 1, 1] y) { n = Cast<to=6>(i) y = RNN<hidden_size=1>(cube, cube, cube, "", n) }',
+        "(int64[1] i) => (float[1, 1, 1, 1] y) "
+        '{ n = Cast<to=6>(i) y = RNN<hidden_size=1>(cube, cube, cube, "", n) }',
         0,
         1,
     ),
@@ -118,14 +119,15 @@ def test_a_text_longer_than_the_position_table(positions, launches):
     longest = 100 if launches == 1 else 10
     for length in 3, 5, longest:
         agrees(model, session, x=rng.normal(size=(length, 4)))
-    assert session.stats().launches == launches
+    assert len(session.profile({"x": typed(rng.normal(size=(longest, 4)))})) == launches
     refuses(session, 100, x=rng.normal(size=(longest + 1, 4)))
     agrees(model, session, x=rng.normal(size=(longest - 1, 4)))
 
 
 def test_a_cache_written_past_its_end():
     _, session = open_session(
-        "g (float[1, 5, 2] c, float[1, 2, 2] u, int64[1] i) => (float[1, 5, 2] y) { y = TensorScatter(c, u, i) }",
+        "g (float[1, 5, 2] c, float[1, 2, 2] u, int64[1] i) => (float[1, 5, 2] y) "
+        "{ y = TensorScatter(c, u, i) }",
         24,
     )
     feeds = {"c": np.zeros((1, 5, 2), np.float32), "u": np.ones((1, 2, 2), np.float32)}
@@ -135,7 +137,8 @@ def test_a_cache_written_past_its_end():
 
 def test_a_loop_that_a_clamped_index_would_keep_going_ends():
     model = parse(
-        """g (int64 start) => (int64 last) { last = Loop<body = b (int64 n, bool go, int64 i) => (bool on, int64 j) {
+        """g (int64 start) => (int64 last) {
+            last = Loop<body = b (int64 n, bool go, int64 i) => (bool on, int64 j) {
             [culprit] j = Gather(next, i) on = Greater(j, zero) }>("", yes, start) }""",
         next=[0, 0, 1, 7, 4],
         zero=0,

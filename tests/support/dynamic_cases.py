@@ -76,7 +76,8 @@ def main() -> int:
         warm, last = sweep(session, model, args.shape, sizes)
         for name, stats in (("warm-up", warm), (f"{len(sizes)} sizes", last)):
             print(
-                f"after {name}: {stats.plans_made} plans, {stats.programs_built} builds, {stats.device_bytes} bytes"
+                f"after {name}: {stats.plans_made} plans, {stats.programs_built} builds, "
+                f"{stats.device_bytes} bytes"
             )
         for size in sizes[len(sizes) // 8 :: len(sizes) // 4 or 1] if args.runs else ():
             feeds, other = (make_feeds(model, args.shape, each) for each in (size, size - 1))

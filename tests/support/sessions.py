@@ -1,4 +1,4 @@
-"""Sessions of the Python package for ONNX's own objects, so that thousands of small models cost one process."""
+"""The package's sessions for ONNX's own objects, so that thousands of small models cost one process."""
 
 from collections.abc import Mapping
 from ctypes import Structure, byref, c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p, sizeof

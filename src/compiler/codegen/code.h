@@ -90,7 +90,7 @@ typedef struct {
     tx_precision precision;
     bool is_stage; /* a stage of a persistent kernel, which has the persistent kernel's group size and no
                       wrapper of its own */
-    bool divides_exactly; /* the graph rounds floats to whole numbers somewhere */
+    bool divides_exactly; /* float quotients get a step of correction */
 
     TX_LIST(tx_parameter) parameters;
     TX_LIST(tx_definition) definitions;

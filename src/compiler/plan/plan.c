@@ -153,6 +153,12 @@ static tx_site describe_site(const tx_graph *graph, const tx_node *node)
                       .bounds = node->check ? node->check->bounds : "" };
 }
 
+/* A row of equal numbers must equal its mean, or a small epsilon would magnify the difference. */
+static bool takes_means(const tx_node *node)
+{
+    return node->kind == TX_NODE_NORM && node->norm == TX_NORM_LAYER;
+}
+
 static const char *describe_events(tx_arena *arena, const tx_target *target, const tx_demand *demand)
 {
     tx_text text = { 0 };
@@ -211,7 +217,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
                      .target = &target,
                      .precision = plan->precision,
                      .is_stage = launch->is_stage,
-                     .divides_exactly = plan->rounds };
+                     .divides_exactly = plan->rounds || takes_means(launch->node) };
     candidate->generate(&code, launch->node, candidate->schedule);
     TX_TRY(tx_graph_status(plan->graph, err));
     launch->most_work_items = bound_work_items(&code, launch->node);
