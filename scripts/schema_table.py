@@ -16,8 +16,8 @@ TABLE = Path(__file__).resolve().parent.parent / "src" / "onnx" / "import" / "sc
 DOMAINS = ["", "ai.onnx.preview", "com.microsoft"]
 HEAD = """\
 /* The attributes that operators define. scripts/schema_table.py writes this file. */
-#ifndef TX_ONNX_SCHEMA_TABLE_H
-#define TX_ONNX_SCHEMA_TABLE_H
+#ifndef TX_ONNX_IMPORT_SCHEMA_TABLE_H
+#define TX_ONNX_IMPORT_SCHEMA_TABLE_H
 
 /* Operator, first opset and names. A row holds until the operator's next. NULL stands for any names, and an
  * operator without a row has no attributes. */

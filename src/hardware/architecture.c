@@ -24,7 +24,7 @@ const tx_architecture tx_cpu = {
 const tx_architecture tx_other_gpu = {
     .name = "gpu",
     .core = { 1, 64, 32768, 128, 32 * TX_KIB },
-    .rates = { 1000, 64, 64, { 16, 32 }, { 4, 16 }, 15e-6 },
+    .rates = { 1000, 64, 64, { 32, 32 }, { 16, 16 }, 15e-6 },
     .habits = { 64, 64, .local_tiles = true },
 };
 

@@ -87,7 +87,7 @@ def test_a_norm_stays_unless_each_sum_takes_one_whole_row(reader, tmp_path):
 def test_a_norm_with_another_reader_runs_beside_the_product(tmp_path):
     net = block(LAYER, 40, 96, 96, tail="t = Tanh(p) r = MatMul(t, w1) y = Add(r, n)")
     plan = net.plan(tmp_path, "--precision", "f16", "--target", "emulated-chains")
-    assert re.search(r"stage 1: layer_norm.*\nlink 2: matmul.* beside 1,", plan)
+    assert re.search(r"stage 1: layer_norm.*\nstage 2: matmul.* beside 1,", plan)
     graph = "--precision", "f16", "--stage", "graph"
     assert "contract layer" in net.emit(tmp_path, *graph, "--target", "nvidia")
     assert "contract layer" not in net.emit(tmp_path, *graph, "--target", "nvidia-unchained")

@@ -214,7 +214,7 @@ def test_a_step_in_place_touches_nothing_but_the_new_part():
         session.run({"past": np.zeros((2, 5000, 4), np.float32), "x": np.ones((2, 1, 4), np.float32)})
         copying = session.stats().peak_live_bytes
         feed_back(session, {"y": "past"})
-        assert session.run({})["y"].sum((0, 2))[-3:].tolist() == [0, 8, 8]
+        assert session.run({"x": np.ones((2, 1, 4), np.float32)})["y"].sum((0, 2))[-3:].tolist() == [0, 8, 8]
         assert session.stats().peak_live_bytes < 0.51 * copying  # the kernel no longer binds the input
 
 

@@ -245,16 +245,16 @@ def test_random_numbers_are_new_in_each_run_and_a_seed_repeats_the_sequence():
             on = Identity(go) drawn = RandomUniform<shape=[400], seed=3.0>() }>
         coins = Bernoulli(free) found = NonZero(coins) cut = Identity(coins)
     }"""
-    model, sessions = onnx.parser.parse_model(text), []
+    model, sequences = onnx.parser.parse_model(text), []
     for _ in range(2):
         with sessions.Session(model) as session:
-            sessions.append([session.run({"trips": np.int64(2)}) for _ in range(3)])
-    for runs in sessions:
+            sequences.append([session.run({"trips": np.int64(2)}) for _ in range(3)])
+    for runs in sequences:
         rows = [row for got in runs for row in (got["free"], got["seeded"], *got["looped"])]
         assert np.abs(np.corrcoef(rows) - np.eye(len(rows))).max() < 0.3  # six standard errors
         for got in runs:  # later segments see the numbers that were drawn, not new ones
             np.testing.assert_array_equal(got["found"], np.nonzero(got["cut"]))
-    for first, second in zip(*sessions, strict=True):
+    for first, second in zip(*sequences, strict=True):
         assert np.array_equal(first["seeded"], second["seeded"])
         assert np.array_equal(first["looped"], second["looped"])
         assert abs(np.corrcoef(first["free"], second["free"])[0, 1]) < 0.3

@@ -254,17 +254,33 @@ static pthread_mutex_t programs_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const char with_ptx[] = "#define HAS_DIALECT 1";
 
+extern const char tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_approximations[], tx_cl_standard[],
+    tx_cl_standard_watch[];
+
+/* The real driver gets the standard twin of each piece of PTX. */
 static cl_program create_from_source(const char *text, size_t size, cl_int *code)
 {
-    const char *line = layer.nvidia_platform ? strstr(text, with_ptx) : NULL;
-    if (!line)
+    if (!layer.nvidia_platform || !strstr(text, with_ptx))
         return real.CreateProgramWithSource(real_context, 1, &text, &size, code);
-    const char *parts[] = { text, "#define shuffle_xor(x, bits) NAN\n#define HAS_DIALECT 0",
-                            line + strlen(with_ptx) };
-    const size_t sizes[] = { (size_t)(line - text), 0, 0 };
-    size_t first = line == text;
-    return real.CreateProgramWithSource(real_context, (cl_uint)(3 - first), parts + first, sizes + first,
-                                        code);
+    const char *twins[][2] = { { with_ptx, "#define shuffle_xor(x, bits) NAN\n#define HAS_DIALECT 0" },
+                               { tx_cl_ptx_approximations, "ACTIVATIONS(float, FLOAT_LITERAL)\n" },
+                               { tx_cl_ptx, tx_cl_standard },
+                               { tx_cl_ptx_watch, tx_cl_standard_watch } };
+    const char *parts[2 * TX_COUNT(twins) + 1];
+    size_t sizes[TX_COUNT(parts)] = { 0 };
+    cl_uint count = 0;
+    for (size_t i = 0; i < TX_COUNT(twins); i++) {
+        const char *found = strstr(text, twins[i][0]);
+        if (!found)
+            continue;
+        parts[count] = text;
+        sizes[count] = (size_t)(found - text);
+        count += found > text;
+        parts[count++] = twins[i][1];
+        text = found + strlen(twins[i][0]);
+    }
+    parts[count++] = text;
+    return real.CreateProgramWithSource(real_context, count, parts, sizes, code);
 }
 
 static const char *text_of(cl_program program)

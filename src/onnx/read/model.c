@@ -2,7 +2,6 @@
 #include "onnx/read/loader.h"
 
 #include "onnx/ops/table/operators.h"
-#include "onnx/read/loader.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
