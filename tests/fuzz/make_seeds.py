@@ -14,7 +14,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import long_models
 import operator_cases
-from test_operators import sparse_model
+from sparse_models import sparse_model
 
 MOST_BYTES = 16384
 

@@ -16,6 +16,7 @@ from agreement import assemble
 from batch import run_script
 from harness import model_file, reference, run_model, succeed
 from operator_cases import Case, Draw
+from sparse_models import sparse_model
 
 NARROW_FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"]
 NARROW_FLOATS += ["float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"]
@@ -166,20 +167,6 @@ def test_gguf_blocks(is_constant, rng):
         wanted = ReferenceEvaluator(model).run(list(got), feeds)
     for name, want in zip(got, wanted, strict=True):
         np.testing.assert_allclose(got[name], want, 1e-6, 1e-37, err_msg=name)
-
-
-def sparse_model(indices: list, dims: tuple = (3, 4)) -> onnx.ModelProto:
-    """Adds a sparse initializer, and a sparse Constant that has rows of coordinates."""
-
-    def sparse(name, at):
-        values = numpy_helper.from_array(np.float32([1.5, -2, 7]), name)
-        return helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64(at)), dims)
-
-    nodes = [helper.make_node("Constant", [], ["c"], sparse_value=sparse("", [[0, 2], [1, 1], [2, 0]]))]
-    nodes += [helper.make_node("Sum", ["x", "c", "w"], ["y"])]
-    model = assemble(nodes, {"x": np.ones(4, np.float32)}, {}, ["y"], 17)
-    model.graph.sparse_initializer.append(sparse("w", indices))
-    return model
 
 
 def test_sparse_constants():
