@@ -58,14 +58,21 @@ endforeach()
 add_library(texelrt::static ALIAS texelrt_static)
 add_library(texelrt::texelrt ALIAS texelrt_shared)
 
+add_executable(texelrt-build helper/main.c)
+target_include_directories(texelrt-build PRIVATE src)
+target_include_directories(texelrt-build SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+target_link_libraries(texelrt-build PRIVATE texelrt_static m Threads::Threads)
+
 add_subdirectory(cli)
+add_dependencies(texelrt texelrt-build)
 if(TEXELRT_EXAMPLES)
   add_subdirectory(examples)
 endif()
 
 if(SKBUILD) # a wheel, which cannot hold the links that a soname needs
   install(TARGETS texelrt_shared LIBRARY DESTINATION texelrt)
-  install(TARGETS texelrt RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS texelrt-build RUNTIME DESTINATION texelrt)
+  install(TARGETS texelrt texelrt-build RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()
   include(cmake/install.cmake)
 endif()

@@ -10,6 +10,7 @@ import argparse
 import os
 import statistics
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -153,7 +154,7 @@ class Decoder:
 
 
 def decode(
-    session: texelrt.InferenceSession, model: Decoder, tokens: Array, prompt: int
+    session: texelrt.InferenceSession, model: Decoder, tokens: Array, prompt: int, pause: float = 0
 ) -> tuple[Array, list[float]]:
     """The logits of every position, and the seconds of each step after the prompt."""
     logits, seconds = [session.run(["logits"], model.start(tokens[:, :prompt]))[0]], []
@@ -162,7 +163,19 @@ def decode(
         session.feed_back(model.caches)
         logits += session.run(["logits"], {"tokens": tokens[:, position : position + 1]})
         seconds.append(time.perf_counter() - started)
+        if pause:
+            time.sleep(pause)
     return np.concatenate(logits, axis=1), seconds
+
+
+def start_quickly(
+    model: Decoder, precision: Literal["f32", "f16"], tokens: Array, args: argparse.Namespace
+) -> tuple[Array, list[float]]:
+    """Decodes from an empty cache, slowly enough for the final kernels to take over on the way."""
+    with tempfile.TemporaryDirectory(prefix="texelrt-decode-", ignore_cleanup_errors=True) as cache:
+        device = texelrt.Device(args.device, target=args.target, portable=args.portable, cache=cache)
+        session = texelrt.InferenceSession(model.file, device=device, precision=precision, start="quick")
+        return decode(session, model, tokens, args.prompt, pause=0.05)
 
 
 def print_profile(launches: list[texelrt.Launch]) -> None:
@@ -178,13 +191,14 @@ def measure(model: Decoder, variant: str, tokens: Array, want: Array, args: argp
     """Prints a row of the table. False if the logits are wrong."""
     precision = VARIANTS[variant][0]
     device = texelrt.Device(args.device, target=args.target, portable=args.portable)
-    session = texelrt.InferenceSession(model.file, device=device, precision=precision)
+    session = texelrt.InferenceSession(model.file, device=device, precision=precision, start="full")
     step = {"tokens": tokens[:, -1:]}
     if args.tune:
         decode(session, model, tokens, args.prompt)
         session.tune(step, args.tune)
     got, seconds = decode(session, model, tokens, args.prompt)
-    error = float(np.max(np.linalg.norm(got - want, axis=2) / np.linalg.norm(want, axis=2)))
+    first, first_seconds = start_quickly(model, precision, tokens, args) if args.stalls else (got, seconds)
+    error = float(np.max(np.linalg.norm([got - want, first - want], axis=3) / np.linalg.norm(want, axis=2)))
     median, stats = statistics.median(seconds[WARM_UP:]), session.stats()
     launches = session.profile(step)
     on_device, size = sum(launch.milliseconds for launch in launches), model.matrix_bytes(precision)
@@ -193,6 +207,8 @@ def measure(model: Decoder, variant: str, tokens: Array, want: Array, args: argp
         f"| {stats.device_bytes / 1e6:.0f} | {stats.launches} | {error:.1e} |",
         flush=True,
     )
+    if args.stalls:
+        print(f"    from an empty cache, the slowest step took {max(first_seconds) * 1e3:.0f} ms")
     if args.profile:
         print_profile(launches)
     return error <= TOLERANCE[precision]
@@ -210,6 +226,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--portable", action="store_true", help="standard OpenCL only")
     add("--tune", type=positive, metavar="S", help="tune a step first")
     add("--profile", action="store_true", help="show the time of each kernel of a step")
+    add("--stalls", action="store_true", help="also decode from an empty cache, and show the slowest step")
     args = parser.parse_args()
     if args.prompt + WARM_UP + args.tokens > POSITIONS:
         parser.error(f"the model has only {POSITIONS} positions")

@@ -1,11 +1,11 @@
-# Installs the command, the headers and both libraries, for find_package(texelrt) and for pkg-config.
+# Installs the command, the helper, the headers and both libraries, for find_package(texelrt) and for pkg-config.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set_target_properties(texelrt_shared PROPERTIES EXPORT_NAME texelrt VERSION ${PROJECT_VERSION}
                                                 SOVERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(texelrt_static PROPERTIES EXPORT_NAME static)
-install(TARGETS texelrt)
+install(TARGETS texelrt texelrt-build)
 install(TARGETS texelrt_shared texelrt_static EXPORT texelrt INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 

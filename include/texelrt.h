@@ -87,6 +87,13 @@ typedef struct {
     int64_t dims[TX_MAX_RANK];
 } tx_shape;
 
+typedef enum {
+    TX_PRECISION_F32 = 0,
+    TX_PRECISION_F16 = 1 /* half storage and float sums; inputs and outputs keep their declared types */
+} tx_precision;
+
+typedef enum { TX_STORAGE_AUTO = 0, TX_STORAGE_BUFFER = 1, TX_STORAGE_IMAGE = 2 } tx_storage;
+
 /* The version of the library in use, which may be newer than TX_VERSION. */
 TX_API const char *tx_version(void);
 
@@ -173,8 +180,12 @@ typedef struct {
 
 /* Reads the file, and any external data in its folder. Large weights are not kept in memory, but read again
  * when a session compiles. The files may be deleted or replaced meanwhile. If they are written in place, a
- * call that needs a weight that has changed fails with TX_IO: no session ever sees the new ones. */
+ * call that needs a weight that has changed fails with TX_IO: no session ever sees the new ones.
+ * A path that ends in ".texelrt" is loaded as by tx_model_load_compiled. */
 TX_API tx_status tx_model_load_file(const char *path, tx_model **out, tx_error *err);
+
+/* Loads what tx_session_compile has written. It holds machine code, so trust it as you would a program. */
+TX_API tx_status tx_model_load_compiled(const char *path, tx_model **out, tx_error *err);
 
 /* Borrows `bytes`, which must outlive the model. External data is looked for in `data_dir`, and refused if
  * that is NULL. */
@@ -214,6 +225,25 @@ TX_API const tx_port_info *tx_model_input(const tx_model *model, size_t index);
 TX_API const tx_port_info *tx_model_optional_input(const tx_model *model, size_t index);
 TX_API const tx_port_info *tx_model_output(const tx_model *model, size_t index);
 TX_API const tx_node_info *tx_model_node(const tx_model *model, size_t index);
+
+/* The sizes of an open dimension, both ends included. */
+typedef struct {
+    const char *name; /* the dimension's in the model, or "INPUT:AXIS" */
+    int64_t min, max;
+} tx_dim_range;
+
+/* What a compiled model is ready for. A session that differs in any of it compiles anew. */
+typedef struct {
+    const char *device, *driver;
+    const char *version; /* of the library */
+    tx_precision precision;
+    tx_storage storage;
+    const tx_dim_range *dims;
+    size_t dim_count;
+} tx_compiled_info;
+
+/* NULL past the last, and so at once for an ONNX model. */
+TX_API const tx_compiled_info *tx_model_compiled(const tx_model *model, size_t index);
 
 /* The path of each file of external data that the model reads; NULL past the last. */
 TX_API const char *tx_model_data_file(const tx_model *model, size_t index);
@@ -289,12 +319,13 @@ TX_API void tx_tensor_destroy(tx_tensor *tensor);
 
 typedef struct tx_session tx_session;
 
+/* What a run does if the kernels that are specialised for its sizes are not at hand. */
 typedef enum {
-    TX_PRECISION_F32 = 0,
-    TX_PRECISION_F16 = 1 /* half storage and float sums; inputs and outputs keep their declared types */
-} tx_precision;
-
-typedef enum { TX_STORAGE_AUTO = 0, TX_STORAGE_BUFFER = 1, TX_STORAGE_IMAGE = 2 } tx_storage;
+    TX_START_DEFAULT = 0, /* as the variable TEXELRT_START says, "quick" or "full"; else quick */
+    TX_START_QUICK =
+        1, /* uses general kernels, whose rounding differs, until they have been built in the background */
+    TX_START_FULL = 2 /* waits for them, so that every run gives the same bits */
+} tx_start;
 
 /* Called during long work with a stage such as "building" or "tuning"; there may be others, which are lines
  * for a log. Return false to cancel the work. */
@@ -310,6 +341,7 @@ typedef struct {
     tx_progress_fn *progress;
     void *progress_context;
     double progress_seconds; /* calls that would come sooner than this after the last are left out */
+    tx_start start;
 } tx_session_options;
 
 /* Compiles nothing yet: kernels are made for the shapes of the inputs. Fails on an unknown operator. */
@@ -342,9 +374,9 @@ TX_API tx_status tx_session_bind_output(tx_session *session, const char *name, t
 /* Gives an optional input its default again. */
 TX_API tx_status tx_session_use_default(tx_session *session, const char *name, tx_error *err);
 
-/* Compiles and allocates for the inputs now set. Optional: a run does it when needed. A dimension that is
- * seen to vary becomes a kernel argument, so that new sizes soon stop causing builds. Of a model with several
- * segments it prepares the first. */
+/* Compiles and allocates for the inputs now set. Optional: a run does it when needed. It waits for the
+ * specialised kernels even after a quick start, as do tuning and profiling. Of a model with several segments
+ * it prepares the first, and the next run waits for the others. */
 TX_API tx_status tx_session_prepare(tx_session *session, tx_error *err);
 
 /* Runs the model and waits for it. The outputs stay on the device. An index that is out of range fails the
@@ -377,6 +409,22 @@ TX_API tx_status tx_session_seed(tx_session *session, uint64_t seed, tx_error *e
 TX_API tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err);
 
 typedef struct {
+    uint32_t size;
+    const tx_dim_range *dims; /* an open dimension that none names keeps the size now set, or else 1 */
+    size_t dim_count;
+    double tune_seconds;
+} tx_compile_options;
+
+/* Writes a compiled model: the session's model, and its programs for the session's device and options. `path`
+ * must end in ".texelrt". The file also gets what the model, or a file of the same model at `path`, holds for
+ * other devices and options. Without `dims`, the ranges are the last that the model was compiled for.
+ *
+ * The model is tried at many sizes, on inputs that repeat the values now set, or on made-up ones. The session
+ * is left as it was. */
+TX_API tx_status tx_session_compile(tx_session *session, const tx_compile_options *options, const char *path,
+                                    tx_error *err);
+
+typedef struct {
     size_t launches;          /* in the last run, or in the plan just prepared */
     size_t plans_made;        /* since the session was created */
     size_t programs_built;    /* from source since the session was created; cache hits do not count */
@@ -387,6 +435,8 @@ typedef struct {
     uint64_t peak_live_bytes; /* the most that its activations, inputs and outputs need at one time */
     size_t widened_nodes;     /* kept in float because half precision could not hold their values */
     tx_precision precision;   /* of the last run: f32 where an f16 session had to give up halves */
+    bool is_quick;            /* the last run used general kernels */
+    size_t pending_plans;     /* that are being built in the background, or wait for that */
 } tx_session_stats;
 
 /* Valid until the next call on the session. */

@@ -6,6 +6,7 @@ import platform
 import shutil
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for every test, and every process that one starts
+os.environ["TEXELRT_START"] = "full"  # a test of the general kernels asks for them
 
 import numpy as np
 import pytest

@@ -7,6 +7,6 @@
 typedef bool command_fn(job *work);
 
 command_fn command_devices, command_inspect, command_run, command_bench, command_tune, command_profile,
-    command_emit, command_check;
+    command_emit, command_compile, command_check;
 
 #endif

@@ -1,5 +1,6 @@
 /* texelrt inspect: what a model takes, gives and is made of. Needs no device. */
 #include "commands/commands.h"
+#include "commands/readiness.h"
 #include "support/print.h"
 
 #include <inttypes.h>
@@ -169,6 +170,7 @@ static void print_report(const job *work, const census *found)
 {
     printf("opset %" PRId64 ", %zu nodes, %zu unsupported\n", tx_model_opset(work->model), found->node_count,
            found->unsupported_count);
+    print_readiness(work->model);
     print_ports(work->model, "inputs", tx_model_input);
     if (tx_model_optional_input(work->model, 0))
         print_ports(work->model, "optional inputs", tx_model_optional_input);
@@ -244,6 +246,9 @@ static void print_report_json(const job *work, const census *found)
 {
     printf("{\n  \"opset\": %" PRId64 ",\n  \"nodes\": %zu,\n", tx_model_opset(work->model),
            found->node_count);
+    fputs("  \"ready_for\": ", stdout);
+    print_readiness_json(work->model);
+    puts(",");
     print_ports_json(work->model, "inputs", tx_model_input);
     if (tx_model_optional_input(work->model, 0))
         print_ports_json(work->model, "optional_inputs", tx_model_optional_input);

@@ -49,6 +49,7 @@ bool command_run(job *work)
 {
     const options *opts = work->opts;
     label_list labels = { 0 };
+    work->may_start_quickly = true;
     work->prints_nothing = opts->outputs.count && !opts->top && !opts->labels;
     bool ok = (!opts->labels || labels_read(opts->labels, &labels)) && job_start(work, MISSING_REFUSED) &&
               job_tune(work, opts->tune_seconds) && job_fetch_outputs(work) && job_write_outputs(work) &&

@@ -119,6 +119,8 @@ static bool fill_missing(port *input, tx_shape wanted, missing_inputs missing, u
     const char *name = input->info->name;
     if (missing == MISSING_REFUSED)
         return fail("input '%s' is missing: pass -i %s=FILE", name, name);
+    if (missing == MISSING_LEFT_OUT && !input->dims)
+        return true;
     if (!settle_dims(input, &wanted))
         return false;
     input->value.shape = wanted;

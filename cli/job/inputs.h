@@ -7,6 +7,7 @@
 /* What becomes of an input that has no file. */
 typedef enum {
     MISSING_REFUSED,
+    MISSING_LEFT_OUT,  /* its value has no type, unless --shape has it made up */
     MISSING_MADE_UP,   /* seeded random floats; integers and bools are 1 */
     MISSING_SHAPE_ONLY /* its value has a shape and no data */
 } missing_inputs;

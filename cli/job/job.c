@@ -73,6 +73,9 @@ static bool create_session(job *work)
     tx_session_options settings = { .size = sizeof settings,
                                     .precision = work->opts->precision,
                                     .storage = work->opts->storage,
+                                    .start = work->may_start_quickly && work->opts->tune_seconds == 0
+                                                 ? work->opts->start
+                                                 : TX_START_FULL,
                                     .progress = progress_report,
                                     .progress_context = &work->meter };
     tx_error err;
@@ -87,8 +90,9 @@ static bool send_inputs(job *work)
     tx_status status = TX_OK;
     for (size_t i = 0; i < work->inputs.count && status == TX_OK; i++) {
         const port *input = &work->inputs.at[i];
-        status = tx_session_set_input(work->session, input->info->name, &input->value.shape,
-                                      input->value.data, input->value.size, &err);
+        if (input->value.shape.type != TX_UNDEFINED)
+            status = tx_session_set_input(work->session, input->info->name, &input->value.shape,
+                                          input->value.data, input->value.size, &err);
     }
     return job_check(work, status, &err);
 }
@@ -103,11 +107,24 @@ static bool compile_and_run(job *work)
     return job_check(work, status, &err);
 }
 
-bool job_start(job *work, missing_inputs missing)
+bool job_run_final(job *work)
+{
+    tx_error err;
+    progress_begin(&work->meter, "compiling", false);
+    tx_status status = tx_session_prepare(work->session, &err);
+    progress_end(&work->meter);
+    return job_check(work, status, &err) && compile_and_run(work);
+}
+
+bool job_open(job *work, missing_inputs missing)
 {
     return job_load(work) && job_open_device(work) && create_session(work) &&
-           inputs_load(&work->inputs, &work->opts->pictures, missing) && send_inputs(work) &&
-           compile_and_run(work);
+           inputs_load(&work->inputs, &work->opts->pictures, missing) && send_inputs(work);
+}
+
+bool job_start(job *work, missing_inputs missing)
+{
+    return job_open(work, missing) && compile_and_run(work);
 }
 
 bool job_open_session(job *work)

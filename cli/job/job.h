@@ -6,7 +6,7 @@
 #include "support/progress.h"
 #include "support/timing.h"
 
-/* Starts as zero but for `opts` and `prints_nothing`. */
+/* Starts as zero but for `opts` and the last two fields. */
 typedef struct {
     const options *opts;
     tx_model *model;
@@ -16,6 +16,7 @@ typedef struct {
     progress meter;
     double context_ms; /* finding and opening the device */
     size_t programs_dumped;
+    bool may_start_quickly;
     bool prints_nothing; /* on standard output, which may then be a file that it writes */
 } job;
 
@@ -23,8 +24,14 @@ typedef struct {
 bool job_load(job *work);
 bool job_open_device(job *work);
 
-/* Both of those, then a session that is compiled for its inputs and has run once. */
+/* Both of those, then a session that has its inputs. */
+bool job_open(job *work, missing_inputs missing);
+
+/* job_open, and one run. */
 bool job_start(job *work, missing_inputs missing);
+
+/* Waits for the final kernels, and runs them once. */
+bool job_run_final(job *work);
 
 /* A further session, for the inputs already loaded, that has run once. */
 bool job_open_session(job *work);

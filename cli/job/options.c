@@ -47,6 +47,15 @@ bool parse_dims(const char *text, tx_shape *out)
     return false;
 }
 
+bool parse_range(const char *text, tx_dim_range *out)
+{
+    const char *end = scan_integer(text, &out->min);
+    out->max = out->min;
+    if (end && strncmp(end, "..", 2) == 0)
+        end = scan_integer(end + 2, &out->max);
+    return end && !*end && out->min <= out->max;
+}
+
 /* Three numbers, or one for all three. */
 static bool parse_colours(const char *text, double out[3])
 {
@@ -77,6 +86,7 @@ static int find_choice(const char *word, const char *choices)
 /* In the order of the library's enumerations. */
 #define PRECISIONS "f32|f16"
 #define STORAGES "auto|buffer|image"
+#define STARTS "quick|full"
 #define STAGES "source|graph|plan"
 
 #define TARGETS "adreno|mali|intel|amd|nvidia|minimal"
@@ -106,6 +116,24 @@ static bool set_shape(options *opts, const char *value)
     tx_shape shape;
     const char *equals = strrchr(value, '=');
     return parse_dims(equals ? equals + 1 : value, &shape) && append(&opts->shapes, value);
+}
+
+static bool set_dim(options *opts, const char *value)
+{
+    const char *equals = strrchr(value, '=');
+    return equals && parse_range(equals + 1, &(tx_dim_range){ 0 }) && append(&opts->dims, value);
+}
+
+static bool set_compiled(options *opts, const char *value)
+{
+    opts->compiled = value;
+    return true;
+}
+
+static bool set_start(options *opts, const char *value)
+{
+    opts->start = (tx_start)(TX_START_QUICK + find_choice(value, STARTS));
+    return opts->start != TX_START_DEFAULT;
 }
 
 static bool set_top(options *opts, const char *value)
@@ -247,6 +275,9 @@ static const option_spec specs[] = {
       VALUE("NAME=FILE", NULL, set_input) },
     { TAKES_OUTPUTS, "-o",
       "write an output; a sole output needs no NAME=", VALUE("NAME=FILE.npy", NULL, set_output) },
+    { TAKES_RANGES, "-o", "the file to write", VALUE("FILE.texelrt", NULL, set_compiled) },
+    { TAKES_RANGES, "--dim", "the sizes of an open dimension; NAME is its name, or INPUT:AXIS",
+      VALUE("NAME=MIN..MAX", "a name and a rising range, such as batch=1..32", set_dim) },
     { TAKES_CLASSES, "--top", "print the K most likely classes",
       VALUE("K", "a whole number above 0", set_top) },
     { TAKES_CLASSES, "--labels", "class names, one a line; implies --top 5",
@@ -280,6 +311,8 @@ static const option_spec specs[] = {
       VALUE("INDEX|TEXT", NULL, set_device) },
     { TAKES_COMMON, "--precision", "f16 stores halves and sums in float (default f32)",
       VALUE(PRECISIONS, NULL, set_precision) },
+    { TAKES_COMMON, "--start", "full waits for the final kernels before the first run (default quick)",
+      VALUE(STARTS, NULL, set_start) },
     { TAKES_COMMON, "--storage", "where tensors live (default auto)", VALUE(STORAGES, NULL, set_storage) },
     { TAKES_COMMON, "--portable", "use nothing but standard OpenCL", FLAG(device.portable) },
     { TAKES_COMMON, "--target", "compile as for " TARGETS, VALUE("PROFILE", TARGETS, set_target) },
@@ -339,7 +372,7 @@ static bool parse_option(int count, char **words, int *at, const char *command, 
 bool options_parse(int count, char **words, const char *command, unsigned groups, options *out)
 {
     *out = (options){ .device.size = sizeof out->device };
-    word_list *lists[] = { &out->inputs, &out->outputs, &out->shapes };
+    word_list *lists[] = { &out->inputs, &out->outputs, &out->shapes, &out->dims };
     for (size_t i = 0; i < COUNT(lists); i++) {
         lists[i]->at = (const char **)calloc((size_t)count + 1, sizeof(const char *));
         if (!lists[i]->at)
@@ -367,6 +400,7 @@ void options_release(options *opts)
     free((void *)opts->inputs.at);
     free((void *)opts->outputs.at);
     free((void *)opts->shapes.at);
+    free((void *)opts->dims.at);
 }
 
 void options_describe(const char *title, unsigned groups)

@@ -18,7 +18,8 @@ enum {
     TAKES_COMMON = 1 << 9,
     TAKES_REPORTS = 1 << 10,
     TAKES_CHECK = 1 << 11,
-    TAKES_TOLERANCE = 1 << 12
+    TAKES_TOLERANCE = 1 << 12,
+    TAKES_RANGES = 1 << 13
 };
 
 typedef struct {
@@ -28,11 +29,12 @@ typedef struct {
 
 /* Zero is the default. Strings are the program's arguments. */
 typedef struct {
-    const char *model, *labels, *dump, *trace, *html;
-    word_list inputs, outputs, shapes; /* as typed: only the model can tell where a name ends */
+    const char *model, *labels, *dump, *trace, *html, *compiled;
+    word_list inputs, outputs, shapes, dims; /* as typed: only the model can tell where a name ends */
     tx_device_options device;
     tx_precision precision;
     tx_storage storage;
+    tx_start start;
     tx_stage stage;
     preprocessing pictures;
     double tune_seconds, tolerance;
@@ -49,5 +51,8 @@ void options_describe(const char *title, unsigned groups);
 
 /* Reads "1x3x224x224" or "scalar" into the rank and dimensions. Says nothing on failure. */
 bool parse_dims(const char *text, tx_shape *out);
+
+/* Reads "1..32", or "8" for both ends. Says nothing on failure. */
+bool parse_range(const char *text, tx_dim_range *out);
 
 #endif

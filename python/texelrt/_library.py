@@ -100,6 +100,7 @@ class SessionOptions(Structure):
         *fields(c_int, "precision storage"),
         *fields(c_void_p, "progress progress_context"),
         ("progress_seconds", c_double),
+        ("start", c_int),
     ]
 
 
@@ -109,6 +110,21 @@ class SessionStats(Structure):
         *fields(c_uint64, "device_bytes weight_bytes peak_live_bytes"),
         ("widened_nodes", c_size_t),
         ("precision", c_int),
+        ("is_quick", c_bool),
+        ("pending_plans", c_size_t),
+    ]
+
+
+class DimRange(Structure):
+    _fields_ = [("name", c_char_p), *fields(c_int64, "min max")]
+
+
+class CompileOptions(Structure):
+    _fields_ = [
+        ("size", c_uint32),
+        ("dims", POINTER(DimRange)),
+        ("dim_count", c_size_t),
+        ("tune_seconds", c_double),
     ]
 
 

@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike
 from texelrt._arrays import Array, as_array, make_shape, memory, numpy_type, onnx_type
 from texelrt._device import Device, Tensor, as_device, open_device, warn_of_cpu
 from texelrt._library import (
+    CompileOptions,
+    DimRange,
     Error,
     ErrorText,
     Handle,
@@ -36,6 +38,7 @@ from texelrt._process import Interruptions, Turns, warn_once
 # In the order of the library's enumerations.
 Precision = Literal["f32", "f16"]
 Storage = Literal["auto", "buffer", "image"]
+Start = Literal["quick", "full"]
 Feeds = Mapping[str, ArrayLike | Tensor | None]
 
 NO_VERSION = 2**63 - 1  # as in ONNX Runtime
@@ -77,6 +80,8 @@ class Stats:
     peak_live_bytes: int
     widened_nodes: int
     precision: Precision
+    is_quick: bool
+    pending_plans: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,11 +131,12 @@ def load_model(source: Path | bytes, data_dir: Path | None) -> Handle:
 
 
 class InferenceSession:
-    """A model, given as a path or as bytes, on a device. Kernels are compiled at the first run.
+    """A model, given as a path or as bytes, on a device. Kernels are compiled from the first run on.
 
     `sess_options`, `providers` and `provider_options` are ONNX Runtime's, and are ignored. `data_dir` holds
     the external data of a model given as bytes. Threads may share a session, and take turns. A pickled
     session holds these options, the model's file as it was loaded, and a checksum of its external data.
+    Of a compiled model it holds the path and a checksum.
     """
 
     def __init__(
@@ -143,9 +149,11 @@ class InferenceSession:
         device: Device | int | str | None = None,
         precision: Precision = "f32",
         storage: Storage = "auto",
+        start: Start | None = None,
         data_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         self.device, self.precision, self.storage = as_device(device), precision, storage
+        self.start = start
         self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
         self._data_dir = None if data_dir is None else Path(data_dir).absolute()
         self._turns = Turns()
@@ -161,6 +169,7 @@ class InferenceSession:
             storage=choice_number(storage, Storage, "storage"),
             progress=cast(self._interruptions.callback, c_void_p),
             progress_seconds=Interruptions.SECONDS,
+            start=0 if start is None else 1 + choice_number(start, Start, "start"),
         )
         self._model = model = load_model(self._source, self._data_dir)
         arguments = open_device(self.device), model, byref(self._options)
@@ -183,7 +192,7 @@ class InferenceSession:
     def __reduce__(self) -> tuple[Any, ...]:
         source, folder = self._source, self._data_dir
         info = library.tx_model_get_info(self._model).contents
-        if isinstance(source, Path):
+        if isinstance(source, Path) and not source.name.endswith(".texelrt"):
             contents = create_string_buffer(info.file_size)
             call("tx_model_read_file", self._model, contents, c_size_t(info.file_size))
             folder, source = source.parent, contents.raw
@@ -191,16 +200,20 @@ class InferenceSession:
             "device": self.device,
             "precision": self.precision,
             "storage": self.storage,
+            "start": self.start,
         }
         state = {"data_checksum": info.data_checksum}
         return functools.partial(InferenceSession, data_dir=folder, **options), (source,), state
 
     def __setstate__(self, state: Mapping[str, int]) -> None:
         if state["data_checksum"] != library.tx_model_get_info(self._model).contents.data_checksum:
-            message = (
-                f"the external data in '{self._data_dir}' has changed since the pickled session loaded it"
+            is_compiled = isinstance(self._source, Path)
+            what = (
+                f"the model in '{self._source!s}'"
+                if is_compiled
+                else f"the external data in '{self._data_dir}'"
             )
-            raise Error(message, Status.IO)
+            raise Error(f"{what} has changed since the pickled session loaded it", Status.IO)
 
     def get_inputs(self) -> list[NodeArg]:
         return [describe(port) for port in self._required.values()]
@@ -253,6 +266,32 @@ class InferenceSession:
         """Looks for faster kernels for these inputs, and keeps them in the cache."""
         with self._turns.take():
             self._call_with(input_feed, {}, "tx_session_tune", c_double(seconds))
+
+    def compile(
+        self,
+        path: str | os.PathLike[str],
+        dims: Mapping[str, tuple[int, int]] | None = None,
+        *,
+        sample: Feeds | None = None,
+        tune_seconds: float = 0,
+    ) -> None:
+        """Writes a compiled model for this session's device and options, as tx_session_compile does.
+
+        `dims` has the least and the greatest size of open dimensions, by name or as "INPUT:AXIS".
+        """
+        ranges = [DimRange(encode(name), least, most) for name, (least, most) in (dims or {}).items()]
+        listed = (DimRange * len(ranges))(*ranges)
+        options = CompileOptions(sizeof(CompileOptions), listed, len(ranges), tune_seconds)
+        with self._turns.take():
+            checked = {name: self._check_feed(name, value) for name, value in (sample or {}).items()}
+            try:
+                for name, data in checked.items():
+                    self._set(name, data)
+                self._interruptions.call(
+                    "tx_session_compile", self._handle, byref(options), encode(os.fspath(path))
+                )
+            finally:
+                self._restore_fed_back(checked)
 
     def profile(self, input_feed: Feeds) -> list[Launch]:
         """Times each launch of a run, and measures the device's peaks for their floors."""
@@ -344,11 +383,14 @@ class InferenceSession:
                 self._set(name, data)
             self._interruptions.call(function, self._handle, *args)
         except BaseException:
-            for name in self._fed_back.intersection(checked):
-                call("tx_session_restore_input", self._handle, encode(name))
-                self._bound.pop(("input", name), None)
+            self._restore_fed_back(checked)
             raise
         self._fed_back.difference_update(checked)
+
+    def _restore_fed_back(self, names: Collection[str]) -> None:
+        for name in self._fed_back.intersection(names):
+            call("tx_session_restore_input", self._handle, encode(name))
+            self._bound.pop(("input", name), None)
 
     def _fetch(self, name: str) -> Array:
         shape = Shape()

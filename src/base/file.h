@@ -31,8 +31,9 @@ bool tx_bytes_take(tx_bytes *from, uint64_t count, tx_bytes *out);
  */
 typedef struct {
     char *path;
-    int descriptor; /* -1 once it has been let go */
-    uint64_t size;
+    int descriptor;       /* -1 once it has been let go */
+    uint64_t start, size; /* of the part that it stands for; offsets count from there */
+    uint64_t whole_size;
     int64_t modified_ns;
     uint64_t *hashes;  /* of each block; 0 until it is noted */
     uint8_t *contents; /* all of it, while it is held in memory */
@@ -47,6 +48,15 @@ typedef struct {
 tx_status tx_file_open(const char *path, tx_file *out, tx_error *err);
 void tx_file_close(tx_file *file);
 
+/* Some bytes of a file that count as a file of their own, and their tx_file_checksum from the seed 0. */
+typedef struct {
+    uint64_t start, size, checksum;
+} tx_file_part;
+
+/* Notes all of it, and fails if it is not as it should be. */
+tx_status tx_file_open_part(const char *path, tx_file_part part, tx_file *out, tx_error *err);
+tx_status tx_file_fail_damaged(const tx_file *file, tx_error *err);
+
 /* Reads it into `contents`, and frees those again. */
 tx_status tx_file_hold(tx_file *file, tx_error *err);
 void tx_file_drop(tx_file *file);
@@ -60,7 +70,13 @@ tx_status tx_file_note(tx_file *file, uint64_t offset, uint64_t size, tx_error *
 /* Gives bytes as they were when they were noted, or fails. */
 tx_status tx_file_read(const tx_file *file, uint64_t offset, size_t size, void *out, tx_error *err);
 
-/* Stands for all that has been noted. */
+/* Whether the block that holds this byte can be read. */
+bool tx_file_is_noted(const tx_file *file, uint64_t offset);
+
+enum { TX_FILE_BLOCK = 1 << 15 };
+uint64_t tx_file_hash_block(uint64_t number, const void *bytes, size_t size);
+
+/* Stands for all that has been noted. Compiled models store it, so it never changes. */
 uint64_t tx_file_checksum(uint64_t seed, const tx_file *file);
 
 /* The absolute path with all links followed. */

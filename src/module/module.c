@@ -1,6 +1,8 @@
 /* Checks a module's guards, and answers small questions about it. */
 #include "module/module.h"
 
+#include "base/fraction.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,7 +39,7 @@ static bool shape_holds(const tx_module *module, const tx_input_guard *guard, co
     return holds;
 }
 
-/* A float is a constant, and is compared by its bits, so that a NaN equals itself. */
+/* A float that is no quotient is a constant, and is compared by its bits, so that a NaN equals itself. */
 static bool element_holds(const tx_module *module, const tx_input_guard *guard, const tx_cell_view *cells,
                           int64_t *symbols)
 {
@@ -45,6 +47,11 @@ static bool element_holds(const tx_module *module, const tx_input_guard *guard, 
     if (cells->element(cells->context, guard->cell, guard->position, &element, NULL) != TX_OK)
         return false;
     int64_t number = element.value.i;
+    tx_fraction parts;
+    if (guard->is_quotient)
+        return tx_is_quotient(guard->is_negated ? -element.value.f : element.value.f, &parts) &&
+               matches(module, guard->numbers[0], parts.over, symbols) &&
+               matches(module, guard->numbers[1], parts.under, symbols);
     if (guard->is_negated && number == INT64_MIN)
         return false;
     return matches(module, guard->numbers[0], guard->is_negated ? -number : number, symbols);
@@ -102,11 +109,14 @@ const char *tx_launch_node(const tx_launch *launch)
 void tx_module_print_source(tx_text *text, const tx_module *module)
 {
     tx_text_add(text, "%s", module->prelude);
+    bool has_general = false;
     /* Kernels are listed in the order in which launches first name them. */
     for (size_t i = 0, unprinted = 0; i < module->launches.count; i++) {
         uint32_t kernel = module->launches.at[i].kernel;
         if (kernel >= unprinted) {
-            tx_text_add(text, "%s", module->kernels.at[kernel].source);
+            const tx_kernel *next = &module->kernels.at[kernel];
+            tx_text_add(text, "%s", next->is_general && has_general ? "" : next->source);
+            has_general |= next->is_general;
             unprinted = kernel + 1;
         }
     }

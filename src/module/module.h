@@ -18,6 +18,11 @@ typedef struct {
     uint32_t graph, node;
 } tx_position;
 
+static inline bool tx_same_position(tx_position a, tx_position b)
+{
+    return a.graph == b.graph && a.node == b.node;
+}
+
 /* ---- Inputs and outputs ---- */
 
 /* What a module supposes of a cell: its shape or one of its elements. Each number is a constant or a symbol,
@@ -27,8 +32,9 @@ typedef struct {
     tx_dtype type;
     int64_t position; /* of the element; -1 for the shape */
     bool is_negated;  /* the element is minus the number */
+    bool is_quotient; /* it is a float, and the first number over the second, as tx_is_quotient finds them */
     uint32_t count;
-    const tx_size *numbers; /* the dimensions, or the element */
+    const tx_size *numbers; /* the dimensions, or those of the element */
 } tx_input_guard;
 
 /* How a tensor must lie in the memory of a cell. */
@@ -79,6 +85,7 @@ typedef enum {
     TX_BUFFER_ACTIVATION, /* lives from launch `first` to launch `last`, both included */
     TX_BUFFER_WORKSPACE,  /* private to one launch; starts as garbage */
     TX_BUFFER_COUNTERS,   /* likewise, but zero before the launch, which leaves it zero again */
+    TX_BUFFER_TABLE,      /* tells a general kernel what to do */
     TX_BUFFER_STATUS /* the run's status word; the number of its launch's site takes the offset's place */
 } tx_buffer_kind;
 
@@ -92,9 +99,10 @@ typedef struct {
     const char *name;    /* for messages */
     tx_open_shape shape; /* with the type that is stored, which is undefined unless it holds a tensor */
     tx_layout layout;
-    uint32_t cell;   /* of an input or an output */
-    uint32_t piece;  /* counts from 1 among the pieces of that cell's tensor (ir/layout/pieces.h); else 0 */
-    uint64_t weight; /* equal in two modules of a model only if the contents are equal */
+    uint32_t cell;  /* of an input or an output */
+    uint32_t piece; /* counts from 1 among the pieces of that cell's tensor (ir/layout/pieces.h); else 0 */
+    const tx_size *words; /* the contents of a table; each is cut to 32 bits */
+    uint64_t weight;      /* equal in two modules of a model only if the contents are equal */
 } tx_buffer;
 
 /* ---- Work ---- */
@@ -106,6 +114,8 @@ typedef struct {
     uint64_t hash;
     bool is_hidden;     /* some of its instructions are uncovered only in the program's binary */
     bool is_persistent; /* see module/persistent.h */
+    bool is_general; /* it serves all models, and has its source and its hash in common with the others that
+                        do */
 } tx_kernel;
 
 typedef struct {
@@ -175,6 +185,7 @@ typedef struct {
     tx_position start;
     const char *start_label; /* of the node there; NULL at the end of a graph */
     tx_module_limits limits;
+    bool is_quick; /* it uses the general kernels wherever it can */
 
     tx_size_rules sizes;
     TX_LIST(tx_input_guard) input_guards;

@@ -89,9 +89,12 @@ struct tx_onnx_graph {
 
 struct tx_model {
     tx_arena arena;
-    tx_file file; /* the model's own, unless it was loaded from memory */
+    tx_file file;                 /* the model's own, unless it was loaded from memory */
+    tx_bytes bytes;               /* if it was */
+    struct tx_compiled *compiled; /* if that file is a part of a compiled model */
     TX_LIST(tx_file *) data_files;
-    const tx_model *original; /* if this is a copy, which borrows from it */
+    TX_LIST(const char *) data_locations; /* as the model names those */
+    const tx_model *original;             /* if this is a copy, which borrows from it */
     tx_model_info info;
     TX_LIST(tx_property) properties;
     int64_t opset;

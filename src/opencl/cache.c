@@ -52,6 +52,9 @@ static void *read_entry(const tx_cache *cache, int file, uint64_t key, size_t *s
 
 void *tx_cache_load(const tx_cache *cache, uint64_t key, size_t *size)
 {
+    void *first = cache->load_first ? cache->load_first(cache->context, key, size) : NULL;
+    if (first)
+        return first;
     char path[TX_MAX_PATH];
     int file = entry_path(cache, key, "", path) ? tx_os_open(path) : -1;
     if (file < 0)
@@ -61,6 +64,15 @@ void *tx_cache_load(const tx_cache *cache, uint64_t key, size_t *size)
         tx_os_touch(file); /* marks it as used */
     tx_os_close(file);
     return data;
+}
+
+int tx_cache_open_locks(const tx_cache *cache)
+{
+    char path[TX_MAX_PATH];
+    if (!cache->folder || snprintf(path, sizeof path, "%s/texelrt.lock", cache->folder) >= (int)sizeof path)
+        return -1;
+    tx_os_make_parents(path);
+    return tx_os_open_locks(path);
 }
 
 typedef struct {

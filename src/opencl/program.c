@@ -90,9 +90,13 @@ static tx_status build_binary(const tx_cl_context *context, const void *binary, 
     return build(context, program, NULL, out, err); /* the options that it was made with */
 }
 
-/* From malloc, and followed by a zero byte. NULL if the driver gives none. A program has a binary for each
- * device of its context, and the caller's context may hold several. */
-static char *fetch_binary(const tx_cl_context *context, cl_program program, size_t *size)
+bool tx_cl_program_load(const tx_cl_context *context, const void *binary, size_t size, cl_program *out)
+{
+    return build_binary(context, binary, size, out, NULL) == TX_OK;
+}
+
+/* A program has a binary for each device of its context, and the caller's context may hold several. */
+char *tx_cl_program_binary(const tx_cl_context *context, cl_program program, size_t *size)
 {
     const tx_cl_api *api = context->api;
     cl_device_id ids[MAX_PROGRAM_DEVICES] = { 0 };
@@ -113,51 +117,66 @@ static char *fetch_binary(const tx_cl_context *context, cl_program program, size
     return NULL;
 }
 
-static tx_status build_uncovered(const tx_cl_context *context, const tx_cache *cache, uint64_t key,
-                                 const char *source, const char *marker, cl_program *out, tx_error *err)
+tx_status tx_cl_program_make_binary(const tx_cl_context *context, const char *source, const char *hidden_ptx,
+                                    char **binary, size_t *size, tx_error *err)
 {
-    cl_program covered = NULL;
-    TX_TRY(build_source(context, source, &covered, err));
-    size_t size = 0;
-    char *binary = fetch_binary(context, covered, &size);
-    tx_cl_program_release(context, covered);
+    *binary = NULL;
+    cl_program program = NULL;
+    TX_TRY(build_source(context, source, &program, err));
+    *binary = tx_cl_program_binary(context, program, size);
+    tx_cl_program_release(context, program);
+    if (!hidden_ptx)
+        return *binary ? TX_OK : tx_fail(err, TX_DEVICE, "the driver gives no binary");
 
     tx_text ptx = { 0 };
-    tx_status status;
-    if (!binary || !tx_cl_uncover_ptx(&ptx, binary, marker))
-        status =
-            tx_fail(err, TX_DEVICE, "the driver's binary is not PTX for sm_90, or lacks a function to paste");
-    else if (ptx.failed)
-        status = tx_fail_memory(err);
-    else
-        status = build_binary(context, ptx.data, ptx.length + 1, out, err);
-    if (status == TX_OK)
-        tx_cache_store(cache, key, ptx.data, ptx.length + 1);
+    bool is_uncovered = *binary && tx_cl_uncover_ptx(&ptx, *binary, hidden_ptx);
+    free(*binary);
+    *binary = is_uncovered && !ptx.failed ? ptx.data : NULL;
+    *size = ptx.length + 1;
+    if (*binary)
+        return TX_OK;
     tx_text_release(&ptx);
+    return is_uncovered ? tx_fail_memory(err)
+                        : tx_fail(err, TX_DEVICE,
+                                  "the driver's binary is not PTX for sm_90, or lacks a function to paste");
+}
+
+uint64_t tx_cl_program_key(const tx_cl_context *context, const char *source, const char *hidden_ptx)
+{
+    uint64_t key = tx_hash_string(context->device->identity, build_options(context).text);
+    return tx_hash_string(tx_hash_string(key, hidden_ptx ? hidden_ptx : ""), source);
+}
+
+bool tx_cl_program_recall(const tx_cl_context *context, const tx_cache *cache, uint64_t key, cl_program *out)
+{
+    size_t size = 0;
+    void *binary = tx_cache_load(cache, key, &size);
+    bool is_loaded = binary && tx_cl_program_load(context, binary, size, out);
     free(binary);
-    return status;
+    return is_loaded;
 }
 
 static tx_status load_or_build(const tx_cl_context *context, const tx_cache *cache, const char *source,
                                const char *hidden_ptx, cl_program *out, bool *was_cached, tx_error *err)
 {
-    uint64_t key = tx_hash_string(context->device->identity, build_options(context).text);
-    key = tx_hash_string(tx_hash_string(key, hidden_ptx ? hidden_ptx : ""), source);
-    size_t size = 0;
-    void *binary = tx_cache_load(cache, key, &size);
-    *was_cached = binary && build_binary(context, binary, size, out, NULL) == TX_OK;
-    free(binary);
+    uint64_t key = tx_cl_program_key(context, source, hidden_ptx);
+    *was_cached = tx_cl_program_recall(context, cache, key, out);
     if (*was_cached)
         return TX_OK;
-    if (hidden_ptx)
-        return build_uncovered(context, cache, key, source, hidden_ptx, out, err);
-
-    TX_TRY(build_source(context, source, out, err));
-    binary = cache->folder ? fetch_binary(context, *out, &size) : NULL;
-    if (binary)
+    char *binary = NULL;
+    size_t size = 0;
+    tx_status status = TX_OK;
+    if (hidden_ptx) {
+        TX_TRY(tx_cl_program_make_binary(context, source, hidden_ptx, &binary, &size, err));
+        status = build_binary(context, binary, size, out, err);
+    } else {
+        TX_TRY(build_source(context, source, out, err));
+        binary = cache->folder ? tx_cl_program_binary(context, *out, &size) : NULL;
+    }
+    if (binary && status == TX_OK)
         tx_cache_store(cache, key, binary, size);
     free(binary);
-    return TX_OK;
+    return status;
 }
 
 tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cache, const char *source,

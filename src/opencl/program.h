@@ -10,6 +10,17 @@
 tx_status tx_cl_program_create(const tx_cl_context *context, const tx_cache *cache, const char *source,
                                const char *hidden_ptx, cl_program *out, bool *was_cached, tx_error *err);
 
+/* The steps of that, without the rewriting of sources. A binary comes from malloc, and a zero byte follows
+ * it. */
+uint64_t tx_cl_program_key(const tx_cl_context *context, const char *source, const char *hidden_ptx);
+bool tx_cl_program_recall(const tx_cl_context *context, const tx_cache *cache, uint64_t key, cl_program *out);
+tx_status tx_cl_program_make_binary(const tx_cl_context *context, const char *source, const char *hidden_ptx,
+                                    char **binary, size_t *size, tx_error *err);
+bool tx_cl_program_load(const tx_cl_context *context, const void *binary, size_t size, cl_program *out);
+
+/* NULL if the driver gives none. */
+char *tx_cl_program_binary(const tx_cl_context *context, cl_program program, size_t *size);
+
 /* Kernels made from the program stay usable. */
 void tx_cl_program_release(const tx_cl_context *context, cl_program program);
 

@@ -43,6 +43,7 @@ void tx_executable_destroy(tx_executable *executable)
                         executable->program_of ? module->kernels.count : 0);
     if (executable->weights)
         tx_weights_release(executable->weights, &executable->holds);
+    tx_cl_memory_release(executable->programs->context, &executable->tables);
     tx_placement_release(&executable->placement);
     free((void *)executable->program_of);
     free(executable->steps);
@@ -105,11 +106,39 @@ static tx_status make_room(tx_executable *executable, tx_error *err)
     return status;
 }
 
+static tx_status write_tables(tx_executable *executable, tx_cl_queue *queue, tx_error *err)
+{
+    const tx_buffer *first = executable->module->buffers.at, *end = first + executable->module->buffers.count;
+    size_t bytes = 0;
+    for (const tx_buffer *buffer = first; buffer < end; buffer++)
+        bytes += buffer->words ? (size_t)buffer->bytes.constant : 0;
+    if (bytes == 0)
+        return TX_OK;
+    if (!executable->tables.handle)
+        TX_TRY(tx_cl_buffer_create(queue->context, bytes, &executable->tables, err));
+    uint32_t *words = malloc(bytes), *next = words;
+    if (!words)
+        return tx_fail_memory(err);
+    for (const tx_buffer *buffer = first; buffer < end; buffer++) {
+        if (!buffer->words)
+            continue;
+        executable->places[buffer - first] =
+            (tx_place){ executable->tables, (size_t)(next - words) * sizeof *words };
+        for (size_t i = 0; i < (size_t)buffer->bytes.constant / sizeof *words; i++)
+            *next++ = (uint32_t)tx_size_of(buffer->words[i], executable->sizes);
+    }
+    tx_status status = tx_cl_write(queue, &executable->tables, 0, words, bytes, err);
+    free(words);
+    return status;
+}
+
 tx_status tx_executable_place(tx_executable *executable, tx_heaps *heaps, tx_error *err)
 {
     if (!executable->placement.spots ||
         memcmp(executable->sizes, executable->placed, sizeof executable->placed) != 0) {
+        executable->placed[0] = -1; /* no symbol has this value, so a failure is not taken for a success */
         TX_TRY(make_room(executable, err));
+        TX_TRY(write_tables(executable, heaps->queue, err));
         memcpy(executable->placed, executable->sizes, sizeof executable->placed);
     }
     return tx_heaps_place(heaps, executable->module, &executable->placement, executable->places, err);

@@ -17,6 +17,8 @@ typedef struct {
     tx_place *places; /* by buffer */
     int64_t *sizes;   /* the module's table */
 
+    tx_cl_memory tables; /* all of them, as they are for the sizes that were last placed */
+
     tx_placement placement;
     int64_t placed[TX_MAX_SYMBOLS]; /* the symbols that were last found to fit the placement */
     int64_t room[TX_MAX_SYMBOLS];   /* those that it was made for */
@@ -50,7 +52,7 @@ tx_status tx_executable_make_step(tx_executable *executable, size_t launch, tx_e
 
 /* ---- Binding, for the sizes that it now has ---- */
 
-/* Gives its activations and scratch memory their places. */
+/* Gives its activations, its scratch memory and its tables their places. */
 tx_status tx_executable_place(tx_executable *executable, tx_heaps *heaps, tx_error *err);
 
 /* Points the steps at the places. `status_word` is for persistent kernels. */

@@ -1,177 +1,127 @@
-/* Groups kernels into programs, in the order of their launches, so that the same model finds them cached. */
-#include "runtime/programs.h"
-
+/* The list of a device's programs, and finding a module's kernels in it or in the cache. */
 #include "base/hash.h"
-#include "hardware/nvidia/nvidia.h"
-#include "opencl/program.h"
+#include "runtime/build.h"
+#include "runtime/recipes.h"
 
 #include <stdlib.h>
 
-/* Each program has a fixed cost, but a build cannot report progress or be cancelled. */
-enum { KERNELS_PER_PROGRAM = 24 };
-
-typedef struct {
-    tx_programs *programs;
-    const tx_module *module;
-    const tx_build_options *options;
-    tx_program **held;
-    uint64_t prelude; /* a hash */
-    bool prelude_builds;
-    size_t done, total;
-} builder;
-
-/* Call it with the lock held. */
-static tx_program *find(const builder *b, const tx_kernel *kernel)
+static bool has_kernel(const uint64_t *hashes, size_t count, uint64_t hash)
 {
-    for (tx_program *program = b->programs->first; program; program = program->next) {
-        if (program->prelude != b->prelude || (program->is_trial && b->options->purpose != TX_BUILD_TO_TRY))
-            continue;
-        for (size_t i = 0; i < program->kernel_count; i++)
-            if (program->hashes[i] == kernel->hash)
-                return program;
-    }
-    return NULL;
-}
-
-/* From here on, kernels go by their numbers in the module. With none, the program has one empty kernel. */
-static tx_status compile(builder *b, const uint32_t *numbers, size_t count, cl_program *out, tx_error *err)
-{
-    static const tx_cache no_cache;
-    const tx_kernel *kernels = b->module->kernels.at;
-    const tx_cache *cache = b->options->purpose == TX_BUILD_TO_KEEP ? b->programs->cache : &no_cache;
-    tx_text source = { 0 };
-    tx_text_add(&source, "%s%s", b->module->prelude,
-                count ? "" : "\nkernel void nothing(global int *unused) {}\n");
     for (size_t i = 0; i < count; i++)
-        tx_text_add(&source, "\n%s", kernels[numbers[i]].source);
-    const char *marker = count && kernels[*numbers].is_hidden ? TX_HIDDEN_PTX : NULL;
-    bool was_cached = false;
-    tx_status status = source.failed
-                           ? tx_fail_memory(err)
-                           : tx_cl_program_create(b->programs->context, cache, tx_text_string(&source),
-                                                  marker, out, &was_cached, err);
-    *b->options->built += status == TX_OK && !was_cached;
-    tx_text_release(&source);
-    return status;
+        if (hashes[i] == hash)
+            return true;
+    return false;
 }
 
-/* If nothing builds, searching for the kernels at fault and trying other candidates would only waste time. */
-static tx_status check_prelude(builder *b, tx_error *err)
+/* Takes hold of the program for each kernel that still lacks one. Call it with the lock held. */
+static void take_hold(tx_build *b, tx_program *program)
 {
-    if (b->prelude_builds)
-        return TX_OK;
-    if (b->options->diagnose)
-        TX_TRY(b->options->diagnose(b->options->context, b->module, err));
-    cl_program program = NULL;
-    TX_TRY(compile(b, NULL, 0, &program, err));
-    tx_cl_program_release(b->programs->context, program);
-    b->prelude_builds = true;
-    return TX_OK;
+    if (program->prelude != b->prelude || (program->is_trial && b->options->purpose != TX_BUILD_TO_TRY))
+        return;
+    for (size_t i = 0; i < b->launched.count; i++) {
+        uint32_t number = b->launched.at[i];
+        if (!b->held[number] &&
+            has_kernel(program->hashes, program->kernel_count, b->module->kernels.at[number].hash)) {
+            b->held[number] = program;
+            program->holders++;
+            program->is_general |= program->handle && b->module->kernels.at[number].is_general;
+        }
+    }
 }
 
-static tx_status keep(builder *b, const uint32_t *numbers, size_t count, cl_program handle,
-                      const tx_error *failure, tx_error *err)
+tx_status tx_build_keep(tx_build *b, const tx_ingredient *contents, cl_program handle,
+                        const tx_error *failure, tx_error *err)
 {
-    tx_program *program = calloc(1, sizeof *program + count * sizeof *program->hashes);
+    tx_program *program = calloc(1, sizeof *program + contents->count * sizeof *program->hashes);
     if (!program) {
         tx_cl_program_release(b->programs->context, handle);
         return tx_fail_memory(err);
     }
     program->handle = handle;
+    program->key = contents->key;
     program->prelude = b->prelude;
-    program->failure = *failure;
+    program->failure = failure ? *failure : program->failure;
     program->is_trial = b->options->purpose == TX_BUILD_TO_TRY;
-    program->holders = program->kernel_count = count;
-    for (size_t i = 0; i < count; i++) {
-        program->hashes[i] = b->module->kernels.at[numbers[i]].hash;
-        b->held[numbers[i]] = program;
-    }
+    program->kernel_count = contents->count;
+    memcpy(program->hashes, contents->hashes, contents->count * sizeof *program->hashes);
     tx_lock_take(&b->programs->lock);
     program->next = b->programs->first;
     b->programs->first = program;
+    take_hold(b, program);
     tx_lock_give(&b->programs->lock);
-    b->done += count;
     return TX_OK;
 }
 
-/* A refused program is halved until the kernels at fault stand alone. */
-static tx_status build_program(builder *b, const uint32_t *numbers, size_t count, tx_error *err)
+/* ---- Recipes ---- */
+
+static bool supplies_any(const tx_build *b, const tx_ingredient *program)
 {
-    TX_TRY(tx_report(b->options->progress, "building", b->done, b->total, err));
-    cl_program handle = NULL;
-    tx_error failure = { "" };
-    tx_status status = compile(b, numbers, count, &handle, &failure);
-    if (status != TX_OK && status != TX_DEVICE)
-        return tx_fail(err, status, "%s", failure.text);
-    if (status == TX_DEVICE)
-        TX_TRY(check_prelude(b, err));
-    if (status == TX_OK || count == 1 ||
-        (b->options->purpose == TX_BUILD_TO_KEEP && b->module->kernels.at[*numbers].is_hidden))
-        return keep(b, numbers, count, handle, &failure, err);
-    TX_TRY(build_program(b, numbers, count / 2, err));
-    return build_program(b, numbers + count / 2, count - count / 2, err);
+    for (size_t i = 0; i < b->launched.count; i++)
+        if (!b->held[b->launched.at[i]] &&
+            has_kernel(program->hashes, program->count, b->module->kernels.at[b->launched.at[i]].hash))
+            return true;
+    return false;
 }
 
-/* Kernels of different kinds share no program. */
-enum { PERSISTENT, HIDDEN, PLAIN, KINDS };
-
-static int kind_of(const tx_kernel *kernel)
+tx_status tx_build_follow_recipe(tx_build *b, tx_error *err)
 {
-    return kernel->is_persistent ? PERSISTENT : kernel->is_hidden ? HIDDEN : PLAIN;
+    size_t size = 0;
+    void *recipe = tx_cache_load(b->cache, tx_recipe_key(b->programs->context, b->module), &size);
+    tx_status status = TX_OK;
+    tx_ingredient program;
+    cl_program handle;
+    for (tx_bytes rest = { recipe, recipe ? size : 0 }; status == TX_OK && tx_recipe_next(&rest, &program);)
+        if (supplies_any(b, &program) &&
+            tx_cl_program_recall(b->programs->context, b->cache, program.key, &handle))
+            status = tx_build_keep(b, &program, handle, NULL, err);
+    free(recipe);
+    return status;
 }
 
-static tx_status build_evenly(builder *b, int kind, const uint32_t *numbers, size_t count, tx_error *err)
+void tx_programs_list(tx_text *recipe, tx_program *const *held, size_t count)
 {
-    size_t parts = kind == PERSISTENT ? count : (count + KERNELS_PER_PROGRAM - 1) / KERNELS_PER_PROGRAM;
-    for (size_t part = 0; part < parts; part++) {
-        size_t from = count * part / parts, to = count * (part + 1) / parts;
-        TX_TRY(build_program(b, numbers + from, to - from, err));
-    }
-    return TX_OK;
+    for (size_t i = 0; i < count; i++)
+        if (held[i] && held[i]->handle)
+            tx_recipe_add(recipe, &(tx_ingredient){ held[i]->key, held[i]->kernel_count, held[i]->hashes });
 }
 
-/* Takes hold of the programs that exist for one kind. Appends the other kernels to `missing`, whose length is
- * `b->total`. Kernels are numbered in the order in which launches first name them. */
-static void list_missing(builder *b, int kind, uint32_t *missing)
-{
-    const tx_module *module = b->module;
-    for (size_t i = 0, unseen = 0; i < module->launches.count; i++) {
-        uint32_t number = module->launches.at[i].kernel;
-        if (number < unseen || kind_of(&module->kernels.at[number]) != kind)
-            continue;
-        unseen = number + 1;
-        if ((b->held[number] = find(b, &module->kernels.at[number])))
-            b->held[number]->holders++;
-        else
-            missing[b->total++] = number;
-    }
-}
+/* ---- Acquiring and letting go ---- */
 
 tx_status tx_programs_acquire(tx_programs *programs, const tx_module *module, const tx_build_options *options,
                               tx_program **held, tx_error *err)
 {
-    builder b = { .programs = programs,
-                  .module = module,
-                  .options = options,
-                  .held = held,
-                  .prelude = tx_hash_string(0, module->prelude) };
-    uint32_t *missing = calloc(module->kernels.count + 1, sizeof *missing);
-    if (!missing)
-        return tx_fail_memory(err);
-    size_t starts[KINDS + 1] = { 0 };
-    tx_lock_take(&programs->lock);
-    for (int kind = 0; kind < KINDS; kind++) {
-        list_missing(&b, kind, missing);
-        starts[kind + 1] = b.total;
+    static const tx_cache no_cache;
+    tx_build b = { .programs = programs,
+                   .module = module,
+                   .options = options,
+                   .held = held,
+                   .cache = options->purpose == TX_BUILD_TO_TRY ? &no_cache
+                            : options->cache                    ? options->cache
+                                                                : programs->cache,
+                   .prelude = tx_hash_string(0, module->prelude) };
+    /* Kernels are numbered in the order in which launches first name them. */
+    for (size_t i = 0, unseen = 0; i < module->launches.count; i++) {
+        uint32_t number = module->launches.at[i].kernel;
+        if (number >= unseen && TX_APPEND(&b.arena, &b.launched, number))
+            unseen = number + 1;
     }
+    tx_lock_take(&programs->lock);
+    for (tx_program *program = programs->first; program; program = program->next)
+        take_hold(&b, program);
     tx_lock_give(&programs->lock);
-    tx_status status = TX_OK;
-    for (int kind = 0; kind < KINDS && status == TX_OK; kind++)
-        status = build_evenly(&b, kind, missing + starts[kind], starts[kind + 1] - starts[kind], err);
-    if (status == TX_OK && b.total)
-        status = tx_report(options->progress, "building", b.total, b.total, err);
-    free(missing);
+    tx_status status = b.arena.failed ? tx_fail_memory(err) : tx_build_missing(&b, err);
+    tx_arena_release(&b.arena);
     return status;
+}
+
+bool tx_programs_exist(tx_programs *programs)
+{
+    tx_lock_take(&programs->lock);
+    const tx_program *program = programs->first;
+    while (program && program->is_general)
+        program = program->next;
+    tx_lock_give(&programs->lock);
+    return program != NULL;
 }
 
 void tx_programs_release(tx_programs *programs, tx_program *const *held, size_t count)
@@ -183,12 +133,12 @@ void tx_programs_release(tx_programs *programs, tx_program *const *held, size_t 
     tx_lock_give(&programs->lock);
 }
 
-void tx_programs_trim(tx_programs *programs)
+static void trim(tx_programs *programs, bool keeps_general)
 {
     tx_lock_take(&programs->lock);
     for (tx_program **link = &programs->first; *link;) {
         tx_program *program = *link;
-        if (program->holders) {
+        if (program->holders || (keeps_general && program->is_general)) {
             link = &program->next;
         } else {
             *link = program->next;
@@ -197,4 +147,14 @@ void tx_programs_trim(tx_programs *programs)
         }
     }
     tx_lock_give(&programs->lock);
+}
+
+void tx_programs_trim(tx_programs *programs)
+{
+    trim(programs, true);
+}
+
+void tx_programs_close(tx_programs *programs)
+{
+    trim(programs, false);
 }

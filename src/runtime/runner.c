@@ -90,6 +90,15 @@ static tx_status enrol_sites(tx_status_word *word, tx_executable *executable, tx
     return TX_OK;
 }
 
+/* A bit for each of the first numbers that is no constant. */
+static uint16_t find_open(const tx_size *numbers, size_t count)
+{
+    uint16_t open = 0;
+    for (size_t i = 0; i < count && i < TX_TRACKED_ELEMENTS; i++)
+        open |= (uint16_t)((numbers[i].entry != 0) << i);
+    return open;
+}
+
 static tx_status reserve_results(tx_cells *cells, const tx_executable *executable, tx_error *err)
 {
     for (size_t i = 0; i < executable->module->outputs.count; i++) {
@@ -98,6 +107,7 @@ static tx_status reserve_results(tx_cells *cells, const tx_executable *executabl
         tx_status status = tx_cell_reserve(cells, &cells->at[output->cell], &shape, err);
         if (status != TX_OK)
             return tx_fail_within(err, status, "tensor '%s'", output->name);
+        cells->at[output->cell].datum->open_axes = (uint8_t)find_open(output->shape.dims, shape.rank);
     }
     return TX_OK;
 }
@@ -179,7 +189,9 @@ static tx_status give_host_output(tx_cells *cells, const tx_host_output *output,
     }
     tx_shape shape = tx_shape_of(&output->shape, sizes);
     TX_TRY(tx_cell_reserve_host(cells, cell, &shape, err));
-    for (size_t i = 0; i < cell->datum->bytes / tx_dtype_size(shape.type); i++)
+    size_t count = cell->datum->bytes / tx_dtype_size(shape.type);
+    cell->datum->open_elements = find_open(output->elements, count);
+    for (size_t i = 0; i < count; i++)
         tx_scalar_write(shape.type, cell->datum->host, (int64_t)i,
                         (tx_scalar){ .i = tx_size_of(output->elements[i], sizes) });
     cell->datum->is_sizes = !tx_dtype_is_float(shape.type);
@@ -191,6 +203,7 @@ static void start_counting(tx_runner *runner)
     runner->run++;
     runner->random.segments = 0;
     runner->launches = 0;
+    runner->was_quick = false;
     runner->weight_bytes = runner->peak_live_bytes = 0;
 }
 
@@ -201,6 +214,7 @@ static bool count_segment(tx_runner *runner)
     bool is_repeat = executable->last_run == runner->run;
     executable->last_run = runner->run;
     runner->launches += executable->launch_count;
+    runner->was_quick |= executable->module->is_quick;
     runner->weight_bytes += is_repeat ? 0 : executable->placement.weight_bytes;
     if (executable->placement.peak_live_bytes > runner->peak_live_bytes)
         runner->peak_live_bytes = executable->placement.peak_live_bytes;

@@ -51,6 +51,7 @@ typedef struct {
 
     /* Of the last run, or of the segment just prepared. */
     size_t launches;
+    bool was_quick; /* some segment used the general kernels */
     uint64_t weight_bytes, peak_live_bytes;
 
     /* Only runner.c writes what follows. */

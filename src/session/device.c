@@ -149,7 +149,7 @@ static tx_status set_up(tx_device *device, const tx_device_options *options, con
     device->target.anonymous = options->anonymous;
     device->info = found->info;
     tx_cl_describe_target(&device->info, &device->target);
-    device->cache = (tx_cache){ cache_folder(&device->arena, options), CACHE_BYTES };
+    device->cache = (tx_cache){ .folder = cache_folder(&device->arena, options), .max_bytes = CACHE_BYTES };
     if (device->arena.failed)
         return tx_fail_memory(err);
     TX_TRY(open_context(device, found, options, theirs, err));
@@ -208,7 +208,7 @@ void tx_device_close(tx_device *device)
     tx_cl_queue_close(&device->queue);
     for (size_t i = 0; i < TX_KEPT_CONVERSIONS; i++)
         tx_executable_destroy(device->conversions[i].executable);
-    tx_programs_trim(&device->programs);
+    tx_programs_close(&device->programs);
     tx_cl_context_close(&device->context);
     tx_arena_release(&device->arena);
     free(device);
@@ -235,40 +235,33 @@ void tx_device_give_up(tx_device *device, tx_feature feature)
 
 /* ---- Weights ---- */
 
-typedef struct tx_model_weights {
-    tx_weights weights; /* first */
-    const tx_model *model;
-    size_t sessions;
-    struct tx_model_weights *next;
-} model_weights;
-
-tx_weights *tx_device_join_weights(tx_device *device, const tx_model *model)
+tx_model_weights *tx_device_join_weights(tx_device *device, const tx_model *model)
 {
     tx_lock_take(&device->lock);
-    model_weights *found = device->weights;
+    tx_model_weights *found = device->weights;
     while (found && found->model != model)
         found = found->next;
     if (!found && (found = malloc(sizeof *found))) {
-        *found = (model_weights){ .model = model, .next = device->weights };
-        tx_weights_start(&found->weights, &device->context);
+        *found = (tx_model_weights){ .model = model, .next = device->weights };
+        tx_weights_start(&found->final, &device->context);
+        tx_weights_start(&found->quick, &device->context);
         device->weights = found;
     }
     if (found)
         found->sessions++;
     tx_lock_give(&device->lock);
-    return (tx_weights *)found;
+    return found;
 }
 
-void tx_device_leave_weights(tx_device *device, tx_weights *weights)
+void tx_device_leave_weights(tx_device *device, tx_model_weights *weights)
 {
     tx_lock_take(&device->lock);
-    model_weights **link = &device->weights;
-    while (&(*link)->weights != weights)
+    tx_model_weights **link = &device->weights;
+    while (*link != weights)
         link = &(*link)->next;
-    model_weights *left = *link;
-    if (--left->sessions == 0) {
-        *link = left->next;
-        free(left);
+    if (--weights->sessions == 0) {
+        *link = weights->next;
+        free(weights);
     }
     tx_lock_give(&device->lock);
 }

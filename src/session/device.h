@@ -41,10 +41,18 @@ struct tx_device {
 tx_target tx_device_target(const tx_device *device);
 void tx_device_give_up(tx_device *device, tx_feature feature);
 
-/* The weights that the sessions of a model share. NULL if there is no memory. Before the last session leaves,
- * it trims them. */
-tx_weights *tx_device_join_weights(tx_device *device, const tx_model *model);
-void tx_device_leave_weights(tx_device *device, tx_weights *weights);
+/* The weights that the sessions of a model share. A slab stays as long as any weight in it is used, so quick
+ * plans keep theirs apart, unless memory matters more. */
+typedef struct tx_model_weights {
+    tx_weights final, quick;
+    const tx_model *model;
+    size_t sessions;
+    struct tx_model_weights *next;
+} tx_model_weights;
+
+/* NULL if there is no memory. Before the last session leaves, it trims them. */
+tx_model_weights *tx_device_join_weights(tx_device *device, const tx_model *model);
+void tx_device_leave_weights(tx_device *device, tx_model_weights *weights);
 
 /* A tx_choice_fn whose context is the device. The result lives as long as the device. */
 const char *tx_device_choice(void *context, uint64_t problem);

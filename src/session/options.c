@@ -1,6 +1,7 @@
 /* Reading the caller's option structs. */
 #include "session/options.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_OPTIONS_BYTES = 4096 };
@@ -28,5 +29,18 @@ tx_status tx_options_check_modes(tx_precision precision, tx_storage storage, tx_
         return tx_fail(err, TX_MISUSE, "precision %d is unknown", (int)precision);
     if ((unsigned)storage > TX_STORAGE_IMAGE)
         return tx_fail(err, TX_MISUSE, "storage %d is unknown", (int)storage);
+    return TX_OK;
+}
+
+tx_status tx_options_choose_start(tx_start given, tx_start *out, tx_error *err)
+{
+    *out = given;
+    if (given != TX_START_DEFAULT)
+        return (unsigned)given <= TX_START_FULL ? TX_OK
+                                                : tx_fail(err, TX_MISUSE, "start %d is unknown", (int)given);
+    const char *word = getenv("TEXELRT_START");
+    *out = word && strcmp(word, "full") == 0 ? TX_START_FULL : TX_START_QUICK;
+    if (*out == TX_START_QUICK && word && *word && strcmp(word, "quick") != 0)
+        return tx_fail(err, TX_MISUSE, "TEXELRT_START is '%.40s', but must be quick or full", word);
     return TX_OK;
 }

@@ -29,20 +29,33 @@ static tx_status begin(tx_session *session, tx_review purpose, tx_error *err)
 {
     TX_TRY(tx_session_check(session, err));
     TX_TRY(tx_runner_check(&session->runner, err));
-    return tx_session_review(session, purpose, err);
+    TX_TRY(tx_session_review(session, purpose, err));
+    return tx_plans_refresh(&session->plans, err);
+}
+
+/* A prepare holds until the next run has ended, since only that reaches the later segments. */
+static tx_status end(tx_session *session, tx_status status)
+{
+    if (session->is_prepared)
+        tx_plans_relent(&session->plans);
+    session->is_prepared = false;
+    return status;
 }
 
 tx_status tx_session_prepare(tx_session *session, tx_error *err)
 {
     TX_TRY(begin(session, TX_REVIEW_TO_QUEUE, err));
-    return tx_runner_prepare(&session->runner, err);
+    if (!session->is_prepared)
+        tx_plans_insist(&session->plans);
+    session->is_prepared = true;
+    tx_status status = tx_runner_prepare(&session->runner, err);
+    return status == TX_OK ? TX_OK : end(session, status);
 }
 
 /* A fault outranks a failure, which may be only its consequence. After an expired wait, the runner itself has
  * made the change that the next run needs. */
-tx_status tx_session_observe(tx_session *session, const tx_observer *observer, tx_error *err)
+static tx_status run(tx_session *session, const tx_observer *observer, tx_error *err)
 {
-    TX_TRY(begin(session, TX_REVIEW_TO_RUN, err));
     if (!observer && tx_widening_resume(&session->widening))
         tx_plans_drop(&session->plans);
     for (;; observer = NULL) {
@@ -53,7 +66,8 @@ tx_status tx_session_observe(tx_session *session, const tx_observer *observer, t
         if (outcome.was_cut_short || status == TX_CANCELLED)
             return status;
         if (outcome.fault.kind == TX_FAULT_NONE) {
-            tx_widening_confirm(&session->widening, status == TX_OK && !observer);
+            tx_widening_confirm(&session->widening,
+                                status == TX_OK && !observer && !session->runner.was_quick);
             return status;
         }
         if (outcome.fault.kind == TX_FAULT_BAD_INDEX)
@@ -61,6 +75,12 @@ tx_status tx_session_observe(tx_session *session, const tx_observer *observer, t
         if (tx_fault_is_of_halves(&outcome.fault))
             TX_TRY(widen(session, &outcome.fault, err));
     }
+}
+
+tx_status tx_session_observe(tx_session *session, const tx_observer *observer, tx_error *err)
+{
+    TX_TRY(begin(session, TX_REVIEW_TO_RUN, err));
+    return end(session, run(session, observer, err));
 }
 
 tx_status tx_session_run(tx_session *session, tx_error *err)
@@ -89,5 +109,5 @@ tx_status tx_session_enqueue(tx_session *session, cl_uint wait_count, const cl_e
     tx_status status = tx_runner_prepare(runner, err);
     if (status != TX_OK && runner->cells.reads == reads)
         return status;
-    return tx_event_surround(&runner->queue, wait_count, wait_for, submit, runner, done, err);
+    return end(session, tx_event_surround(&runner->queue, wait_count, wait_for, submit, runner, done, err));
 }

@@ -1,6 +1,7 @@
 /* A session's life and its statistics. */
 #include "session/session.h"
 
+#include "base/hash.h"
 #include "onnx/import/import.h"
 #include "opencl/loader.h"
 #include "session/options.h"
@@ -36,19 +37,66 @@ static tx_status open_runner(tx_session *session, tx_error *err)
     return TX_OK;
 }
 
-static tx_status set_up(tx_session *session, const tx_model *model, const tx_session_options *options,
-                        tx_error *err)
+/* Uses what a compiled model holds for this device and these options. */
+static tx_status use_compiled(tx_session *session, tx_error *err)
 {
+    tx_loader *loader = &session->plans.loader;
+    const tx_compiled_code *code = tx_compiled_find(session->model, tx_session_code_key(session));
+    if (!code)
+        return TX_OK;
+    loader->compiled = code;
+    loader->choice = tx_compiled_choice;
+    loader->choice_context = (void *)code;
+    session->plans.ranges = &session->ranges;
+    return tx_resolve_ranges(session->model, code->info.dims, code->info.dim_count, &session->arena,
+                             &session->ranges, err);
+}
+
+/* Models that differ only in their weights have the same kernels. */
+static uint64_t mark_of(const tx_session *session)
+{
+    uint64_t mark = tx_hash_string(tx_session_code_key(session), "mark 1");
+    const tx_node_info *node;
+    for (size_t i = 0; (node = tx_model_node(session->model, i)); i++)
+        mark = tx_hash_string(mark, node->op_type);
+    return mark;
+}
+
+static tx_status set_up(tx_session *session, tx_error *err)
+{
+    tx_device *device = session->device;
+    const tx_session_options *options = &session->options;
+    tx_start start;
+    TX_TRY(tx_options_choose_start(options->start, &start, err));
     TX_TRY(tx_progress_throttle(&session->progress, options->progress_seconds, &session->arena, err));
-    session->plans = (tx_plans){ .runner = &session->runner,
-                                 .loader = { .device = session->device,
-                                             .weights = tx_device_join_weights(session->device, model),
-                                             .queue = &session->runner.queue,
-                                             .progress = &session->progress },
-                                 .model = model,
-                                 .storage = options->storage,
-                                 .widening = &session->widening };
-    return session->plans.loader.weights ? open_runner(session, err) : tx_fail_memory(err);
+    session->plans =
+        (tx_plans){ .runner = &session->runner,
+                    .loader = { .device = device,
+                                .weights = tx_device_join_weights(device, session->model),
+                                .queue = &session->runner.queue,
+                                .progress = &session->progress,
+                                .mark = mark_of(session),
+                                .choice = tx_device_choice,
+                                .choice_context = device },
+                    .model = session->model,
+                    .storage = options->storage,
+
+                    /* The caller's function must see each source on the caller's thread. */
+                    .starts_quick = start == TX_START_QUICK && !device->context.settings.rewrite_source,
+                    .widening = &session->widening };
+    if (!session->plans.loader.weights)
+        return tx_fail_memory(err);
+    TX_TRY(use_compiled(session, err));
+    return open_runner(session, err);
+}
+
+uint64_t tx_session_code_key(const tx_session *session)
+{
+    const tx_device *device = session->device;
+    uint64_t key = tx_hash_word(tx_hash_string(device->context.device->identity, TX_VERSION),
+                                tx_target_hash(&device->target));
+    return tx_hash_word(tx_hash_word(tx_hash_word(key, device->target.anonymous), session->options.precision),
+                        session->options.storage);
 }
 
 tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_session_options *options,
@@ -68,9 +116,11 @@ tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_s
     if (!session)
         return tx_fail_memory(err);
     *session = (tx_session){ .device = device,
+                             .model = model,
+                             .options = chosen,
                              .progress = { chosen.progress, chosen.progress_context },
                              .widening.precision = chosen.precision };
-    tx_status status = set_up(session, model, &chosen, err);
+    tx_status status = set_up(session, err);
     if (status == TX_OK)
         *out = session;
     else
@@ -82,7 +132,7 @@ void tx_session_destroy(tx_session *session)
 {
     if (tx_session_check(session, NULL) != TX_OK)
         return;
-    tx_weights *weights = session->plans.loader.weights;
+    tx_model_weights *weights = session->plans.loader.weights;
     if (session->runner.queue.handle)
         (void)tx_cl_finish(&session->runner.queue, NULL);
     if (weights) {
@@ -121,6 +171,8 @@ const tx_session_stats *tx_session_get_stats(tx_session *session)
         .peak_live_bytes = runner->peak_live_bytes,
         .widened_nodes = session->widening.nodes.count,
         .precision = session->widening.precision,
+        .is_quick = runner->was_quick,
+        .pending_plans = tx_background_count(&session->plans.background),
     };
     return &session->stats;
 }

@@ -2,17 +2,21 @@
 #ifndef TX_SESSION_SESSION_H
 #define TX_SESSION_SESSION_H
 
-#include "session/plans.h"
+#include "session/plans/plans.h"
 #include "session/timing/profile.h"
 
 struct tx_session {
     /* session.c */
     tx_device *device;
     tx_progress progress;
+    const tx_model *model;
+    tx_session_options options; /* as they were given */
+    tx_input_ranges ranges;     /* if the model is compiled for this device */
     tx_arena arena;
     tx_session_stats stats; /* gathered from the parts when asked for */
 
     tx_model *own_model;  /* ports.c: a copy of the model, once a default has been overridden */
+    bool is_prepared;     /* run.c: the next run waits for final plans */
     tx_runner runner;     /* runtime/runner.c */
     tx_plans plans;       /* plans.c; it also has the model that is being compiled */
     tx_widening widening; /* widening.c */
@@ -24,6 +28,9 @@ struct tx_session {
 
 /* Fails for NULL, and in a forked child. */
 tx_status tx_session_check(const tx_session *session, tx_error *err);
+
+/* Equal for sessions that would compile a model to the same programs. */
+uint64_t tx_session_code_key(const tx_session *session);
 
 /* Adds a port for the model's next input. */
 void tx_session_add_input(tx_session *session);

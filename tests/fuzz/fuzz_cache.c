@@ -28,7 +28,7 @@ static bool loads(const tx_cache *cache, const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    tx_cache cache = { getenv("TMPDIR"), 1 << 20 };
+    tx_cache cache = { .folder = getenv("TMPDIR"), .max_bytes = 1 << 20 };
     char path[PATH_MAX];
     REQUIRE(cache.folder && snprintf(path, sizeof path, "%s/%016x.txcache", cache.folder, KEY) < PATH_MAX);
 

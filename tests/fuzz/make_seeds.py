@@ -1,4 +1,4 @@
-"""Writes the first inputs of the fuzzers, in the folders onnx, npy and cache under the one given."""
+"""Writes the first inputs of the fuzzers, in folders named after them under the one given."""
 
 import io
 import itertools
@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
+import compiled_format
 import long_models
 import operator_cases
 from sparse_models import sparse_model
@@ -75,11 +76,19 @@ def cache_seeds() -> Iterator[bytes]:
         yield struct.pack("<8s4Q", b"texelrt", 1, 1, len(contents), 0) + contents
 
 
+def compiled_seeds() -> Iterator[bytes]:
+    model = sparse_model([0, 5, 11]).SerializeToString()
+    for dims in {}, {"x:0": (1, 4)}:
+        code = compiled_format.Code(dims=dims, tuning={7: "tiled"}, entries={1: b"one", 2: b"", 3: b"three"})
+        yield compiled_format.write(model, {"data": b"weights"}, [code, code])
+
+
 def main() -> None:
     for target, seeds in (
         ("onnx", [*onnx_seeds(), *operator_seeds(), *format_seeds()]),
         ("npy", npy_seeds()),
         ("cache", cache_seeds()),
+        ("compiled", compiled_seeds()),
     ):
         folder = Path(sys.argv[1]) / target
         folder.mkdir(parents=True, exist_ok=True)

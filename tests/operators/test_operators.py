@@ -41,10 +41,30 @@ def test_random_graphs():
     run_script("random_graphs.py", "--count", 40, simulated=True)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "node_cases.py --sample 700",
+        "operator_cases.py --target nvidia",
+        "contrib_cases.py --target nvidia",
+        "random_graphs.py --count 150 --target nvidia",
+        "wild_indices.py",
+    ],
+)
+def test_the_general_kernels(words):
+    """A GPU's profile brings in teams and tiles."""
+    run_script(*words.split(), "--start", "quick", simulated=False)
+
+
+def test_the_general_kernels_stay_within_their_buffers():
+    run_script("random_graphs.py", "--count", 10, "--target", "nvidia", "--start", "quick", simulated=True)
+
+
 @pytest.mark.full
+@pytest.mark.parametrize("start", ["quick", "full"])
 @pytest.mark.parametrize("script", ["node_cases.py", "operator_cases.py", "random_graphs.py"])
-def test_the_whole_of_a_script(script):
-    run_script(script, "--jobs", 2, simulated=False)
+def test_the_whole_of_a_script(script, start):
+    run_script(script, "--start", start, "--jobs", 2, simulated=False)
 
 
 def test_the_page_of_operators_is_current():

@@ -18,6 +18,9 @@ def make_parser(description: str) -> argparse.ArgumentParser:
     parser.add_argument("--device", help="an index, or part of a name")
     parser.add_argument("--target", help="a device profile")
     parser.add_argument("--storage", choices=sessions.STORAGES, default="auto")
+    parser.add_argument(
+        "--start", choices=["quick", "full"], default="full", help="quick: the general kernels"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     parser.add_argument("--verbose", action="store_true", help="name each model before it runs")
     return parser
@@ -27,7 +30,7 @@ def faults(check: Callable[..., None], args: argparse.Namespace, item: object) -
     if args.verbose:
         print(item, flush=True)
     try:
-        check(item, device=args.device, target=args.target, storage=args.storage)
+        check(item, device=args.device, target=args.target, storage=args.storage, start=args.start)
     except Exception as error:  # also an oracle that is too old for a case
         return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
     return None

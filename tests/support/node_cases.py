@@ -66,7 +66,7 @@ def release(version: str) -> list[int]:
     return [int(part) for part in version.split(".")[:2]]
 
 
-def listed_failures(path: Path) -> set[str]:
+def listed_failures(path: Path, start: str) -> set[str]:
     listed = set()
     for words in map(str.split, path.read_text().splitlines()):
         match words:
@@ -81,6 +81,8 @@ def listed_failures(path: Path) -> set[str]:
                 listed.update(
                     name for name in fnmatch.filter(cases(), pattern) if not cases()[name].model_dir
                 )
+            case [pattern, "when", "quick"]:
+                listed.update(fnmatch.filter(cases(), pattern) if start == "quick" else [])
             case _:
                 sys.exit(f"{path}: cannot read the line '{' '.join(words)}'")
     return listed
@@ -119,7 +121,7 @@ def main() -> int:
     parser.add_argument("--failures", type=Path, default=FAILURES, help="the list of tests that must fail")
     args = parser.parse_args()
     names = sorted(name for name in cases() if re.search(args.pattern, name))
-    listed = listed_failures(args.failures)
+    listed = listed_failures(args.failures, args.start)
     if args.sample:
         names = sorted({*random.Random(0).sample(names, args.sample), *listed.intersection(names)})
     passed = surprises = 0

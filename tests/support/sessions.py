@@ -21,6 +21,7 @@ class Session:
 
     def __init__(self, model: onnx.ModelProto, device=None, target=None, **options):
         self.outputs = [port.name for port in model.graph.output]
+        self.has_run = False
         chosen = texelrt.Device(device, target, cache=False)
         self.inner = texelrt.InferenceSession(model.SerializeToString(), device=chosen, **options)
 
@@ -37,6 +38,9 @@ class Session:
         self.inner._call_with(
             {name: np.asarray(value) for name, value in feeds.items()}, {}, "tx_session_run"
         )
+        stats = self.stats()
+        is_first, self.has_run = not self.has_run, True
+        assert stats.is_quick or not (is_first and self.inner.start == "quick"), "no general kernel was used"
         return {name: self.output(name) for name in self.outputs}
 
     def output(self, name: str) -> np.ndarray:

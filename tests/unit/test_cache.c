@@ -17,7 +17,7 @@
 #include <cmocka.h>
 
 static scratch_folder folder;
-static const tx_cache cache = { folder.path, 1 << 20 };
+static const tx_cache cache = { .folder = folder.path, .max_bytes = 1 << 20 };
 
 static int make_folder(void **state)
 {
@@ -90,7 +90,8 @@ static void folders_are_made_or_done_without(void **state)
     store(&cache, 1, "x");
     assert_int_equal(scratch_files(&folder, file), 1);
     (void)snprintf(inside, sizeof inside, "%s/below", file);
-    const tx_cache unusable[] = { { inside, 1 << 20 }, { NULL, 1 << 20 } };
+    const tx_cache unusable[] = { { .folder = inside, .max_bytes = 1 << 20 },
+                                  { .folder = NULL, .max_bytes = 1 << 20 } };
     for (size_t i = 0; i < TX_COUNT(unusable); i++) {
         store(&unusable[i], 2, "y");
         assert_false(holds(&unusable[i], 2, "y"));
@@ -114,7 +115,7 @@ static void set_age(const char *name, time_t seconds_since_epoch)
 static void the_longest_unused_go_first(void **state)
 {
     (void)state;
-    const tx_cache small = { folder.path, 10000 }; /* two disk blocks */
+    const tx_cache small = { .folder = folder.path, .max_bytes = 10000 }; /* two disk blocks */
     set_age("notes.txt", 1);
     store(&small, 1, "one");
     store(&small, 2, "two");
@@ -227,7 +228,7 @@ static void a_full_disk_keeps_the_old_entry(void **state)
 /* Permissions do not bind root. The folder is entered first, as its parents may be closed to others. */
 static bool use_without_rights(char letter)
 {
-    const tx_cache here = { ".", cache.max_bytes };
+    const tx_cache here = { .folder = ".", .max_bytes = cache.max_bytes };
     if (chdir(folder.path) != 0 || (geteuid() == 0 && setuid(NOBODY) != 0))
         return false;
     tx_cache_store(&here, 2, &letter, 1);

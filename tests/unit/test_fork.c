@@ -131,9 +131,9 @@ static void a_later_child_is_told_to_use_spawn(void **state)
     in_child(use_inherited);
     tx_lock_take(&device->lock);
     tx_lock_take(&device->programs.lock);
-    tx_lock_take(&session->plans.loader.weights->lock);
+    tx_lock_take(&session->plans.loader.weights->final.lock);
     in_child(use_inherited);
-    tx_lock_give(&session->plans.loader.weights->lock);
+    tx_lock_give(&session->plans.loader.weights->final.lock);
     tx_lock_give(&device->programs.lock);
     tx_lock_give(&device->lock);
     run();

@@ -95,7 +95,7 @@ static void programs_are_cached_and_rebuilt(void **state)
     scratch_folder folder;
     char path[SCRATCH_PATH] = "";
     assert_true(scratch_create(&folder));
-    const tx_cache cache = { folder.path, 1 << 24 };
+    const tx_cache cache = { .folder = folder.path, .max_bytes = 1 << 24 };
     assert_false(builds_from_cache(&cache));
     assert_true(builds_from_cache(&cache));
 

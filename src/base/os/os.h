@@ -7,6 +7,8 @@
 
 #include <pthread.h>
 
+enum { TX_MAX_PATH = 4096 };
+
 /* ---- The process ---- */
 
 /* A clock that never goes back, for budgets and bounds. */
@@ -31,6 +33,38 @@ bool tx_os_watch_forks(void (*before)(void), void (*in_parent)(void), void (*in_
 /* A library stays open for good. The name NULL stands for all that the process has loaded. */
 void *tx_os_library(const char *name);
 void *tx_os_symbol(void *library, const char *name);
+
+/* ---- Other processes ---- */
+
+/* The path of a program that is installed with the library. Failing that its name, to be sought in PATH. */
+void tx_os_find_program(const char *name, char out[TX_MAX_PATH]);
+
+/* Starts a program that calls tx_os_detach, with no output, and gives a channel to it or -1. */
+int tx_os_start_program(const char *path);
+
+/* For such a program: makes it nobody's child, so that it can outlive its starter and holds none of its
+ * files. False if it was started in another way. */
+enum { TX_OS_OWN_CHANNEL = 0 };
+bool tx_os_detach(void);
+void tx_os_lower_priority(void);
+
+/* Of the environment. No other thread may be reading that. */
+void tx_os_set_variable(const char *name, const char *value);
+
+/* These fail once the other end is closed. */
+bool tx_os_send(int channel, const void *data, size_t size);
+bool tx_os_receive(int channel, void *out, size_t size);
+
+/* Whether, within that time, the channel has something to receive or is closed. */
+bool tx_os_await(int channel, double seconds);
+void tx_os_sleep(double seconds);
+
+/* An empty file that stands for a lock of each number. A process's locks end with it. Where locking does not
+ * work, every try succeeds. */
+int tx_os_open_locks(const char *path);
+bool tx_os_try_lock(int file, uint64_t number);
+void tx_os_unlock(int file, uint64_t number);
+bool tx_os_is_deleted(int file);
 
 /* ---- Threads. Work goes to base/tasks.h, which alone starts them. ---- */
 
@@ -62,8 +96,6 @@ void tx_os_yield(void);
 
 /* ---- Files ---- */
 
-enum { TX_MAX_PATH = 4096 };
-
 typedef struct {
     uint64_t size;
     int64_t modified_ns;
@@ -83,6 +115,8 @@ void tx_os_touch(int file);
 
 /* A new file for writing; it fails if the path exists. Close it by tx_os_seal. */
 int tx_os_create(const char *path);
+/* The same, to replace a regular file, if there is one at `like`. It gets its owner and permissions. */
+int tx_os_create_like(const char *path, const char *like);
 bool tx_os_write(int file, const void *data, size_t size);
 bool tx_os_seal(int file);
 
@@ -92,6 +126,10 @@ void tx_os_remove(const char *path);
 
 /* Makes each folder on the way to a file, as far as it can. */
 void tx_os_make_parents(const char *path);
+
+/* A new folder that only this user can read. */
+bool tx_os_make_temporary_folder(char out[TX_MAX_PATH]);
+void tx_os_remove_folder(const char *folder);
 
 /* The absolute path with all links followed. */
 bool tx_os_resolve(const char *path, char out[TX_MAX_PATH]);

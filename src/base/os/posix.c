@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -194,6 +195,22 @@ int tx_os_create(const char *path)
     return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
 }
 
+int tx_os_create_like(const char *path, const char *like)
+{
+    struct stat old;
+    if (stat(like, &old) != 0)
+        return tx_os_create(path);
+    errno = S_ISDIR(old.st_mode) ? EISDIR : EINVAL;
+    int file = S_ISREG(old.st_mode) && access(like, W_OK) == 0
+                   ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
+                   : -1;
+    if (file < 0)
+        return -1;
+    bool has_group = fchown(file, old.st_uid, old.st_gid) == 0 || fchown(file, (uid_t)-1, old.st_gid) == 0;
+    (void)fchmod(file, old.st_mode & (has_group ? 0777 : 0707));
+    return file;
+}
+
 bool tx_os_write(int file, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -228,6 +245,27 @@ void tx_os_make_parents(const char *path)
         (void)snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
         (void)mkdir(folder, 0755);
     }
+}
+
+bool tx_os_make_temporary_folder(char out[TX_MAX_PATH])
+{
+    const char *parent = getenv("TMPDIR");
+    return snprintf(out, TX_MAX_PATH, "%s/texelrt-XXXXXX", parent && *parent ? parent : "/tmp") <
+               TX_MAX_PATH &&
+           mkdtemp(out);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+    (void)info, (void)kind, (void)place;
+    (void)remove(path);
+    return 0;
+}
+
+void tx_os_remove_folder(const char *folder)
+{
+    enum { OPEN_FOLDERS = 8 };
+    (void)nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }
 
 bool tx_os_resolve(const char *path, char out[TX_MAX_PATH])

@@ -44,13 +44,7 @@ void tx_code_status(tx_code *code)
 
 void tx_code_raise(tx_code *code, const tx_expr *condition, tx_fault_kind kind, const tx_expr *detail)
 {
-    tx_pool *pool = code->pool;
-    const tx_expr *fault = tx_int(pool, kind);
-    if (detail) {
-        detail = tx_binary(pool, TX_OP_MAX, detail, tx_int(pool, -TX_FAULT_LARGEST_DETAIL));
-        detail = tx_binary(pool, TX_OP_MIN, detail, tx_int(pool, TX_FAULT_LARGEST_DETAIL));
-        fault = tx_mad(pool, detail, TX_FAULT_KINDS, fault);
-    }
+    const tx_expr *fault = tx_fault_word(code->pool, kind, detail);
     tx_code_status(code);
     tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RAISE, .args = { condition, fault } });
 }

@@ -3,15 +3,16 @@
 
 #include "base/dtype.h"
 
-double tx_node_operations(const tx_graph *graph, const tx_node *node)
+double tx_node_operations(const tx_graph *graph, const tx_node *node,
+                          int64_t (*size)(const tx_pool *, const tx_expr *))
 {
     double points = 1;
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
-        points *= (double)tx_hint(graph->pool, node->axes.at[axis]);
+        points *= (double)size(graph->pool, node->axes.at[axis]);
     if (node->kind != TX_NODE_ATTENTION)
         return node->kind == TX_NODE_CONTRACT ? 2 * points : points;
-    double depth = (double)tx_hint(graph->pool, node->axes.at[node->attention.depth]);
-    double columns = (double)tx_hint(graph->pool, node->axes.at[node->attention.column]);
+    double depth = (double)size(graph->pool, node->axes.at[node->attention.depth]);
+    double columns = (double)size(graph->pool, node->axes.at[node->attention.column]);
     return 2 * (points / depth + points / columns);
 }
 
@@ -39,6 +40,7 @@ double tx_node_seconds(const tx_graph *graph, const tx_target *target, tx_precis
         [TX_EVENT_NODE] = 1,
         [TX_EVENT_BYTE] = count_elements(graph, node) * (double)tx_dtype_size(tx_precision_dtype(precision)),
     };
-    counts[mma ? TX_EVENT_MATRIX_OPERATION : TX_EVENT_OPERATION] = tx_node_operations(graph, node);
+    counts[mma ? TX_EVENT_MATRIX_OPERATION : TX_EVENT_OPERATION] =
+        tx_node_operations(graph, node, tx_expected);
     return tx_work_seconds(target, mma, counts);
 }

@@ -5,8 +5,9 @@
 #include "compiler/cost/model.h"
 #include "ir/graph/graph.h"
 
-/* Arithmetic operations, for the sizes being compiled. */
-double tx_node_operations(const tx_graph *graph, const tx_node *node);
+/* Arithmetic operations, at the sizes that tx_hint or tx_expected gives. */
+double tx_node_operations(const tx_graph *graph, const tx_node *node,
+                          int64_t (*size)(const tx_pool *, const tx_expr *));
 
 /* The matrix instruction that the node is likely to use, or NULL. */
 const tx_mma *tx_node_mma(const tx_target *target, tx_precision precision, const tx_node *node);

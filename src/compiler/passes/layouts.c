@@ -24,8 +24,8 @@ static void consider(reference *best, const tx_value *value, const tx_dims *inde
     for (uint32_t i = 0; i < index->rank; i++)
         slots |= index->at[i]->slots;
     tx_pool *pool = best->graph->pool;
-    double bytes =
-        (double)tx_hint(pool, tx_dims_product(pool, &value->shape)) * (double)tx_dtype_size(value->stored);
+    double bytes = (double)tx_expected(pool, tx_dims_product(pool, &value->shape)) *
+                   (double)tx_dtype_size(value->stored);
     /* A constant stays in the cache or is read once, so it decides only where nothing else does. */
     double weight = !slots ? 0 : value->kind == TX_VALUE_CONSTANT ? 1 - 1 / (2 + bytes) : bytes;
     if (weight > best->weight)
@@ -54,8 +54,8 @@ static double distance_at(const reference *r, const tx_dims *base, uint32_t axis
         uint32_t own = place < r->index.rank ? layout->order[place] : layout->packed_axis;
         if ((layout->lanes > 1 && own == layout->packed_axis) != (place == r->index.rank))
             continue;
-        position = position * (double)tx_hint(pool, r->value->shape.at[own]) +
-                   (double)tx_hint(pool, tx_substitute(pool, r->index.at[own], with.at, TX_MAX_AXES));
+        position = position * (double)tx_expected(pool, r->value->shape.at[own]) +
+                   (double)tx_expected(pool, tx_substitute(pool, r->index.at[own], with.at, TX_MAX_AXES));
     }
     return position;
 }
@@ -69,7 +69,7 @@ static double stride_along(const reference *r, const tx_node *node, uint32_t axi
     double step = 0;
     for (int turn = 0; r->value && turn < 2 && step == 0; turn++) {
         for (uint32_t i = 0; turn > 0 && i < node->axes.rank; i++)
-            base.at[i] = tx_int(pool, tx_hint(pool, node->axes.at[i]) / 2);
+            base.at[i] = tx_int(pool, tx_expected(pool, node->axes.at[i]) / 2);
         double origin = distance_at(r, &base, axis, 0);
         step = fabs(distance_at(r, &base, axis, 1) - origin);
         step =
@@ -133,7 +133,7 @@ static void order_node(tx_graph *graph, tx_node *node)
     reference r = find_reference(graph, node);
     double keys[TX_MAX_AXES], previous = INFINITY;
     for (uint32_t axis = 0; axis < node->axes.rank; axis++) {
-        int64_t extent = tx_hint(graph->pool, node->axes.at[axis]);
+        int64_t extent = tx_expected(graph->pool, node->axes.at[axis]);
         if (extent <= 1 || matrix_axes(graph, node) >> axis & 1) {
             keys[axis] = INFINITY;
         } else if (column_axes(node) >> axis & 1) {

@@ -7,26 +7,29 @@ typedef struct {
     const char *name;
     void (*run)(tx_graph *graph);
     void (*run_for_target)(tx_graph *graph, const tx_pass_options *options);
+    bool needs_own_kernels; /* so it is left out for the general ones */
 } pass;
 
 static const pass passes[] = {
-    { "placing custom nodes", NULL, tx_place_custom }, /* first: pruning sees only what expressions load */
-    { "recognising norms", tx_recognise_norms, NULL },
-    { "recognising attention", tx_recognise_attention, NULL }, /* after norms: needs the softmax whole */
-    { "spreading sums", NULL, tx_spread_sums },                /* before epilogues: leaves maps to fuse */
-    { "merging groups", NULL, tx_merge_groups },
-    { "hoisting products", NULL, tx_hoist_products }, /* before epilogues: they join the latest node */
-    { "fusing epilogues", NULL, tx_fuse_epilogues },
-    { "inlining maps", NULL, tx_inline_maps }, /* after epilogues: those are never computed twice */
-    { "recognising activations", tx_recognise_activations, NULL },
-    { "folding scales", tx_fold_scales, NULL },
-    { "merging products", tx_merge_products, NULL },
-    { "using Winograd", NULL, tx_use_winograd },
-    { "choosing precision", NULL, tx_choose_precision },
-    { "folding norms", NULL, tx_fold_norms },            /* after precision: needs rows of halves */
-    { "splitting large tensors", NULL, tx_split_large }, /* after precision: halves take less room */
-    { "limiting tensors", NULL, tx_limit_tensors },      /* after splitting: each piece is a tensor */
-    { "choosing layouts", NULL, tx_choose_layouts },
+    { "placing custom nodes", NULL, tx_place_custom,
+      false }, /* first: pruning sees only what expressions load */
+    { "recognising norms", tx_recognise_norms, NULL, false },
+    { "recognising attention", tx_recognise_attention, NULL,
+      true },                                          /* after norms: needs the softmax whole */
+    { "spreading sums", NULL, tx_spread_sums, false }, /* before epilogues: leaves maps to fuse */
+    { "merging groups", NULL, tx_merge_groups, false },
+    { "hoisting products", NULL, tx_hoist_products, false }, /* before epilogues: they join the latest node */
+    { "fusing epilogues", NULL, tx_fuse_epilogues, false },
+    { "inlining maps", NULL, tx_inline_maps, false }, /* after epilogues: those are never computed twice */
+    { "recognising activations", tx_recognise_activations, NULL, false },
+    { "folding scales", tx_fold_scales, NULL, false },
+    { "merging products", tx_merge_products, NULL, false },
+    { "using Winograd", NULL, tx_use_winograd, true },
+    { "choosing precision", NULL, tx_choose_precision, false },
+    { "folding norms", NULL, tx_fold_norms, false },            /* after precision: needs rows of halves */
+    { "splitting large tensors", NULL, tx_split_large, false }, /* after precision: halves take less room */
+    { "limiting tensors", NULL, tx_limit_tensors, false },      /* after splitting: each piece is a tensor */
+    { "choosing layouts", NULL, tx_choose_layouts, false },
 };
 
 static tx_status run_pass(const pass *p, tx_graph *graph, const tx_pass_options *options, tx_error *err)
@@ -44,6 +47,7 @@ static tx_status run_pass(const pass *p, tx_graph *graph, const tx_pass_options 
 tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error *err)
 {
     for (size_t i = 0; i < TX_COUNT(passes); i++)
-        TX_TRY(run_pass(&passes[i], graph, options, err));
+        if (!options->is_general || !passes[i].needs_own_kernels)
+            TX_TRY(run_pass(&passes[i], graph, options, err));
     return TX_OK;
 }

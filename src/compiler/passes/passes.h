@@ -21,6 +21,7 @@ typedef struct {
     tx_choice_fn *choice; /* may be NULL */
     void *choice_context;
     const char *algorithm; /* NULL, or the one to take wherever there is a choice */
+    bool is_general;       /* the graph is for the general kernels */
 } tx_pass_options;
 
 /* Before the passes: says how an input or an output lies in the memory bound to it. False if the form is for

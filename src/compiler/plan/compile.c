@@ -1,4 +1,6 @@
 /* The steps of a compile: a graph is imported or built, optimised, given launches, checked and exported. */
+#include "base/integer.h"
+#include "compiler/general/general.h"
 #include "compiler/plan/growth.h"
 
 #include <stdlib.h>
@@ -9,7 +11,10 @@ static tx_status create_plan(const tx_compile_request *request, tx_plan **out, t
     if (!plan)
         return tx_fail_memory(err);
     plan->target = request->target;
-    plan->precision = request->precision;
+    plan->precision = request->is_quick ? TX_PRECISION_F32 : request->precision;
+    plan->is_quick = request->is_quick;
+    if (plan->is_quick)
+        plan->target.persistent = (tx_persistent_rules){ 0 };
     plan->graph = tx_graph_create(&plan->arena);
     return plan->graph ? TX_OK : tx_fail_memory(err);
 }
@@ -24,9 +29,13 @@ void tx_plan_destroy(tx_plan *plan)
 static tx_status compile_graph(tx_plan *plan, const tx_compile_request *request, tx_module **out,
                                tx_error *err)
 {
-    const tx_pass_options options = { .target = &plan->target,
+    tx_target target = plan->target;
+    if (plan->is_quick)
+        target.max_argument_bytes = (uint32_t)tx_min(target.max_argument_bytes, TX_GENERAL_ARGUMENT_BYTES);
+    const tx_pass_options options = { .target = &target,
+                                      .is_general = plan->is_quick,
                                       .precision = plan->precision,
-                                      .storage = request->storage,
+                                      .storage = plan->is_quick ? TX_STORAGE_BUFFER : request->storage,
                                       .wide_nodes = request->wide_nodes,
                                       .wide_node_count = request->wide_node_count,
                                       .choice = request->choice,
@@ -34,6 +43,11 @@ static tx_status compile_graph(tx_plan *plan, const tx_compile_request *request,
                                       .algorithm = request->algorithm };
     TX_TRY(tx_optimize(plan->graph, &options, err));
     tx_grow_in_place(plan);
+    if (plan->is_quick) {
+        tx_generalise(plan->graph, &plan->target);
+        TX_TRY(tx_graph_status(plan->graph, err));
+        TX_TRY(tx_graph_verify(plan->graph, err));
+    }
     TX_TRY(tx_plan_generate(plan, request, err));
     TX_TRY(tx_plan_verify(plan, err));
     return tx_plan_export(plan, out, err);
@@ -43,7 +57,13 @@ static tx_status compile_segment(const tx_compile_request *request, tx_module **
                                  tx_error *err)
 {
     TX_TRY(create_plan(request, plan, err));
-    TX_TRY(tx_plan_import(*plan, request, err));
+    tx_bound_sizes bound = { 0 };
+    TX_TRY(tx_plan_import(*plan, request, &bound, err));
+    if (tx_plan_find_bound_sizes(*plan, &bound)) {
+        tx_plan_destroy(*plan);
+        TX_TRY(create_plan(request, plan, err));
+        TX_TRY(tx_plan_import(*plan, request, &bound, err));
+    }
     tx_find_growth(*plan, &request->cells);
     return compile_graph(*plan, request, module, err);
 }

@@ -5,13 +5,16 @@
 
 #include "compiler/passes/passes.h"
 #include "module/module.h"
+#include "onnx/compiled/ranges.h"
 
 typedef struct {
     const tx_model *model;
-    tx_position start;  /* of the segment */
-    tx_cell_view cells; /* used only during the call, and on its thread */
-    bool is_exact;      /* make no symbols, whatever varies */
-    bool has_growth;    /* some input of the model is a cache that grows */
+    tx_position start;             /* of the segment */
+    tx_cell_view cells;            /* used only during the call, and on its thread */
+    const tx_input_ranges *ranges; /* may be NULL; with them, a few plans cover all sizes */
+    bool is_exact;                 /* make no symbols, whatever varies */
+    bool is_quick;   /* use the general kernels, in float and in buffers, whatever the fields below say */
+    bool has_growth; /* some input of the model is a cache that grows */
     tx_target target;
     tx_precision precision;
     tx_storage storage;

@@ -13,7 +13,7 @@ typedef struct {
     tx_arena *arena; /* the module's */
     tx_arena scratch;
     uint32_t *entries; /* by expression: its place in the table of sizes, counted from 1 */
-    tx_names kernels;  /* the number of each, by its hash */
+    tx_names kernels;  /* the number of each, by its name */
 } exporter;
 
 /* Makes room for exactly so many items, which TX_APPEND would only reach by doubling. */
@@ -67,8 +67,12 @@ static tx_input_guard export_input_guard(exporter *x, const tx_supposition *supp
                              .type = supposed->like->type,
                              .position = supposed->number ? supposed->position : -1,
                              .is_negated = supposed->is_negated,
-                             .count = supposed->number ? 1 : shape->rank };
-    guard.numbers = export_sizes(x, supposed->number ? &supposed->number : shape->at, guard.count);
+                             .is_quotient = supposed->under != NULL,
+                             .count = supposed->under    ? 2
+                                      : supposed->number ? 1
+                                                         : shape->rank };
+    const tx_expr *parts[] = { supposed->number, supposed->under };
+    guard.numbers = export_sizes(x, supposed->number ? parts : shape->at, guard.count);
     return guard;
 }
 
@@ -112,6 +116,8 @@ static tx_buffer export_buffer(exporter *x, const tx_block *block)
                          .last = block->last,
                          .name = copy_text(x, value && value->name ? value->name : "(unnamed)"),
                          .cell = TX_NO_CELL };
+    if (block->words)
+        buffer.words = export_sizes(x, block->words, (size_t)buffer.bytes.constant / sizeof(uint32_t));
     if (!value)
         return buffer;
     buffer.shape = export_shape(x, value->stored, &value->shape);
@@ -143,7 +149,7 @@ static void export_buffers(exporter *x)
 
 static uint32_t export_kernel(exporter *x, const tx_kernel *kernel)
 {
-    const tx_bytes key = { (const uint8_t *)&kernel->hash, sizeof kernel->hash };
+    const tx_bytes key = { (const uint8_t *)kernel->name, strlen(kernel->name) };
     const uint32_t *known = tx_names_find(&x->kernels, key);
     if (known)
         return *known;
@@ -365,6 +371,7 @@ static tx_status export_module(const tx_plan *plan, const tx_planned_launch *lau
     exporter x = { .plan = plan, .module = module, .arena = &module->arena };
     x.entries = TX_NEW(&x.scratch, uint32_t, plan->symbols.count ? tx_pool_size(plan->graph->pool) : 0);
     if (x.entries) {
+        module->is_quick = plan->is_quick;
         module->limits = limits_of(&plan->target);
         export_guards(&x);
         export_buffers(&x);

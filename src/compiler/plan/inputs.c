@@ -1,64 +1,38 @@
 /* What a plan supposes of the tensors that come into its segment: their shapes, and those elements that a
- * lowering has asked for. Numbers that have been seen to vary become symbols. */
+ * lowering has asked for. Numbers that are open, or have been seen to vary, become symbols. */
 #include "base/dtype.h"
-#include "compiler/plan/plan.h"
-
-/* Sizes 0 and 1 stay constants, since they change what operators mean. */
-enum { SMALLEST_SYMBOL = 2, LARGEST_SYMBOL = 1 << 30 };
-
-/* A symbol's range bounds indices, and lets kernels be chosen again when a size has changed much. The first
- * range ends at `top`, and each further one is `ratio` times as long. */
-typedef struct {
-    int64_t top, ratio;
-} ranges;
-
-/* A heavy axis has many elements for each index, as a batch of pictures has. Wide ranges are for numbers that
- * no warm-up foresees: those read from data, and the length of a cache, which passes through every size. */
-static const ranges light_ranges = { 32, 2 }, heavy_ranges = { 4, 2 }, wide_ranges = { 64, 8 };
-enum { HEAVY_ELEMENTS = 128 };
+#include "compiler/plan/symbols.h"
 
 typedef struct {
     tx_plan *plan;
     const tx_compile_request *request;
+    tx_symbols symbols;
     tx_status status; /* of the first element that could not be read */
     tx_error error;
 } inquiry;
 
-/* Equal sizes share a symbol: they usually are the same thing, and the plan is refused for inputs where they
- * differ. */
-static const tx_expr *size_for(inquiry *q, int64_t size, bool varies, ranges kind)
-{
-    tx_pool *pool = q->plan->graph->pool;
-    if (!varies || q->request->is_exact || size < SMALLEST_SYMBOL || size > LARGEST_SYMBOL)
-        return tx_int(pool, size);
-    for (size_t i = 0; i < q->plan->symbols.count; i++)
-        if (tx_hint(pool, q->plan->symbols.at[i]) == size)
-            return q->plan->symbols.at[i];
-    if (q->plan->symbols.count == TX_MAX_SYMBOLS)
-        return tx_int(pool, size);
-    int64_t lo = SMALLEST_SYMBOL, hi = kind.top;
-    for (; hi < size; hi *= kind.ratio)
-        lo = hi + 1;
-    const tx_expr *symbol = tx_symbol(pool, size, lo, hi);
-    (void)TX_APPEND(&q->plan->arena, &q->plan->symbols, symbol);
-    return symbol;
-}
-
-/* An integer is kept as an int64: a constant, a symbol, or the negative of a symbol. */
+/* A lone number that the device has computed, such as a count, is expected to vary. */
 static void take_number(inquiry *q, tx_supposition *supposed, tx_element element)
 {
-    tx_dtype type = supposed->like->type;
-    int64_t whole = element.value.i;
-    supposed->is_negated = !tx_dtype_is_float(type) && whole < 0 && whole >= -LARGEST_SYMBOL;
-    supposed->number = tx_dtype_is_float(type)
-                           ? tx_const(q->plan->graph->pool, tx_dtype_computed(type), element.value)
-                           : size_for(q, supposed->is_negated ? -whole : whole, element.varies, wide_ranges);
+    tx_pool *pool = q->plan->graph->pool;
+    const tx_cell_view *cells = &q->request->cells;
+    const tx_onnx_uses *inputs = &q->request->model->graph->inputs;
+    bool is_count = tx_is_int(tx_dims_product(pool, &supposed->like->shape), 1) &&
+                    !cells->outline(cells->context, supposed->cell).is_sizes;
+    for (size_t i = 0; i < inputs->count && is_count; i++)
+        is_count = inputs->at[i].definition->id != supposed->cell;
+    element.varies |= is_count;
+    tx_suppose_number(&q->symbols, supposed, element);
 }
 
 static const tx_expr *element_of(tx_pool *pool, const tx_supposition *supposed)
 {
-    return tx_cast(pool, tx_dtype_computed(supposed->like->type),
-                   supposed->is_negated ? tx_unary(pool, TX_OP_NEG, supposed->number) : supposed->number);
+    tx_dtype type = tx_dtype_computed(supposed->like->type);
+    const tx_expr *number = tx_cast(
+        pool, type, supposed->is_negated ? tx_unary(pool, TX_OP_NEG, supposed->number) : supposed->number);
+    return supposed->under && !tx_is_int(supposed->under, 1)
+               ? tx_binary(pool, TX_OP_DIV, number, tx_cast(pool, type, supposed->under))
+               : number;
 }
 
 static const tx_expr *read_element(inquiry *q, const tx_supposition *shape, int64_t position)
@@ -114,16 +88,7 @@ static tx_value *admit(void *context, const tx_onnx_definition *definition)
     tx_outline outline = cells->outline(cells->context, definition->id);
     if (outline.shape.type == TX_UNDEFINED)
         return NULL;
-    tx_dims dims = { .rank = outline.shape.rank };
-    double elements = 1;
-    for (uint32_t axis = 0; axis < dims.rank; axis++)
-        elements *= (double)outline.shape.dims[axis];
-    for (uint32_t axis = 0; axis < dims.rank; axis++) {
-        int64_t size = outline.shape.dims[axis];
-        ranges kind = elements >= HEAVY_ELEMENTS * (double)size ? heavy_ranges : light_ranges;
-        dims.at[axis] = size_for(q, size, !outline.is_sizes && outline.varying >> axis & 1,
-                                 q->request->has_growth || q->request->start.node > 0 ? wide_ranges : kind);
-    }
+    const tx_dims dims = tx_suppose_shape(&q->symbols, definition, &outline);
     tx_value *input = tx_graph_input(plan->graph, definition->name, outline.shape.type, &dims);
     tx_supposition supposed = { .cell = definition->id, .like = input };
     (void)TX_APPEND(&plan->arena, &plan->segment.inputs, definition->id);
@@ -154,9 +119,12 @@ static tx_status take_forms(tx_plan *plan, const tx_cell_view *cells, tx_error *
     return TX_OK;
 }
 
-tx_status tx_plan_import(tx_plan *plan, const tx_compile_request *request, tx_error *err)
+tx_status tx_plan_import(tx_plan *plan, const tx_compile_request *request, const tx_bound_sizes *bound,
+                         tx_error *err)
 {
-    inquiry q = { .plan = plan, .request = request };
+    inquiry q = { .plan = plan,
+                  .request = request,
+                  .symbols = { .plan = plan, .request = request, .bound = bound } };
     plan->segment = (tx_segment){ .source = request->model->graphs.at[request->start.graph],
                                   .first = request->start.node };
     plan->graph->ask = ask;

@@ -2,8 +2,10 @@
 #include "compiler/plan/plan.h"
 
 #include "base/dtype.h"
+#include "base/hash.h"
 #include "compiler/codegen/arguments.h"
 #include "compiler/codegen/print.h"
+#include "compiler/general/general.h"
 #include "compiler/kernels/kernels.h"
 #include "compiler/plan/levels.h"
 #include "compiler/plan/stages.h"
@@ -80,32 +82,58 @@ static double least_traffic(const tx_plan *plan, const tx_node *node, const tx_b
     return fmin(whole, elements * (double)tx_dtype_size(block->value->stored));
 }
 
+static void use_block(tx_plan *plan, tx_planned_launch *launch, size_t position, tx_binding binding)
+{
+    if (plan->arena.failed)
+        return;
+    tx_block *block = &plan->blocks.at[binding.buffer];
+    block->first = position < block->first ? position : block->first;
+    block->last = position > block->last ? position : block->last;
+    if (block->value)
+        launch->bytes += least_traffic(plan, launch->node, block, binding.is_written);
+    launch->bindings[launch->binding_count++] = binding;
+}
+
 static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_planned_launch *launch,
                       tx_error *err)
 {
-    tx_binding *bindings = TX_NEW(&plan->arena, tx_binding, code->parameters.count);
-    for (size_t i = 0; bindings && i < code->parameters.count; i++) {
+    static const tx_buffer_kind kinds[] = { [TX_PARAMETER_WORKSPACE] = TX_BUFFER_WORKSPACE,
+                                            [TX_PARAMETER_COUNTERS] = TX_BUFFER_COUNTERS,
+                                            [TX_PARAMETER_STATUS] = TX_BUFFER_STATUS };
+    launch->bindings = TX_NEW(&plan->arena, tx_binding, code->parameters.count);
+    for (size_t i = 0; i < code->parameters.count; i++) {
         const tx_parameter *parameter = &code->parameters.at[i];
-        static const tx_buffer_kind kinds[] = { [TX_PARAMETER_WORKSPACE] = TX_BUFFER_WORKSPACE,
-                                                [TX_PARAMETER_COUNTERS] = TX_BUFFER_COUNTERS,
-                                                [TX_PARAMETER_STATUS] = TX_BUFFER_STATUS };
-        tx_buffer_kind kind = kinds[parameter->kind];
-        bindings[i].is_written = parameter->is_written;
-        bindings[i].buffer =
-            parameter->value
-                ? tensor_block(plan, parameter->value)
-                : add_block(plan, (tx_block){ .kind = kind, .bytes = parameter->bytes, .first = position });
-        if (plan->arena.failed)
-            break;
-        tx_block *block = &plan->blocks.at[bindings[i].buffer];
-        block->first = position < block->first ? position : block->first;
-        block->last = position > block->last ? position : block->last;
-        if (parameter->value)
-            launch->bytes += least_traffic(plan, launch->node, block, parameter->is_written);
+        const tx_block scratch = { .kind = kinds[parameter->kind],
+                                   .bytes = parameter->bytes,
+                                   .first = position };
+        uint32_t block = parameter->value ? tensor_block(plan, parameter->value) : add_block(plan, scratch);
+        use_block(plan, launch, position, (tx_binding){ block, parameter->is_written });
     }
-    launch->bindings = bindings;
-    launch->binding_count = (uint32_t)code->parameters.count;
     return tx_graph_status(plan->graph, err);
+}
+
+/* The table also fills the arguments that the launch has no use for. */
+static void bind_general(tx_plan *plan, const tx_general_launch *general, size_t position,
+                         tx_planned_launch *launch)
+{
+    tx_pool *pool = plan->graph->pool;
+    const tx_block words = { .kind = TX_BUFFER_TABLE,
+                             .bytes = tx_int(pool, (int64_t)(general->words.count * sizeof(uint32_t))),
+                             .first = position,
+                             .words = general->words.at };
+    const tx_block status = { .kind = TX_BUFFER_STATUS,
+                              .bytes = tx_int(pool, sizeof(tx_status_bits)),
+                              .first = position };
+    const tx_binding table = { add_block(plan, words), false };
+    launch->bindings = TX_NEW(&plan->arena, tx_binding, 2 + general->tensor_arguments);
+    use_block(plan, launch, position, table);
+    use_block(plan, launch, position,
+              general->reports ? (tx_binding){ add_block(plan, status), true } : table);
+    for (uint32_t i = 0; i < general->tensor_arguments; i++)
+        use_block(plan, launch, position,
+                  i < general->tensor_count
+                      ? (tx_binding){ tensor_block(plan, general->tensors[i]), general->is_written[i] }
+                      : table);
 }
 
 static void find_double(void *context, const tx_expr *e)
@@ -174,24 +202,61 @@ static const char *describe_events(tx_arena *arena, const tx_target *target, con
  * work-items one launch may have at any of the plan's sizes, or 0 if it may have all. */
 static int64_t bound_work_items(const tx_code *code, const tx_node *node)
 {
-    const double longest_seconds = 0.05;
+    const double longest_seconds = 0.05, general_slowness = 5;
     if (code->is_stage || code->target->is_cpu)
         return 0;
     const tx_expr *work_items = tx_code_work_items(code);
-    double seconds = tx_node_seconds(code->graph, code->target, code->precision, node);
+    double seconds = tx_node_seconds(code->graph, code->target, code->precision, node) *
+                     (node->general ? general_slowness : 1);
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
         if (node->inner >> axis & 1)
-            seconds *=
-                (double)node->axes.at[axis]->hi / fmax(1, (double)tx_hint(code->pool, node->axes.at[axis]));
-    double most = (double)tx_hint(code->pool, work_items) * longest_seconds / seconds;
+            seconds *= (double)node->axes.at[axis]->hi /
+                       fmax(1, (double)tx_expected(code->pool, node->axes.at[axis]));
+    double most = (double)tx_expected(code->pool, work_items) * longest_seconds / seconds;
     double filling = (double)code->group_size * code->target->compute_units; /* fewer would end no sooner */
     return fmax(most, filling) < (double)work_items->hi ? (int64_t)fmax(most, filling) : 0;
+}
+
+static tx_status take_general(tx_plan *plan, const tx_general_launch *general, size_t position,
+                              tx_planned_launch *launch, tx_error *err)
+{
+    if (!plan->general.source) {
+        tx_text text = { 0 };
+        tx_print_general(&text, &plan->target);
+        plan->arena.failed |= text.failed;
+        plan->general = (tx_kernel){ .source = tx_arena_format(&plan->arena, "%s", tx_text_string(&text)),
+                                     .hash = tx_hash_string(0, tx_text_string(&text)),
+                                     .is_general = true };
+        tx_text_release(&text);
+    }
+    const tx_code code = { .graph = plan->graph,
+                           .pool = plan->graph->pool,
+                           .target = &plan->target,
+                           .tiles = general->tiles,
+                           .group_size = general->group_size };
+    launch->kernel = plan->general;
+    launch->kernel.name = general->kernel;
+    launch->body = launch->kernel;
+    launch->site = describe_site(plan->graph, launch->node);
+    launch->tiles = general->tiles;
+    launch->work_items = tx_code_work_items(&code);
+    launch->most_work_items = bound_work_items(&code, launch->node);
+    launch->group_size = general->group_size;
+    launch->schedule = general->schedule;
+    launch->events = "";
+    launch->candidate_count = 1;
+    launch->operations = tx_node_operations(plan->graph, launch->node, tx_hint);
+    bind_general(plan, general, position, launch);
+    return tx_graph_status(plan->graph, err);
 }
 
 /* Picks the candidate named `wanted` if there is one, else that of rank `launch->candidate`. */
 static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const char *wanted,
                           tx_planned_launch *launch, tx_error *err)
 {
+    tx_general_launch general;
+    if (tx_plan_general(plan->graph, &plan->target, launch->node, &general))
+        return take_general(plan, &general, position, launch, err);
     tx_target target = plan->target;
     target.compute_units = launch->units;
     tx_candidates candidates = { arena,        plan->graph,      &target, plan->precision,
@@ -226,7 +291,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     TX_TRY(tx_print_kernel(&code, &printed, err));
     TX_TRY(tx_check_arguments(&code, printed.symbols, err));
     launch->kernel = launch->body = (tx_kernel){ printed.name, printed.source, printed.hash,
-                                                 code.is_hidden && tx_target_hides(&target), false };
+                                                 .is_hidden = code.is_hidden && tx_target_hides(&target) };
     launch->site = describe_site(plan->graph, launch->node);
     launch->scratch_bytes = code.scratch_bytes;
     launch->symbols = printed.symbols;
@@ -237,7 +302,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     launch->schedule = tx_arena_format(&plan->arena, "%s", candidate->name);
     launch->events = describe_events(&plan->arena, &target, candidate->demand);
     launch->candidate_count = (uint32_t)candidates.list.count;
-    launch->operations = tx_node_operations(plan->graph, launch->node);
+    launch->operations = tx_node_operations(plan->graph, launch->node, tx_hint);
     return bind(plan, &code, position, launch, err);
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     const tx_expr *bytes;
     const tx_expr *width, *height; /* NULL for a buffer; a larger image serves as well */
     size_t first, last;
+    const tx_expr *const *words; /* of a table */
 } tx_block;
 
 /* Becomes a tx_launch, which explains the fields. */
@@ -24,7 +25,7 @@ typedef struct {
     uint32_t group_size;
     int64_t most_work_items;
     tx_box box; /* their arrangement, if it has a rank */
-    const tx_binding *bindings;
+    tx_binding *bindings;
     uint32_t binding_count;
     uint32_t symbols; /* a bit for each */
 
@@ -51,6 +52,7 @@ typedef struct {
     int64_t position;
     const tx_expr *number; /* a constant or a symbol */
     bool is_negated;
+    const tx_expr *under; /* if not NULL, the element is a float, and the number over this */
 } tx_supposition;
 
 /* An output of the graph that continues one of its inputs, and has that input's layout. If it is in place,
@@ -72,15 +74,26 @@ struct tx_plan {
     size_t first_output_cell;
     tx_target target;
     tx_precision precision;
+    bool is_quick;
     const char *prelude;
+    tx_kernel general; /* the source of the general kernels, once one is used */
     TX_LIST(tx_block) blocks;
     TX_LIST(tx_planned_launch) launches;
     TX_LIST(tx_planned_launch) trials;
     TX_LIST(uint32_t) block_of; /* by tensor; UINT32_MAX if it has none */
 };
 
+/* Sizes whose symbols an earlier import has found to be bound to a constant, or to each other. */
+typedef struct {
+    int64_t fixed[TX_MAX_SYMBOLS], shared[TX_MAX_SYMBOLS];
+} tx_bound_sizes;
+
 /* Fills in the segment, its graph, and what that supposes of the cells. */
-tx_status tx_plan_import(tx_plan *plan, const tx_compile_request *request, tx_error *err);
+tx_status tx_plan_import(tx_plan *plan, const tx_compile_request *request, const tx_bound_sizes *bound,
+                         tx_error *err);
+
+/* Whether the import has bound any symbols, so that a second one would give a simpler graph. */
+bool tx_plan_find_bound_sizes(const tx_plan *plan, tx_bound_sizes *out);
 
 /* After the passes: generates a launch for each node, and the prelude. */
 tx_status tx_plan_generate(tx_plan *plan, const tx_compile_request *request, tx_error *err);

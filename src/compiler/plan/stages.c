@@ -51,7 +51,7 @@ static bool is_short(const tx_plan *plan, const tx_node *node, const census *c)
     bool is_prefetched = mma && c->count && c->tensors[0]->stored == mma->a_type;
     double traffic[TX_EVENT_COUNT] = { 0 }, arithmetic[TX_EVENT_COUNT] = { 0 };
     traffic[is_prefetched ? TX_EVENT_PREFETCHED_BYTE : TX_EVENT_BYTE] = c->bytes;
-    arithmetic[TX_EVENT_OPERATION] = mma ? 0 : tx_node_operations(plan->graph, node);
+    arithmetic[TX_EVENT_OPERATION] = mma ? 0 : tx_node_operations(plan->graph, node, tx_expected);
     return fmax(tx_work_seconds(&plan->target, mma, traffic),
                 tx_work_seconds(&plan->target, mma, arithmetic)) < longest_stage_seconds;
 }

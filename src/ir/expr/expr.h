@@ -232,8 +232,9 @@ void tx_visit(tx_pool *pool, const tx_expr *e, tx_visit_fn *visit, void *context
 /* The value for the inputs being compiled. Variables, registers and accesses count as 0. */
 int64_t tx_hint(const tx_pool *pool, const tx_expr *e);
 
-/* The size to choose a schedule for: its value with each symbol raised to a power of two within its range. A
- * schedule loses little on less work than it was chosen for, and much on more. */
+/* The size to choose a schedule for: its value with each symbol at a power of two above the middle of its
+ * range. A schedule loses little on less work than it was chosen for, and much on more. It depends on the
+ * ranges alone, so that all sizes in them get the same kernels. */
 int64_t tx_expected(const tx_pool *pool, const tx_expr *size);
 
 /* Whether a condition is true for the inputs being compiled. Unless that holds for all inputs, it becomes a

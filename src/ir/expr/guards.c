@@ -2,6 +2,8 @@
 #include "base/integer.h"
 #include "ir/expr/internal.h"
 
+#include <math.h>
+
 enum { LEAST_EXPECTED = 32 };
 
 int64_t tx_hint(const tx_pool *pool, const tx_expr *e)
@@ -72,11 +74,17 @@ tx_scalar tx_evaluate(const tx_expr *e, const int64_t *symbols)
 
 int64_t tx_expected(const tx_pool *pool, const tx_expr *size)
 {
-    int64_t tops[TX_MAX_SYMBOLS];
-    for (uint32_t i = 0; i < pool->symbol_count; i++)
-        tops[i] = tx_min(pool->symbols[i].hi, tx_max(LEAST_EXPECTED, tx_ceil_pow2(pool->symbols[i].hint)));
-    int64_t at_top = tx_evaluate(size, tops).i, now = tx_hint(pool, size);
-    return at_top > now ? at_top : now; /* a size may shrink as a symbol grows */
+    if (!(size->has & TX_HAS_SYMBOL))
+        return tx_hint(pool, size);
+    int64_t typical[TX_MAX_SYMBOLS], lowest[TX_MAX_SYMBOLS];
+    for (uint32_t i = 0; i < pool->symbol_count; i++) {
+        int64_t middle = (int64_t)sqrt((double)pool->symbols[i].lo * (double)pool->symbols[i].hi);
+        lowest[i] = pool->symbols[i].lo;
+        typical[i] = tx_min(pool->symbols[i].hi, tx_max(LEAST_EXPECTED, tx_ceil_pow2(middle)));
+    }
+    /* A size may shrink as a symbol grows, and a difference of two symbols says nothing at either point. */
+    int64_t expected = tx_max(tx_evaluate(size, typical).i, tx_evaluate(size, lowest).i);
+    return expected > 1 ? expected : tx_hint(pool, size);
 }
 
 uint32_t tx_symbol_count(const tx_pool *pool)

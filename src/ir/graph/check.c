@@ -98,3 +98,12 @@ const tx_expr *tx_graph_check(tx_graph *graph, const tx_expr *index, const tx_ch
             return found.at[i];
     return NULL;
 }
+
+const tx_expr *tx_fault_word(tx_pool *pool, tx_fault_kind kind, const tx_expr *detail)
+{
+    if (!detail)
+        return tx_int(pool, kind);
+    detail = tx_binary(pool, TX_OP_MAX, detail, tx_int(pool, -TX_FAULT_LARGEST_DETAIL));
+    detail = tx_binary(pool, TX_OP_MIN, detail, tx_int(pool, TX_FAULT_LARGEST_DETAIL));
+    return tx_mad(pool, detail, TX_FAULT_KINDS, tx_int(pool, kind));
+}

@@ -118,6 +118,14 @@ typedef struct {
     tx_fault_kind fault;
 } tx_check;
 
+/* Which general kernel computes a node (compiler/general). */
+typedef enum {
+    TX_GENERAL_NONE,
+    TX_GENERAL_INTERPRETED,
+    TX_GENERAL_DIRECT,
+    TX_GENERAL_MATRIX
+} tx_general_kind;
+
 struct tx_node {
     tx_node_kind kind;
     tx_dims axes;                             /* extents */
@@ -134,6 +142,8 @@ struct tx_node {
     const struct tx_magnitudes *columns; /* of a contraction's constant weights, while precision is chosen */
     tx_attention attention;
     struct tx_custom *custom;
+    tx_general_kind general;
+    uint32_t splits;               /* of the sums of TX_GENERAL_MATRIX */
     const tx_algorithm *algorithm; /* that it is a part of, or NULL */
 
     /* A builder gives a node one store, whose index is its first axes in order. Fusion changes that. */
@@ -248,6 +258,9 @@ const tx_expr *tx_graph_check(tx_graph *graph, const tx_expr *index, const tx_ch
 
 /* The condition that `index` is out of the check's range. */
 const tx_expr *tx_check_fails(tx_pool *pool, const tx_check *check, const tx_expr *index);
+
+/* A fault as the status word holds it (base/fault.h). `detail` is an int64, or NULL. */
+const tx_expr *tx_fault_word(tx_pool *pool, tx_fault_kind kind, const tx_expr *detail);
 
 /* A serial node works through steps that depend on each other. It stores its result alone, and takes no
  * epilogue.

@@ -294,4 +294,12 @@ tx_status tx_put_part(tx_lowering *l, const tx_value *x, uint32_t axis, const tx
 /* Tensors of one type, end to end. */
 tx_status tx_put_concat(tx_lowering *l, tx_value *const *parts, size_t count, uint32_t axis, tx_value **out);
 
+/* ---- Floats that are computed from sizes (whole.c) ---- */
+
+/* The int64 that a float equals, or NULL if that is not known. */
+const tx_expr *tx_as_whole(tx_lowering *l, const tx_expr *e);
+
+/* Whether a float is the quotient of two positive int64s. */
+bool tx_as_quotient(tx_lowering *l, const tx_expr *e, const tx_expr **over, const tx_expr **under);
+
 #endif

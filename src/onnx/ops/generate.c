@@ -2,6 +2,8 @@
 #include "onnx/lowering/narrow.h"
 #include "onnx/ops/shared.h"
 
+#include <math.h>
+
 /* The tensor in the attribute "value"; NULL if there is none. */
 static tx_status value_attribute(tx_lowering *l, tx_value **out)
 {
@@ -68,32 +70,51 @@ tx_status tx_lower_eye_like(tx_lowering *l)
     return tx_put_map(l, type, &l->in[0]->shape, tx_cast(pool, type, on), l->out);
 }
 
+/* Floats that are whole numbers are counted as integers, so that they may vary. A limit that does is also
+ * allowed with any constant start and step, whose fractions end within so many bits. */
+static bool count_in_integers(tx_lowering *l, const tx_expr *const given[3], const tx_expr *out[3])
+{
+    enum { FRACTION_BITS = 32 };
+    bool is_whole = true, is_scalable = true;
+    for (size_t i = 0; i < 3; i++) {
+        out[i] = tx_dtype_is_float(given[i]->type) ? tx_as_whole(l, given[i])
+                                                   : tx_cast(l->pool, TX_INT64, given[i]);
+        double scaled = given[i]->op == TX_OP_CONST ? ldexp(given[i]->value.f, FRACTION_BITS) : NAN;
+        is_whole &= out[i] != NULL;
+        is_scalable &= out[i] || (fabs(scaled) < 0x1p56 && scaled == floor(scaled));
+    }
+    if (is_whole || !is_scalable || given[1]->op == TX_OP_CONST)
+        return is_whole;
+    for (size_t i = 0; i < 3; i++)
+        out[i] = out[i] ? tx_times(l, out[i], (int64_t)1 << FRACTION_BITS)
+                        : tx_int(l->pool, (int64_t)ldexp(given[i]->value.f, FRACTION_BITS));
+    return true;
+}
+
 tx_status tx_lower_range(tx_lowering *l)
 {
     tx_pool *pool = l->pool;
-    const tx_expr *given[3];
-    bool whole = !tx_dtype_is_float(l->in[0]->type);
-    for (size_t i = 0; i < TX_COUNT(given); i++) {
+    const tx_expr *given[3], *whole[3], *count;
+    for (size_t i = 0; i < TX_COUNT(given); i++)
         TX_TRY(tx_host_scalar(l, i, &given[i]));
-        given[i] = tx_cast(pool, whole ? TX_INT64 : TX_FLOAT64, given[i]);
-    }
-    const tx_expr *start = given[0], *span = tx_sub(pool, given[1], start), *step = given[2], *count;
+    const tx_expr *start = given[0], *step = given[2];
     if (tx_holds(pool, tx_equal(pool, step, tx_number_like(l, step, 0))))
         return tx_refuse(l, "delta is 0");
-    if (whole)
-        count = tx_floor_div(pool, tx_add(pool, span, tx_plus(l, step, tx_size_below(l, step, 0) ? 1 : -1)),
-                             step);
-    else
-        count = tx_int(
-            pool,
-            tx_fix(pool, tx_cast(pool, TX_INT64, tx_unary(pool, TX_OP_CEIL, tx_over(l, span, step)))).i);
+    if (count_in_integers(l, given, whole)) {
+        const tx_expr *span = tx_sub(pool, whole[1], whole[0]);
+        count = tx_floor_div(
+            pool, tx_add(pool, span, tx_plus(l, whole[2], tx_size_below(l, whole[2], 0) ? 1 : -1)), whole[2]);
+    } else {
+        const tx_expr *span =
+            tx_sub(pool, tx_cast(pool, TX_FLOAT64, given[1]), tx_cast(pool, TX_FLOAT64, start));
+        const tx_expr *steps = tx_over(l, span, tx_cast(pool, TX_FLOAT64, step));
+        count = tx_int(pool, tx_fix(pool, tx_cast(pool, TX_INT64, tx_unary(pool, TX_OP_CEIL, steps))).i);
+    }
     tx_dims shape = { 0 };
     const tx_expr *at = tx_add_axis(l, &shape, tx_size_below(l, count, 0) ? tx_int(pool, 0) : count);
-    if (!whole) {
-        start = tx_number(pool, l->in[0]->type, tx_fix(pool, start).f);
-        step = tx_number(pool, l->in[0]->type, tx_fix(pool, step).f);
-    }
-    const tx_expr *body = tx_add(pool, tx_mul(pool, tx_cast(pool, step->type, at), step), start);
+    tx_dtype type = tx_dtype_is_float(l->in[0]->type) ? tx_dtype_computed(l->in[0]->type) : TX_INT64;
+    const tx_expr *body = tx_add(pool, tx_mul(pool, tx_cast(pool, type, at), tx_cast(pool, type, step)),
+                                 tx_cast(pool, type, start));
     return tx_put_map(l, l->in[0]->type, &shape, tx_cast(pool, l->in[0]->type, body), l->out);
 }
 

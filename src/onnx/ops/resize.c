@@ -1,4 +1,5 @@
 /* Resize and Upsample. Coordinates are exact fractions, so no rounding picks the wrong neighbour. */
+#include "base/fraction.h"
 #include "onnx/ops/shared.h"
 
 #include <math.h>
@@ -7,7 +8,7 @@ typedef enum { NEAREST, LINEAR, CUBIC } filter;
 typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL } rounding;
 typedef enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_CENTRE, CROP } transform;
 
-enum { FINEST_DENOMINATOR = 1 << 20, MOST_FUSED_AXES = 3 };
+enum { MOST_FUSED_AXES = 3 };
 
 typedef struct {
     const tx_expr *over, *under;
@@ -22,21 +23,10 @@ typedef struct {
     double region[2][TX_MAX_RANK]; /* start and end, for CROP */
 } resize;
 
-/* The simplest fraction that rounds to this float, or one as close as the denominator allows. */
 static fraction as_fraction(tx_pool *pool, double value)
 {
-    int64_t over[2] = { 1, (int64_t)floor(value) }, under[2] = { 0, 1 };
-    for (double rest = value - floor(value);
-         rest > 0 && (float)((double)over[1] / (double)under[1]) != (float)value;) {
-        double whole = floor(1 / rest);
-        if (whole * (double)under[1] > FINEST_DENOMINATOR)
-            break;
-        rest = 1 / rest - whole;
-        int64_t next[2] = { (int64_t)whole * over[1] + over[0], (int64_t)whole * under[1] + under[0] };
-        over[0] = over[1], under[0] = under[1];
-        over[1] = next[0], under[1] = next[1];
-    }
-    return (fraction){ tx_int(pool, over[1]), tx_int(pool, under[1]) };
+    const tx_fraction simplest = tx_simplest_fraction(value);
+    return (fraction){ tx_int(pool, simplest.over), tx_int(pool, simplest.under) };
 }
 
 /* ---- Sizes ---- */
@@ -45,10 +35,14 @@ static tx_status take_scales(tx_lowering *l, const tx_numbers *scales, const tx_
 {
     for (uint32_t i = 0; i < axes->count; i++) {
         uint32_t axis = axes->at[i];
-        double scale = tx_fix(l->pool, scales->at[i]).f;
-        if (!(scale >= 1.0 / FINEST_DENOMINATOR && scale <= FINEST_DENOMINATOR))
-            return tx_refuse(l, "a scale of %g is out of range", scale);
-        fraction f = r->scale[axis] = as_fraction(l->pool, scale);
+        fraction f;
+        if (scales->at[i]->op == TX_OP_CONST || !tx_as_quotient(l, scales->at[i], &f.over, &f.under)) {
+            double scale = tx_fix(l->pool, scales->at[i]).f;
+            if (!(scale >= 1.0 / TX_FINEST_DENOMINATOR && scale <= TX_FINEST_DENOMINATOR))
+                return tx_refuse(l, "a scale of %g is out of range", scale);
+            f = as_fraction(l->pool, scale);
+        }
+        r->scale[axis] = f;
         r->shape.at[axis] = tx_floor_div(l->pool, tx_mul(l->pool, r->shape.at[axis], f.over), f.under);
     }
     return TX_OK;

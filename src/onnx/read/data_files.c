@@ -1,5 +1,6 @@
 /* A model's files: its own, and those of external data, which must not lie outside its folder.
  * Small files and small tensors stay in memory. The rest is read again whenever it is packed for a device. */
+#include "onnx/compiled/compiled.h"
 #include "onnx/read/loader.h"
 
 #include <inttypes.h>
@@ -22,7 +23,9 @@ tx_status tx_onnx_open_own_file(tx_onnx_loader *loader)
 {
     tx_file *file = &loader->model->file;
     tx_error *err = loader->wire.err;
-    TX_TRY(tx_file_open(loader->path, file, err));
+    const tx_compiled *compiled = loader->model->compiled;
+    TX_TRY(compiled ? tx_file_open_part(loader->path, compiled->model, file, err)
+                    : tx_file_open(loader->path, file, err));
     if (file->size > INT32_MAX)
         return tx_fail(
             err, TX_MALFORMED,
@@ -87,20 +90,38 @@ static tx_status check_place(const tx_onnx_loader *loader, const char *location,
     return tx_fail(err, TX_MALFORMED, "'%s' is a link that leads out of the model's folder", location);
 }
 
-static tx_status open_new_file(tx_onnx_loader *loader, const char *location, tx_file **out)
+static tx_status open_beside(tx_onnx_loader *loader, const char *location, tx_file *file)
 {
     tx_model *model = loader->model;
     tx_error *err = loader->wire.err;
     const char *path = tx_arena_format(&model->arena, "%s/%s", loader->data_dir, location);
-    tx_file *file = *out = TX_NEW(&model->arena, tx_file, 1);
-    tx_names_add(&model->arena, &loader->data_files, tx_bytes_of(location), file);
-    if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_files, file) ||
-        !TX_APPEND(&model->arena, &model->data_paths, path))
+    if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_paths, path))
         return tx_fail_memory(err);
     char target[TX_MAX_PATH];
     TX_TRY(tx_file_resolve(path, target, err));
     TX_TRY(check_place(loader, location, target));
-    TX_TRY(tx_file_open(target, file, err));
+    return tx_file_open(target, file, err);
+}
+
+static tx_status open_within(const tx_onnx_loader *loader, const char *location, tx_file *file)
+{
+    const tx_compiled *compiled = loader->model->compiled;
+    for (size_t i = 0; i < compiled->data.count; i++)
+        if (strcmp(compiled->data.at[i].location, location) == 0)
+            return tx_file_open_part(loader->path, compiled->data.at[i].part, file, loader->wire.err);
+    return tx_fail(loader->wire.err, TX_MALFORMED, "the compiled model lacks '%s'", location);
+}
+
+static tx_status open_new_file(tx_onnx_loader *loader, const char *location, tx_file **out)
+{
+    tx_model *model = loader->model;
+    tx_error *err = loader->wire.err;
+    tx_file *file = *out = TX_NEW(&model->arena, tx_file, 1);
+    tx_names_add(&model->arena, &loader->data_files, tx_bytes_of(location), file);
+    if (model->arena.failed || !TX_APPEND(&model->arena, &model->data_files, file) ||
+        !TX_APPEND(&model->arena, &model->data_locations, location))
+        return tx_fail_memory(err);
+    TX_TRY(model->compiled ? open_within(loader, location, file) : open_beside(loader, location, file));
     if (file->size <= MOST_HELD_BYTES - loader->held_bytes) {
         TX_TRY(tx_file_hold(file, err));
         loader->held_bytes += file->size;
@@ -156,6 +177,8 @@ void tx_onnx_settle_files(tx_model *model)
     model->info.file_size = model->file.size;
     for (size_t i = 0; i < model->data_files.count; i++)
         model->info.data_checksum = tx_file_checksum(model->info.data_checksum, model->data_files.at[i]);
+    if (model->compiled)
+        model->info.data_checksum = tx_compiled_checksum(model->compiled);
     if (!stays_in_memory(model, &model->file))
         tx_file_drop(&model->file);
 }

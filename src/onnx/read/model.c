@@ -1,6 +1,7 @@
 /* Loading a model, and what can be asked of it without compiling. */
 #include "onnx/read/loader.h"
 
+#include "onnx/compiled/compiled.h"
 #include "onnx/ops/table/operators.h"
 
 #include <inttypes.h>
@@ -25,6 +26,8 @@ static const char *impostor(tx_bytes bytes)
         { "<", "it is an HTML or XML page, not an ONNX model; download the raw file" },
         { "\n<!DOCTYPE", "it is an HTML page, not an ONNX model; download the raw file" },
         { "PK\3\4", "it is a zip archive or a PyTorch checkpoint, not an ONNX model" },
+        { TX_COMPILED_MAGIC, "it is a compiled model, which holds machine code; if you trust it, end its "
+                             "name in " TX_COMPILED_EXTENSION },
         { "\x1f\x8b", "it is compressed with gzip; unpack it first" },
     };
     if (bytes.left == 0)
@@ -63,6 +66,15 @@ static tx_status load_path(tx_model *model, const char *path, tx_error *err)
     return status == TX_OK ? TX_OK : tx_fail_within(err, status, "cannot load '%s'", path);
 }
 
+static tx_status load_compiled(tx_model *model, const char *path, tx_error *err)
+{
+    model->compiled = TX_NEW(&model->arena, tx_compiled, 1);
+    if (!model->compiled)
+        return tx_fail_memory(err);
+    TX_TRY(tx_compiled_open(path, model->compiled, err));
+    return load_path(model, path, err);
+}
+
 static tx_status keep_or_destroy(tx_model *model, tx_status status, tx_model **out)
 {
     if (status == TX_OK)
@@ -81,7 +93,18 @@ tx_status tx_model_load_file(const char *path, tx_model **out, tx_error *err)
     tx_model *model = calloc(1, sizeof *model);
     if (!model)
         return tx_fail_memory(err);
-    return keep_or_destroy(model, load_path(model, path, err), out);
+    return keep_or_destroy(model, (tx_is_compiled_path(path) ? load_compiled : load_path)(model, path, err),
+                           out);
+}
+
+tx_status tx_model_load_compiled(const char *path, tx_model **out, tx_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!path || !out)
+        return tx_fail(err, TX_MISUSE, "tx_model_load_compiled: an argument is NULL");
+    tx_model *model = calloc(1, sizeof *model);
+    return model ? keep_or_destroy(model, load_compiled(model, path, err), out) : tx_fail_memory(err);
 }
 
 tx_status tx_model_load_memory(const void *bytes, size_t size, const char *data_dir, tx_model **out,
@@ -97,7 +120,8 @@ tx_status tx_model_load_memory(const void *bytes, size_t size, const char *data_
     tx_onnx_loader loader = { .wire = { .err = err },
                               .model = model,
                               .data_dir = data_dir && !data_dir[0] ? "." : data_dir };
-    tx_status status = load(&loader, (tx_bytes){ bytes, size });
+    model->bytes = (tx_bytes){ bytes, size };
+    tx_status status = load(&loader, model->bytes);
     if (status != TX_OK)
         tx_error_prefix(err, "cannot load the model");
     return keep_or_destroy(model, status, out);
@@ -110,6 +134,8 @@ void tx_model_destroy(tx_model *model)
     for (size_t i = 0; i < model->data_files.count; i++)
         tx_file_close(model->data_files.at[i]);
     tx_file_close(&model->file);
+    if (model->compiled)
+        tx_compiled_close(model->compiled);
     tx_arena_release(&model->arena);
     free(model);
 }

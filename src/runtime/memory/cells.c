@@ -215,6 +215,8 @@ tx_status tx_cell_start(tx_cells *cells, tx_cell *cell, tx_datum_kind kind, tx_e
     datum->shape = (tx_shape){ 0 };
     datum->pieces = (tx_pieces){ 0 };
     datum->is_on_device = datum->is_on_host = datum->is_sizes = datum->grows = false;
+    datum->open_axes = 0;
+    datum->open_elements = 0;
     tx_cell_share(cell, datum);
     return TX_OK;
 }
@@ -307,7 +309,8 @@ static tx_outline outline(void *context, size_t number)
         for (uint32_t axis = 0; axis < now->rank; axis++)
             cell->varying_axes |= (uint8_t)((now->dims[axis] != cell->shape.dims[axis]) << axis);
     cell->shape = *now;
-    return (tx_outline){ *now, cell->varying_axes, cell->datum->is_sizes, cell->datum->grows };
+    return (tx_outline){ *now, cell->varying_axes | cell->datum->open_axes, cell->datum->is_sizes,
+                         cell->datum->grows };
 }
 
 static tx_status element(void *context, size_t number, int64_t position, tx_element *out, tx_error *err)
@@ -326,7 +329,7 @@ static tx_status element(void *context, size_t number, int64_t position, tx_elem
         cell->varying_elements |= bit;
     cell->seen_elements |= bit;
     cell->elements[position] = out->value.i;
-    out->varies = cell->varying_elements & bit;
+    out->varies = (cell->varying_elements | tensor->open_elements) & bit;
     return TX_OK;
 }
 

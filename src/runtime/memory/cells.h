@@ -26,6 +26,8 @@ typedef struct tx_datum {
     size_t bytes;
     bool is_on_device, is_on_host; /* where its contents are up to date */
     bool is_sizes;
+    uint8_t open_axes; /* these two have a bit for each number that its module had as a symbol or a formula */
+    uint16_t open_elements;
     tx_cl_memory memory;
     tx_pieces pieces; /* if it has any, the first lies in `memory` */
     tx_memory_list later_pieces;

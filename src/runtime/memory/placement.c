@@ -301,7 +301,7 @@ bool tx_placement_fits(const tx_placement *placement, const tx_module *module, c
         const tx_spot *spot = &placement->spots[i];
         const tx_buffer *buffer = &module->buffers.at[i];
         tx_spot now = { 0 };
-        if (!spot->is_bound || buffer->kind == TX_BUFFER_WEIGHT)
+        if (!spot->is_bound || buffer->kind == TX_BUFFER_WEIGHT || buffer->kind == TX_BUFFER_TABLE)
             continue;
         if (measure(&now, buffer, &module->limits, sizes, NULL) != TX_OK || now.bytes > spot->bytes ||
             now.width > spot->width || now.height > spot->height)

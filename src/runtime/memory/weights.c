@@ -155,7 +155,7 @@ static tx_status fill(const loader *l, tx_slab *slab, tx_error *err)
                                     (uint32_t)first->height.constant, memory, err)
                : tx_cl_buffer_create(l->weights->context, tx_padded_bytes(slab->bytes), memory, err));
     for (const entry *e = slab->entries; e < slab->entries + slab->count; e++) {
-        if (upload->stop && atomic_load(upload->stop))
+        if (upload->stops && upload->stops(upload->context))
             return tx_fail(err, TX_CANCELLED, "cancelled");
         tx_bytes packed;
         TX_TRY(upload->source.read(upload->source.context, l->module, e->buffer, &packed, err));
@@ -211,6 +211,7 @@ tx_status tx_weights_acquire(tx_weights *weights, const tx_module *module, const
                              tx_error *err)
 {
     tx_status status = TX_OK;
+    holds->owner = weights;
     tx_lock_take(&weights->lock);
     for (bool is_done = false; !is_done && status == TX_OK;) {
         loader l = { weights, module, launches, count, upload, holds, places, .must_wait = false };
@@ -255,7 +256,7 @@ uint64_t tx_weights_bytes(tx_weights *weights, tx_held_slabs_fn *holds_at, const
     weights->visits++;
     const tx_held_slabs *holds;
     for (size_t i = 0; (holds = holds_at(context, i)); i++) {
-        for (size_t k = 0; k < holds->slabs.count; k++) {
+        for (size_t k = 0; holds->owner == weights && k < holds->slabs.count; k++) {
             tx_slab *slab = holds->slabs.at[k];
             bytes += slab->visit == weights->visits ? 0 : slab->memory.bytes;
             slab->visit = weights->visits;

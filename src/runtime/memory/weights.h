@@ -26,13 +26,15 @@ typedef struct {
 /* The slabs that one module keeps alive. Zero is none. */
 typedef struct {
     tx_arena arena;
+    const tx_weights *owner;
     TX_LIST(tx_slab *) slabs;
 } tx_held_slabs;
 
 typedef struct {
     tx_cl_queue *queue;
     tx_weight_source source;
-    const atomic_bool *stop; /* may be NULL; setting it soon gives TX_CANCELLED */
+    bool (*stops)(const void *context); /* may be NULL; true gives TX_CANCELLED */
+    const void *context;
 } tx_upload;
 
 void tx_weights_start(tx_weights *weights, const tx_cl_context *context);
@@ -50,7 +52,7 @@ void tx_weights_trim(tx_weights *weights);
 /* Gives NULL past the last. */
 typedef const tx_held_slabs *tx_held_slabs_fn(const void *context, size_t index);
 
-/* The size of the slabs that any of these holds. */
+/* The size of the slabs of these weights that any of those holds. */
 uint64_t tx_weights_bytes(tx_weights *weights, tx_held_slabs_fn *holds_at, const void *context);
 
 #endif

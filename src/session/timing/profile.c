@@ -133,12 +133,16 @@ static tx_status note_host_step(void *context, const char *node, const char *wor
 
 tx_status tx_session_profile(tx_session *session, tx_error *err)
 {
-    TX_TRY(tx_session_run(session, err));
-    clear(&session->profiler);
-    tx_status status =
-        tx_session_observe(session, &(tx_observer){ time_segment, note_host_step, session }, err);
-    if (status != TX_OK)
+    TX_TRY(tx_session_check(session, err));
+    tx_plans_insist(&session->plans);
+    tx_status status = tx_session_run(session, err);
+    if (status == TX_OK) {
         clear(&session->profiler);
+        status = tx_session_observe(session, &(tx_observer){ time_segment, note_host_step, session }, err);
+        if (status != TX_OK)
+            clear(&session->profiler);
+    }
+    tx_plans_relent(&session->plans);
     return status;
 }
 

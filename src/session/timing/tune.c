@@ -105,8 +105,8 @@ static tx_status open_trial(tuner *t, size_t number, tx_error *err)
     const tx_launch *launch = &trials->module->launches.at[number];
     TX_TRY(tx_executable_make_step(trials, number, err));
     tx_packer packer = { .plan = t->loaded->plan };
-    tx_status status = tx_executable_upload(trials, number, 1,
-                                            &(tx_upload){ t->queue, tx_packer_source(&packer), NULL }, err);
+    tx_status status = tx_executable_upload(
+        trials, number, 1, &(tx_upload){ t->queue, tx_packer_source(&packer), NULL, NULL }, err);
     tx_packer_release(&packer);
     TX_TRY(status);
     for (uint32_t b = 0; b < launch->binding_count; b++) {
@@ -269,12 +269,12 @@ static tx_status run_batch(tuner *t, tx_error *err)
     tx_module *module;
     TX_TRY(report(t, "tuning", err));
     TX_TRY(tx_plan_export_trials(t->loaded->plan, &module, err));
-    TX_TRY(tx_executable_create(module, &loader->device->programs, loader->weights, &t->trials, err));
+    TX_TRY(tx_executable_create(module, &loader->device->programs, &loader->weights->final, &t->trials, err));
     tx_status status = tx_load_programs(loader, t->trials, &t->loaded->target, TX_BUILD_TO_TRY, err);
     if (status == TX_OK)
         status = run_contests(t, err);
     tx_executable_destroy(t->trials);
-    tx_weights_trim(loader->weights);
+    tx_weights_trim(&loader->weights->final);
     t->contest_count = 0;
     keep_trials(t, 0);
     return status;
@@ -393,10 +393,8 @@ static tx_status tune_segment(void *context, tx_executable *executable, bool is_
     return status;
 }
 
-tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)
+static tx_status tune(tx_session *session, double seconds, tx_error *err)
 {
-    if (!(seconds >= 0))
-        return tx_fail(err, TX_MISUSE, "the time for tuning must not be negative");
     campaign c = { .session = session, .seconds = seconds };
     TX_TRY(tx_session_observe(session, &(tx_observer){ .segment = survey_segment, .context = &c }, err));
     if (seconds == 0)
@@ -423,4 +421,22 @@ tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)
     TX_TRY(status);
     TX_TRY(tx_report(&session->progress, "tuning", 1000, 1000, err));
     return tx_session_run(session, err);
+}
+
+tx_status tx_session_tune(tx_session *session, double seconds, tx_error *err)
+{
+    if (!(seconds >= 0))
+        return tx_fail(err, TX_MISUSE, "the time for tuning must not be negative");
+    TX_TRY(tx_session_check(session, err));
+    tx_plans *plans = &session->plans;
+    if (seconds > 0 && plans->loader.choice == tx_compiled_choice) { /* which would hide the winners */
+        plans->loader.choice = tx_device_choice;
+        plans->loader.choice_context = session->device;
+    }
+    tx_plans_insist(plans);
+    plans->loader.wants_own_sizes = true;
+    tx_status status = tune(session, seconds, err);
+    plans->loader.wants_own_sizes = false;
+    tx_plans_relent(plans);
+    return status;
 }

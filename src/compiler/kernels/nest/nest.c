@@ -201,14 +201,18 @@ static void reduce(nest *n, tx_reduce_kind kind, const tx_expr *term, tx_accumul
 
 /* Weights are laid out as the work-items read them: along the inner axes, or with the vector axis innermost.
  */
+const tx_expr *tx_nest_weights(tx_code *code, const tx_node *node, const tx_nest_schedule *schedule)
+{
+    tx_axes order = tx_axes_of(node, schedule->along_inner ? ~node->inner : node->inner);
+    const tx_axes faster = tx_axes_of(node, schedule->along_inner ? node->inner : ~node->inner);
+    tx_axes_append(&order, &faster);
+    uint32_t block = order.count ? schedule->block[tx_axes_last(&order)] : 1;
+    return tx_pack_weights(code, node, node->operands[1], &order, block, tx_precision_dtype(code->precision));
+}
+
 static const tx_expr *product_term(nest *n)
 {
-    tx_axes order = n->schedule->along_inner ? n->outer : n->inner;
-    tx_axes_append(&order, n->schedule->along_inner ? &n->inner : &n->outer);
-    uint32_t block = order.count ? n->schedule->block[tx_axes_last(&order)] : 1;
-    tx_dtype type = tx_precision_dtype(n->code->precision);
-    const tx_expr *weights = tx_pack_weights(n->code, n->node, n->node->operands[1], &order, block, type);
-    return tx_mul(n->pool, n->node->operands[0], weights);
+    return tx_mul(n->pool, n->node->operands[0], tx_nest_weights(n->code, n->node, n->schedule));
 }
 
 /* Reduces `term`, and returns a placeholder for `finish`, in which it stands for the reduction itself. */

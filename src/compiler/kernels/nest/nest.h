@@ -21,6 +21,9 @@ int64_t tx_nest_unrolled_trips(const tx_target *target, uint32_t team, int64_t p
 
 tx_demand tx_nest_stage_demand(const tx_candidates *candidates, const tx_nest_schedule *schedule);
 
+/* The second operand of a contraction, packed for this schedule if it is constant. */
+const tx_expr *tx_nest_weights(tx_code *code, const tx_node *node, const tx_nest_schedule *schedule);
+
 void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule);
 
 #endif

@@ -53,7 +53,7 @@ void tx_accumulators_declare(tx_code *code, tx_accumulators *out, tx_reduce_kind
 }
 
 /* Whether `a` is more extreme than `b`. A NaN is the most extreme of all. */
-static const tx_expr *beats(tx_pool *pool, tx_reduce_kind kind, const tx_expr *a, const tx_expr *b)
+const tx_expr *tx_reduce_beats(tx_pool *pool, tx_reduce_kind kind, const tx_expr *a, const tx_expr *b)
 {
     const tx_expr *ordered = seeks_least(kind) ? tx_less(pool, a, b) : tx_less(pool, b, a);
     if (!tx_dtype_is_float(a->type))
@@ -70,8 +70,8 @@ static void accumulate_arg(tx_code *code, const tx_accumulators *accumulators, u
     const tx_expr *best = accumulators->value[which], *at = accumulators->position[which];
     const tx_expr *preferred = seeks_first(kind) ? tx_less(pool, position, at) : tx_less(pool, at, position);
     const tx_expr *wins_tie =
-        tx_and(pool, tx_unary(pool, TX_OP_NOT, beats(pool, kind, best, value)), preferred);
-    const tx_expr *wins = tx_binary(pool, TX_OP_OR, beats(pool, kind, value, best), wins_tie);
+        tx_and(pool, tx_unary(pool, TX_OP_NOT, tx_reduce_beats(pool, kind, best, value)), preferred);
+    const tx_expr *wins = tx_binary(pool, TX_OP_OR, tx_reduce_beats(pool, kind, value, best), wins_tie);
     wins = tx_code_let(code, tx_and(pool, valid, wins));
     reset(code, accumulators, which, tx_select(pool, wins, value, best), tx_select(pool, wins, position, at));
 }

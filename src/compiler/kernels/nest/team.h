@@ -28,4 +28,7 @@ void tx_accumulate(tx_code *code, const tx_accumulators *accumulators, uint32_t 
 void tx_accumulators_combine(tx_code *code, const tx_accumulators *accumulators, const tx_dispatch *dispatch,
                              const tx_expr *local_id);
 
+/* For the ARG kinds: whether `a` is strictly better than `b`. A NaN beats every number. */
+const tx_expr *tx_reduce_beats(tx_pool *pool, tx_reduce_kind kind, const tx_expr *a, const tx_expr *b);
+
 #endif

@@ -3,8 +3,8 @@
  * After a fault of halves the session widens the node and compiles again. If that cannot help, it turns to
  * f32 and forgets the widenings that were in vain. The cause may have been one input, so it tries halves
  * again after a pause, which doubles each time that they fail soon. */
-#ifndef TX_RUNTIME_WIDENING_H
-#define TX_RUNTIME_WIDENING_H
+#ifndef TX_SESSION_PLANS_WIDENING_H
+#define TX_SESSION_PLANS_WIDENING_H
 
 #include "runtime/status/word.h"
 

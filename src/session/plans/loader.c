@@ -1,9 +1,10 @@
 /* Building a plan's own kernels is the probe for a dialect, hidden instructions, persistent kernels and large
  * groups. A kernel that fails gives way to its next candidate, or takes one of those from the target. */
-#include "session/loader.h"
+#include "session/plans/loader.h"
 
 #include "base/tasks.h"
 #include "session/nvidia/ptx_trial.h"
+#include "session/plans/witnesses.h"
 
 void tx_loaded_plan_release(tx_loaded_plan *loaded)
 {
@@ -43,12 +44,23 @@ static tx_status diagnose(void *context, const tx_module *module, tx_error *err)
                : TX_OK;
 }
 
+tx_cache tx_loader_cache(const tx_loader *loader)
+{
+    tx_cache cache = loader->device->cache;
+    cache.load_first = loader->compiled ? tx_compiled_load : NULL;
+    cache.context = loader->compiled;
+    return cache;
+}
+
 tx_status tx_load_programs(tx_loader *loader, tx_executable *executable, const tx_target *target,
                            tx_build_purpose purpose, tx_error *err)
 {
     static const tx_progress silent;
+    const tx_cache cache = tx_loader_cache(loader);
     const tx_build_options options = { .purpose = purpose,
-                                       .progress = purpose == TX_BUILD_TO_KEEP ? loader->progress : &silent,
+                                       .cache = &cache,
+                                       .is_ahead = loader->builds_ahead || purpose == TX_BUILD_IN_BACKGROUND,
+                                       .progress = purpose == TX_BUILD_TO_TRY ? &silent : loader->progress,
                                        .diagnose = diagnose,
                                        .context = &(suspect){ loader->device, target },
                                        .built = &loader->programs_built };
@@ -57,28 +69,35 @@ tx_status tx_load_programs(tx_loader *loader, tx_executable *executable, const t
 
 typedef struct {
     tx_executable *executable;
-    tx_cl_queue *queue;
+    const tx_loader *loader;
     tx_packer packer;
     atomic_bool stop;
     tx_status status;
     tx_error error;
 } packing;
 
+static bool stops(const void *context)
+{
+    const packing *p = context;
+    return atomic_load(&p->stop) || (p->loader->stop && atomic_load(p->loader->stop));
+}
+
 static void pack(void *context)
 {
     packing *p = context;
-    const tx_upload upload = { p->queue, tx_packer_source(&p->packer), &p->stop };
+    const tx_upload upload = { p->loader->queue, tx_packer_source(&p->packer), stops, p };
     p->status =
         tx_executable_upload(p->executable, 0, p->executable->module->launches.count, &upload, &p->error);
     tx_packer_release(&p->packer);
 }
 
-static tx_status build_and_pack(tx_loader *loader, tx_loaded_plan *loaded, tx_error *err)
+static tx_status build_and_pack(tx_loader *loader, tx_loaded_plan *loaded, tx_build_purpose purpose,
+                                tx_error *err)
 {
-    packing p = { .executable = loaded->executable, .queue = loader->queue, .packer.plan = loaded->plan };
+    packing p = { .executable = loaded->executable, .loader = loader, .packer.plan = loaded->plan };
     tx_task task;
     tx_task_start(&task, pack, &p);
-    tx_status status = tx_load_programs(loader, loaded->executable, &loaded->target, TX_BUILD_TO_KEEP, err);
+    tx_status status = tx_load_programs(loader, loaded->executable, &loaded->target, purpose, err);
     atomic_store(&p.stop, status != TX_OK);
     tx_task_finish(&task);
     loader->weights_overflow = p.packer.has_overflowed;
@@ -132,6 +151,8 @@ static tx_status answer_refusal(tx_loader *loader, const tx_loaded_plan *loaded,
         TX_TRY(report_rejected(loader, executable->module, index, cause, err));
         return tx_fail(err, TX_DEVICE, "kernel %s: %s", kernel->name, cause->text);
     }
+    if (kernel->is_general) /* which has no other candidate, and whose limits are no final plan's */
+        return tx_fail(err, TX_DEVICE, "kernel %s: %s", kernel->name, cause->text);
     tx_status status = take_next_candidate(loader, loaded, index, cause, err);
     size_t allowed = executable->steps[index].range.local;
     if (status == TX_DEVICE && allowed && allowed < launch->group_size)
@@ -159,14 +180,15 @@ static tx_status make_steps(tx_loader *loader, const tx_loaded_plan *loaded, boo
 /* ---- Whole plans ---- */
 
 /* It takes the module. The executable before it keeps its programs and weights alive meanwhile. */
-static tx_status load_module(tx_loader *loader, tx_loaded_plan *loaded, tx_module *module, tx_error *err)
+static tx_status load_module(tx_loader *loader, tx_loaded_plan *loaded, tx_module *module,
+                             tx_weights *weights, tx_build_purpose purpose, tx_error *err)
 {
     for (;;) {
         tx_executable *before = loaded->executable;
-        tx_status status = tx_executable_create(module, &loader->device->programs, loader->weights,
-                                                &loaded->executable, err);
+        tx_status status =
+            tx_executable_create(module, &loader->device->programs, weights, &loaded->executable, err);
         if (status == TX_OK)
-            status = build_and_pack(loader, loaded, err);
+            status = build_and_pack(loader, loaded, purpose, err);
         tx_executable_destroy(before);
         TX_TRY(status);
         bool has_replaced;
@@ -177,18 +199,50 @@ static tx_status load_module(tx_loader *loader, tx_loaded_plan *loaded, tx_modul
     }
 }
 
-tx_status tx_load_plan(tx_loader *loader, tx_compile_request request, tx_loaded_plan *out, tx_error *err)
+/* Where a quick module's weights go: with the final ones if they are large and packed alike. NULL if they are
+ * not, and the device could not hold both kinds. */
+static tx_weights *quick_weights(const tx_loader *loader, const tx_compile_request *request,
+                                 const tx_module *module)
 {
-    request.choice = tx_device_choice;
-    request.choice_context = loader->device;
+    const uint64_t large = 128 << 20, memory = loader->device->info.memory_bytes;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < module->buffers.count; i++)
+        bytes += module->buffers.at[i].kind == TX_BUFFER_WEIGHT
+                     ? (uint64_t)module->buffers.at[i].bytes.constant
+                     : 0;
+    bool is_alike =
+        request->precision == TX_PRECISION_F32 &&
+        !tx_wants_images(&(tx_pass_options){ .target = &request->target, .storage = request->storage });
+    return is_alike && bytes > large ? &loader->weights->final
+           : bytes < memory / 4      ? &loader->weights->quick
+                                     : NULL;
+}
+
+tx_status tx_load_plan(tx_loader *loader, tx_compile_request request, tx_build_purpose purpose,
+                       tx_loaded_plan *out, tx_error *err)
+{
+    request.choice = loader->choice;
+    request.choice_context = loader->choice_context;
     loader->weights_overflow = false;
     for (;;) {
         request.target = target_of(loader);
-        *out = (tx_loaded_plan){ .target = request.target };
+        *out = (tx_loaded_plan){ .target = request.target, .is_quick = request.is_quick };
         tx_module *module;
         TX_TRY(tx_compile(&request, &module, &out->plan, err));
-        loader->plans_made++;
-        tx_status status = load_module(loader, out, module, err);
+        const tx_cache cache = tx_loader_cache(loader);
+        if (!request.is_quick && !loader->wants_own_sizes &&
+            !loader->device->context.settings.rewrite_source &&
+            !tx_witness_follow(&loader->device->context, &cache, loader->mark, &request, &module,
+                               &out->plan) &&
+            purpose != TX_BUILD_NOTHING)
+            tx_witness_store(&cache, loader->mark, module);
+        tx_weights *weights =
+            request.is_quick ? quick_weights(loader, &request, module) : &loader->weights->final;
+        if (!weights)
+            tx_module_destroy(module);
+        tx_status status = weights ? load_module(loader, out, module, weights, purpose, err)
+                                   : tx_fail(err, TX_NO_MEMORY, "the device cannot hold the weights twice");
+        loader->plans_made += status == TX_OK || purpose != TX_BUILD_NOTHING;
         if (status != TX_OK)
             tx_loaded_plan_release(out);
         if (status != TX_DEVICE || !has_lost_features(loader, &request.target))
@@ -204,7 +258,7 @@ tx_status tx_load_replacement(tx_loader *loader, tx_loaded_plan *loaded, size_t 
     if (status == TX_OK)
         status = tx_plan_export(loaded->plan, &module, err);
     if (status == TX_OK)
-        status = load_module(loader, loaded, module, err);
+        status = load_module(loader, loaded, module, &loader->weights->final, TX_BUILD_TO_KEEP, err);
     if (status == TX_OK)
         return TX_OK;
     bool can_plan_again = status == TX_DEVICE && has_lost_features(loader, &loaded->target);

@@ -1,5 +1,5 @@
 /* Decides how a session answers the faults of half precision. */
-#include "session/widening.h"
+#include "session/plans/widening.h"
 
 enum {
     MOST_UNPROVEN = 4,  /* widenings in a row, each of which costs a build */
