@@ -83,14 +83,21 @@ class Texelrt:
         with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
             file.write(model.SerializeToString())
             file.flush()
-            report = self.call("bench", file.name, "--json", "--runs", 1, "--cache", "off")
+            report = self.call(
+                "bench", file.name, "--json", "--runs", 1, "--cache", "off", env={"TEXELRT_START": "full"}
+            )
         return str(json.loads(report)["device"])
 
     def on_case(
-        self, subcommand: str, case: Case, options: Sequence[object], env: dict[str, str] | None = None
+        self,
+        subcommand: str,
+        case: Case,
+        options: Sequence[object],
+        env: dict[str, str] | None = None,
+        model: Path | None = None,
     ) -> str:
         inputs = [word for name, file in case.input_files().items() for word in ("-i", f"{name}={file}")]
-        return self.call(subcommand, case.model, *inputs, *options, env=env)
+        return self.call(subcommand, model or case.model, *inputs, *options, env=env)
 
     def floor(self, case: Case, precision: str, options: Sequence[object]) -> Record:
         report = json.loads(self.on_case("profile", case, ["--json", "--precision", precision, *options]))
@@ -98,13 +105,18 @@ class Texelrt:
         return {"floor_ms": report["floor_us"] / 1e3, "layers": len(report["launches"]), **peaks}
 
     def bench(
-        self, case: Case, precision: str, options: Sequence[object], env: dict[str, str] | None = None
+        self,
+        case: Case,
+        precision: str,
+        options: Sequence[object],
+        env: dict[str, str] | None = None,
+        model: Path | None = None,
     ) -> Record:
         """The report of `texelrt bench`, with the output's error added. A wrong output is a Failure."""
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / "output.npy"
             options = ["-o", f"output={output}", "--json", "--precision", precision, *options]
-            report = json.loads(self.on_case("bench", case, options, env))
+            report = json.loads(self.on_case("bench", case, options, env, model))
             error = case.error(np.load(output))
         if error is None:
             raise Failure("wrong output: its shape differs, or it is not finite")

@@ -83,7 +83,7 @@ def measure_texelrt(
         return [*variant.options, "--cache", work / f"cache-{variant.name}"]
 
     def fill_cache(variant: Variant, case: Case) -> None:
-        tuning = ["--tune", args.tune] if variant.tuned else []
+        tuning = ["--tune", args.tune] if variant.tuned else ["--start", "full"]
         with contextlib.suppress(Failure):  # the timed run will report it
             texelrt.on_case("run", case, ["--precision", variant.precision, *options(variant), *tuning])
 

@@ -20,6 +20,7 @@ typedef struct {
     tx_arena arena;
     tx_cl_helper_request request;
     tx_cl_order *orders;
+    size_t next;
     tx_cache cache;
     int locks;
     const tx_cl_device *device;
@@ -139,8 +140,10 @@ static bool assemble(helper *h, char **binary, size_t *size)
     return true;
 }
 
-static void serve(helper *h, const tx_cl_order *order)
+static void serve(void *context)
 {
+    helper *h = context;
+    const tx_cl_order *order = &h->orders[h->next];
     while (!tx_os_try_lock(h->locks, order->key))
         tx_os_sleep(poll_seconds);
     size_t size = 0;
@@ -180,8 +183,12 @@ int main(void)
     else
         *h.driver_cache = '\0';
     tx_task_start(&watcher, watch, &h);
-    if (!h.request.in_background || wait_for_turn(&h))
-        for (size_t i = 0; i < h.request.count; i++)
-            serve(&h, &h.orders[i]);
+    bool goes_on = !h.request.in_background || wait_for_turn(&h);
+    for (; goes_on && h.next < h.request.count; h.next++) {
+        if (h.orders[h.next].variant.widths)
+            goes_on = tx_os_call_apart(serve, &h);
+        else
+            serve(&h);
+    }
     leave(&h);
 }

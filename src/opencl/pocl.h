@@ -17,7 +17,7 @@ enum { TX_CL_NARROW = 1, TX_CL_WIDE = 2, TX_CL_WIDE_RANGE = 65535 };
 
 bool tx_cl_compiles_at_launch(const tx_cl_device *device);
 
-/* For the next binary. It sets a variable of the environment, so only the helper process may call it. */
+/* It sets a variable of the environment, which PoCL reads once in a process. So only a helper may call it. */
 void tx_cl_ask_for_variant(const tx_cl_variant *variant);
 
 #endif

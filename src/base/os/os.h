@@ -48,6 +48,9 @@ enum { TX_OS_OWN_CHANNEL = 0 };
 bool tx_os_detach(void);
 void tx_os_lower_priority(void);
 
+/* Calls a function in a copy of this process, and waits. False if that has crashed. */
+bool tx_os_call_apart(void (*function)(void *context), void *context);
+
 /* Of the environment. No other thread may be reading that. */
 void tx_os_set_variable(const char *name, const char *value);
 

@@ -91,6 +91,20 @@ void tx_os_lower_priority(void)
     (void)setpriority(PRIO_PROCESS, 0, LOW_PRIORITY);
 }
 
+bool tx_os_call_apart(void (*function)(void *context), void *context)
+{
+    (void)signal(SIGCHLD, SIG_DFL); /* if the starter ignored it, there would be no status */
+    pid_t child = fork();
+    if (child == 0) {
+        function(context);
+        _exit(0);
+    }
+    int status = 1;
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0;
+}
+
 void tx_os_set_variable(const char *name, const char *value)
 {
     (void)setenv(name, value, 1);
