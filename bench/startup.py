@@ -1,7 +1,7 @@
 """Measures the time from an open device to a first result, and device memory.
 
 The driver's own cache is off throughout. A cold start has an empty texelrt cache, and a warm one has what an
-earlier start left there. A compiled model gets no cache. Outputs are checked, and a wrong one gives exit status 1.
+earlier start left there. A compiled model gets no cache. A wrong output gives exit status 1.
 """
 
 import json

@@ -183,6 +183,7 @@ def test_inspect_as_json(odd_model, no_driver):
     assert json.loads(text) == {
         "opset": 17,
         "nodes": 4,
+        "ready_for": [],
         "inputs": [{"name": HOSTILE, "type": "float32", "shape": [HOSTILE, None, 3]}],
         "outputs": [{"name": "y", "type": "float16", "shape": None}],
         "operators": {"Relu": 2, "Frobnicate": 1, "org.example.Twiddle": 1},

@@ -280,10 +280,10 @@ def test_many_shapes(stress, subject, precision, count):
     assert stress("shapes", subject, precision=precision, count=count)["plans"] <= 8
 
 
-@pytest.mark.parametrize("count", [40, pytest.param(2000, marks=full)])
+@pytest.mark.parametrize("count", [68, pytest.param(2040, marks=full)])
 def test_more_shapes_than_plans(stress, count):
-    shapes = [(*dims, 4) for dims in itertools.product((1, 3), repeat=5)][:20]
-    text = "main (float[a, b, c, d, e, 4] x) => (float[a, b, c, d, e, 5] y) { y = MatMul(x, w) }"
+    shapes = [(*dims, 4) for dims in itertools.product((1, 3), repeat=7)][:68]
+    text = "main (float[a, b, c, d, e, f, g, 4] x) => (float[a, b, c, d, e, f, g, 5] y) { y = MatMul(x, w) }"
     figures = stress("plans", Subject(text, shapes, {"w": (4, 5)}), count=count)
     assert figures["plans"] == 3 * len(shapes) + count, "each run, warm-up too, should need a new plan"
 

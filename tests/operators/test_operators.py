@@ -58,6 +58,7 @@ def test_the_general_kernels(words):
 
 def test_the_general_kernels_stay_within_their_buffers():
     run_script("random_graphs.py", "--count", 10, "--target", "nvidia", "--start", "quick", simulated=True)
+    run_script("node_cases.py", "--sample", 100, "--start", "quick", simulated=True)
 
 
 @pytest.mark.full

@@ -99,4 +99,4 @@ def test_recurrent_cells_need_no_plan_for_each_length(rng, cell, storage):
         **{name: rng.normal(0, 0.2, shape) for name, shape in shapes.items()},
     )
     runs = [{"x": rng.normal(size=(n, 3, 5)), "lengths": np.int32([n, n // 2, 0])} for n in (4, 9, 30, 2, 17)]
-    assert check(model, *runs, storage=storage).plans_made == 2
+    assert check(model, *runs, storage=storage).plans_made == 1

@@ -1,5 +1,6 @@
 /* A model runs whatever has happened to the disk cache, and the start after that builds nothing. */
 #include "../unit/scratch_folder.h"
+#include "base/os/os.h"
 #include "stress.h"
 
 #include <fcntl.h>
@@ -22,11 +23,14 @@ static bool start(void)
 
 typedef enum { EMPTIED, CUT, FLIPPED, DAMAGES } damage;
 
-static void spoil_entry(damage kind)
+static bool spoil_entry(void *context, const char *name, const tx_file_facts *facts)
 {
+    damage kind = *(damage *)context;
     char path[SCRATCH_PATH], byte;
     struct stat info;
-    REQUIRE(scratch_files(&folder, path) > 0);
+    if (!facts->is_regular || facts->size == 0)
+        return true;
+    (void)snprintf(path, sizeof path, "%s/%s", folder.path, name);
     int file = open(path, O_RDWR);
     REQUIRE(file >= 0 && fstat(file, &info) == 0 && pread(file, &byte, 1, info.st_size / 2) == 1);
     byte ^= 4;
@@ -35,6 +39,7 @@ static void spoil_entry(damage kind)
     else
         REQUIRE(ftruncate(file, kind == CUT ? info.st_size / 2 : 0) == 0);
     close(file);
+    return true;
 }
 
 /* The layer has every program by now, so the driver writes no file of its own. */
@@ -43,7 +48,7 @@ static void fill_disk(void)
     struct rlimit before;
     scratch_remove(&folder);
     REQUIRE(getrlimit(RLIMIT_FSIZE, &before) == 0 && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
-    REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 100, before.rlim_max }) == 0);
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 20, before.rlim_max }) == 0);
     bool built = start();
     REQUIRE(setrlimit(RLIMIT_FSIZE, &before) == 0);
     REQUIRE(built && scratch_files(&folder, NULL) == 0);
@@ -57,7 +62,7 @@ void spoil_cache(void)
     REQUIRE(start() && !start());
     for (damage kind = 0; kind < DAMAGES; kind++) {
         doing("damage of kind %d", (int)kind);
-        spoil_entry(kind);
+        tx_os_list(folder.path, spoil_entry, &kind);
         REQUIRE(start() && !start());
     }
     doing("a driver that rejects its binaries");

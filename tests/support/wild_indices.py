@@ -65,7 +65,7 @@ def main() -> int:
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the names")
     parser.add_argument("--most", type=int, default=sys.maxsize, help="cases for each operator")
     args = parser.parse_args()
-    by_operator, listed = {}, node_cases.listed_failures(node_cases.FAILURES)
+    by_operator, listed = {}, node_cases.listed_failures(node_cases.FAILURES, args.start)
     for name in sorted([*node_cases.cases(), *operator_cases.cases()]):
         if re.search(args.pattern, name) and "expanded" not in name and name not in listed:
             model, feeds = build(name)

@@ -167,6 +167,9 @@ FUNCTION long rare_test(uint code, float x, int bits)
     return x != x ? 0 : clamp(convert_long_sat(x), bits < 0 ? ~highest : 0, highest);
 }
 
+/* Oclgrind 21.10 gets a negated comparison of vectors wrong, and the maximum of a vector and a scalar. */
+#define AS_TRUTH(mask) select((LONGS)0, (LONGS)1, mask)
+
 FUNCTION LONGS common_integer(uint code, LONGS x, LONGS z)
 {
     const ULONGS u = AS(ulong)(x), v = AS(ulong)(z);
@@ -190,11 +193,11 @@ FUNCTION LONGS common_integer(uint code, LONGS x, LONGS z)
     case OP_XOR:
         return x ^ z;
     case OP_EQUAL:
-        return -(x == z);
+        return AS_TRUTH(x == z);
     case OP_LESS:
-        return -(x < z);
+        return AS_TRUTH(x < z);
     case OP_LESS_EQUAL:
-        return -(x <= z);
+        return AS_TRUTH(x <= z);
     case OP_SHIFT_LEFT:
         return AS(long)(u << v);
     case OP_SHIFT_RIGHT:
@@ -209,7 +212,8 @@ FUNCTION LONGS common_integer(uint code, LONGS x, LONGS z)
         return AS(long)((u & 0xffffffff) | v << 32);
     case OP_SMALL_DIV:
     case OP_SMALL_MOD: {
-        const ULONGS quotient = CONVERT(ulong)(CONVERT(uint)(u) / max(CONVERT(uint)(v), 1u));
+        const ULONGS quotient =
+            CONVERT(ulong)(CONVERT(uint)(u) / max(CONVERT(uint)(v), (JOIN(uint, LANES))1));
         return AS(long)(code == OP_SMALL_DIV ? quotient : u - quotient * v);
     }
     default:
