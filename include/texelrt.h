@@ -342,6 +342,7 @@ typedef struct {
     void *progress_context;
     double progress_seconds; /* calls that would come sooner than this after the last are left out */
     tx_start start;
+    uint32_t reserved; /* zero */
 } tx_session_options;
 
 /* Compiles nothing yet: kernels are made for the shapes of the inputs. Fails on an unknown operator. */

@@ -101,6 +101,7 @@ class SessionOptions(Structure):
         *fields(c_void_p, "progress progress_context"),
         ("progress_seconds", c_double),
         ("start", c_int),
+        ("reserved", c_uint32),
     ]
 
 

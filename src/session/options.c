@@ -6,6 +6,11 @@
 
 enum { MAX_OPTIONS_BYTES = 4096 };
 
+tx_status tx_options_refuse_field(tx_error *err)
+{
+    return tx_fail(err, TX_MISUSE, "the options set a field that texelrt " TX_VERSION " does not have");
+}
+
 tx_status tx_options_read(void *out, size_t size, const void *given, tx_error *err)
 {
     memset(out, 0, size);
@@ -17,8 +22,7 @@ tx_status tx_options_read(void *out, size_t size, const void *given, tx_error *e
         return tx_fail(err, TX_MISUSE, "options.size is %u: set it to the size of the struct", given_size);
     for (size_t i = size; i < given_size; i++)
         if (((const uint8_t *)given)[i])
-            return tx_fail(err, TX_MISUSE,
-                           "the options set a field that texelrt " TX_VERSION " does not have");
+            return tx_options_refuse_field(err);
     memcpy(out, given, given_size < size ? given_size : size);
     return TX_OK;
 }

@@ -99,6 +99,23 @@ uint64_t tx_session_code_key(const tx_session *session)
                         session->options.storage);
 }
 
+static void release(tx_session *session)
+{
+    tx_model_weights *weights = session->plans.loader.weights;
+    if (session->runner.queue.handle)
+        (void)tx_cl_finish(&session->runner.queue, NULL);
+    if (weights) {
+        tx_plans_close(&session->plans);
+        tx_device_leave_weights(session->device, weights);
+    }
+    tx_profiler_close(&session->profiler);
+    tx_runner_close(&session->runner);
+    tx_arena_release(&session->widening.arena);
+    tx_arena_release(&session->arena);
+    tx_model_destroy(session->own_model);
+    free(session);
+}
+
 tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_session_options *options,
                             tx_session **out, tx_error *err)
 {
@@ -109,6 +126,8 @@ tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_s
     TX_TRY(tx_cl_check_process("create a session", err));
     tx_session_options chosen;
     TX_TRY(tx_options_read(&chosen, sizeof chosen, options, err));
+    if (chosen.reserved)
+        return tx_options_refuse_field(err);
     TX_TRY(tx_options_check_modes(chosen.precision, chosen.storage, err));
     TX_TRY(tx_model_check_operators(model, err));
 
@@ -124,27 +143,14 @@ tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_s
     if (status == TX_OK)
         *out = session;
     else
-        tx_session_destroy(session);
+        release(session);
     return status;
 }
 
 void tx_session_destroy(tx_session *session)
 {
-    if (tx_session_check(session, NULL) != TX_OK)
-        return;
-    tx_model_weights *weights = session->plans.loader.weights;
-    if (session->runner.queue.handle)
-        (void)tx_cl_finish(&session->runner.queue, NULL);
-    if (weights) {
-        tx_plans_close(&session->plans);
-        tx_device_leave_weights(session->device, weights);
-    }
-    tx_profiler_close(&session->profiler);
-    tx_runner_close(&session->runner);
-    tx_arena_release(&session->widening.arena);
-    tx_arena_release(&session->arena);
-    tx_model_destroy(session->own_model);
-    free(session);
+    if (tx_session_check(session, NULL) == TX_OK)
+        release(session);
 }
 
 tx_status tx_session_seed(tx_session *session, uint64_t seed, tx_error *err)

@@ -24,7 +24,8 @@ static void read_code(const tx_model *model, const tx_compiled_code *code)
 static void load(const uint8_t *data, size_t size)
 {
     char path[PATH_MAX];
-    REQUIRE(getenv("TMPDIR") && snprintf(path, sizeof path, "%s/fuzzed.texelrt", getenv("TMPDIR")) < PATH_MAX);
+    REQUIRE(getenv("TMPDIR") &&
+            snprintf(path, sizeof path, "%s/fuzzed.texelrt", getenv("TMPDIR")) < PATH_MAX);
     FILE *file = fopen(path, "wb");
     REQUIRE(file && fwrite(data, 1, size, file) == size && fclose(file) == 0);
     tx_model *model;

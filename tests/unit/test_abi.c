@@ -19,6 +19,7 @@ static void fields_keep_their_places(void **state)
     AT(tx_device_options, anonymous, 34);
     AT(tx_device_options, rewrite_context, 56);
     AT(tx_session_options, progress_context, 24);
+    AT(tx_session_options, start, 40);
     AT(tx_emit_options, device, 32);
     AT(tx_custom_operator, scratch_bytes, 60);
     AT(tx_custom_call, work_items, 40);
@@ -39,7 +40,8 @@ static void options_end_without_padding(void **state)
 {
     (void)state;
     ENDS_WITH(tx_device_options, rewrite_context);
-    ENDS_WITH(tx_session_options, progress_seconds);
+    ENDS_WITH(tx_session_options, reserved);
+    ENDS_WITH(tx_compile_options, tune_seconds);
     ENDS_WITH(tx_emit_options, device);
     ENDS_WITH(tx_custom_operator, scratch_bytes);
 }

@@ -222,9 +222,9 @@ static void long_ranges_number_their_tiles_by_rows(void **state)
 {
     tx_code *code = &((fixture *)*state)->code;
     code->tiles = tx_int(code->pool, 1 << 25);
-    expect(code, "get_group_id(1)", 0);
+    expect(code, "get_global_id(1)", 0);
     code->tiles = tx_int(code->pool, (1 << 25) + 1);
-    expect(code, "get_group_id(1)", 1);
+    expect(code, "get_global_id(1)", 1);
     expect(code, "if (tile >= 33554433)", 1);
 }
 

@@ -236,7 +236,9 @@ static void start(const char *cache_dir)
     close_session(NULL);
     memset(&seen, 0, sizeof seen);
     tx_device_options where = { .size = sizeof where, .cache_dir = cache_dir, .no_cache = !cache_dir };
-    tx_session_options how = { .size = sizeof how, .progress = listen, .progress_context = &seen };
+    tx_session_options how = {
+        .size = sizeof how, .progress = listen, .progress_context = &seen, .start = TX_START_FULL
+    };
     OK(tx_device_open(&where, &device, &err));
     driver = device->context.api;
     wrapped = *driver;
@@ -452,7 +454,7 @@ static void many_lengths_need_few_builds(void **state)
     run_rows(MAX_ROWS);
     for (size_t i = 0; i < MAX_ROWS; i++)
         run_rows(i * 37 % MAX_ROWS);
-    assert_int_equal(stats()->plans_made, 5); /* for 33 alone, 33 to 64, 2 to 32, 1 and 0 */
+    assert_int_equal(stats()->plans_made, 4); /* for 33 to 64, 2 to 32, 1 and 0 */
     assert_in_range(stats()->programs_built, 2, 4);
     seen.buffers = 0;
     size_t plans = stats()->plans_made;

@@ -391,10 +391,11 @@ static uint8_t compute(assembler *a, const tx_expr *e)
             deepest = i;
     for (uint32_t turn = 0; turn < 3; turn++) {
         uint32_t i = (deepest + turn) % 3;
-        if (inputs[i] && e->count == 2 && e->op != TX_OP_LOAD && is_immediate(a, inputs[i]))
-            operands[i] = (operand){ TX_OPERAND_IMMEDIATE, bits_of(a, inputs[i]) };
-        else if (inputs[i])
-            operands[i] = in_register(compute(a, inputs[i]));
+        const tx_expr *input = inputs[i];
+        if (input && e->count == 2 && e->op != TX_OP_LOAD && is_immediate(a, input))
+            operands[i] = (operand){ TX_OPERAND_IMMEDIATE, bits_of(a, input) };
+        else if (input)
+            operands[i] = in_register(compute(a, input));
     }
     use->held = take_register(a, is_float(e));
     use->is_held = true;
@@ -521,12 +522,13 @@ static void put_stores(assembler *a)
 {
     const tx_store *stores = a->node->stores;
     const address *addresses[TX_MAX_STORES];
-    for (uint32_t i = 0; i < a->node->store_count; i++) {
+    uint32_t store_count = a->node->store_count;
+    for (uint32_t i = 0; i < store_count; i++) {
         addresses[i] = split_address(a, stores[i].value, &stores[i].index);
         count(a, stores[i].expr);
         count(a, addresses[i]->rest);
     }
-    for (uint32_t i = 0; i < a->node->store_count && !a->has_failed; i++) {
+    for (uint32_t i = 0; i < store_count && !a->has_failed; i++) {
         const tx_expr *rest = addresses[i]->rest;
         uint8_t data = compute(a, stores[i].expr);
         put_access(a, OP_STORE, data, stores[i].value, addresses[i],
