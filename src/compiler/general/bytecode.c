@@ -57,6 +57,7 @@ static const operand none = { TX_OPERAND_NONE, NULL };
 
 static bool is_float(const tx_expr *e)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it supposes an operation without operands */
     return tx_dtype_is_float(e->type);
 }
 
