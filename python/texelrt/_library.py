@@ -1,5 +1,6 @@
 """The C library through ctypes, which releases the GIL in each call: structs, errors and handles."""
 
+import atexit
 import ctypes
 import enum
 import os
@@ -216,6 +217,12 @@ def entries(function: str, *args: object) -> list[Any]:
     return found
 
 
+# What living handles need. A thread of the library may be reading a model's bytes until the process has ended,
+# so the interpreter must not free them on its way out.
+needed: dict[object, object] = {}
+atexit.register(ctypes.pythonapi.Py_IncRef, ctypes.py_object(needed))
+
+
 class Handle:
     """An object of the library. It is destroyed with the last reference to it, and before what it `needs`.
 
@@ -225,8 +232,13 @@ class Handle:
     def __init__(self, create: str, *args: object, destroy: str, needs: object = None) -> None:
         self._as_parameter_ = pointer = c_void_p()
         call(create, *args, ctypes.byref(pointer))
-        owner = os.getpid()
-        finalizer = weakref.finalize(
-            self, lambda _: os.getpid() == owner and getattr(library, destroy)(pointer), needs
-        )
+        owner, key = os.getpid(), object()
+        needed[key] = needs
+
+        def release() -> None:
+            if os.getpid() == owner:
+                getattr(library, destroy)(pointer)
+            del needed[key]
+
+        finalizer = weakref.finalize(self, release)
         finalizer.atexit = False  # another thread may still be using it

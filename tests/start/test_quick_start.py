@@ -213,3 +213,17 @@ def test_sizes_from_floats_share_a_plan(text, runs):
         assert relative_error(session.run(None, feeds)[0], reference(model, feeds)["y"]) < 1e-5
         made.append(session.stats().plans_made)
     assert made[1] == made[-1]
+
+
+def test_leaving_while_weights_from_bytes_are_packed_is_safe(tmp_path, rng):
+    model = parse(
+        "g (float[5, 4096] x) => (float[5, 6000] y) { y = MatMul(x, w) }", w=rng.random((4096, 6000))
+    )
+    script = f"""if True:
+        import numpy, texelrt
+        contents = open({str(model_file(model, tmp_path))!r}, "rb").read()
+        device = texelrt.Device(cache=False)
+        session = texelrt.InferenceSession(contents, device=device, precision="f16", start="quick")
+        session.run(None, {{"x": numpy.ones((5, 4096), "f")}})
+        print(session.stats().pending_plans)"""
+    assert execute(sys.executable, "-c", script, env=environment(PYTHONPATH=str(ROOT / "python"))) == "1\n"

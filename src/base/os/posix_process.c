@@ -42,6 +42,10 @@ void tx_os_find_program(const char *name, char out[TX_MAX_PATH])
 
 static bool spawn(const char *path, int channel)
 {
+#if defined(__ANDROID__) && __ANDROID_API__ < 28 /* which has no posix_spawn */
+    (void)path, (void)channel;
+    return false;
+#else
     posix_spawn_file_actions_t actions;
     if (posix_spawn_file_actions_init(&actions) != 0)
         return false;
@@ -55,6 +59,7 @@ static bool spawn(const char *path, int channel)
     while (started && waitpid(child, NULL, 0) < 0 && errno == EINTR)
         continue;
     return started;
+#endif
 }
 
 int tx_os_start_program(const char *path)
