@@ -217,7 +217,7 @@ def entries(function: str, *args: object) -> list[Any]:
     return found
 
 
-# What living handles need. A thread of the library may be reading a model's bytes until the process has ended,
+# What living handles need. A thread of the library may read a model's bytes until the process has ended,
 # so the interpreter must not free them on its way out.
 needed: dict[object, object] = {}
 atexit.register(ctypes.pythonapi.Py_IncRef, ctypes.py_object(needed))
