@@ -165,6 +165,14 @@ static void serve(void *context)
     free(binary);
 }
 
+/* A copy of the process has no threads, so it needs a watcher of its own. */
+static void serve_apart(void *context)
+{
+    static tx_task watcher;
+    tx_task_start(&watcher, watch, context);
+    serve(context);
+}
+
 int main(void)
 {
     if (!tx_os_detach()) {
@@ -186,7 +194,7 @@ int main(void)
     bool goes_on = !h.request.in_background || wait_for_turn(&h);
     for (; goes_on && h.next < h.request.count; h.next++) {
         if (h.orders[h.next].variant.widths)
-            goes_on = tx_os_call_apart(serve, &h);
+            goes_on = tx_os_call_apart(serve_apart, &h);
         else
             serve(&h);
     }
