@@ -1,4 +1,4 @@
-# Installs the command, the helper, the headers and both libraries, for find_package(texelrt) and for pkg-config.
+# Installs the command, the helper, the provider, the headers and both libraries, for find_package(texelrt) and for pkg-config.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -6,6 +6,7 @@ set_target_properties(texelrt_shared PROPERTIES EXPORT_NAME texelrt VERSION ${PR
                                                 SOVERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(texelrt_static PROPERTIES EXPORT_NAME static)
 install(TARGETS texelrt texelrt-build)
+install(TARGETS texelrt_provider LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS texelrt_shared texelrt_static EXPORT texelrt INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 

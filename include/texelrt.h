@@ -117,6 +117,8 @@ typedef struct {
     bool images, half_arithmetic, tensor_cores;
     uint32_t compute_units, max_group_size;
     uint64_t memory_bytes, local_bytes;
+    uint32_t vendor_id; /* as OpenCL gives it, which is mostly the maker's on the PCI bus */
+    bool is_discrete;   /* a GPU with memory of its own */
 } tx_device_info;
 
 typedef enum {
@@ -130,12 +132,14 @@ typedef enum {
  * the library. Returns NULL to keep it, or a replacement from malloc, which the library frees. */
 typedef char *tx_source_fn(void *context, const char *source);
 
+/* The variables TEXELRT_DEVICE and TEXELRT_CACHE stand in for a `select` and a `cache_dir` that are NULL. The
+ * second may be "off". */
 typedef struct {
     uint32_t size;
     const char *select;    /* an index, or part of a name in any case; NULL: the best GPU, else a CPU */
     const char *target;    /* lowers limits and features to those of a profile: adreno, mali, intel, amd,
                               nvidia or minimal */
-    const char *cache_dir; /* programs and tuning; NULL: $XDG_CACHE_HOME/texelrt, else ~/.cache/texelrt */
+    const char *cache_dir; /* programs and tuning; NULL: texelrt in the user's folder of caches */
     bool no_cache;         /* read and write no cache on disk */
     bool portable;         /* use nothing but standard OpenCL */
     bool anonymous;        /* give kernels meaningless names, and leave out the comments on their arguments */
@@ -154,6 +158,9 @@ TX_API tx_status tx_device_count(uint32_t *count, tx_error *err);
 
 /* Describes a device without opening it. NULL if there is no such index. Valid until the process ends. */
 TX_API const tx_device_info *tx_device_describe(uint32_t index);
+
+/* The index of the device that this `select` of the options would open. */
+TX_API tx_status tx_device_find(const char *select, uint32_t *index, tx_error *err);
 
 TX_API tx_status tx_device_open(const tx_device_options *options, tx_device **out, tx_error *err);
 TX_API const tx_device_info *tx_device_get_info(const tx_device *device);
@@ -174,7 +181,7 @@ typedef struct {
 typedef struct {
     const char *name;    /* may be empty */
     const char *op_type; /* with its domain, if that is not ONNX's own: "com.microsoft.Gelu" */
-    bool supported;      /* the operator is known; its attributes and types are checked when compiling */
+    bool supported;      /* the operator is known; tx_model_check judges its attributes and types */
     bool on_host;        /* the host steers it, or reads the size of its result back from the device */
 } tx_node_info;
 
@@ -186,6 +193,10 @@ TX_API tx_status tx_model_load_file(const char *path, tx_model **out, tx_error *
 
 /* Loads what tx_session_compile has written. It holds machine code, so trust it as you would a program. */
 TX_API tx_status tx_model_load_compiled(const char *path, tx_model **out, tx_error *err);
+
+/* Forgets the programs of a compiled model, so that it needs no more trust than an ONNX model, and compiles
+ * anew. The model must have no session. */
+TX_API void tx_model_drop_code(tx_model *model);
 
 /* Borrows `bytes`, which must outlive the model. External data is looked for in `data_dir`, and refused if
  * that is NULL. */
@@ -225,6 +236,15 @@ TX_API const tx_port_info *tx_model_input(const tx_model *model, size_t index);
 TX_API const tx_port_info *tx_model_optional_input(const tx_model *model, size_t index);
 TX_API const tx_port_info *tx_model_output(const tx_model *model, size_t index);
 TX_API const tx_node_info *tx_model_node(const tx_model *model, size_t index);
+
+/* `node` is an index for tx_model_node. */
+typedef void tx_refusal_fn(void *context, size_t node, const char *reason);
+
+/* Fails if the model could never run, for an operator, an attribute, a type, or sizes that it fixes. Other
+ * sizes may still fail a run. `device` may be NULL, for one that lacks no type. `refused` may be NULL, or
+ * hears of each such node, also within subgraphs; `err` gets the first reason. It builds nothing. */
+TX_API tx_status tx_model_check(const tx_model *model, const tx_device *device, tx_refusal_fn *refused,
+                                void *context, tx_error *err);
 
 /* The sizes of an open dimension, both ends included. */
 typedef struct {
@@ -308,6 +328,11 @@ typedef struct tx_tensor tx_tensor;
 
 /* The contents start undefined. */
 TX_API tx_status tx_tensor_create(tx_device *device, const tx_shape *shape, tx_tensor **out, tx_error *err);
+
+/* A tensor in the memory of another, `offset` bytes from its start. Either may be destroyed first. The other
+ * must not be an image, and `offset` is a multiple of the element's size. */
+TX_API tx_status tx_tensor_view(const tx_tensor *tensor, const tx_shape *shape, size_t offset,
+                                tx_tensor **out, tx_error *err);
 TX_API const tx_shape *tx_tensor_shape(const tx_tensor *tensor);
 
 /* Blocking copies of the whole tensor; `size` must be its size in bytes. */
@@ -334,6 +359,17 @@ typedef bool tx_progress_fn(void *context, const char *stage, size_t done, size_
 /* A progress function whose context is a sig_atomic_t. It cancels while that is not zero. */
 TX_API bool tx_stop_on_flag(void *context, const char *stage, size_t done, size_t total);
 
+/* A progress function for a terminal, whose context is a tx_meter. Once building has taken a second, it keeps
+ * a line on stderr. Clear that after each call of the session. The struct never changes. */
+typedef struct {
+    tx_progress_fn *next; /* NULL, or one to call as well, which may cancel */
+    void *next_context;
+    double since; /* these two start as zero */
+    int drawn;
+} tx_meter;
+TX_API bool tx_meter_show(void *context, const char *stage, size_t done, size_t total);
+TX_API void tx_meter_clear(tx_meter *meter);
+
 typedef struct {
     uint32_t size;
     tx_precision precision;
@@ -342,8 +378,12 @@ typedef struct {
     void *progress_context;
     double progress_seconds; /* calls that would come sooner than this after the last are left out */
     tx_start start;
-    uint32_t reserved; /* zero */
+    uint32_t
+        has_precision; /* 1 if a `precision` of f32 is a choice; with 0 it yields to tx_default_precision */
 } tx_session_options;
+
+/* What the variable TEXELRT_PRECISION says, "f32" or "f16"; f32 without it. */
+TX_API tx_status tx_default_precision(tx_precision *precision, tx_error *err);
 
 /* Compiles nothing yet: kernels are made for the shapes of the inputs. Fails on an unknown operator. */
 TX_API tx_status tx_session_create(tx_device *device, const tx_model *model,
@@ -392,6 +432,11 @@ TX_API tx_status tx_session_output_shape(const tx_session *session, const char *
 /* Copies an output of the last run to the host; `size` must be its size in bytes. */
 TX_API tx_status tx_session_get_output(tx_session *session, const char *name, void *data, size_t size,
                                        tx_error *err);
+
+/* Copies outputs of the last run into tensors of their shapes on the device, and waits once for all.
+ * `tensors` has an entry for each of the model's outputs, which may be NULL. */
+TX_API tx_status tx_session_copy_outputs(tx_session *session, tx_tensor *const *tensors, size_t count,
+                                         tx_error *err);
 
 /* Makes an output of the last run the input of later runs, without leaving the device. Call it after each
  * step of decoding, for each tensor of a key/value cache. The output must not be bound. */

@@ -15,6 +15,8 @@ typedef struct {
 typedef struct {
     operator_use *operators; /* the most used first */
     size_t operator_count, node_count, unsupported_count;
+    char **reasons; /* why each node is unsupported, or NULL */
+    bool lacks_memory;
 } census;
 
 static int by_name(const void *left, const void *right)
@@ -28,13 +30,25 @@ static int by_falling_count(const void *left, const void *right)
     return a->count == b->count ? by_name(a, b) : a->count > b->count ? -1 : 1;
 }
 
+static void note_refusal(void *context, size_t node, const char *reason)
+{
+    census *found = context;
+    if (found->reasons[node])
+        return;
+    found->reasons[node] = strdup(reason);
+    found->lacks_memory |= !found->reasons[node];
+    found->unsupported_count++;
+}
+
 static bool take_census(const tx_model *model, census *out)
 {
-    size_t nodes = 0, distinct = 0, unsupported = 0;
-    for (; tx_model_node(model, nodes); nodes++)
-        unsupported += !tx_model_node(model, nodes)->supported;
+    size_t nodes = 0, distinct = 0;
+    while (tx_model_node(model, nodes))
+        nodes++;
     operator_use *uses = calloc(nodes + 1, sizeof *uses);
-    if (!uses)
+    *out = (census){ uses, .node_count = nodes, .reasons = (char **)calloc(nodes + 1, sizeof(char *)) };
+    if (!uses || !out->reasons || tx_model_check(model, NULL, note_refusal, out, NULL) == TX_NO_MEMORY ||
+        out->lacks_memory)
         return fail_memory();
     for (size_t i = 0; i < nodes; i++)
         uses[i] = (operator_use){ tx_model_node(model, i)->op_type, 1 };
@@ -46,7 +60,7 @@ static bool take_census(const tx_model *model, census *out)
             uses[distinct++] = uses[i];
     }
     qsort(uses, distinct, sizeof *uses, by_falling_count);
-    *out = (census){ uses, distinct, nodes, unsupported };
+    out->operator_count = distinct;
     return true;
 }
 
@@ -138,23 +152,17 @@ static void print_metadata(const tx_model *model)
         print_property(*tx_model_property(model, i));
 }
 
-typedef bool node_test(const tx_node_info *node);
-
-static bool is_unsupported(const tx_node_info *node)
+/* With `reasons` the unsupported nodes are listed, and without them those on the host. */
+static bool is_listed(const tx_model *model, char *const *reasons, size_t node)
 {
-    return !node->supported;
+    return reasons ? reasons[node] != NULL : tx_model_node(model, node)->on_host;
 }
 
-static bool is_on_host(const tx_node_info *node)
-{
-    return node->on_host;
-}
-
-static void print_nodes(const tx_model *model, const char *heading, node_test *is_listed)
+static void print_nodes(const tx_model *model, const char *heading, char *const *reasons)
 {
     for (size_t i = 0, listed = 0; tx_model_node(model, i); i++) {
         const tx_node_info *node = tx_model_node(model, i);
-        if (!is_listed(node))
+        if (!is_listed(model, reasons, i))
             continue;
         if (!listed++)
             printf("\n%s\n", heading);
@@ -163,6 +171,11 @@ static void print_nodes(const tx_model *model, const char *heading, node_test *i
         fputs(*node->name ? " '" : "", stdout);
         print_text(stdout, node->name);
         puts(*node->name ? "'" : "");
+        if (reasons && node->supported) {
+            fputs("    ", stdout);
+            print_text(stdout, reasons[i]);
+            putchar('\n');
+        }
     }
 }
 
@@ -183,8 +196,8 @@ static void print_report(const job *work, const census *found)
         print_text(stdout, found->operators[i].name);
         putchar('\n');
     }
-    print_nodes(work->model, "nodes that the host steers, or whose sizes it reads back", is_on_host);
-    print_nodes(work->model, "unsupported nodes", is_unsupported);
+    print_nodes(work->model, "nodes that the host steers, or whose sizes it reads back", NULL);
+    print_nodes(work->model, "unsupported nodes", found->reasons);
 }
 
 static void print_ports_json(const tx_model *model, const char *key, port_getter *get)
@@ -225,13 +238,13 @@ static void print_metadata_json(const tx_model *model)
     puts("}\n  },");
 }
 
-static void print_nodes_json(const tx_model *model, const char *key, node_test *is_listed)
+static void print_nodes_json(const tx_model *model, const char *key, char *const *reasons)
 {
     printf("  \"%s\": [", key);
     size_t listed = 0;
     for (size_t i = 0; tx_model_node(model, i); i++) {
         const tx_node_info *node = tx_model_node(model, i);
-        if (!is_listed(node))
+        if (!is_listed(model, reasons, i))
             continue;
         printf("%s\n    {\"index\": %zu, \"name\": ", listed++ ? "," : "", i);
         print_json_string(stdout, node->name);
@@ -262,18 +275,21 @@ static void print_report_json(const job *work, const census *found)
         printf(": %zu", found->operators[i].count);
     }
     puts("},");
-    print_nodes_json(work->model, "on_host", is_on_host);
+    print_nodes_json(work->model, "on_host", NULL);
     puts(",");
-    print_nodes_json(work->model, "unsupported", is_unsupported);
+    print_nodes_json(work->model, "unsupported", found->reasons);
     puts("\n}");
 }
 
 bool command_inspect(job *work)
 {
-    census found;
-    if (!job_load(work) || !take_census(work->model, &found))
-        return false;
-    (work->opts->json ? print_report_json : print_report)(work, &found);
+    census found = { 0 };
+    bool ok = job_load(work) && take_census(work->model, &found);
+    if (ok)
+        (work->opts->json ? print_report_json : print_report)(work, &found);
+    for (size_t i = 0; found.reasons && i < found.node_count; i++)
+        free(found.reasons[i]);
+    free((void *)found.reasons);
     free(found.operators);
-    return true;
+    return ok;
 }

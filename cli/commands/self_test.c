@@ -133,7 +133,9 @@ check_result check_network(tx_device *device, tx_precision precision, tx_storage
     }
     net->err = &result.failure;
     tx_shape shape = { TX_FLOAT32, 4, { 1, CHANNELS, SIDE, SIDE } };
-    tx_session_options settings = { .size = sizeof settings, .precision = precision, .storage = storage };
+    tx_session_options settings = {
+        .size = sizeof settings, .precision = precision, .has_precision = 1, .storage = storage
+    };
     tx_model *model = NULL;
     timing time;
     if (build(net, &shape, &model) == TX_OK &&

@@ -23,14 +23,14 @@ static bool limits_shape(const tx_port_info *info)
 static bool wanted_shape(const port *input, tx_shape *out)
 {
     const tx_port_info *info = input->info;
-    *out = info->shape;
+    *out = input->declared;
     if (!input->dims)
         return true;
     if (!parse_dims(input->dims, out))
         return fail("input '%s': --shape %s is not a list of dimensions", info->name, input->dims);
-    return !limits_shape(info) || dims_fit(out, &info->shape) ||
+    return !limits_shape(info) || dims_fit(out, &input->declared) ||
            fail("input '%s': --shape gives %s, but the model takes %s", info->name, input->dims,
-                dims_phrase(&info->shape, "?").text);
+                dims_phrase(&input->declared, "?").text);
 }
 
 static bool decode_tensor_proto(const file_contents *file, array *out)
@@ -75,7 +75,8 @@ static bool decode_input(const file_contents *file, port *input, const tx_shape 
         return false;
     if ((input->dims || limits_shape(input->info)) && !dims_fit(&value->shape, wanted))
         return fail("%s: its shape is %s, but %s %s", what, dims_phrase(&value->shape, "").text,
-                    input->dims ? "--shape gives" : "the model takes", dims_phrase(wanted, "?").text);
+                    input->dims || input->has_named_size ? "--shape gives" : "the model takes",
+                    dims_phrase(wanted, "?").text);
     return array_convert(value, wanted->type, what);
 }
 
@@ -119,7 +120,7 @@ static bool fill_missing(port *input, tx_shape wanted, missing_inputs missing, u
     const char *name = input->info->name;
     if (missing == MISSING_REFUSED)
         return fail("input '%s' is missing: pass -i %s=FILE", name, name);
-    if (missing == MISSING_LEFT_OUT && !input->dims)
+    if (missing == MISSING_LEFT_OUT && !input->dims && !input->has_named_size)
         return true;
     if (!settle_dims(input, &wanted))
         return false;

@@ -63,7 +63,8 @@ bool job_open_device(job *work)
         return fail("%s", err.text);
     work->context_ms = now_ms() - start;
     const tx_device_info *info = tx_device_get_info(work->device);
-    if (!info->is_gpu && !work->opts->device.select)
+    const char *named = getenv("TEXELRT_DEVICE");
+    if (!info->is_gpu && !work->opts->device.select && !(named && *named))
         say("no GPU found; using the CPU device %s", info->name);
     return true;
 }
@@ -72,6 +73,7 @@ static bool create_session(job *work)
 {
     tx_session_options settings = { .size = sizeof settings,
                                     .precision = work->opts->precision,
+                                    .has_precision = 1,
                                     .storage = work->opts->storage,
                                     .start = work->may_start_quickly && work->opts->tune_seconds == 0
                                                  ? work->opts->start

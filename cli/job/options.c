@@ -197,6 +197,7 @@ static bool set_stage(options *opts, const char *value)
 static bool set_precision(options *opts, const char *value)
 {
     int choice = find_choice(value, PRECISIONS);
+    opts->has_precision = true;
     opts->precision = choice < 0 ? TX_PRECISION_F32 : (tx_precision)choice;
     return choice >= 0;
 }
@@ -316,7 +317,7 @@ static const option_spec specs[] = {
     { TAKES_COMMON, "--storage", "where tensors live (default auto)", VALUE(STORAGES, NULL, set_storage) },
     { TAKES_COMMON, "--portable", "use nothing but standard OpenCL", FLAG(device.portable) },
     { TAKES_COMMON, "--target", "compile as for " TARGETS, VALUE("PROFILE", TARGETS, set_target) },
-    { TAKES_COMMON, "--shape", "an input's dimensions, where the model leaves them open",
+    { TAKES_COMMON, "--shape", "an input's open dimensions, or the size of one by its name",
       VALUE("NAME=1x3x224x224", "NAME= and up to 8 dimensions, such as x=1x3x224x224", set_shape) },
     { TAKES_COMMON, "--cache", "where programs and tuning are kept (default ~/.cache/texelrt)",
       VALUE("DIR|off", NULL, set_cache) },
@@ -392,6 +393,9 @@ bool options_parse(int count, char **words, const char *command, unsigned groups
                         groups & TAKES_INPUTS ? "; an input file goes after -i" : "");
         }
     }
+    tx_error err;
+    if (!out->help && !out->has_precision && tx_default_precision(&out->precision, &err) != TX_OK)
+        return fail("%s", err.text);
     return out->help || out->model || !(groups & TAKES_MODEL) || fail("%s needs a MODEL file", command);
 }
 

@@ -33,6 +33,7 @@ typedef struct {
     word_list inputs, outputs, shapes, dims; /* as typed: only the model can tell where a name ends */
     tx_device_options device;
     tx_precision precision;
+    bool has_precision;
     tx_storage storage;
     tx_start start;
     tx_stage stage;

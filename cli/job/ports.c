@@ -29,6 +29,7 @@ static bool list_ports(const tx_model *model, port_getter *get, const char *kind
         return fail_memory();
     for (; out->count < count; out->count++) {
         out->at[out->count].info = get(model, out->count);
+        out->at[out->count].declared = get(model, out->count)->shape;
         out->by_name[out->count] = &out->at[out->count];
     }
     qsort((void *)out->by_name, count, sizeof(port *), compare_ports);
@@ -77,6 +78,10 @@ static void say_unmatched(const port_list *ports, const char *option, const char
     suggestion nearest = { .typed = word, .length = strcspn(word, "=") };
     for (size_t i = 0; i < ports->count; i++)
         suggestion_consider(&nearest, ports->at[i].info->name);
+    for (size_t i = 0; i < ports->count && strcmp(option, "--shape") == 0; i++)
+        for (uint32_t axis = 0; axis < ports->at[i].declared.rank; axis++)
+            if (ports->at[i].info->dim_names[axis])
+                suggestion_consider(&nearest, ports->at[i].info->dim_names[axis]);
     for (size_t i = 0; i < ports->count && used < sizeof names; i++)
         used += (size_t)snprintf(names + used, sizeof names - used, "%s'%s'", i ? ", " : "",
                                  ports->at[i].info->name);
@@ -87,18 +92,49 @@ static void say_unmatched(const port_list *ports, const char *option, const char
             suggestion_phrase(&nearest).text);
 }
 
+/* Takes NAME=SIZE for an open dimension of any inputs. Gives whether there is one, and else leaves `ok`
+ * alone. */
+static bool size_dimension(const port_list *ports, const char *word, bool *ok)
+{
+    const char *equals = strrchr(word, '=');
+    bool is_known = false;
+    for (size_t i = 0; equals && i < ports->count; i++) {
+        port *input = &ports->at[i];
+        for (uint32_t axis = 0; axis < input->declared.rank && *ok; axis++) {
+            const char *name = input->info->dim_names[axis];
+            if (!name || strlen(name) != (size_t)(equals - word) || strncmp(name, word, strlen(name)) != 0)
+                continue;
+            tx_shape size;
+            is_known = input->has_named_size = true;
+            if (!parse_dims(equals + 1, &size) || size.rank != 1)
+                *ok = fail("--shape %s: dimension '%s' takes one size", word, name);
+            else if (input->declared.dims[axis] >= 0)
+                *ok = fail("--shape is given twice for dimension '%s'", name);
+            else
+                input->declared.dims[axis] = size.dims[0];
+        }
+    }
+    return is_known;
+}
+
 /* With `has_sole`, a word without a name is for the first port. */
 static bool assign(const port_list *ports, bool has_sole, const word_list *words, const char *option)
 {
     for (size_t i = 0; i < words->count; i++) {
         const char *word = words->at[i];
         port *named = find_named(ports, word);
+        bool ok = true, is_shape = strcmp(option, "--shape") == 0;
+        if (!named && is_shape && size_dimension(ports, word, &ok)) {
+            if (!ok)
+                return false;
+            continue;
+        }
         if (!named && (!has_sole || !has_no_name(word))) {
             say_unmatched(ports, option, word);
             return false;
         }
         port *chosen = named ? named : &ports->at[0];
-        const char **slot = strcmp(option, "--shape") == 0 ? &chosen->dims : &chosen->file;
+        const char **slot = is_shape ? &chosen->dims : &chosen->file;
         if (*slot)
             return fail("%s is given twice for %s '%s'", option, ports->kind, chosen->info->name);
         *slot = named ? word + strlen(named->info->name) + 1 : word;

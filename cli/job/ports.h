@@ -7,6 +7,8 @@
 typedef struct {
     const tx_port_info *info;
     const char *file, *dims; /* from -i or -o, and from --shape; NULL if not given */
+    tx_shape declared;       /* with the sizes that --shape gives to named dimensions */
+    bool has_named_size;
     array value;
 } port;
 

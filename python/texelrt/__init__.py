@@ -1,8 +1,10 @@
 """Compiles an ONNX model into OpenCL kernels and runs it, through the interface of ONNX Runtime."""
 
+from texelrt import provider
 from texelrt._device import Device, DeviceInfo, Tensor, devices
 from texelrt._library import Error, Status, version
 from texelrt._session import InferenceSession, Launch, ModelMetadata, NodeArg, Stats
+from texelrt.provider import install
 
 __version__ = version()
 __all__ = [
@@ -17,4 +19,6 @@ __all__ = [
     "Status",
     "Tensor",
     "devices",
+    "install",
+    "provider",
 ]

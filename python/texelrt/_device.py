@@ -45,6 +45,7 @@ class Device:
 
     `select` is an index or part of a name; by default the best GPU, else a CPU. `target` lowers limits and
     features to a profile's. `cache` is the folder for programs and tuning, True for the usual one, or False.
+    The variables TEXELRT_DEVICE and TEXELRT_CACHE change those two defaults.
     """
 
     select: int | str | None = None
@@ -82,7 +83,7 @@ def as_device(device: Device | int | str | None) -> Device:
 
 def warn_of_cpu(device: Device) -> None:
     """The warning names the line that called the caller."""
-    if device.select is None and not (info := device.info).is_gpu:
+    if device.select is None and not os.environ.get("TEXELRT_DEVICE") and not (info := device.info).is_gpu:
         message = (
             f"texelrt found no GPU, and uses the CPU device {info.name}; device={info.index} asks for it"
         )
@@ -123,6 +124,11 @@ class Tensor:
         values = np.empty(self.shape, self.dtype)
         call("tx_tensor_read", self._handle, *memory(values))
         return values
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a Tensor lies on its device, so an array of it is always a copy")
+        return np.asarray(self.numpy(), dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tensor.from_numpy, (self.numpy(), self.device)

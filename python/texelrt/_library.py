@@ -102,7 +102,7 @@ class SessionOptions(Structure):
         *fields(c_void_p, "progress progress_context"),
         ("progress_seconds", c_double),
         ("start", c_int),
-        ("reserved", c_uint32),
+        ("has_precision", c_uint32),
     ]
 
 
@@ -115,6 +115,10 @@ class SessionStats(Structure):
         ("is_quick", c_bool),
         ("pending_plans", c_size_t),
     ]
+
+
+class Meter(Structure):
+    _fields_ = [*fields(c_void_p, "next next_context"), ("since", c_double), ("drawn", c_int)]
 
 
 class DimRange(Structure):
@@ -145,13 +149,19 @@ class Peaks(Structure):
     _fields_ = fields(c_double, "operations_per_second bytes_per_second")
 
 
+def file_name(stem: str) -> str:
+    return {"darwin": f"lib{stem}.dylib", "win32": f"{stem}.dll"}.get(sys.platform, f"lib{stem}.so")
+
+
+PATH = os.environ.get("TEXELRT_LIBRARY") or str(Path(__file__).with_name(file_name("texelrt")))
+
+
 def load() -> ctypes.CDLL:
-    name = "libtexelrt.dylib" if sys.platform == "darwin" else "libtexelrt.so"
     try:
-        loaded = ctypes.CDLL(os.environ.get("TEXELRT_LIBRARY") or str(Path(__file__).with_name(name)))
+        loaded = ctypes.CDLL(PATH)
     except OSError as error:
         raise ImportError(
-            f"{error}; install texelrt with pip, or name a built {name} in TEXELRT_LIBRARY"
+            f"{error}; install texelrt with pip, or name a built {file_name('texelrt')} in TEXELRT_LIBRARY"
         ) from None
     results: dict[str, Any] = {
         "tx_version": c_char_p,

@@ -3,14 +3,15 @@
 import functools
 import itertools
 import os
+import sys
 import threading
 import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from ctypes import CFUNCTYPE, c_bool
+from ctypes import CFUNCTYPE, addressof, byref, c_bool, c_void_p, cast
 
-from texelrt._library import Error, Status, call
+from texelrt._library import Error, Meter, Status, call, library
 
 warned: set[str] = set()
 
@@ -44,7 +45,12 @@ def renew_locks() -> None:
         turns.lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=renew_locks)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=renew_locks)
+
+
+def has_terminal() -> bool:
+    return os.isatty(2)
 
 
 def watch(caught: list[BaseException]) -> Iterator[bool]:
@@ -61,7 +67,10 @@ def watch(caught: list[BaseException]) -> Iterator[bool]:
 
 
 class Interruptions:
-    """A progress callback in which Python runs its signal handlers. One that raises cancels the call."""
+    """A progress callback in which Python runs its signal handlers. One that raises cancels the call.
+
+    On a terminal it also shows long builds.
+    """
 
     SECONDS = 0.05  # between callbacks, each of which waits for the GIL
 
@@ -70,11 +79,16 @@ class Interruptions:
         answers = itertools.chain.from_iterable(map(watch, itertools.repeat(self.caught)))
         next(answers)
         self.callback = CFUNCTYPE(c_bool)(functools.partial(next, answers))
+        self.meter = Meter(next=cast(self.callback, c_void_p))
+        self.function = cast(library.tx_meter_show if has_terminal() else self.callback, c_void_p)
+        self.context = addressof(self.meter)
 
     def call(self, function: str, *args: object) -> None:
         try:
             call(function, *args)
         finally:
+            if self.meter.since:
+                library.tx_meter_clear(byref(self.meter))
             if self.caught:
                 del self.caught[1:]
                 raise self.caught.pop() from None

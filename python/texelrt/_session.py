@@ -5,7 +5,7 @@ import difflib
 import functools
 import os
 from collections.abc import Collection, Mapping, Sequence
-from ctypes import byref, c_double, c_size_t, c_void_p, cast, create_string_buffer, sizeof, string_at
+from ctypes import byref, c_double, c_int, c_size_t, create_string_buffer, sizeof, string_at
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -116,6 +116,13 @@ def choice_number(name: str, choices: object, kind: str) -> int:
     return get_args(choices).index(name)
 
 
+def default_precision() -> Precision:
+    number = c_int()
+    call("tx_default_precision", byref(number))
+    name: Precision = get_args(Precision)[number.value]
+    return name
+
+
 def load_model(source: Path | bytes, data_dir: Path | None) -> Handle:
     if isinstance(source, Path):
         return Handle("tx_model_load_file", encode(str(source)), destroy="tx_model_destroy")
@@ -147,11 +154,12 @@ class InferenceSession:
         provider_options: object = None,
         *,
         device: Device | int | str | None = None,
-        precision: Precision = "f32",
+        precision: Precision | None = None,
         storage: Storage = "auto",
         start: Start | None = None,
         data_dir: str | os.PathLike[str] | None = None,
     ) -> None:
+        precision = default_precision() if precision is None else precision
         self.device, self.precision, self.storage = as_device(device), precision, storage
         self.start = start
         self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
@@ -167,11 +175,14 @@ class InferenceSession:
             size=sizeof(SessionOptions),
             precision=choice_number(precision, Precision, "precision"),
             storage=choice_number(storage, Storage, "storage"),
-            progress=cast(self._interruptions.callback, c_void_p),
+            has_precision=1,
+            progress=self._interruptions.function,
+            progress_context=self._interruptions.context,
             progress_seconds=Interruptions.SECONDS,
             start=0 if start is None else 1 + choice_number(start, Start, "start"),
         )
         self._model = model = load_model(self._source, self._data_dir)
+        call("tx_model_check", model, open_device(self.device), None, None)
         arguments = open_device(self.device), model, byref(self._options)
         self._handle = Handle(
             "tx_session_create", *arguments, destroy="tx_session_destroy", needs=(model, self._bound)

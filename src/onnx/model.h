@@ -43,11 +43,12 @@ typedef struct {
     const tx_onnx_tensor *fallback; /* of an optional input; also its `initializer` until it is required */
     size_t as_optional;             /* its place among those, from 1 */
     tx_onnx_node *producer;
-    bool needed;                /* by an output of its graph */
-    size_t last_read;           /* the position of its last needed reader; SIZE_MAX if it is an output */
-    bool is_listed;             /* among the model's `tensors` */
-    bool is_watched;            /* made an output after loading */
-    size_t as_input, as_output; /* its first place among those of the model, from 1; 0 if it has none */
+    const tx_port_info *declared; /* what the file says of it, which need not be true; or NULL */
+    bool needed;                  /* by an output of its graph */
+    size_t last_read;             /* the position of its last needed reader; SIZE_MAX if it is an output */
+    bool is_listed;               /* among the model's `tensors` */
+    bool is_watched;              /* made an output after loading */
+    size_t as_input, as_output;   /* its first place among those of the model, from 1; 0 if it has none */
 } tx_onnx_definition;
 
 typedef struct {
@@ -58,6 +59,7 @@ typedef TX_LIST(tx_onnx_use) tx_onnx_uses;
 
 struct tx_onnx_node {
     tx_node_info info;
+    size_t index;                     /* among the model's `nodes` */
     const char *label;                /* its name, or "OpType#index" if it has none */
     const struct tx_operator *lowers; /* NULL if the operator is unknown */
     int64_t opset;                    /* the model's, or that of the function that holds it */
@@ -83,6 +85,7 @@ struct tx_onnx_graph {
     TX_LIST(tx_onnx_node *) nodes; /* producers first, once linked */
     TX_LIST(tx_onnx_tensor *) initializers;
     tx_onnx_ports input_ports, output_ports; /* once linked, without inputs that have an initializer */
+    tx_onnx_ports inner_ports;               /* its value_info */
     tx_onnx_uses inputs, outputs;            /* one for each port, once linked */
     tx_names definitions;                    /* once linked */
 };

@@ -45,6 +45,7 @@
     X(EnqueueReadBuffer)                                                                                     \
     X(EnqueueWriteBuffer)                                                                                    \
     X(EnqueueFillBuffer)                                                                                     \
+    X(EnqueueCopyBuffer)                                                                                     \
     X(EnqueueCopyBufferRect)                                                                                 \
     X(EnqueueReadImage)                                                                                      \
     X(EnqueueWriteImage)                                                                                     \

@@ -9,8 +9,8 @@
 
 static int start(void)
 {
-    const char *chosen = getenv("TEXELRT_HELPER");
-    if (chosen && *chosen)
+    const char *chosen = tx_os_variable("TEXELRT_HELPER");
+    if (chosen)
         return strcmp(chosen, "off") == 0 ? -1 : tx_os_start_program(chosen);
     char path[TX_MAX_PATH];
     tx_os_find_program("texelrt-build", path);

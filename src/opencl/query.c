@@ -238,7 +238,8 @@ bool tx_cl_query(tx_cl_device *device, tx_arena *arena)
         (void)find_function(device, (void *)&device->extensions.CreateBufferNV, "clCreateBufferNV");
     device->refuses_restrict = tx_cl_name_contains(info->platform, "oclgrind");
     tx_cl_describe_target(info, &device->target);
-    device->is_discrete =
+    info->vendor_id = (uint32_t)device_number(device, CL_DEVICE_VENDOR_ID, sizeof(cl_uint));
+    info->is_discrete =
         info->is_gpu && !device_number(device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));
 
     const char *platform_version = platform_string(device, CL_PLATFORM_VERSION, arena);

@@ -15,7 +15,6 @@ typedef struct {
     tx_cl_extensions extensions;
     bool has_context_priority; /* cl_qcom_priority_hint */
     bool refuses_restrict;     /* Oclgrind cannot run what inlining makes of a `restrict` parameter */
-    bool is_discrete;          /* a GPU with memory of its own */
     uint64_t identity;         /* a hash of the device's and the driver's names and versions */
 } tx_cl_device;
 

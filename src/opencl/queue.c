@@ -20,7 +20,7 @@ static cl_command_queue create_queue(const tx_cl_context *context, bool can_time
 tx_status tx_cl_queue_open(tx_cl_queue *queue, const tx_cl_context *context, bool can_time, tx_error *err)
 {
     cl_int code = CL_SUCCESS;
-    *queue = (tx_cl_queue){ .context = context, .wants_staging = context->device->is_discrete };
+    *queue = (tx_cl_queue){ .context = context, .wants_staging = context->device->info.is_discrete };
     if (context->shared_queue && !can_time) {
         code = context->api->RetainCommandQueue(context->shared_queue);
         queue->handle = code == CL_SUCCESS ? context->shared_queue : NULL;
@@ -72,6 +72,16 @@ tx_status tx_cl_post(tx_cl_queue *queue, const tx_cl_memory *buffer, const void 
     cl_int code = queue->context->api->EnqueueFillBuffer(queue->handle, buffer->handle, data, size, 0, size,
                                                          0, NULL, NULL);
     return tx_cl_check(code, "write to device memory", err);
+}
+
+tx_status tx_cl_copy_bytes(tx_cl_queue *queue, const tx_cl_memory *to, uint64_t to_offset,
+                           const tx_cl_memory *from, uint64_t from_offset, size_t size, tx_error *err)
+{
+    if (size == 0)
+        return TX_OK;
+    cl_int code = queue->context->api->EnqueueCopyBuffer(
+        queue->handle, from->handle, to->handle, (size_t)from_offset, (size_t)to_offset, size, 0, NULL, NULL);
+    return tx_cl_check(code, "copy on the device", err);
 }
 
 tx_status tx_cl_copy_rows(tx_cl_queue *queue, tx_cl_rows to, tx_cl_rows from, size_t size, size_t count,

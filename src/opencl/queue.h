@@ -72,6 +72,10 @@ tx_status tx_cl_pinned_create(tx_cl_queue *queue, size_t size, bool waits, tx_cl
 /* The driver keeps it for the copies already queued. */
 void tx_cl_pinned_release(tx_cl_queue *queue, tx_cl_pinned *pinned);
 
+/* Queues a copy between two buffers. */
+tx_status tx_cl_copy_bytes(tx_cl_queue *queue, const tx_cl_memory *to, uint64_t to_offset,
+                           const tx_cl_memory *from, uint64_t from_offset, size_t size, tx_error *err);
+
 /* Rows of a buffer, each `pitch` bytes after the one before. */
 typedef struct {
     const tx_cl_memory *buffer;

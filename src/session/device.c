@@ -42,8 +42,8 @@ static bool is_better(const tx_cl_device *a, const tx_cl_device *b)
 {
     if (a->info.is_gpu != b->info.is_gpu)
         return a->info.is_gpu;
-    if (a->is_discrete != b->is_discrete)
-        return a->is_discrete;
+    if (a->info.is_discrete != b->info.is_discrete)
+        return a->info.is_discrete;
     return a->info.is_gpu && a->info.compute_units > b->info.compute_units;
 }
 
@@ -65,6 +65,8 @@ static tx_status select_device(const char *select, const tx_cl_device **out, tx_
 {
     const tx_cl_devices *list;
     TX_TRY(tx_cl_system_devices(&list, err));
+    const char *origin = select ? "" : " in TEXELRT_DEVICE";
+    select = select ? select : tx_os_variable("TEXELRT_DEVICE");
     size_t count = list->devices.count, best = count;
     for (size_t i = 0; i < count; i++) {
         const tx_cl_device *device = &list->devices.at[i];
@@ -76,12 +78,22 @@ static tx_status select_device(const char *select, const tx_cl_device **out, tx_
         *out = &list->devices.at[best];
         return TX_OK;
     }
-    tx_error_set(err, "no OpenCL device matches '%.100s'; the devices are", select);
+    tx_error_set(err, "no OpenCL device matches '%.100s'%s; the devices are", select, origin);
     for (size_t i = 0; err && i < count; i++) {
         tx_error so_far = *err;
         tx_error_set(err, "%s%s %zu: %s", so_far.text, i ? "," : "", i, list->devices.at[i].info.name);
     }
     return TX_DEVICE;
+}
+
+tx_status tx_device_find(const char *select, uint32_t *index, tx_error *err)
+{
+    if (!index)
+        return tx_fail(err, TX_MISUSE, "tx_device_find: `index` is NULL");
+    const tx_cl_device *found;
+    TX_TRY(select_device(select, &found, err));
+    *index = found->info.index;
+    return TX_OK;
 }
 
 static const char *cache_folder(tx_arena *arena, const tx_device_options *options)
@@ -90,6 +102,9 @@ static const char *cache_folder(tx_arena *arena, const tx_device_options *option
         return NULL;
     if (options->cache_dir)
         return tx_arena_format(arena, "%s", options->cache_dir);
+    const char *named = tx_os_variable("TEXELRT_CACHE");
+    if (named)
+        return strcmp(named, "off") == 0 ? NULL : tx_arena_format(arena, "%s", named);
     const char *home = tx_os_cache_home(arena);
     return home ? tx_arena_format(arena, "%s/texelrt", home) : NULL;
 }

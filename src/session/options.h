@@ -10,8 +10,6 @@ tx_status tx_options_read(void *out, size_t size, const void *given, tx_error *e
 
 tx_status tx_options_check_modes(tx_precision precision, tx_storage storage, tx_error *err);
 
-tx_status tx_options_refuse_field(tx_error *err);
-
 /* Gives quick or full: as `given`, else as TEXELRT_START says, else quick. */
 tx_status tx_options_choose_start(tx_start given, tx_start *out, tx_error *err);
 

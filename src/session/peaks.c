@@ -52,7 +52,7 @@ static tx_status find_rate(tx_device *device, tx_precision precision, const tria
 
     tx_model *model = NULL;
     tx_session *session = NULL;
-    tx_session_options options = { .size = sizeof options, .precision = precision };
+    tx_session_options options = { .size = sizeof options, .precision = precision, .has_precision = 1 };
     tx_status status = make_model(kind, &shape, data, bytes, &model, err);
     if (status == TX_OK)
         status = tx_session_create(device, model, &options, &session, err);

@@ -204,6 +204,45 @@ tx_status tx_session_get_output(tx_session *session, const char *name, void *dat
     return tx_datum_read(&session->runner.cells, port->cell->datum, data, err);
 }
 
+static tx_status copy_through_host(tx_session *session, const tx_datum *from, tx_tensor *to, tx_error *err)
+{
+    void *data = malloc(to->bytes + 1);
+    tx_status status = data ? tx_datum_read(&session->runner.cells, from, data, err) : tx_fail_memory(err);
+    if (status == TX_OK)
+        status = tx_tensor_write(to, data, to->bytes, err);
+    free(data);
+    return status;
+}
+
+static tx_status copy_output(tx_session *session, const char *name, tx_tensor *to, tx_error *err)
+{
+    tx_port *port;
+    TX_TRY(find_result(session, name, &port, err));
+    TX_TRY(check_owner(session, name, to, err));
+    if (!tx_same_shape(&port->shape, &to->shape) || tx_tensors_overlap(port->bound, to))
+        return tx_fail(err, TX_MISUSE, "output '%s' needs other memory of its own type and shape", name);
+    const tx_datum *from = port->cell->datum;
+    if (from->grows || from->later_pieces.count || from->memory.width || to->memory.width)
+        return copy_through_host(session, from, to, err);
+    return tx_cl_copy_bytes(&session->runner.queue, &to->memory, to->offset, &from->memory,
+                            tx_datum_offset(from), to->bytes, err);
+}
+
+tx_status tx_session_copy_outputs(tx_session *session, tx_tensor *const *tensors, size_t count, tx_error *err)
+{
+    TX_TRY(tx_session_check(session, err));
+    const tx_ports *ports = &session->runner.ports;
+    if (!tensors || count != ports->output_count)
+        return tx_fail(err, TX_MISUSE, "the model's outputs need a list of %zu tensors", ports->output_count);
+    TX_TRY(tx_session_review(session, TX_REVIEW_TO_READ, err));
+    tx_status status = TX_OK;
+    for (size_t i = 0; i < count && status == TX_OK; i++)
+        if (tensors[i])
+            status = copy_output(session, ports->outputs[i].name, tensors[i], err);
+    tx_status finished = tx_cl_finish(&session->runner.queue, status == TX_OK ? err : NULL);
+    return status == TX_OK ? finished : status;
+}
+
 tx_status tx_session_feed_back(tx_session *session, const char *output, const char *input, tx_error *err)
 {
     tx_port *from, *to;

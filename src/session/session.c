@@ -126,8 +126,11 @@ tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_s
     TX_TRY(tx_cl_check_process("create a session", err));
     tx_session_options chosen;
     TX_TRY(tx_options_read(&chosen, sizeof chosen, options, err));
-    if (chosen.reserved)
-        return tx_options_refuse_field(err);
+    if (chosen.has_precision > 1)
+        return tx_fail(err, TX_MISUSE, "has_precision must be 0 or 1");
+    if (!chosen.has_precision && chosen.precision == TX_PRECISION_F32)
+        TX_TRY(tx_default_precision(&chosen.precision, err));
+    chosen.has_precision = 1;
     TX_TRY(tx_options_check_modes(chosen.precision, chosen.storage, err));
     TX_TRY(tx_model_check_operators(model, err));
 

@@ -69,6 +69,19 @@ tx_status tx_tensor_wrap_buffer(tx_device *device, const tx_shape *shape, cl_mem
     return finish_tensor(&tensor, place_in_buffer(&tensor, offset, err), out, err);
 }
 
+tx_status tx_tensor_view(const tx_tensor *whole, const tx_shape *shape, size_t offset, tx_tensor **out,
+                         tx_error *err)
+{
+    tx_tensor tensor;
+    TX_TRY(start_tensor(whole ? whole->device : NULL, shape, out, &tensor, err));
+    if (offset > whole->bytes || tensor.bytes > whole->bytes - offset)
+        return tx_fail(err, TX_MISUSE, "%zu bytes at offset %zu do not fit a tensor of %zu", tensor.bytes,
+                       offset, whole->bytes);
+    TX_TRY(tx_cl_check_process("view the tensor", err));
+    TX_TRY(tx_cl_memory_wrap(&whole->device->context, whole->memory.handle, false, &tensor.memory, err));
+    return finish_tensor(&tensor, place_in_buffer(&tensor, (size_t)whole->offset + offset, err), out, err);
+}
+
 /* ---- Images ---- */
 
 static tx_status find_layout(const tx_shape *shape, tx_image_layout kind, tx_layout *out, tx_error *err)

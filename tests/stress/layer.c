@@ -470,6 +470,7 @@ RELEASE(ReleaseEvent, real.ReleaseEvent, cl_event)
 ENQUEUE(EnqueueReadBuffer, real.EnqueueReadBuffer, 9, cl_mem, cl_bool, size_t, size_t, void *, )
 ENQUEUE(EnqueueWriteBuffer, write_buffer, 9, cl_mem, cl_bool, size_t, size_t, const void *, )
 ENQUEUE(EnqueueFillBuffer, real.EnqueueFillBuffer, 9, cl_mem, const void *, size_t, size_t, size_t, )
+ENQUEUE(EnqueueCopyBuffer, real.EnqueueCopyBuffer, 9, cl_mem, cl_mem, size_t, size_t, size_t, )
 ENQUEUE(EnqueueCopyBufferRect, real.EnqueueCopyBufferRect, 13, cl_mem, cl_mem, SIZES, SIZES, SIZES, size_t,
         size_t, size_t, size_t, )
 ENQUEUE(EnqueueReadImage, real.EnqueueReadImage, 11, cl_mem, cl_bool, SIZES, SIZES, size_t, size_t, void *, )
@@ -553,7 +554,7 @@ void layer_discover(void)
     tx_cl_device device = { .api = &table, .platform = real_device.platform, .id = real_device.id };
     if (!tx_cl_query(&device, &discovered.arena))
         return;
-    device.is_discrete |= layer.is_discrete;
+    device.info.is_discrete |= layer.is_discrete;
     if (device.target.command_buffers)
         device.extensions = (tx_cl_extensions){ NULL,
                                                 layer_CreateCommandBuffer,

@@ -27,38 +27,49 @@ def is_plain(port: onnx.ValueInfoProto) -> bool:
     return port.type.HasField("tensor_type") and port.type.tensor_type.elem_type != onnx.TensorProto.STRING
 
 
+def read_value(path: Path, port: onnx.ValueInfoProto) -> object:
+    if port.type.HasField("sequence_type"):
+        return onnx.numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
+    if port.type.HasField("optional_type"):
+        return onnx.numpy_helper.to_optional(onnx.OptionalProto.FromString(path.read_bytes()))
+    return onnx.load_tensor(path)
+
+
 def read_files(case) -> None:
     """A release that publishes its tests as files is judged by those, as in ONNX's own runner."""
     folder = Path(case.model_dir)
     case.model = onnx.load(folder / "model.onnx")
     ports = {"input": case.model.graph.input, "output": case.model.graph.output}
-    if all(map(is_plain, [*ports["input"], *ports["output"]])):
-        case.data_sets = [
+    case.data_sets = [
+        [
             [
-                [
-                    onnx.load_tensor(data / f"{side}_{i}.pb")
-                    for i in range(len(list(data.glob(f"{side}_*.pb"))))
-                ]
-                for side in ports
+                read_value(data / f"{side}_{i}.pb", ports[side][i])
+                for i in range(len(list(data.glob(f"{side}_*.pb"))))
             ]
-            for data in sorted(folder.glob("test_data_set_*"))
+            for side in ports
         ]
-        assert case.data_sets, f"{folder} has no data"
+        for data in sorted(folder.glob("test_data_set_*"))
+    ]
+    assert case.data_sets, f"{folder} has no data"
 
 
 @functools.cache
-def cases() -> dict:
+def all_cases() -> dict:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         found = load_model_tests(kind="node")
     for case in found:
         if case.model is None:
             read_files(case)
+    return {case.name: case for case in found if not RANDOM.fullmatch(case.name)}
+
+
+@functools.cache
+def cases() -> dict:
     return {
-        case.name: case
-        for case in found
+        name: case
+        for name, case in all_cases().items()
         if all(map(is_plain, [*case.model.graph.input, *case.model.graph.output]))
-        and not RANDOM.fullmatch(case.name)
     }
 
 

@@ -40,7 +40,7 @@ static void options_end_without_padding(void **state)
 {
     (void)state;
     ENDS_WITH(tx_device_options, rewrite_context);
-    ENDS_WITH(tx_session_options, reserved);
+    ENDS_WITH(tx_session_options, has_precision);
     ENDS_WITH(tx_compile_options, tune_seconds);
     ENDS_WITH(tx_emit_options, device);
     ENDS_WITH(tx_custom_operator, scratch_bytes);

@@ -19,6 +19,9 @@ uint64_t tx_os_entropy(void);
 
 size_t tx_os_processors(void);
 
+/* Of the environment; NULL if it is empty or not set. Valid until the thread asks for another. */
+const char *tx_os_variable(const char *name);
+
 typedef struct {
     char text[128];
 } tx_os_text;

@@ -42,6 +42,12 @@ uint64_t tx_os_entropy(void)
     return tx_hash_bytes(0, circumstances, sizeof circumstances);
 }
 
+const char *tx_os_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
 size_t tx_os_processors(void)
 {
     long count = sysconf(_SC_NPROCESSORS_ONLN);

@@ -48,6 +48,7 @@ bool tx_is_compiled_path(const char *path);
 
 /* Reads the directory, and checks and opens each code. Close `out` even after a failure. */
 tx_status tx_compiled_open(const char *path, tx_compiled *out, tx_error *err);
+void tx_compiled_drop_codes(tx_compiled *compiled);
 void tx_compiled_close(tx_compiled *compiled);
 
 /* Stands for the model and its data. */

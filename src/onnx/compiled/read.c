@@ -162,10 +162,16 @@ tx_status tx_compiled_open(const char *path, tx_compiled *out, tx_error *err)
     return status;
 }
 
-void tx_compiled_close(tx_compiled *compiled)
+void tx_compiled_drop_codes(tx_compiled *compiled)
 {
     for (size_t i = 0; i < compiled->codes.count; i++)
         tx_file_close(&compiled->codes.at[i].file);
+    compiled->codes.count = 0;
+}
+
+void tx_compiled_close(tx_compiled *compiled)
+{
+    tx_compiled_drop_codes(compiled);
     tx_arena_release(&compiled->arena);
 }
 

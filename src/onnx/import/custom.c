@@ -112,7 +112,7 @@ static tx_status add_node(tx_lowering *l, tx_custom *custom)
         tx_dims dims = dims_of(l->pool, &custom->shapes[i]);
         TX_TRY(tx_check_shape(l, &dims));
         if (tx_is_int(tx_dims_product(l->pool, &dims), 0))
-            return tx_decline(l, "a custom operator cannot take or give an empty tensor");
+            return tx_decline_size(l, "a custom operator cannot take or give an empty tensor");
         if (i < l->input_count) {
             custom->tensors[i] = l->in[i];
             continue;

@@ -1,6 +1,6 @@
 /* Walks the nodes of a segment, checks each against the operator table and calls its lowering; then lists
  * what later segments need. */
-#include "onnx/import/import.h"
+#include "onnx/import/importer.h"
 
 #include "onnx/import/schema.h"
 #include "onnx/lowering/lowering.h"
@@ -13,38 +13,25 @@ enum { SPARE_PLACES = 16 };
 
 enum { MOST_HANDED_ELEMENTS = 16 };
 
-struct tx_importer {
-    const tx_model *model;
-    tx_segment *segment;
-    tx_graph *graph;
-    const tx_import_services *services;
-    tx_admit_fn *admit;
-    void *context;
-    tx_value **values; /* by definition */
-    bool has_stopped;  /* the failure being returned only means that the segment ends here */
-    tx_error *err;
-};
-
-static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *node);
-
-static tx_status add_initializer(struct tx_importer *importer, const tx_onnx_tensor *tensor, tx_value **out)
+static tx_status add_initializer(tx_importer *importer, const tx_onnx_tensor *tensor, tx_value **out)
 {
-    if (tensor->unsupported)
+    if (tensor->unsupported) {
+        importer->is_ruled_out = true;
         return tx_fail(importer->err, TX_UNSUPPORTED, "tensor '%s': %s", tensor->name, tensor->unsupported);
+    }
     *out = tx_onnx_constant(importer->graph, tensor);
     (*out)->name = tensor->name;
     return TX_OK;
 }
 
 /* Gives NULL for a sequence or an empty optional. */
-static tx_status find_value(struct tx_importer *importer, const tx_onnx_definition *definition,
-                            tx_value **out)
+static tx_status find_value(tx_importer *importer, const tx_onnx_definition *definition, tx_value **out)
 {
     tx_value **value = &importer->values[definition->id];
     if (!*value && definition->initializer)
         TX_TRY(add_initializer(importer, definition->initializer, value));
     else if (!*value && tx_onnx_is_constant(definition))
-        TX_TRY(lower_node(importer, definition->producer));
+        TX_TRY(tx_import_node(importer, definition->producer));
     else if (!*value)
         *value = importer->admit(importer->context, definition);
     *out = *value;
@@ -112,7 +99,8 @@ static tx_status call_lowering(tx_lowering *l)
     TX_TRY(find_inputs(l));
     TX_TRY(tx_check_inputs(l, entry->inputs));
     if (entry->most_outputs && l->output_count > (size_t)entry->most_outputs)
-        return tx_refuse(l, "it has %zu outputs, but gives at most %d", l->output_count, entry->most_outputs);
+        return tx_refuse_always(l, "it has %zu outputs, but gives at most %d", l->output_count,
+                                entry->most_outputs);
 
     l->graph->origin = l->node->label;
     tx_status status = entry->lower(l);
@@ -125,7 +113,7 @@ static tx_status call_lowering(tx_lowering *l)
     return status == TX_OK ? keep_outputs(l) : status;
 }
 
-static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *node)
+tx_status tx_import_node(tx_importer *importer, const tx_onnx_node *node)
 {
     tx_graph *graph = importer->graph;
     tx_lowering l = {
@@ -140,6 +128,7 @@ static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *no
         .node = node,
         .services = importer->services,
         .importer = importer,
+        .is_ruled_out = &importer->is_ruled_out,
         .err = importer->err,
     };
     tx_status status = call_lowering(&l);
@@ -149,11 +138,11 @@ static tx_status lower_node(struct tx_importer *importer, const tx_onnx_node *no
 }
 
 /* Leaves `position` at the node that failed, or past the last. */
-static tx_status lower_nodes(struct tx_importer *importer, const tx_onnx_graph *source, size_t *position)
+static tx_status lower_nodes(tx_importer *importer, const tx_onnx_graph *source, size_t *position)
 {
     for (; *position < source->nodes.count; ++*position)
         if (source->nodes.at[*position]->needed)
-            TX_TRY(lower_node(importer, source->nodes.at[*position]));
+            TX_TRY(tx_import_node(importer, source->nodes.at[*position]));
     return TX_OK;
 }
 
@@ -202,7 +191,7 @@ static tx_status apply_graph(tx_lowering *l, const char *attribute, tx_value **v
 
 /* ---- Results ---- */
 
-static void add_output(struct tx_importer *importer, const tx_onnx_definition *definition, tx_value *value,
+static void add_output(tx_importer *importer, const tx_onnx_definition *definition, tx_value *value,
                        size_t cell)
 {
     importer->graph->origin = definition->producer ? definition->producer->label : definition->name;
@@ -213,7 +202,7 @@ static void add_output(struct tx_importer *importer, const tx_onnx_definition *d
     (void)TX_APPEND(importer->graph->arena, &importer->segment->outputs, cell);
 }
 
-static tx_status add_model_output(struct tx_importer *importer, size_t index)
+static tx_status add_model_output(tx_importer *importer, size_t index)
 {
     const tx_model *model = importer->model;
     const tx_onnx_definition *definition = model->graph->outputs.at[index].definition;
@@ -230,7 +219,7 @@ static tx_status add_model_output(struct tx_importer *importer, size_t index)
     return tx_graph_status(importer->graph, importer->err);
 }
 
-static tx_status add_model_outputs(struct tx_importer *importer)
+static tx_status add_model_outputs(tx_importer *importer)
 {
     const tx_onnx_uses *outputs = &importer->model->graph->outputs;
     for (size_t i = 0; i < outputs->count; i++) {
@@ -258,7 +247,7 @@ static const tx_expr *const *known_elements(tx_graph *graph, const tx_value *val
     return elements;
 }
 
-static tx_status add_result(struct tx_importer *importer, const tx_onnx_definition *definition)
+static tx_status add_result(tx_importer *importer, const tx_onnx_definition *definition)
 {
     tx_segment *segment = importer->segment;
     bool may_repeat = tx_onnx_is_constant(definition);
@@ -280,7 +269,7 @@ static tx_status add_result(struct tx_importer *importer, const tx_onnx_definiti
 }
 
 /* The host reads cells alone, so constants that it uses are put there too. */
-static tx_status add_constants(struct tx_importer *importer, const tx_onnx_uses *uses)
+static tx_status add_constants(tx_importer *importer, const tx_onnx_uses *uses)
 {
     for (size_t i = 0; i < uses->count; i++)
         if (uses->at[i].definition && tx_onnx_is_constant(uses->at[i].definition))
@@ -288,7 +277,7 @@ static tx_status add_constants(struct tx_importer *importer, const tx_onnx_uses 
     return TX_OK;
 }
 
-static tx_status add_results(struct tx_importer *importer)
+static tx_status add_results(tx_importer *importer)
 {
     const tx_segment *segment = importer->segment;
     const tx_onnx_graph *source = segment->source;
@@ -308,7 +297,7 @@ static tx_status add_results(struct tx_importer *importer)
                                                    : add_constants(importer, &segment->step.node->inputs);
 }
 
-static tx_status import_segment(struct tx_importer *importer)
+static tx_status import_segment(tx_importer *importer)
 {
     tx_segment *segment = importer->segment;
     if (segment->source == importer->model->graph && segment->first == 0)
@@ -322,21 +311,29 @@ static tx_status import_segment(struct tx_importer *importer)
 }
 
 /* The table of values is as long as the whole model, so no segment may keep one. */
-tx_status tx_model_import(const tx_model *model, tx_segment *segment, tx_graph *graph, tx_admit_fn *admit,
-                          void *context, tx_error *err)
+tx_status tx_importer_open(tx_importer *importer, tx_error *err)
 {
     static const tx_import_services services = { tx_operator_find, random_state, apply_graph, take_branch,
                                                  stop_for_host };
-    struct tx_importer importer = { .model = model,
-                                    .services = &services,
-                                    .segment = segment,
-                                    .graph = graph,
-                                    .admit = admit,
-                                    .context = context,
-                                    .values =
-                                        (tx_value **)calloc(model->definition_count, sizeof(tx_value *)),
-                                    .err = err };
-    tx_status status = importer.values ? import_segment(&importer) : tx_fail_memory(err);
-    free((void *)importer.values);
+    importer->services = &services;
+    importer->values = (tx_value **)calloc(importer->model->definition_count, sizeof(tx_value *));
+    return importer->values ? TX_OK : tx_fail_memory(err);
+}
+
+void tx_importer_close(tx_importer *importer)
+{
+    free((void *)importer->values);
+    importer->values = NULL;
+}
+
+tx_status tx_model_import(const tx_model *model, tx_segment *segment, tx_graph *graph, tx_admit_fn *admit,
+                          void *context, tx_error *err)
+{
+    tx_importer importer = {
+        .model = model, .segment = segment, .graph = graph, .admit = admit, .context = context, .err = err
+    };
+    TX_TRY(tx_importer_open(&importer, err));
+    tx_status status = import_segment(&importer);
+    tx_importer_close(&importer);
     return status;
 }

@@ -53,12 +53,16 @@ static tx_status check_node(const tx_onnx_node *node, tx_error *err)
     return TX_OK;
 }
 
+tx_status tx_node_check_attributes(const tx_onnx_node *node, tx_error *err)
+{
+    if (node->attributes.count && !tx_node_is_custom(node) && check_node(node, err) != TX_OK)
+        return tx_fail_within(err, TX_MALFORMED, "node '%s' (%s)", node->label, node->info.op_type);
+    return TX_OK;
+}
+
 tx_status tx_model_check_attributes(const tx_model *model, tx_error *err)
 {
-    for (size_t i = 0; i < model->nodes.count; i++) {
-        const tx_onnx_node *node = model->nodes.at[i];
-        if (node->attributes.count && !tx_node_is_custom(node) && check_node(node, err) != TX_OK)
-            return tx_fail_within(err, TX_MALFORMED, "node '%s' (%s)", node->label, node->info.op_type);
-    }
+    for (size_t i = 0; i < model->nodes.count; i++)
+        TX_TRY(tx_node_check_attributes(model->nodes.at[i], err));
     return TX_OK;
 }

@@ -16,7 +16,7 @@ const tx_onnx_attribute *tx_attribute(const tx_lowering *l, const char *name)
 
 tx_status tx_require_attribute(tx_lowering *l, const char *name)
 {
-    return tx_attribute(l, name) ? TX_OK : tx_refuse(l, "attribute %s is missing", name);
+    return tx_attribute(l, name) ? TX_OK : tx_refuse_always(l, "attribute %s is missing", name);
 }
 
 int64_t tx_attribute_int(tx_lowering *l, const char *name, int64_t absent)
@@ -25,7 +25,7 @@ int64_t tx_attribute_int(tx_lowering *l, const char *name, int64_t absent)
     if (attribute && attribute->ints.count == 1)
         return attribute->ints.at[0];
     if (attribute)
-        tx_lowering_fail(l, TX_MALFORMED, "attribute %s must be an integer", name);
+        tx_rule_out(l, TX_MALFORMED, "attribute %s must be an integer", name);
     return absent;
 }
 
@@ -35,7 +35,7 @@ double tx_attribute_float(tx_lowering *l, const char *name, double absent)
     if (attribute && attribute->floats.count == 1)
         return attribute->floats.at[0];
     if (attribute)
-        tx_lowering_fail(l, TX_MALFORMED, "attribute %s must be a float", name);
+        tx_rule_out(l, TX_MALFORMED, "attribute %s must be a float", name);
     return absent;
 }
 
@@ -45,14 +45,14 @@ int tx_attribute_choice(tx_lowering *l, const char *name, const char *const *cho
     if (!attribute)
         return 0;
     if (!attribute->text) {
-        tx_lowering_fail(l, TX_MALFORMED, "attribute %s must be a string", name);
+        tx_rule_out(l, TX_MALFORMED, "attribute %s must be a string", name);
         return 0;
     }
     for (int i = 0; choices[i]; i++)
         if (strcmp(choices[i], attribute->text) == 0)
             return i;
     if (attribute->text[0]) /* converters write an empty string for the default */
-        tx_lowering_fail(l, TX_MALFORMED, "%s='%s' is unknown", name, attribute->text);
+        tx_rule_out(l, TX_MALFORMED, "%s='%s' is unknown", name, attribute->text);
     return 0;
 }
 
@@ -63,7 +63,7 @@ int64_t tx_attribute_count(tx_lowering *l, const char *name, int64_t absent)
     int64_t count = tx_attribute_int(l, name, absent);
     if (count >= 1 && count <= INT32_MAX)
         return count;
-    tx_lowering_fail(l, TX_MALFORMED, "%s=%" PRId64 " must be from 1 to %d", name, count, INT32_MAX);
+    tx_rule_out(l, TX_MALFORMED, "%s=%" PRId64 " must be from 1 to %d", name, count, INT32_MAX);
     return 1;
 }
 
@@ -74,7 +74,7 @@ tx_dtype tx_attribute_type(tx_lowering *l, const char *name, tx_dtype absent)
     int64_t number = tx_attribute_int(l, name, absent);
     if (tx_onnx_dtype(number) != TX_UNDEFINED)
         return tx_onnx_dtype(number);
-    tx_lowering_fail(l, TX_UNSUPPORTED, "%s=%" PRId64 " is not a supported element type", name, number);
+    tx_rule_out(l, TX_UNSUPPORTED, "%s=%" PRId64 " is not a supported element type", name, number);
     return TX_FLOAT32;
 }
 
@@ -84,13 +84,13 @@ static tx_status host_element(tx_lowering *l, size_t input, size_t position, con
 {
     *out = tx_graph_element(l->graph, l->in[input], (int64_t)position);
     l->graph->lacks_contents |= !*out && tx_lowering_status(l) == TX_OK;
-    return *out ? TX_OK : tx_decline(l, "the host cannot compute input '%s'", tx_input_name(l, input));
+    return *out ? TX_OK : tx_decline_size(l, "the host cannot compute input '%s'", tx_input_name(l, input));
 }
 
 static tx_status allocate_numbers(tx_lowering *l, uint64_t count, tx_numbers *out)
 {
     if (count > MOST_NUMBERS)
-        return tx_decline(l, "a list of %" PRIu64 " numbers is too long", count);
+        return tx_decline_size(l, "a list of %" PRIu64 " numbers is too long", count);
     *out = (tx_numbers){ true, (size_t)count, TX_NEW(l->graph->arena, const tx_expr *, (size_t)count) };
     return out->at ? TX_OK : tx_fail_memory(l->err);
 }
@@ -117,7 +117,7 @@ static tx_status host_numbers(tx_lowering *l, size_t input, const char *name, tx
         return TX_OK;
     bool whole = type == TX_INT64;
     if ((whole ? attribute->floats.count : attribute->ints.count) || attribute->text || attribute->tensor)
-        return tx_refuse(l, "attribute %s must be a list of %s", name, whole ? "integers" : "floats");
+        return tx_refuse_always(l, "attribute %s must be a list of %s", name, whole ? "integers" : "floats");
     TX_TRY(allocate_numbers(l, whole ? attribute->ints.count : attribute->floats.count, out));
     for (size_t i = 0; i < out->count; i++)
         out->at[i] = whole ? tx_int(l->pool, attribute->ints.at[i])

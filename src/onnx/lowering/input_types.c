@@ -32,7 +32,7 @@ tx_status tx_check_inputs(tx_lowering *l, const char *letters)
             letters++;
         }
         if (*letters == '\0')
-            return tx_refuse(l, "it has %zu inputs, but takes at most %zu", l->input_count, i);
+            return tx_refuse_always(l, "it has %zu inputs, but takes at most %zu", l->input_count, i);
         char letter = *(*letters == '+' ? letters - 1 : letters++);
         if (optional && (i >= l->input_count || !l->in[i]))
             continue;
@@ -44,8 +44,8 @@ tx_status tx_check_inputs(tx_lowering *l, const char *letters)
         if (!wanted && tx_is_lower(letter) && type != shared)
             wanted = tx_dtype_name(shared);
         if (wanted)
-            return tx_refuse(l, "input '%s' must be %s, not %s", tx_input_name(l, i), wanted,
-                             tx_dtype_name(type));
+            return tx_refuse_always(l, "input '%s' must be %s, not %s", tx_input_name(l, i), wanted,
+                                    tx_dtype_name(type));
     }
     return TX_OK;
 }

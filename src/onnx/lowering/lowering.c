@@ -5,16 +5,30 @@
 
 /* ---- Failing ---- */
 
-void tx_lowering_fail(tx_lowering *l, tx_status code, const char *format, ...)
+static void fail(tx_lowering *l, tx_status code, bool is_ruled_out, const char *format, va_list args)
 {
     if (tx_lowering_status(l) != TX_OK)
         return;
     tx_error reason;
+    (void)vsnprintf(reason.text, sizeof reason.text, format, args);
+    l->status = tx_fail(l->err, code, "%s", reason.text);
+    *l->is_ruled_out = is_ruled_out;
+}
+
+void tx_lowering_fail(tx_lowering *l, tx_status code, const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    (void)vsnprintf(reason.text, sizeof reason.text, format, args);
+    fail(l, code, false, format, args);
     va_end(args);
-    l->status = tx_fail(l->err, code, "%s", reason.text);
+}
+
+void tx_rule_out(tx_lowering *l, tx_status code, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    fail(l, code, true, format, args);
+    va_end(args);
 }
 
 tx_status tx_lowering_status(tx_lowering *l)
@@ -327,7 +341,7 @@ tx_status tx_check_shape(tx_lowering *l, const tx_dims *shape)
         if (tx_size_below(l, shape->at[axis], 0))
             return tx_refuse(l, "shape %s has a negative dimension", tx_shape_text(l, shape));
         if (size > 0 && (__builtin_mul_overflow(elements, size, &elements) || elements > TX_MAX_ELEMENTS))
-            return tx_decline(l, "a tensor of shape %s is too large", tx_shape_text(l, shape));
+            return tx_decline_size(l, "a tensor of shape %s is too large", tx_shape_text(l, shape));
     }
     return tx_lowering_status(l);
 }

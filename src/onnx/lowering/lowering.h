@@ -57,6 +57,7 @@ struct tx_lowering {
     const tx_import_services *services;
     struct tx_importer *importer;
     tx_status status;
+    bool *is_ruled_out; /* set if the failure would happen whatever the sizes and contents of the inputs */
     tx_error *err;
 };
 
@@ -64,9 +65,16 @@ struct tx_lowering {
 
 void tx_lowering_fail(tx_lowering *l, tx_status code, const char *format, ...) TX_PRINTF(3);
 
-/* The model is wrong; the model is right but beyond us. */
+/* The same for a failure that follows from attributes and types alone. */
+void tx_rule_out(tx_lowering *l, tx_status code, const char *format, ...) TX_PRINTF(3);
+
+/* The model is wrong; it is right but beyond us; it is beyond us at these sizes. */
 #define tx_refuse(l, ...) (tx_lowering_fail(l, TX_MALFORMED, __VA_ARGS__), TX_MALFORMED)
-#define tx_decline(l, ...) (tx_lowering_fail(l, TX_UNSUPPORTED, __VA_ARGS__), TX_UNSUPPORTED)
+#define tx_decline(l, ...) (tx_rule_out(l, TX_UNSUPPORTED, __VA_ARGS__), TX_UNSUPPORTED)
+#define tx_decline_size(l, ...) (tx_lowering_fail(l, TX_UNSUPPORTED, __VA_ARGS__), TX_UNSUPPORTED)
+
+/* The model is wrong at any size. */
+#define tx_refuse_always(l, ...) (tx_rule_out(l, TX_MALFORMED, __VA_ARGS__), TX_MALFORMED)
 
 /* TX_OK, or the first failure of the lowering or the graph. */
 tx_status tx_lowering_status(tx_lowering *l);
@@ -142,12 +150,13 @@ tx_status tx_attribute_axis(tx_lowering *l, int64_t absent, uint32_t *out);
 
 static inline tx_status tx_require_input(tx_lowering *l, size_t input)
 {
-    return l->in[input] ? TX_OK : tx_refuse(l, "input %zu is missing", input);
+    return l->in[input] ? TX_OK : tx_refuse_always(l, "input %zu is missing", input);
 }
 
 static inline tx_status tx_check_rank(tx_lowering *l, size_t rank)
 {
-    return rank <= TX_MAX_RANK ? TX_OK : tx_decline(l, "rank %zu is over the limit of %d", rank, TX_MAX_RANK);
+    return rank <= TX_MAX_RANK ? TX_OK
+                               : tx_decline_size(l, "rank %zu is over the limit of %d", rank, TX_MAX_RANK);
 }
 
 /* Checks the number and the types of a node's inputs against the letters of its row. */

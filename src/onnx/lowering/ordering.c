@@ -213,7 +213,7 @@ static tx_status check_length(tx_lowering *l, const tx_expr *length)
 {
     if (tx_size_below(l, length, (int64_t)1 << 30))
         return TX_OK;
-    return tx_decline(l, "an axis of %" PRId64 " elements is too long", tx_hint(l->pool, length));
+    return tx_decline_size(l, "an axis of %" PRId64 " elements is too long", tx_hint(l->pool, length));
 }
 
 tx_status tx_put_order(tx_lowering *l, const tx_value *keys, const tx_expr *count, bool falling,

@@ -8,10 +8,10 @@ static tx_status find_body(tx_lowering *l, const char *name, size_t inputs, size
 {
     const tx_onnx_attribute *attribute = tx_attribute(l, name);
     if (!attribute || !attribute->graph)
-        return tx_refuse(l, "attribute %s must be a graph", name);
+        return tx_refuse_always(l, "attribute %s must be a graph", name);
     *out = attribute->graph;
     if ((*out)->inputs.count != inputs || (*out)->outputs.count != outputs)
-        return tx_refuse(l, "%s must have %zu inputs and %zu outputs", name, inputs, outputs);
+        return tx_refuse_always(l, "%s must have %zu inputs and %zu outputs", name, inputs, outputs);
     return TX_OK;
 }
 
@@ -25,7 +25,7 @@ static tx_status require_inputs_from(tx_lowering *l, size_t first)
 static tx_status check_carried(tx_lowering *l, size_t carried)
 {
     if (l->output_count < carried)
-        return tx_refuse(l, "it carries %zu values, but has %zu outputs", carried, l->output_count);
+        return tx_refuse_always(l, "it carries %zu values, but has %zu outputs", carried, l->output_count);
     return TX_OK;
 }
 
@@ -44,7 +44,8 @@ static tx_status read_orders(tx_lowering *l, const char *axes_name, const char *
     TX_TRY(tx_attribute_ints(l, axes_name, &axes));
     TX_TRY(tx_attribute_ints(l, directions_name, &directions));
     if ((axes.given && axes.count != count) || (directions.given && directions.count != count))
-        return tx_refuse(l, "attributes %s and %s must list %zu numbers", axes_name, directions_name, count);
+        return tx_refuse_always(l, "attributes %s and %s must list %zu numbers", axes_name, directions_name,
+                                count);
     tx_scan_order *orders = TX_NEW(l->graph->arena, tx_scan_order, count);
     for (size_t i = 0; orders && i < count; i++)
         orders[i] = (tx_scan_order){ axes.given ? axes.at[i]->value.i : 0,
@@ -58,7 +59,7 @@ static tx_status describe_scan(tx_lowering *l, tx_host_node *step)
     step->is_batched = l->opset < 9;
     size_t scanned = (size_t)tx_attribute_count(l, "num_scan_inputs", 0);
     if (l->input_count < scanned + step->is_batched)
-        return tx_refuse(l, "num_scan_inputs=%zu is more than it has", scanned);
+        return tx_refuse_always(l, "num_scan_inputs=%zu is more than it has", scanned);
     step->carried = l->input_count - step->is_batched - scanned;
     TX_TRY(require_inputs_from(l, step->is_batched));
     TX_TRY(check_carried(l, step->carried));

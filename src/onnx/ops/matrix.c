@@ -136,7 +136,7 @@ tx_status tx_lower_determinant(tx_lowering *l)
     if (!tx_size_is(l, matrices->shape.at[batch.rank + 1], size))
         return tx_refuse(l, "shape %s is not square", tx_shape_text(l, &matrices->shape));
     if (size > LARGEST_DETERMINANT)
-        return tx_decline(l, "matrices of over %d rows are not supported", LARGEST_DETERMINANT);
+        return tx_decline_size(l, "matrices of over %d rows are not supported", LARGEST_DETERMINANT);
     TX_TRY(tx_put_map(l, matrices->type, &batch, tx_number(l->pool, matrices->type, 1), &product));
     for (; size > 0; size--)
         TX_TRY(eliminate(l, size, &matrices, &product));

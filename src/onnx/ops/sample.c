@@ -249,7 +249,7 @@ static tx_status read_lengths(tx_lowering *l, tx_dims *inner)
     for (size_t i = 0; i < 2; i++) {
         TX_TRY(tx_host_size(l, i, &inner->at[i]));
         if (!tx_size_below(l, inner->at[i], MOST_STEPS + 1))
-            return tx_decline(l, "a bin that spans over %d elements is too large", MOST_STEPS);
+            return tx_decline_size(l, "a bin that spans over %d elements is too large", MOST_STEPS);
     }
     l->in += TX_HALFWAY_VALUES;
     return TX_OK;

@@ -126,6 +126,7 @@ void tx_builder_node(tx_builder *builder, const char *op_type, const char *input
         return;
     node->info = (tx_node_info){ .name = "", .op_type = keep(builder, op_type) };
     node->label = tx_arena_format(&model->arena, "%s#%zu", op_type, model->nodes.count);
+    node->index = model->nodes.count;
     add_uses(builder, &node->inputs, inputs);
     add_uses(builder, &node->outputs, outputs);
     APPEND(builder, &model->nodes, node);

@@ -196,6 +196,15 @@ void tx_onnx_mark_constants(const tx_onnx_graph *graph)
     }
 }
 
+static void declare(const tx_onnx_graph *graph, const tx_onnx_ports *ports)
+{
+    for (size_t i = 0; i < ports->count; i++) {
+        tx_onnx_definition *definition = tx_onnx_find(graph, ports->at[i].name);
+        if (definition && !definition->declared)
+            definition->declared = &ports->at[i];
+    }
+}
+
 static void link_graph(tx_onnx_loader *loader, tx_onnx_graph *graph, name_scope *outer)
 {
     name_scope scope = { loader, outer, graph, NULL };
@@ -204,6 +213,9 @@ static void link_graph(tx_onnx_loader *loader, tx_onnx_graph *graph, name_scope 
     define_sources(&scope, graph);
     for (size_t i = 0; i < graph->nodes.count; i++)
         define_results(&scope, graph->nodes.at[i]);
+    declare(graph, &graph->input_ports);
+    declare(graph, &graph->inner_ports);
+    declare(graph, &graph->output_ports);
     for (size_t i = 0; i < graph->nodes.count && tx_onnx_loader_ok(loader); i++)
         resolve_node(&scope, graph->nodes.at[i]);
     if (tx_onnx_loader_ok(loader))

@@ -140,6 +140,12 @@ void tx_model_destroy(tx_model *model)
     free(model);
 }
 
+void tx_model_drop_code(tx_model *model)
+{
+    if (model && model->compiled)
+        tx_compiled_drop_codes(model->compiled);
+}
+
 /* ---- Queries ---- */
 
 int64_t tx_model_opset(const tx_model *model)
@@ -184,23 +190,25 @@ const tx_node_info *tx_model_node(const tx_model *model, size_t index)
 
 /* ---- Checks ---- */
 
+tx_status tx_node_check_operator(const tx_onnx_node *node, tx_error *err)
+{
+    if (node->opset > TX_NEWEST_OPSET) /* any operator may have changed its meaning */
+        return tx_fail(err, TX_UNSUPPORTED, "the model uses opset %" PRId64 ", and the newest known is %d",
+                       node->opset, TX_NEWEST_OPSET);
+    if (node->info.supported)
+        return TX_OK;
+    if (node->lowers)
+        tx_error_set(err, "the operator is supported from opset %d, but the model uses opset %" PRId64,
+                     node->lowers->since, node->opset);
+    else
+        tx_error_set(err, "%s", tx_operator_refusal(node->info.op_type));
+    return tx_fail_within(err, TX_UNSUPPORTED, "node '%s' (%s)", node->label, node->info.op_type);
+}
+
 tx_status tx_model_check_operators(const tx_model *model, tx_error *err)
 {
-    for (size_t i = 0; i < model->nodes.count; i++) {
-        const tx_onnx_node *node = model->nodes.at[i];
-        if (node->opset > TX_NEWEST_OPSET) /* any operator may have changed its meaning */
-            return tx_fail(err, TX_UNSUPPORTED,
-                           "the model uses opset %" PRId64 ", and the newest known is %d", node->opset,
-                           TX_NEWEST_OPSET);
-        if (node->info.supported)
-            continue;
-        if (node->lowers)
-            tx_error_set(err, "the operator is supported from opset %d, but the model uses opset %" PRId64,
-                         node->lowers->since, node->opset);
-        else
-            tx_error_set(err, "%s", tx_operator_refusal(node->info.op_type));
-        return tx_fail_within(err, TX_UNSUPPORTED, "node '%s' (%s)", node->label, node->info.op_type);
-    }
+    for (size_t i = 0; i < model->nodes.count; i++)
+        TX_TRY(tx_node_check_operator(model->nodes.at[i], err));
     return TX_OK;
 }
 

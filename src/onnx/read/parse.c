@@ -21,7 +21,14 @@ enum {
 };
 enum { PROPERTY_KEY = 1, PROPERTY_VALUE = 2, GRAPH_NAME = 2, GRAPH_DESCRIPTION = 10 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
-enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE = 15 };
+enum {
+    GRAPH_NODE = 1,
+    GRAPH_INITIALIZER = 5,
+    GRAPH_INPUT = 11,
+    GRAPH_OUTPUT = 12,
+    GRAPH_VALUE_INFO = 13,
+    GRAPH_SPARSE = 15
+};
 enum {
     NODE_INPUT = 1,
     NODE_OUTPUT = 2,
@@ -376,6 +383,7 @@ static void parse_node(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes me
         expand_call(loader, graph, message, &made, depth + 1);
         return;
     }
+    node->index = model->nodes.count;
     APPEND(loader, &model->nodes, node);
     const char *domain = text_member(loader, message, NODE_DOMAIN);
     for (tx_field field; next_field(loader, &message, &field);) {
@@ -397,6 +405,17 @@ static const char *renamed(tx_onnx_loader *loader, const call *in, const char *n
     return in ? tensor_name(loader, in, tx_bytes_of(name)) : name;
 }
 
+/* Nothing depends on these, so one that cannot be read is passed over. */
+static void add_inner_port(tx_onnx_loader *loader, tx_onnx_graph *graph, tx_bytes message, const call *in)
+{
+    tx_error ignored;
+    tx_onnx_loader lenient = { .wire = { .err = &ignored }, .model = loader->model };
+    tx_port_info port = parse_port(&lenient, message);
+    port.name = renamed(loader, in, port.name);
+    if (lenient.wire.status == TX_OK && port.shape.type != TX_UNDEFINED)
+        APPEND(loader, &graph->inner_ports, port);
+}
+
 static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, const call *in, int depth)
 {
     if (depth > TX_MAX_GRAPH_DEPTH)
@@ -416,6 +435,8 @@ static tx_onnx_graph *parse_graph(tx_onnx_loader *loader, tx_bytes message, cons
             tx_port_info port = parse_port(loader, payload(loader, &field));
             port.name = renamed(loader, in, port.name);
             APPEND(loader, ports, port);
+        } else if (field.number == GRAPH_VALUE_INFO) {
+            add_inner_port(loader, graph, payload(loader, &field), in);
         }
     }
     return graph;

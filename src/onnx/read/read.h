@@ -9,6 +9,7 @@ size_t tx_model_input_count(const tx_model *model);
 size_t tx_model_output_count(const tx_model *model);
 
 /* Fails, naming the first node, if any operator is unknown. */
+tx_status tx_node_check_operator(const tx_onnx_node *node, tx_error *err);
 tx_status tx_model_check_operators(const tx_model *model, tx_error *err);
 
 /* Fails with TX_MISUSE, naming the input, if `shape` contradicts its declared type, rank or fixed dimensions.

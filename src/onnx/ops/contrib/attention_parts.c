@@ -89,7 +89,7 @@ static tx_status read_mask(tx_lowering *l, const tx_value *mask, const tx_dims *
         return TX_OK;
     }
     if (shape.rank != 2 && shape.rank != 3)
-        return tx_decline(l, "a mask of shape %s is not supported", tx_shape_text(l, &shape));
+        return tx_decline_size(l, "a mask of shape %s is not supported", tx_shape_text(l, &shape));
     const tx_expr *one = tx_int(pool, 1);
     tx_value *wide;
     TX_TRY(tx_put_reshape(
