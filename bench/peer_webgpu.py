@@ -57,7 +57,10 @@ class WebGpu:
         self.device = vulkan.only_adapter()
         provider_version = importlib.metadata.version("onnxruntime-ep-webgpu")
         self.version = f"ONNX Runtime {onnxruntime.__version__} with WebGPU provider {provider_version}"
-        onnxruntime.register_execution_provider_library("webgpu", onnxruntime_ep_webgpu.get_library_path())
+        if not any(device.ep_name == PROVIDER for device in onnxruntime.get_ep_devices()):
+            onnxruntime.register_execution_provider_library(
+                "webgpu", onnxruntime_ep_webgpu.get_library_path()
+            )
         proto = onnx.load(case.model)
         remove_nan_guards(proto.graph)
         model, self.inputs = proto.SerializeToString(), case.inputs()

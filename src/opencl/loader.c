@@ -189,7 +189,8 @@ tx_status tx_cl_fail_no_device(bool has_loader, const char *kernel_release, tx_e
         is_wsl ? "on WSL, keep the GPU's driver on the Windows side, and install PoCL built with CUDA for "
                  "an NVIDIA GPU, intel-opencl-icd for an Intel one"
                : "install your GPU's OpenCL driver (on Debian or Ubuntu: nvidia-opencl-icd, "
-                 "intel-opencl-icd or mesa-opencl-icd)");
+                 "intel-opencl-icd, or mesa-opencl-icd with RUSTICL_ENABLE set to its driver, such as "
+                 "radeonsi, iris or panfrost)");
 }
 
 tx_status tx_cl_system_devices(const tx_cl_devices **out, tx_error *err)

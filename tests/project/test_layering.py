@@ -45,8 +45,8 @@ def test_the_library_includes_only_downwards():
     ] == []
 
 
-def test_the_command_and_the_examples_use_only_the_public_api():
-    for folder in "cli", "examples":
+def test_the_command_the_provider_and_the_examples_use_only_the_public_api():
+    for folder in "cli", "provider", "examples":
         own = {path.relative_to(ROOT / folder).as_posix() for path in (ROOT / folder).rglob("*.h")}
         assert [(path, name) for path, name in includes(folder) if name not in own] == []
 
