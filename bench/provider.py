@@ -1,7 +1,7 @@
 """Times `session.run` through ONNX Runtime on texelrt's provider, and through texelrt's own session.
 
-Both have their default options, and are timed in turn once their final kernels have taken over. With --webgpu,
-so is ONNX Runtime's WebGPU provider, as bench/run.py runs it. A wrong output gives exit status 1.
+Both have their default options, but wait for their final kernels, and are timed in turn. With --webgpu, so is
+ONNX Runtime's WebGPU provider, as bench/run.py runs it. A wrong output gives exit status 1.
 TEXELRT_LIBRARY and PYTHONPATH must lead to the package, as docs/python.md says.
 """
 
@@ -47,11 +47,11 @@ def open_webgpu(case: Case) -> Any:
 
 
 def checked(session: Any, case: Case) -> Callable[[], object]:
-    feeds, want = case.inputs(), np.load(case.folder / "out" / "output.npy")
+    feeds = case.inputs()
     for _ in range(2):
-        error = np.linalg.norm(session.run(None, feeds)[0] - want) / np.linalg.norm(want)
-        if not error <= TOLERANCE["f32"]:
-            raise Failure(f"{case.name}: wrong output, with error {error:.1e}")
+        error = case.error(session.run(None, feeds)[0])
+        if error is None or error > TOLERANCE["f32"]:
+            raise Failure(f"{case.name}: wrong output, with error {error}")
     return lambda: session.run(None, feeds)
 
 

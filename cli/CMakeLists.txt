@@ -1,5 +1,10 @@
 # The texelrt command. It sees only the public header.
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS *.c)
+keep_for_this_system(command_sources)
+if(WIN32)
+  enable_language(RC)
+  list(APPEND command_sources utf8.rc)
+endif()
 embed_text(command_sources ${CMAKE_CURRENT_SOURCE_DIR}/formats/profile_page.html profile_page)
 add_executable(texelrt ${command_sources})
 set_target_properties(texelrt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,6 +1,7 @@
 /* The texelrt command: its subcommands, their help, and the exit status. */
 #include "commands/commands.h"
 #include "support/suggest.h"
+#include "support/system.h"
 
 #include <errno.h>
 #include <string.h>
@@ -107,9 +108,7 @@ static int dispatch(int count, char **words)
 
 int main(int argc, char **argv)
 {
-    /* These would end the process in the middle of a write; ignored, they make the write fail. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    prepare_process();
     int status = dispatch(argc - 1, argv + 1);
     errno = 0;
     if (fflush(stdout) == 0 && !ferror(stdout))

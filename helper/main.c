@@ -87,16 +87,13 @@ static void watch(void *context)
 static bool wait_for_turn(const helper *h)
 {
     size_t turns = (tx_os_processors() + 1) / 2;
-    for (;; tx_os_sleep(poll_seconds)) {
-        if (!tx_os_try_lock(h->locks, ~h->orders[0].key)) {
-            if (caller_has_left())
-                return false;
-            continue;
-        }
+    for (; !tx_os_try_lock(h->locks, ~h->orders[0].key); tx_os_sleep(poll_seconds))
+        if (caller_has_left())
+            return false;
+    for (;; tx_os_sleep(poll_seconds))
         for (size_t turn = 0; turn < turns && turn < MOST_TURNS; turn++)
             if (tx_os_try_lock(h->locks, turn))
                 return true;
-    }
 }
 
 /* ---- Building ---- */
@@ -193,7 +190,7 @@ int main(void)
     tx_task_start(&watcher, watch, &h);
     bool goes_on = !h.request.in_background || wait_for_turn(&h);
     for (; goes_on && h.next < h.request.count; h.next++) {
-        if (h.orders[h.next].variant.widths)
+        if (TX_OS_FORKS && h.orders[h.next].variant.widths)
             goes_on = tx_os_call_apart(serve_apart, &h);
         else
             serve(&h);

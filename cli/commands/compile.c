@@ -11,9 +11,11 @@ static bool read_ranges(const word_list *words, tx_dim_range *out)
     for (size_t i = 0; i < words->count; i++) {
         const char *equals = strrchr(words->at[i], '=');
         (void)parse_range(equals + 1, &out[i]);
-        out[i].name = strndup(words->at[i], (size_t)(equals - words->at[i]));
-        if (!out[i].name)
+        char *name = strdup(words->at[i]);
+        if (!name)
             return fail_memory();
+        name[equals - words->at[i]] = '\0';
+        out[i].name = name;
     }
     return true;
 }

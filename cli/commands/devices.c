@@ -2,9 +2,9 @@
 #include "commands/commands.h"
 #include "commands/self_test.h"
 #include "support/print.h"
+#include "support/system.h"
 
 #include <inttypes.h>
-#include <sys/utsname.h>
 
 static void print_device(const tx_device_info *info)
 {
@@ -117,16 +117,15 @@ static bool check_device(job *work)
     if (!job_open_device(work))
         return false;
     bool json = work->opts->json;
-    struct utsname host = { 0 };
-    (void)uname(&host);
+    const host_names host = name_host();
     if (json) {
         printf("{\"texelrt\": \"%s\"", tx_version());
-        print_json_text("system", host.sysname);
+        print_json_text("system", host.system);
         print_json_text("release", host.release);
         print_json_text("machine", host.machine);
         fputs(", \"device\": ", stdout);
     } else {
-        printf("texelrt %s on %s %s %s\n", tx_version(), host.sysname, host.release, host.machine);
+        printf("texelrt %s on %s %s %s\n", tx_version(), host.system, host.release, host.machine);
     }
     (json ? print_device_json : print_device)(tx_device_get_info(work->device));
     bool is_right = check_results(work->device, json), is_timed = check_peaks(work->device, json);

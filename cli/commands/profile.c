@@ -1,6 +1,7 @@
 /* texelrt profile: each kernel's time beside its floor, and its rates. */
 #include "formats/profile.h"
 #include "commands/commands.h"
+#include "support/system.h"
 #include "support/writing.h"
 
 #include <stdlib.h>
@@ -55,12 +56,12 @@ static void print_table(const profile *got, bool by_launch)
 /* The caller frees `*text`, even after a failure. */
 static bool render(profile_writer *writer, const profile *got, char **text, size_t *size)
 {
-    FILE *stream = open_memstream(text, size);
+    FILE *stream = open_capture(text, size);
     if (!stream)
         return fail_memory();
     writer(stream, got);
     bool is_whole = !ferror(stream);
-    return (fclose(stream) == 0 && is_whole) || fail_memory();
+    return (close_capture(stream, text, size) && is_whole) || fail_memory();
 }
 
 static bool save_reports(const options *opts, const profile *got)

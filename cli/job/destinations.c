@@ -5,12 +5,9 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 typedef struct {
     const char *option; /* that asks for it */
@@ -25,18 +22,6 @@ typedef struct {
 
 /* ---- Listing them ---- */
 
-/* 0, or the errno that writing would meet. */
-static int obstacle(const char *path, const place *where)
-{
-    if (where->exists && S_ISDIR(where->info.st_mode))
-        return EISDIR;
-    if (where->descriptor >= 0)
-        return (fcntl(where->descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY ? EBADF : 0;
-    if (where->exists && access(path, W_OK) != 0) /* a rename would ignore that a file is read-only */
-        return errno;
-    return place_is_replaced(where) && access(where->folder, W_OK | X_OK) != 0 ? errno : 0;
-}
-
 /* Does nothing without a path. */
 static bool add(destination_list *list, const char *option, const char *path)
 {
@@ -49,7 +34,7 @@ static bool add(destination_list *list, const char *option, const char *path)
     destination *added = &grown[list->count++];
     *added = (destination){ .option = option, .path = strdup(path) };
     int cause = added->path ? place_find(path, &added->where) : ENOMEM;
-    cause = cause ? cause : obstacle(path, &added->where);
+    cause = cause ? cause : place_obstacle(path, &added->where);
     return !cause || fail("cannot write %s: %s", path, strerror(cause));
 }
 
@@ -60,7 +45,7 @@ static bool add_dumped(destination_list *list, const char *folder, const char *n
         return true;
     const char *number = name + strlen(DUMP_PREFIX);
     size_t digits = strspn(number, "0123456789");
-    char path[PATH_MAX];
+    char path[PATH_BYTES];
     if (!digits || strcasecmp(number + digits, DUMP_SUFFIX) != 0 ||
         snprintf(path, sizeof path, "%s/" DUMP_PREFIX "%.*s" DUMP_SUFFIX, folder, (int)digits, number) >=
             (int)sizeof path)
@@ -97,17 +82,17 @@ static bool list_destinations(const job *work, destination_list *list)
 
 /* ---- Comparing them ---- */
 
-static bool is_standard_output(const struct stat *file)
+static bool is_standard_output(const file_identity *file)
 {
-    struct stat output;
-    return fstat(STDOUT_FILENO, &output) == 0 && same_file(file, &output);
+    file_identity output;
+    return identify(NULL, &output) && same_file(file, &output);
 }
 
 /* Does nothing without a path, or for a pipe or a terminal, which hold nothing that could be lost. */
 static bool spares(const destination_list *list, const char *what, const char *path)
 {
-    struct stat info;
-    if (!path || stat(path, &info) != 0 || !(S_ISREG(info.st_mode) || S_ISBLK(info.st_mode)))
+    file_identity info;
+    if (!path || !identify(path, &info) || (info.kind != IS_REGULAR && info.kind != IS_DISK))
         return true;
     for (size_t i = 0; i < list->count; i++) {
         const destination *to = &list->at[i];
@@ -131,7 +116,7 @@ static bool are_distinct(const destination_list *list, bool prints)
 {
     for (size_t i = 0; i < list->count; i++) {
         const destination *to = &list->at[i];
-        if (to->where.exists && S_ISCHR(to->where.info.st_mode)) /* such as /dev/null */
+        if (to->where.exists && to->where.info.kind == IS_CHARACTERS)
             continue;
         if (prints && to->where.exists && place_is_replaced(&to->where) &&
             is_standard_output(&to->where.info))

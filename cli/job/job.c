@@ -3,11 +3,11 @@
 #include "formats/npy.h"
 #include "job/destinations.h"
 #include "support/print.h"
+#include "support/system.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 bool job_check(const job *work, tx_status status, const tx_error *err)
 {
@@ -21,7 +21,7 @@ bool job_check(const job *work, tx_status status, const tx_error *err)
 
 static bool make_dump_folder(const options *opts)
 {
-    return !opts->dump || mkdir(opts->dump, 0777) == 0 || errno == EEXIST ||
+    return !opts->dump || make_folder(opts->dump) ||
            fail("cannot create %s: %s", opts->dump, strerror(errno));
 }
 

@@ -1,9 +1,9 @@
 /* Matching NAME=VALUE arguments to a model's inputs and outputs. Names and paths may both contain '=', so
  * the split is found by trying the model's names. */
 #include "job/ports.h"
+#include "support/place.h"
 #include "support/suggest.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -66,7 +66,7 @@ static bool has_no_name(const char *word)
     const char *equals = strrchr(word, '=');
     if (!equals)
         return true;
-    char path[PATH_MAX];
+    char path[PATH_BYTES];
     snprintf(path, sizeof path, "%.*s", (int)(equals - word + (ptrdiff_t)strcspn(equals, "/")), word);
     return access(path, F_OK) == 0;
 }

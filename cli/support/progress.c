@@ -2,10 +2,10 @@
  * between two reports. */
 #include "support/progress.h"
 #include "support/print.h"
+#include "support/system.h"
 #include "support/timing.h"
 
 #include <stdatomic.h>
-#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -22,8 +22,7 @@ static void on_interrupt(int signal_number)
 /* Overwrites the `drawn` characters of the last line, and returns the length of this one. */
 static int draw(const char *stage, double seconds, int drawn)
 {
-    struct winsize size;
-    int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : DEFAULT_COLUMNS;
+    int columns = terminal_columns() ? terminal_columns() : DEFAULT_COLUMNS;
     char line[320];
     snprintf(line, sizeof line, "[%.1f s] %s", seconds, stage);
     int length = 0;
@@ -73,9 +72,7 @@ static bool start_ticker(progress *meter)
 
 void progress_begin(progress *meter, const char *stage, bool cancellable)
 {
-    struct sigaction action = { .sa_handler = on_interrupt, .sa_flags = SA_RESTART | SA_RESETHAND };
-    sigemptyset(&action.sa_mask);
-    meter->catching = cancellable && sigaction(SIGINT, &action, &meter->previous_action) == 0;
+    meter->catching = cancellable && catch_interrupt(on_interrupt);
     meter->finished = false;
     snprintf(meter->stage, sizeof meter->stage, "%s", stage);
     meter->ticking = !meter->verbose && isatty(STDERR_FILENO) && start_ticker(meter);
@@ -93,7 +90,7 @@ void progress_end(progress *meter)
         pthread_mutex_destroy(&meter->lock);
     }
     if (meter->catching)
-        sigaction(SIGINT, &meter->previous_action, NULL);
+        release_interrupt();
     meter->ticking = meter->catching = false;
 }
 

@@ -5,13 +5,11 @@
 #include "texelrt.h"
 
 #include <pthread.h>
-#include <signal.h>
 
 /* Zero, with `verbose` set as wanted, is ready for use. */
 typedef struct {
     bool verbose; /* a line for each report, terminal or not */
     bool ticking, catching;
-    struct sigaction previous_action;
     pthread_t ticker;
     pthread_mutex_t lock; /* while ticking, over the fields below */
     pthread_cond_t wake;

@@ -7,6 +7,7 @@
 
 #include <CL/cl_icd.h>
 #include <stdatomic.h>
+#include <string.h>
 
 enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
 
@@ -21,13 +22,14 @@ typedef void *CL_API_CALL find_extension_fn(const char *name);
 
 /* A phone's or a board's driver may have no loader in front of it, and its own name. */
 static const char *const loader_names[] = {
-    "libOpenCL.so.1",
-    "libOpenCL.so",
-    "libOpenCL-pixel.so",
-    "libOpenCL-car.so",
-    "libGLES_mali.so",
-    "libmali.so",
-    "libPVROCL.so",
+#if defined(_WIN32)
+    "OpenCL.dll",
+#elif defined(__APPLE__)
+    "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+#else
+    "libOpenCL.so.1",  "libOpenCL.so", "libOpenCL-pixel.so", "libOpenCL-car.so",
+    "libGLES_mali.so", "libmali.so",   "libPVROCL.so",
+#endif
 #ifdef __ANDROID__
     "/vendor/" LIB "/libOpenCL.so",
     "/system/vendor/" LIB "/libOpenCL.so",
@@ -180,6 +182,10 @@ static void find_system_devices(void)
 
 tx_status tx_cl_fail_no_device(bool has_loader, const char *kernel_release, tx_error *err)
 {
+    if (strcmp(kernel_release, "Windows") == 0)
+        return tx_fail(err, TX_DEVICE, "no OpenCL device found%s: install the GPU's driver from its maker",
+                       has_loader ? "" : ", nor OpenCL.dll");
+
     /* There the GPU's driver is Windows', and a Linux one of NVIDIA's would break it. */
     bool is_wsl =
         tx_cl_name_contains(kernel_release, "microsoft") || tx_cl_name_contains(kernel_release, "wsl");

@@ -82,7 +82,9 @@ def sources_with(pattern: str) -> set[str]:
 
 
 def test_one_folder_calls_the_operating_system():
-    standard = "assert|ctype|errno|[a-z]mmintrin|float|inttypes|limits|math|signal|std[a-z]+|string|time"
+    standard = (
+        "assert|cpuid|ctype|errno|[a-z]mmintrin|float|inttypes|limits|math|signal|std[a-z]+|string|time"
+    )
     assert sources_with(rf"#include <(?!({standard})\.h|CL/|xxhash)|\bpthread_") == {"base/os"}
 
 

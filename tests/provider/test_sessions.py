@@ -9,7 +9,7 @@ import pytest
 
 from flow import parse
 from harness import ROOT, model_file, relative_error
-from package import python, texelrt
+from package import DEVICE, python, texelrt
 from providing import CPU, NAME, on_cpu, open_session, ort, own_devices, settings, source
 from starting import LAYER, SEGMENTS
 
@@ -81,7 +81,9 @@ def test_it_lists_the_cpu_device_where_there_is_no_gpu():
 
 def test_options_take_effect(tmp_path, monkeypatch):
     x = sample(2, 5, 24)
-    (half,) = open_session(LAYER, settings(precision="f16", cache=tmp_path, device="0")).run(None, {"x": x})
+    (half,) = open_session(LAYER, settings(precision="f16", cache=tmp_path, device=DEVICE.info.index)).run(
+        None, {"x": x}
+    )
     assert agrees(half, LAYER, x, 1e-2) and not agrees(half, LAYER, x)
     assert list(tmp_path.glob("*.txcache"))
     monkeypatch.setenv("TEXELRT_PRECISION", "f16")

@@ -16,12 +16,11 @@ DEVICE = texelrt.Device(cache=os.path.join(cache_home(), "texelrt"))
 
 def execute(*words: object, **options) -> str:
     """Runs a program, which must end with status 0, and returns what it printed."""
-    options.setdefault("env", environment())
+    options = {"env": environment(), "timeout": TIMEOUT_SECONDS} | options
     result = subprocess.run(
         [str(word) for word in words],
         capture_output=True,
         text=True,
-        timeout=TIMEOUT_SECONDS,
         check=False,
         **options,
     )

@@ -2,11 +2,12 @@
 #ifndef TX_TESTS_SCRATCH_FOLDER_H
 #define TX_TESTS_SCRATCH_FOLDER_H
 
+#include "base/os/os.h"
+
 #include <dirent.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { SCRATCH_PATH = 1024 };
 
@@ -16,10 +17,9 @@ typedef struct {
 
 static inline bool scratch_create(scratch_folder *folder)
 {
-    const char *base = getenv("TMPDIR");
-    (void)snprintf(folder->path, sizeof folder->path, "%s/texelrt-test-XXXXXX",
-                   base && *base ? base : "/tmp");
-    return mkdtemp(folder->path) != NULL;
+    char path[TX_MAX_PATH];
+    return tx_os_make_temporary_folder(path) &&
+           snprintf(folder->path, sizeof folder->path, "%s", path) < (int)sizeof folder->path;
 }
 
 /* Counts the files, and gives the path of one of them, if `path` is not NULL. */
@@ -39,10 +39,7 @@ static inline size_t scratch_files(const scratch_folder *folder, char *path)
 
 static inline void scratch_remove(const scratch_folder *folder)
 {
-    char path[SCRATCH_PATH];
-    while (scratch_files(folder, path) && remove(path) == 0) {
-    }
-    (void)rmdir(folder->path);
+    tx_os_remove_folder(folder->path);
 }
 
 #endif

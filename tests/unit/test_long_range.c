@@ -71,7 +71,11 @@ static void no_item_is_lost_past_32_bits(void **state)
     tx_cl_devices list = { 0 };
     tx_cl_context context;
     tx_cl_queue queue;
+#ifdef _WIN32
+    (void)tx_cl_add_loader(&list, "OpenCL.dll");
+#else
     tx_cl_add_driver(&list, "libpocl.so.2");
+#endif
     assert_true(list.devices.count > 0);
     OK(tx_cl_context_open(&context, list.devices.at, NULL, NULL));
     OK(tx_cl_queue_open(&queue, &context, false, NULL));

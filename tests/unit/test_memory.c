@@ -45,7 +45,7 @@ static void close_fixture(fixture *f)
 /* Adds a buffer that launch `first` binds. */
 static tx_buffer *add(fixture *f, tx_buffer_kind kind, int64_t bytes, size_t first, size_t last)
 {
-    tx_buffer buffer = { .kind = kind, .bytes = { bytes }, .first = first, .last = last };
+    tx_buffer buffer = { .kind = kind, .bytes = { bytes, 0 }, .first = first, .last = last };
     f->bindings[first][f->module.launches.at[first].binding_count++].buffer =
         (uint32_t)f->module.buffers.count;
     assert_true(TX_APPEND(&f->module.arena, &f->module.buffers, buffer));
@@ -158,7 +158,7 @@ static void very_many_buffers_are_placed_by_time(void **state)
     f.module.launches.count = 0;
     for (size_t i = 0; i < COUNT; i++) {
         tx_buffer buffer = { .kind = TX_BUFFER_ACTIVATION,
-                             .bytes = { 1 + draw(&f, MOST_BYTES) },
+                             .bytes = { 1 + draw(&f, MOST_BYTES), 0 },
                              .first = i,
                              .last = i + LONGEST_LIFE < COUNT ? i + (size_t)draw(&f, LONGEST_LIFE) : i };
         bindings[i].buffer = (uint32_t)i;

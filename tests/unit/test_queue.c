@@ -164,6 +164,7 @@ static void work_in_flight_is_bounded(void **state)
     }
 }
 
+#ifndef _WIN32 /* Wine passes on no extension's functions */
 static void a_replay_is_kept_only_if_it_is_faster(void **state)
 {
     (void)state;
@@ -192,6 +193,7 @@ static void replays_keep_their_order_without_waits(void **state)
     run_and_stop(3, false);
     assert_true(seen.replays > 0);
 }
+#endif
 
 static char *change_factor(void *context, const char *text)
 {
@@ -262,8 +264,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(launches_are_flushed_at_intervals),
         cmocka_unit_test(work_in_flight_is_bounded),
+#ifndef _WIN32
         cmocka_unit_test(a_replay_is_kept_only_if_it_is_faster),
         cmocka_unit_test(replays_keep_their_order_without_waits),
+#endif
         cmocka_unit_test(the_callback_rewrites_source),
         cmocka_unit_test(priorities_reach_the_driver),
     };

@@ -7,8 +7,10 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <cmocka.h>
 
@@ -94,6 +96,7 @@ static void test_a_withdrawn_task_does_not_run(void **state)
     assert_int_equal(g.runs, MORE_THAN_WORKERS - 1);
 }
 
+#ifndef _WIN32
 static void test_a_forked_child_has_a_pool_of_its_own(void **state)
 {
     (void)state;
@@ -106,13 +109,17 @@ static void test_a_forked_child_has_a_pool_of_its_own(void **state)
     assert_int_equal(status, 0);
 }
 
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_tasks_run_side_by_side),
         cmocka_unit_test(test_tasks_may_wait_for_tasks),
         cmocka_unit_test(test_a_withdrawn_task_does_not_run),
+#ifndef _WIN32
         cmocka_unit_test(test_a_forked_child_has_a_pool_of_its_own),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

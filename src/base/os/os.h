@@ -5,7 +5,14 @@
 
 #include "base/arena.h"
 
+#ifdef _WIN32
+#define TX_PATH_SEPARATORS "/\\"
+enum { TX_OS_FORKS = false };
+#else
 #include <pthread.h>
+#define TX_PATH_SEPARATORS "/"
+enum { TX_OS_FORKS = true };
+#endif
 
 enum { TX_MAX_PATH = 4096 };
 
@@ -33,7 +40,7 @@ tx_os_text tx_os_reason(int error_number);
  * NULL. */
 bool tx_os_watch_forks(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
-/* A library stays open for good. The name NULL stands for all that the process has loaded. */
+/* A library stays open for good. The name NULL stands for all that has been preloaded. */
 void *tx_os_library(const char *name);
 void *tx_os_symbol(void *library, const char *name);
 
@@ -51,7 +58,7 @@ enum { TX_OS_OWN_CHANNEL = 0 };
 bool tx_os_detach(void);
 void tx_os_lower_priority(void);
 
-/* Calls a function in a copy of this process, and waits. False if that has crashed. */
+/* Calls a function in a copy of this process, and waits. False if that has crashed. Only with TX_OS_FORKS. */
 bool tx_os_call_apart(void (*function)(void *context), void *context);
 
 /* Of the environment. No other thread may be reading that. */
@@ -65,8 +72,8 @@ bool tx_os_receive(int channel, void *out, size_t size);
 bool tx_os_await(int channel, double seconds);
 void tx_os_sleep(double seconds);
 
-/* An empty file that stands for a lock of each number. A process's locks end with it. Where locking does not
- * work, every try succeeds. */
+/* An empty file that stands for a lock of each number. A process's locks end with it, and it takes each only
+ * once. Where locking does not work, every try succeeds. */
 int tx_os_open_locks(const char *path);
 bool tx_os_try_lock(int file, uint64_t number);
 void tx_os_unlock(int file, uint64_t number);
@@ -75,12 +82,32 @@ bool tx_os_is_deleted(int file);
 /* ---- Threads. Work goes to base/tasks.h, which alone starts them. ---- */
 
 /* These three need no release. Each starts from its initialiser: `(tx_lock)TX_LOCK_INIT`. */
+#ifdef _WIN32
+typedef struct {
+    void *state;
+} tx_lock, tx_condition, tx_once;
+typedef void *tx_thread_handle;
+#define TX_LOCK_INIT                                                                                         \
+    {                                                                                                        \
+        0                                                                                                    \
+    }
+#define TX_CONDITION_INIT                                                                                    \
+    {                                                                                                        \
+        0                                                                                                    \
+    }
+#define TX_ONCE_INIT                                                                                         \
+    {                                                                                                        \
+        0                                                                                                    \
+    }
+#else
+typedef pthread_t tx_thread_handle;
 typedef pthread_mutex_t tx_lock;
 typedef pthread_cond_t tx_condition;
 typedef pthread_once_t tx_once;
 #define TX_LOCK_INIT PTHREAD_MUTEX_INITIALIZER
 #define TX_CONDITION_INIT PTHREAD_COND_INITIALIZER
 #define TX_ONCE_INIT PTHREAD_ONCE_INIT
+#endif
 
 void tx_lock_take(tx_lock *lock);
 void tx_lock_give(tx_lock *lock);
@@ -90,7 +117,7 @@ void tx_condition_wake_all(tx_condition *condition);
 void tx_call_once(tx_once *once, void (*function)(void));
 
 typedef struct {
-    pthread_t handle;
+    tx_thread_handle handle;
     void (*run)(void *context);
     void *context;
 } tx_os_thread;
@@ -137,7 +164,7 @@ void tx_os_make_parents(const char *path);
 bool tx_os_make_temporary_folder(char out[TX_MAX_PATH]);
 void tx_os_remove_folder(const char *folder);
 
-/* The absolute path with all links followed. */
+/* The absolute path with all links followed, and with '/' between its parts. */
 bool tx_os_resolve(const char *path, char out[TX_MAX_PATH]);
 
 /* Visits a folder's entries without following links, until `visit` returns false. */

@@ -20,6 +20,13 @@
 
 _Static_assert(TX_MAX_PATH >= PATH_MAX, "realpath may write PATH_MAX bytes");
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define CACHES "Library/Caches"
+#else
+#define CACHES ".cache"
+#endif
+
 enum { MOST_BYTES_A_CALL = 1 << 30, NANOSECONDS = 1000000000 };
 
 /* ---- The process ---- */
@@ -303,5 +310,5 @@ const char *tx_os_cache_home(tx_arena *arena)
     if (home && *home == '/')
         return home;
     home = getenv("HOME");
-    return home && *home ? tx_arena_format(arena, "%s/.cache", home) : NULL;
+    return home && *home ? tx_arena_format(arena, "%s/" CACHES, home) : NULL;
 }

@@ -18,6 +18,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <crt_externs.h>
+#define environ (*_NSGetEnviron())
+#endif
+
 enum { LOW_PRIORITY = 10, MOST_INHERITED_FILES = 1 << 16 };
 
 static bool is_beside(const char *file, const char *folder, const char *name, char out[TX_MAX_PATH])
@@ -62,10 +67,23 @@ static bool spawn(const char *path, int channel)
 #endif
 }
 
+static bool open_channel(int ends[2])
+{
+#ifdef SOCK_CLOEXEC
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+#else
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+        return false;
+    (void)fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    (void)fcntl(ends[1], F_SETFD, FD_CLOEXEC);
+    return true;
+#endif
+}
+
 int tx_os_start_program(const char *path)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!open_channel(ends))
         return -1;
     bool started = spawn(path, ends[1]);
     close(ends[1]);

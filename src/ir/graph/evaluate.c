@@ -4,6 +4,7 @@
 #include "ir/graph/tape.h"
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <immintrin.h>
 #endif
 
@@ -30,7 +31,18 @@ typedef struct {
 /* ---- Maps ---- */
 
 #ifdef __x86_64__
-/* Returns how many it stored. Every processor with AVX2 has F16C. */
+static bool has_f16c;
+
+/* The system must also save the registers of AVX. Not every toolchain can link __builtin_cpu_supports. */
+__attribute__((target("xsave"))) static void find_f16c(void)
+{
+    enum { NEEDED = bit_F16C | bit_AVX | bit_OSXSAVE, AVX_STATE = 6 };
+    unsigned features = 0, unused;
+    has_f16c = __get_cpuid(1, &unused, &unused, &features, &unused) && (features & NEEDED) == NEEDED &&
+               (_xgetbv(0) & AVX_STATE) == AVX_STATE;
+}
+
+/* Returns how many it stored. */
 __attribute__((target("f16c"))) static int64_t store_halves_by_four(char *out, const float *lanes,
                                                                     int64_t count)
 {
@@ -48,7 +60,9 @@ static void store_halves(char *restrict out, const float *lanes, int64_t count)
 {
     int64_t lane = 0;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2"))
+    static tx_once once = TX_ONCE_INIT;
+    tx_call_once(&once, find_f16c);
+    if (has_f16c)
         lane = store_halves_by_four(out, lanes, count);
 #endif
     for (; lane < count; lane++) {

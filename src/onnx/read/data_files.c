@@ -55,10 +55,10 @@ tx_status tx_model_read_file(const tx_model *model, void *bytes, size_t size, tx
 
 static bool is_plain_path(const char *location)
 {
-    if (location[0] == '\0' || location[0] == '/')
+    if (strchr(TX_PATH_SEPARATORS, location[0]))
         return false;
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
+    for (const char *part = location; *part; part += strspn(part, TX_PATH_SEPARATORS)) {
+        size_t length = strcspn(part, TX_PATH_SEPARATORS);
         if (length == 2 && part[0] == '.' && part[1] == '.')
             return false;
         part += length;

@@ -55,9 +55,11 @@ static tx_status load(tx_onnx_loader *loader, tx_bytes bytes)
 
 static tx_status load_path(tx_model *model, const char *path, tx_error *err)
 {
-    const char *slash = strrchr(path, '/');
-    const char *folder =
-        slash ? tx_arena_copy(&model->arena, path, (size_t)(slash - path) + (slash == path)) : ".";
+    size_t length = strlen(path);
+    while (length && !strchr(TX_PATH_SEPARATORS, path[length - 1]))
+        length--;
+    bool is_root = length == 1 || (length > 1 && path[length - 2] == ':'); /* which keeps its separator */
+    const char *folder = length ? tx_arena_copy(&model->arena, path, length - !is_root) : ".";
     if (!folder)
         return tx_fail_memory(err);
     tx_onnx_loader loader = { .wire = { .err = err }, .model = model, .data_dir = folder, .path = path };

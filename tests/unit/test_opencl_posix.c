@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include <cmocka.h>
+#include <unistd.h>
 
 static const char pocl[] = "libpocl.so.2";
 static const char source[] = "kernel void count(global int *a) { a[get_global_id(0)] += get_global_id(0); }";
