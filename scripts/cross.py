@@ -130,6 +130,7 @@ def build_picture_libraries(toolchain: Path) -> None:
         "z",
         [path for path in zlib.glob("*.c") if not path.name.startswith("gz")],
         [zlib / "zlib.h", zlib / "zconf.h"],
+        "-Dfdopen=fdopen",  # which zlib would define away on macOS
     )
     shutil.copy2(png / "scripts" / "pnglibconf.h.prebuilt", prefix / "include" / "pnglibconf.h")
     sources = [path for path in png.glob("png*.c") if path.name != "pngtest.c"]

@@ -97,6 +97,7 @@ def test_pip_installs_from_a_git_url_and_from_its_wheel(project):
     script = """
 import numpy, pathlib, texelrt
 assert pathlib.Path(texelrt.__file__).with_name("py.typed").exists()
+assert pathlib.Path(texelrt.provider.get_library_path()).is_file()
 print(texelrt.InferenceSession("model.onnx").run(None, {"x": numpy.ones((1, 3, 224, 224), "f")})[0][0, 0])
 """
     assert execute(tools / "python", "-c", script, cwd=project, env=env) == "3.5\n"

@@ -80,11 +80,11 @@ def test_windows_under_wine(tmp_path):
         missing("needs Wine, and micromamba for Windows' Python")
     wheel, home = build("windows", tmp_path), tmp_path / "python"
     execute(
-        "micromamba", "create", "-qy", "-p", home, "--platform", "win-64", "-c", "conda-forge", "python=3.12"
+        "micromamba", "create", "-qy", "-p", home, "--platform", "win-64", "-c", "conda-forge", "python=3.11"
     )
-    foreign = "--platform", "win_amd64", "--python-version", "3.12", "--only-binary", ":all:"
+    foreign = "--platform", "win_amd64", "--python-version", "3.11", "--only-binary", ":all:"
     packages = home / "Lib" / "site-packages"
-    # Wine 8 lacks functions of the C library that NumPy 2 calls.
+    # Wine 8 lacks functions that NumPy 2 and Python 3.12 call.
     execute(
         sys.executable,
         "-m",
