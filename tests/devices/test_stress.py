@@ -131,7 +131,9 @@ def stress(tmp_path):
             settings["count"] = max(2, settings["count"] // 100)
         folder = subject.save(Path(tempfile.mkdtemp(dir=tmp_path)))
         command = [program, test, folder, *(f"{k}={v}" for k, v in settings.items())]
-        result = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            command, env=environment(TEXELRT_HELPER="off"), capture_output=True, text=True, check=False
+        )
         print(result.stdout)
         assert result.returncode == 0, f"status {result.returncode}: {result.stderr}"
         return {name: int(value) for name, value in (word.split("=") for word in result.stdout.split())}
@@ -175,6 +177,23 @@ def test_faults_while_algorithms_are_tuned(stress, fault):
 def test_each_allocation_fails(stress, subject, settings, stride):
     for lasting in 0, 1:
         assert stress("allocations", subject, **settings, stride=stride, lasting=lasting)["errors"] > 0
+
+
+@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=full)])
+@pytest.mark.parametrize("fault", ["calls", "allocations"])
+@pytest.mark.parametrize(
+    ("subject", "story"),
+    [
+        (PLAIN, "takeover,last"),
+        pytest.param(GROWING, "fed", marks=full),
+        pytest.param(FLOW, "takeover", marks=full),
+    ],
+)
+def test_faults_around_a_quick_start(stress, subject, story, fault, stride):
+    """They strike the caller's thread or the one that builds. The session may end during a build."""
+    figures = stress(fault, subject, story=story, start="quick", stride=stride)
+    assert 0 < figures["errors"] < figures["faults"]
+    assert figures["quick_runs"] > 0 or story == "fed"
 
 
 @dataclass
@@ -335,3 +354,5 @@ def test_threads_under_thread_sanitizer(stress):
     for subject in PLAIN, FLOW:
         stress("threads", subject, build / "stress", precision="f16", count=20, discrete=1)
     stress("pending", PLAIN, build / "stress", precision="f16")
+    for subject, story in (PLAIN, "takeover,neighbour,last"), (GROWING, "fed"):
+        stress("calls", subject, build / "stress", story=story, start="quick", stride=13)

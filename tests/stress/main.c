@@ -1,8 +1,8 @@
 /* stress TEST FOLDER [NAME=VALUE]...
  *
  * FOLDER holds model.onnx, with one float input and one float output, and examples x0.pb, y0.pb, x1.pb...
- * Settings of every test: device, target, precision. A test prints its figures as NAME=VALUE, and its status
- * is 0 if it passed. */
+ * Settings of every test: device, target, precision, start. A test prints its figures as NAME=VALUE, and its
+ * status is 0 if it passed. */
 #include "base/file.h"
 #include "base/hash.h"
 #include "stress.h"
@@ -189,6 +189,8 @@ static void set_up(const char *folder)
         (tx_device_options){ sizeof subject.device, .target = setting("target"), .no_cache = true };
     subject.session = (tx_session_options){ sizeof subject.session,
                                             .precision = precision && strcmp(precision, "f16") == 0 };
+    subject.session.start =
+        setting("start") && strcmp(setting("start"), "quick") == 0 ? TX_START_QUICK : TX_START_FULL;
     MUST(layer_start(setting("device"), &err));
     layer.is_discrete = number("discrete", 0);
     resting_bytes = heap_bytes;

@@ -6,8 +6,11 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 enum { LONG_COPY_BYTES = 5 << 19, RUNS_UNTIL_REPLAY = 6, MOST_INPUTS = 256, IMAGE_SIDE = 16 };
+
+static atomic_long quick_runs;
 
 /* ---- A story that uses most of the API ---- */
 
@@ -26,6 +29,20 @@ static tx_status run_often(rig *r, tx_error *err)
     for (int i = 0; i < RUNS_UNTIL_REPLAY; i++)
         TX_TRY(run_first(r, err));
     return TX_OK;
+}
+
+/* Runs go on, on the general kernels, while the final ones are built and until those have taken over. */
+static tx_status run_across_takeover(rig *r, tx_error *err)
+{
+    for (bool is_last = false;;) {
+        TX_TRY(run_first(r, err));
+        const tx_session_stats *stats = tx_session_get_stats(r->session);
+        if (!stats->is_quick || is_last)
+            return TX_OK;
+        is_last = stats->pending_plans == 0; /* the build has failed, or has just ended */
+        tally(&quick_runs, 1);
+        (void)nanosleep(&(struct timespec){ .tv_nsec = 2000000 }, NULL);
+    }
 }
 
 static tx_status run_queued(rig *r, tx_error *err)
@@ -125,10 +142,19 @@ static tx_status tune(rig *r, tx_error *err)
 static const struct {
     const char *name;
     tx_status (*perform)(rig *r, tx_error *err);
-} scenes[] = { { "open", rig_open },           { "first", run_first },     { "often", run_often },
-               { "neighbour", run_neighbour }, { "queued", run_queued },   { "copy", copy_long },
-               { "profile", profile },         { "tune", tune },           { "large", run_large },
-               { "fed", run_fed_back },        { "wrapped", run_wrapped }, { "last", run_last } };
+} scenes[] = { { "open", rig_open },
+               { "first", run_first },
+               { "often", run_often },
+               { "takeover", run_across_takeover },
+               { "neighbour", run_neighbour },
+               { "queued", run_queued },
+               { "copy", copy_long },
+               { "profile", profile },
+               { "tune", tune },
+               { "large", run_large },
+               { "fed", run_fed_back },
+               { "wrapped", run_wrapped },
+               { "last", run_last } };
 
 /* Plays the scenes that the setting `story` names. If `must_recover`, one that fails must succeed when tried
  * again. Returns the first failure. */
@@ -173,7 +199,7 @@ static void sweep(fault *f, const char *noun)
         tried++;
         errors += status != TX_OK;
     }
-    printf("faults=%ld errors=%ld\n", tried, errors);
+    printf("faults=%ld errors=%ld quick_runs=%ld\n", tried, errors, quick_runs);
 }
 
 void sweep_calls(void)
