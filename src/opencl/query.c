@@ -170,12 +170,13 @@ static void query_queues(tx_cl_device *device, const char *extensions)
                                      FIND(ReleaseCommandBuffer);
 }
 
-/* A device may round halves only towards zero. An overflow then gives 65504, which no watch would notice. */
+/* A device may round halves only towards zero. An overflow then gives 65504, which no watch would notice.
+ * llvmpipe ends the process on images of halves. */
 static bool has_sound_halves(const tx_cl_device *device, const char *extensions)
 {
     uint64_t config = device_number(device, CL_DEVICE_HALF_FP_CONFIG, sizeof(cl_device_fp_config));
     uint64_t wanted = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
-    return has_extension(extensions, "cl_khr_fp16") &&
+    return has_extension(extensions, "cl_khr_fp16") && !tx_cl_name_contains(device->info.name, "llvmpipe") &&
            (!(config & CL_FP_ROUND_TO_ZERO) || (config & wanted) == wanted);
 }
 

@@ -123,8 +123,11 @@ FUNCTION FLOATS common_float(uint code, FLOATS x, FLOATS z)
     case OP_F_MUL:
         return x * z;
     case OP_F_DIV: { /* as exact_quotient */
-        const FLOATS rough = x / z, correction = fma(-rough, z, x) / z;
-        return select(rough, rough + correction, (correction != 0) & isfinite(correction));
+        const FLOATS rough = x / z;
+        const FLOATS rough_head = AS(float)(AS(uint)(rough) & HEAD_BITS),
+                     z_head = AS(float)(AS(uint)(z) & HEAD_BITS);
+        const FLOATS correction = REMAINDER(x, rough, rough_head, z, z_head) / z;
+        return select(rough, rough + correction, fabs(correction) < fabs(rough) * 0x1p-21f);
     }
     case OP_F_MIN:
         return select(z, x, (x < z) | (x != x));

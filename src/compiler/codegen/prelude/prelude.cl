@@ -54,11 +54,20 @@ FUNCTION ulong rem_ulong(ulong a, ulong b)
     return a % max(b, 1ul);
 }
 
-/* OpenCL lets a quotient be off by 2.5 units in the last place, which rounding would make a whole step. */
+/* a - q * b without rounding the product, given the first 12 bits of each factor. A driver whose hardware
+ * lacks fma emulates it slowly, or fails to link it. */
+#define HEAD_BITS 0xfffff000u
+#define REMAINDER(a, q, q_head, b, b_head)                                                                   \
+    (a - q_head * b_head - q_head * (b - b_head) - (q - q_head) * b_head - (q - q_head) * (b - b_head))
+
+/* OpenCL lets a quotient be off by 2.5 units in the last place, which rounding would make a whole step. A
+ * larger correction comes of an overflow or an underflow. */
 FUNCTION float exact_quotient(float a, float b)
 {
-    const float rough = a / b, correction = fma(-rough, b, a) / b;
-    return correction != 0 && isfinite(correction) ? rough + correction : rough;
+    const float rough = a / b;
+    const float rough_head = as_float(as_uint(rough) & HEAD_BITS), b_head = as_float(as_uint(b) & HEAD_BITS);
+    const float correction = REMAINDER(a, rough, rough_head, b, b_head) / b;
+    return fabs(correction) < fabs(rough) * 0x1p-21f ? rough + correction : rough;
 }
 
 FUNCTION long pow_long(long base, long exponent)
