@@ -134,7 +134,10 @@ def build_picture_libraries(toolchain: Path) -> None:
     )
     shutil.copy2(png / "scripts" / "pnglibconf.h.prebuilt", prefix / "include" / "pnglibconf.h")
     sources = [path for path in png.glob("png*.c") if path.name != "pngtest.c"]
-    compile_library(folder, "png", sources, [png / "png.h", png / "pngconf.h"], "-DPNG_ARM_NEON_OPT=0")
+    without_fp_h = ["-includemath.h", "-D__cmath__"]  # which libpng would ask macOS for
+    compile_library(
+        folder, "png", sources, [png / "png.h", png / "pngconf.h"], "-DPNG_ARM_NEON_OPT=0", *without_fp_h
+    )
     configure(
         jpeg,
         folder / "jpeg",
@@ -193,7 +196,6 @@ def make_wheel(name: str, out: Path) -> None:
         "TEXELRT_NOTICES": notices,
         "CMAKE_EXE_LINKER_FLAGS": "-s",
         "CMAKE_SHARED_LINKER_FLAGS": "-s",
-        "CMAKE_MODULE_LINKER_FLAGS": "-s",
         "CMAKE_REQUIRE_FIND_PACKAGE_PNG": "ON",
         "CMAKE_REQUIRE_FIND_PACKAGE_JPEG": "ON",
     }
