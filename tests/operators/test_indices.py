@@ -103,7 +103,8 @@ def test_constant_indices_are_checked_without_a_launch(count):
     agrees(model, session, x=TABLE)
     assert session.stats().launches == 1
     i[1] = 10
-    refuses(open_session(text, i=i)[1], 10, x=TABLE)
+    with pytest.raises(texelrt.Error, match=r"node 'culprit'.* 10 is out of range"):
+        open_session(text, i=i)
 
 
 @pytest.mark.parametrize(("positions", "launches"), [("Identity(r)", 1), ("Mul(r, r)", 2)])
