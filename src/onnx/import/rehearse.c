@@ -59,11 +59,13 @@ static const tx_expr *guess_element(void *context, const tx_value *input, int64_
     return tx_number(r->importer.graph->pool, tx_dtype_computed(input->type), 1);
 }
 
-/* `like` may be NULL. It gives the dimensions where the file does not. */
-static void guess_shape(rehearsal *r, const tx_onnx_definition *definition, const tx_shape *like)
+/* `like` may be NULL. Its shape gives the dimensions where the file does not. */
+static void guess_shape(rehearsal *r, const tx_onnx_definition *definition, const tx_onnx_definition *like)
 {
     const tx_port_info *declared = definition->declared;
-    tx_shape shape = declared && declared->shape.rank ? declared->shape : like ? *like : (tx_shape){ 0 };
+    tx_shape shape = declared && declared->shape.rank ? declared->shape
+                     : like                           ? r->shapes[like->id]
+                                                      : (tx_shape){ 0 };
     shape.type = declared ? declared->shape.type : TX_UNDEFINED;
     r->is_guessing |= !declared || declared->shape.rank == 0; /* a declared scalar takes any shape */
     for (uint32_t axis = 0; axis < shape.rank; axis++) {
@@ -82,7 +84,7 @@ static void guess_results(rehearsal *r, const tx_onnx_node *node)
         const tx_onnx_definition *definition = node->outputs.at[i].definition;
         if (!definition)
             continue;
-        guess_shape(r, definition, first ? &r->shapes[first->id] : NULL);
+        guess_shape(r, definition, first);
         r->importer.values[definition->id] = node->constant_depth ? admit(r, definition) : NULL;
     }
 }
