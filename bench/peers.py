@@ -22,17 +22,18 @@ from results import Results
 from suite import Case, Failure, describe_exit
 
 # Slowest to prepare first.
-NAMES = ("torch", "tinygrad", "mnn-buffer", "mnn-image", "webgpu")
+NAMES = ("torch", "torch-tf32", "torch-f32", "tinygrad", "mnn-buffer", "mnn-image", "webgpu")
 ON_OPENCL = ("tinygrad", "mnn-buffer", "mnn-image")
-# The others run in float32, and keep their inputs and outputs on the device.
-IN_HALVES = ("torch",)
+# The others run in float32, and keep their inputs and outputs on the device. TF32 has the digits of a half.
+IN_HALVES = ("torch", "torch-tf32")
 WITH_COPIES = ("webgpu",)
 
 
 def find(device: str, mnn: Path | None) -> list[str]:
     """The peers that are installed and suit the device."""
+    has_torch = "NVIDIA" in device and importlib.util.find_spec("torch")
     present = {
-        "torch": "NVIDIA" in device and importlib.util.find_spec("torch"),
+        **dict.fromkeys(("torch", "torch-tf32", "torch-f32"), has_torch),
         "tinygrad": importlib.util.find_spec("tinygrad"),
         "webgpu": importlib.util.find_spec("onnxruntime_ep_webgpu"),
     }

@@ -6,10 +6,15 @@ from statistics import geometric_mean
 from command import Record
 from peers import IN_HALVES, WITH_COPIES
 from results import Results, error_text, table
-from suite import BATCH_1, NAMES, OTHERS, TOLERANCE
+from suite import BATCH_1, LARGE, NAMES, OTHERS, TOLERANCE
 
 OURS = "texelrt "
-GROUPS = {"batch 1": BATCH_1, "batch 32": NAMES[len(BATCH_1) :], "other models": OTHERS}
+GROUPS = {
+    "batch 1": BATCH_1,
+    "batch 32": NAMES[len(BATCH_1) :],
+    "other models": OTHERS,
+    "large models": LARGE,
+}
 # By whether copies are timed.
 HEADINGS = {False: "Inputs and outputs on the device", True: "With copies from and to host memory"}
 
@@ -72,7 +77,7 @@ def ratio_table(results: Results, ours: Sequence[str], peers: Sequence[str], cop
     mnn_modes = [peer for peer in peers if peer.startswith("mnn-")]
     if len(mnn_modes) > 1:
         rivals["mnn, better mode"] = times(results, mnn_modes)
-    for peer in [peer for peer in peers if peer in ("torch", "webgpu")]:
+    for peer in [peer for peer in peers if peer.startswith(("torch", "webgpu"))]:
         for label, group in GROUPS.items():
             if within := {name: ms for name, ms in rivals[peer].items() if name in group}:
                 rivals[f"{peer}, {label}"] = within

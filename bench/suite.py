@@ -30,6 +30,8 @@ OTHERS = (
     "densenet121", "resnext50", "inception_v3", "shufflenet_v2", "cspdarknet53", "swin_tiny", "mobilevit_s",
     "unet", "styliser", "segformer_b0", "whisper_encoder", "wav2vec2", "gpt2_prompt", "llama_prompt",
 )  # fmt: skip
+# The keys of models.LARGE, at the sizes that are deployed.
+LARGE = ("causal_4k", "diffusion_unet", "bilstm", "bert_large_b8", "vit_l16_b8")
 
 # The largest relative error that counts as right, by precision.
 TOLERANCE = {"f32": 1e-4, "f16": 5e-3}
@@ -105,8 +107,10 @@ def write_missing(root: Path, names: Sequence[str], jobs: int) -> list[Case]:
     cases = [Case(root.resolve() / name) for name in names]
     missing = [case for case in cases if not case.model.is_file()]
     for case in missing:
-        if case.name not in NAMES + OTHERS:
-            raise Failure(f"{case.model} is missing, and the suite has only {', '.join(NAMES + OTHERS)}")
+        if case.name not in NAMES + OTHERS + LARGE:
+            raise Failure(
+                f"{case.model} is missing, and the suite has only {', '.join(NAMES + OTHERS + LARGE)}"
+            )
 
     def write(case: Case) -> None:
         # Twice a fair share, because the small models finish early and leave their cores to the large.

@@ -30,10 +30,10 @@ class Peer(Protocol):
 
 def open_peer(settings: dict[str, str], case: Case) -> Peer:
     # Imported late, because each needs packages that may be missing.
-    if settings["peer"] == "torch":
+    if settings["peer"].startswith("torch"):
         from peer_torch import Torch
 
-        return Torch(case, settings["device"])
+        return Torch(case, settings["device"], settings["peer"])
     if settings["peer"] == "tinygrad":
         from peer_tinygrad import Tinygrad
 
