@@ -52,6 +52,9 @@ static inline uint16_t tx_half_from_float(float value)
     return (uint16_t)(half | (bits >> 16 & 0x8000U));
 }
 
+/* The same for many. `halves` need not be aligned. */
+void tx_store_halves(void *restrict halves, const float *lanes, int64_t count);
+
 static inline float tx_half_to_float(uint16_t half)
 {
     uint32_t sign = (uint32_t)(half & 0x8000U) << 16, magnitude = half & 0x7fffU;

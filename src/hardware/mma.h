@@ -20,9 +20,9 @@ typedef struct {
 
 typedef struct {
     const char *name; /* starts the names of candidates, and of the macros of its fragments */
-    tx_dtype a_type, b_type, sum_type;
-    uint32_t m, n, k; /* `n` is the largest, if the instruction comes in several widths */
-    uint32_t lanes;   /* the work-items that issue it together */
+    tx_dtype a_type, b_type, sum_type; /* it reads a float operand to 11 binary digits only */
+    uint32_t m, n, k;                  /* `n` is the largest, if the instruction comes in several widths */
+    uint32_t lanes;                    /* the work-items that issue it together */
     tx_fragment a, b, sums;
     bool is_hidden;     /* the driver refuses it in source, so it is uncovered in the program's binary */
     const char *source; /* OpenCL C helpers that issue it */

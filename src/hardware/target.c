@@ -119,7 +119,12 @@ const tx_mma *tx_next_mma(const tx_target *target, const tx_mma *after)
 
 const tx_mma *tx_precision_mma(const tx_target *target, tx_precision precision)
 {
-    return tx_find_mma(target, tx_precision_dtype(precision), tx_precision_dtype(precision), TX_FLOAT32);
+    return precision == TX_PRECISION_F16 ? tx_find_mma(target, TX_FLOAT16, TX_FLOAT16, TX_FLOAT32) : NULL;
+}
+
+const tx_mma *tx_split_mma(const tx_target *target, tx_precision precision, tx_dtype pieces)
+{
+    return precision == TX_PRECISION_F32 ? tx_find_mma(target, pieces, pieces, TX_FLOAT32) : NULL;
 }
 
 double tx_mma_rate(const tx_target *target, const tx_mma *mma)
@@ -140,10 +145,11 @@ static void print_slowest_first(tx_text *text, const tx_target *target, const tx
 
 void tx_print_mma_helpers(tx_text *text, const tx_target *target, tx_precision precision)
 {
-    const tx_mma *mma = tx_precision_mma(target, precision);
+    const tx_mma *mma = tx_find_mma(target, TX_FLOAT16, TX_FLOAT16, TX_FLOAT32);
     if (mma)
         tx_text_add(text, "\n%s", target->dialect->matrix_support);
     print_slowest_first(text, target, mma);
+    print_slowest_first(text, target, tx_split_mma(target, precision, TX_FLOAT32));
 }
 
 uint32_t tx_mma_exchange_bytes(const tx_target *target)

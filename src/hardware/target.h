@@ -54,8 +54,17 @@ const tx_mma *tx_find_mma(const tx_target *target, tx_dtype a_type, tx_dtype b_t
 /* The next slower one for the same types, or NULL. */
 const tx_mma *tx_next_mma(const tx_target *target, const tx_mma *after);
 
-/* The fastest that multiplies the tensors of a precision into float sums, or NULL. */
+/* The fastest that multiplies the tensors of a precision as they are, which only halves allow; or NULL. */
 const tx_mma *tx_precision_mma(const tx_target *target, tx_precision precision);
+
+/* The fastest that multiplies them in three products of two pieces each, or NULL. Pieces are halves for
+ * products, and floats for attention. */
+const tx_mma *tx_split_mma(const tx_target *target, tx_precision precision, tx_dtype pieces);
+
+static inline bool tx_has_matrix_units(const tx_target *target)
+{
+    return tx_find_mma(target, TX_FLOAT16, TX_FLOAT16, TX_FLOAT32) != NULL;
+}
 
 /* Its multiply-adds for each cycle and core. */
 double tx_mma_rate(const tx_target *target, const tx_mma *mma);

@@ -21,7 +21,7 @@ static const tx_node *recognise(tx_value *y)
     tx_graph_prune(graph);
     tx_recognise_norms(graph);
     tx_graph_prune(graph);
-    tx_recognise_attention(graph);
+    tx_recognise_attention(graph, false);
     tx_graph_prune(graph);
     assert_verifies();
     return y->producer;

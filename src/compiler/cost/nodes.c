@@ -18,6 +18,8 @@ double tx_node_operations(const tx_graph *graph, const tx_node *node,
 
 const tx_mma *tx_node_mma(const tx_target *target, tx_precision precision, const tx_node *node)
 {
+    if (node->is_split)
+        return tx_split_mma(target, precision, node->kind == TX_NODE_CONTRACT ? TX_FLOAT16 : TX_FLOAT32);
     bool is_product = node->kind == TX_NODE_CONTRACT ? node->operands[1]->slots & ~node->operands[0]->slots
                                                      : node->kind == TX_NODE_ATTENTION;
     return is_product ? tx_precision_mma(target, precision) : NULL;
@@ -41,6 +43,6 @@ double tx_node_seconds(const tx_graph *graph, const tx_target *target, tx_precis
         [TX_EVENT_BYTE] = count_elements(graph, node) * (double)tx_dtype_size(tx_precision_dtype(precision)),
     };
     counts[mma ? TX_EVENT_MATRIX_OPERATION : TX_EVENT_OPERATION] =
-        tx_node_operations(graph, node, tx_expected);
+        (mma && node->is_split ? 3 : 1) * tx_node_operations(graph, node, tx_expected);
     return tx_work_seconds(target, mma, counts);
 }

@@ -31,6 +31,10 @@
     X(SLICE_BYTE, WAIT, CYCLE, 0.013889) \
     X(SPLIT_JOIN, WAIT, CYCLE, 1900) \
     X(SPLIT_BYTE, WAIT, CYCLE, 0.016129) \
+    X(SPLIT_ROW, LOCAL, LANE, 260) /* 32 floats, scaled and split into halves */ \
+    X(LOCKSTEP_ROW, SERIAL, LANE, 200) /* more for one that no other warpgroup's products hide */ \
+    X(TURN_SUM, SERIAL, LANE, 0.6) /* added to the others outside the tensor cores */ \
+    X(TURN, STEP_WAIT, CYCLE, 100) \
     /* Products of floats, through tiles in local memory. */ \
     X(TILED_PRODUCT, SERIAL, LANE, 1) \
     X(TILED_READ, SERIAL, LOCAL, 7) /* a chunk of four floats */ \
@@ -40,7 +44,9 @@
     X(TILED_START, WAIT, CYCLE, 1500) \
     /* Attention. */ \
     X(ATTENTION_PRODUCT, ARITHMETIC, MATRIX, 1.6) \
+    X(SPLIT_KEY, SERIAL, LANE, 4) /* one float of a key or a value, split by one warp */ \
     X(SCORE, ARITHMETIC, LANE, 12) \
+    X(STAGGERED_SCORE, ARITHMETIC, LANE, 6) \
     X(RESCALING, ARITHMETIC, LANE, 60) /* by one work-item, after a tile of keys */ \
     X(KEY_BYTE, LOCAL, LOCAL, 2.67) \
     X(KEY_STEP, STEP_WAIT, CYCLE, 150) \

@@ -110,7 +110,8 @@ static const tx_expr *packed_weights(const splitter *s, const tx_node *node)
     const tx_expr *weights =
         candidates.list.count && candidates.list.at[0].generate == tx_generate_nest
             ? tx_nest_weights(&code, node, candidates.list.at[0].schedule)
-            : tx_product_weights(&code, &product, &(tx_tiling){ TX_TEXEL_LANES, 1, 1, 1, 1, 1 }, TX_FLOAT32)
+            : tx_product_weights(&code, &product, &(tx_tiling){ TX_TEXEL_LANES, 1, 1, 1, 1, 1, false },
+                                 TX_FLOAT32)
                   .expr;
     s->graph->arena->failed |= arena.failed;
     tx_arena_release(&arena);

@@ -1,7 +1,7 @@
 /* The generated functions through which a skeleton reads its operands and hands over its results. */
 #include "compiler/kernels/operands.h"
 
-enum { MOST_EXTRA_ROWS = 320, MOST_EPILOGUE_READS = 3, MOST_SOURCES = 8 };
+enum { MOST_EXTRA_ROWS = 512, MOST_EPILOGUE_READS = 3, MOST_SOURCES = 8 };
 
 /* In deviations of its row. Halves then have steps of 1/16 of a deviation at most. */
 enum { LARGEST_MEAN = 64 };
@@ -91,11 +91,11 @@ void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx
 
 /* The READs of which a chunk is one or none, as after a concat. No two conditions hold at once. */
 typedef struct {
-    uint32_t count;
+    uint32_t lanes, count;
     const tx_expr *reads[MOST_SOURCES], *conditions[MOST_SOURCES];
 } sources;
 
-/* False unless each is eight aligned halves in a buffer, and all lanes choose alike. */
+/* False unless each is an aligned chunk in a buffer, and all lanes choose alike. */
 static bool find_sources(const tx_code *code, const tx_expr *e, const tx_expr *condition, sources *out)
 {
     tx_pool *pool = code->pool;
@@ -108,9 +108,12 @@ static bool find_sources(const tx_code *code, const tx_expr *e, const tx_expr *c
                             out);
     if (e == tx_number(pool, TX_FLOAT32, 0))
         return true;
-    if (e->op != TX_OP_LANE || e->args[1]->op != TX_OP_VAR || e->args[0]->lanes != TX_MAX_LANES ||
-        e->args[0]->slots & lane_slots || out->count == MOST_SOURCES ||
-        code->parameters.at[e->args[0]->value.i].value->stored != TX_FLOAT16)
+    if (e->op != TX_OP_LANE || e->args[1]->op != TX_OP_VAR || e->args[0]->lanes != out->lanes ||
+        e->args[0]->slots & lane_slots || out->count == MOST_SOURCES)
+        return false;
+    const tx_value *source = code->parameters.at[e->args[0]->value.i].value;
+    if (source->stored != (out->lanes == TX_MAX_LANES ? TX_FLOAT16 : TX_FLOAT32) || source->layout.is_image ||
+        source->layout.is_unaligned)
         return false;
     out->reads[out->count] = e->args[0];
     out->conditions[out->count++] = condition;
@@ -130,10 +133,13 @@ void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const t
     tx_code_function(code, "void", name, "local uchar *to, int batch, int row, int step, int chunk");
     tx_register_tile register_tile;
     const tx_expr *lowered = lower_chunk(code, node, operand, &register_tile), *is_open = tx_bool(pool, true);
-    sources from;
+    sources from = { .lanes = operand->lanes };
     if (!is_copied(code, lowered, &from)) {
-        tx_code_status(code);
-        emit_result(&register_tile, operand, lowered, "store_chunk(to, ", true);
+        bool narrows = operand->lanes == TX_MAX_LANES;
+        if (narrows)
+            tx_code_status(code);
+        emit_result(&register_tile, operand, lowered, narrows ? "store_chunk(to, " : "store_floats(to, ",
+                    narrows);
         return;
     }
     /* The last copy also gives the zeros where no condition holds. */
@@ -166,9 +172,9 @@ tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_op
     const tx_expr *lowered = lower_chunk(&code, node, operand, &register_tile);
     bool has_vector = false;
     tx_visit(graph->pool, lowered, note_vector, &has_vector);
-    tx_fetch_kind kind = is_copied(&code, lowered, &(sources){ 0 }) ? TX_FETCH_COPIED
-                         : has_vector                               ? TX_FETCH_COMPUTED
-                                                                    : TX_FETCH_GATHERED;
+    tx_fetch_kind kind = is_copied(&code, lowered, &(sources){ .lanes = operand->lanes }) ? TX_FETCH_COPIED
+                         : has_vector                                                     ? TX_FETCH_COMPUTED
+                                                                                          : TX_FETCH_GATHERED;
     graph->arena->failed |= arena.failed;
     tx_arena_release(&arena);
     return kind;
@@ -205,10 +211,11 @@ static void emit_finish(tx_code *code, const tx_node *node, const tx_operand *re
                         const epilogue_loads *ahead)
 {
     tx_pool *pool = code->pool;
-    tx_code_function(code, "void", "finish",
-                     tx_arena_format(code->arena,
-                                     "int batch, int row, int chunk, float%u result, bool valid%s",
-                                     result->lanes, ahead ? ", const float8 *ahead" : ""));
+    tx_code_function(
+        code, "void", "finish",
+        tx_arena_format(code->arena, "int batch, int row, int chunk, float%u result, bool valid%s",
+                        result->lanes,
+                        ahead ? tx_arena_format(code->arena, ", const float%u *ahead", result->lanes) : ""));
     tx_node rest = *node;
     tx_register_tile register_tile = start_result(code, &rest, result);
     const tx_expr *lanes[TX_MAX_LANES];
@@ -235,7 +242,9 @@ void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *
     epilogue_loads loads = { 0 };
     for (uint32_t i = 0; i < node->store_count; i++)
         tx_visit(code->pool, node->stores[i].expr, note_epilogue_load, &loads);
-    tx_code_function(code, "void", "read_epilogue", "float8 *ahead, int batch, int row, int chunk");
+    tx_code_function(
+        code, "void", "read_epilogue",
+        tx_arena_format(code->arena, "float%u *ahead, int batch, int row, int chunk", result->lanes));
     tx_register_tile register_tile = start_result(code, node, result);
     for (uint32_t i = 0; i < loads.count; i++)
         emit_result(&register_tile, result, tx_register_tile_lower(&register_tile, loads.at[i]),

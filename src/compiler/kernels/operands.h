@@ -22,8 +22,9 @@ typedef struct {
 void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand);
 
 /* void NAME(name)(PARAMETERS, local uchar *to, int batch, int row, int step, int chunk)
- * writes eight halves, by an asynchronous copy if the operand is stored that way. `is_reread` says that the
- * group will ask for the same bytes again, so that they are worth keeping in the nearest cache. */
+ * writes a chunk, which is eight halves or four floats, by an asynchronous copy if the operand is stored that
+ * way. `is_reread` says that the group will ask for the same bytes again, so that they are worth keeping in
+ * the nearest cache. */
 void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
                    bool is_reread);
 
@@ -38,7 +39,7 @@ tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_op
 void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result);
 
 /* The same, with the epilogue's reads split off, so that they can be in flight early:
- *     void NAME(read_epilogue)(PARAMETERS, float8 ahead[EPILOGUE_READS], int batch, int row, int chunk)
+ *     void NAME(read_epilogue)(PARAMETERS, floatLANES ahead[EPILOGUE_READS], int batch, int row, int chunk)
  * and NAME(finish) takes `ahead` as its last argument. */
 void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result);
 

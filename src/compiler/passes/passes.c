@@ -10,12 +10,18 @@ typedef struct {
     bool needs_own_kernels; /* so it is left out for the general ones */
 } pass;
 
+static void recognise_attention(tx_graph *graph, const tx_pass_options *options)
+{
+    const tx_mma *mma = tx_precision_mma(options->target, options->precision);
+    tx_recognise_attention(graph, mma && tx_mma_reads_local_memory(mma));
+}
+
 static const pass passes[] = {
     { "placing custom nodes", NULL, tx_place_custom,
       false }, /* first: pruning sees only what expressions load */
     { "recognising norms", tx_recognise_norms, NULL, false },
-    { "recognising attention", tx_recognise_attention, NULL,
-      true },                                          /* after norms: needs the softmax whole */
+    { "recognising attention", NULL, recognise_attention, true }, /* after norms: needs the softmax whole */
+    { "bounding keys", tx_bound_keys, NULL, true },
     { "spreading sums", NULL, tx_spread_sums, false }, /* before epilogues: leaves maps to fuse */
     { "merging groups", NULL, tx_merge_groups, false },
     { "hoisting products", NULL, tx_hoist_products, false }, /* before epilogues: they join the latest node */
@@ -30,6 +36,7 @@ static const pass passes[] = {
     { "splitting large tensors", NULL, tx_split_large, false }, /* after precision: halves take less room */
     { "limiting tensors", NULL, tx_limit_tensors, false },      /* after splitting: each piece is a tensor */
     { "choosing layouts", NULL, tx_choose_layouts, false },
+    { "splitting operands", NULL, tx_split_operands, true }, /* after layouts: those put the weights second */
 };
 
 static tx_status run_pass(const pass *p, tx_graph *graph, const tx_pass_options *options, tx_error *err)

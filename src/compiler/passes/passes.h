@@ -35,6 +35,9 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
 /* Chooses each custom node's kernel, and puts maps around it that convert to and from its storage. */
 void tx_place_custom(tx_graph *graph, const tx_pass_options *options);
 
+/* Finds the span of keys that a mask leaves to each query, so that attention can skip the others. */
+void tx_bound_keys(tx_graph *graph);
+
 /* Cuts a few long sums, and norms over a few long rows, into enough pieces to fill a GPU. */
 void tx_spread_sums(tx_graph *graph, const tx_pass_options *options);
 
@@ -72,6 +75,9 @@ void tx_split_large(tx_graph *graph, const tx_pass_options *options);
 
 /* Moves parts of a node into maps of their own, until the device can take its tensors as arguments. */
 void tx_limit_tensors(tx_graph *graph, const tx_pass_options *options);
+
+/* Marks the float products and attention that matrix instructions can take in pieces. */
+void tx_split_operands(tx_graph *graph, const tx_pass_options *options);
 
 bool tx_wants_images(const tx_pass_options *options);
 void tx_choose_layouts(tx_graph *graph, const tx_pass_options *options);

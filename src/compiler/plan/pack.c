@@ -43,9 +43,15 @@ static tx_status pack(void *context, const tx_module *module, uint32_t buffer, t
     size_t count = 1;
     for (uint32_t axis = 0; axis < value->shape.rank; axis++)
         count *= (size_t)tx_hint(plan->graph->pool, value->shape.at[axis]);
-    if (!make_room(packer, count * tx_dtype_size(value->type)))
+    size_t encoded = value->recoding ? (size_t)value->recoding->bytes : 0;
+    if (!make_room(packer, encoded + count * tx_dtype_size(value->type)))
         return tx_fail_memory(err);
-    TX_TRY(tx_graph_evaluate(plan->graph, value, packer->staging, err));
+    void *table = (uint8_t *)packer->staging + encoded;
+    TX_TRY(tx_graph_evaluate(plan->graph, value, table, err));
+    if (value->recoding) {
+        *out = (tx_bytes){ packer->staging, encoded };
+        return value->recoding->apply(value->recoding, table, packer->staging) ? TX_OK : tx_fail_memory(err);
+    }
     if (value->type == TX_FLOAT32 && value->stored == TX_FLOAT16)
         narrow_to_half(packer->staging, count);
     else if (value->type != value->stored)

@@ -21,6 +21,8 @@ static tx_block describe_block(tx_pool *pool, const tx_value *value)
     tx_block block = { .value = value,
                        .bytes = tx_mul(pool, tx_dims_product(pool, &size), tx_int(pool, element_bytes)),
                        .first = SIZE_MAX };
+    if (value->recoding)
+        block.bytes = tx_int(pool, value->recoding->bytes);
     if (value->kind == TX_VALUE_COMPUTED)
         block.kind = value->port >= 0 ? TX_BUFFER_OUTPUT : TX_BUFFER_ACTIVATION;
     else

@@ -44,14 +44,18 @@ static void count_load(void *context, const tx_expr *load)
     count_tensor(c, tx_graph_source(c->graph, load));
 }
 
-/* A product by matrix instructions copies rows of halves ahead, and has time to spare for its arithmetic. */
+/* A product by matrix instructions copies rows ahead, and has time to spare for its arithmetic, unless it is
+ * split. */
 static bool is_short(const tx_plan *plan, const tx_node *node, const census *c)
 {
     const tx_mma *mma = tx_node_mma(&plan->target, plan->precision, node);
-    bool is_prefetched = mma && c->count && c->tensors[0]->stored == mma->a_type;
+    bool is_prefetched =
+        mma && c->count && c->tensors[0]->stored == (node->is_split ? TX_FLOAT32 : mma->a_type);
     double traffic[TX_EVENT_COUNT] = { 0 }, arithmetic[TX_EVENT_COUNT] = { 0 };
     traffic[is_prefetched ? TX_EVENT_PREFETCHED_BYTE : TX_EVENT_BYTE] = c->bytes;
     arithmetic[TX_EVENT_OPERATION] = mma ? 0 : tx_node_operations(plan->graph, node, tx_expected);
+    arithmetic[TX_EVENT_MATRIX_OPERATION] =
+        mma && node->is_split ? 3 * tx_node_operations(plan->graph, node, tx_expected) : 0;
     return fmax(tx_work_seconds(&plan->target, mma, traffic),
                 tx_work_seconds(&plan->target, mma, arithmetic)) < longest_stage_seconds;
 }

@@ -1,13 +1,13 @@
 /* The asynchronous copies and the signals that feed NVIDIA's matrix instructions. */
 #define UNROLL _Pragma("unroll")
 
-FUNCTION void copy_chunk(local uchar *to, global const half *from, bool valid)
+FUNCTION void copy_chunk(local uchar *to, global const void *from, bool valid)
 {
     __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SHARED_ADDRESS(to)), "l"(from),
                      "r"(valid ? 16 : 0));
 }
 
-FUNCTION void copy_chunk_cached(local uchar *to, global const half *from, bool valid)
+FUNCTION void copy_chunk_cached(local uchar *to, global const void *from, bool valid)
 {
     __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(SHARED_ADDRESS(to)), "l"(from),
                      "r"(valid ? 16 : 0));
@@ -57,7 +57,7 @@ FUNCTION void expect_bytes(local ulong *signal, int bytes, int id)
 
 /* Weights are the first to leave the L2 cache. Otherwise they drive out the code, which nothing can prefetch.
  */
-FUNCTION void copy_bulk(local uchar *to, global const half *from, int bytes, local ulong *signal, int id,
+FUNCTION void copy_bulk(local uchar *to, global const void *from, int bytes, local ulong *signal, int id,
                         int items)
 {
     __asm__ volatile("{ .reg .pred p; .reg .b64 policy; setp.eq.s32 p, %4, 0; "
@@ -104,4 +104,15 @@ FUNCTION void store_chunk(local uchar *to, float8 x)
 {
     *(local uint4 *)to =
         (uint4)(pack_halves(x.s01), pack_halves(x.s23), pack_halves(x.s45), pack_halves(x.s67));
+}
+
+#define store_floats(to, x) (*(local float4 *)(to) = (x))
+
+/* Pairs of high and of low halves. An infinity goes into the low one alone, so that it meets no other low
+ * one. */
+FUNCTION uint2 split_halves(float2 x)
+{
+    uint high;
+    __asm__("cvt.rn.satfinite.f16x2.f32 %0, %2, %1;" : "=r"(high) : "f"(x.x), "f"(x.y));
+    return (uint2)(high, pack_halves(x - unpack_halves(high)));
 }

@@ -27,12 +27,12 @@ FUNCTION uint pack_halves(float2 x)
     return pair;
 }
 
-FUNCTION void copy_chunk(local uchar *to, global const half *from, bool valid)
+FUNCTION void copy_chunk(local uchar *to, global const void *from, bool valid)
 {
     *(local uint4 *)to = valid ? *(global const uint4 *)from : (uint4)0;
 }
 
-FUNCTION void copy_bulk(local uchar *to, global const half *from, int bytes, local ulong *signal, int id,
+FUNCTION void copy_bulk(local uchar *to, global const void *from, int bytes, local ulong *signal, int id,
                         int items)
 {
     for (int i = id; i < bytes / 16; i += items)
@@ -57,4 +57,12 @@ FUNCTION void store_chunk(local uchar *to, float8 x)
 {
     *(local uint4 *)to =
         (uint4)(pack_halves(x.s01), pack_halves(x.s23), pack_halves(x.s45), pack_halves(x.s67));
+}
+
+#define store_floats(to, x) (*(local float4 *)(to) = (x))
+
+FUNCTION uint2 split_halves(float2 x)
+{
+    const uint high = pack_halves(clamp(x, -65504.0f, 65504.0f));
+    return (uint2)(high, pack_halves(x - unpack_halves(high)));
 }

@@ -3,8 +3,8 @@
 #include "hardware/nvidia/nvidia.h"
 
 extern const char tx_cl_copies[], tx_cl_copies_twin[], tx_cl_mma_sync[], tx_cl_mma_sync_twin[], tx_cl_wgmma[],
-    tx_cl_wgmma_twin[], tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_gate[], tx_cl_ptx_paste[],
-    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[];
+    tx_cl_wgmma_twin[], tx_cl_tf32[], tx_cl_tf32_twin[], tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_gate[],
+    tx_cl_ptx_paste[], tx_cl_ptx_approximations[], tx_cl_ptx_streaming[];
 
 #define L TX_LANE_BIT
 #define E TX_ELEMENT_BIT
@@ -36,6 +36,22 @@ static const tx_mma wgmma = {
     .is_hidden = true,
     .source = tx_cl_wgmma,
     .twin = tx_cl_wgmma_twin,
+};
+
+static const tx_mma tf32 = {
+    .name = "tf32",
+    .a_type = TX_FLOAT32,
+    .b_type = TX_FLOAT32,
+    .sum_type = TX_FLOAT32,
+    .m = 16,
+    .n = 8,
+    .k = 8,
+    .lanes = 32,
+    .a = { .row = { L(2), L(3), L(4), E(0) }, .column = { L(0), L(1), E(1) } },
+    .b = { .row = { L(0), L(1), E(0) }, .column = { L(2), L(3), L(4) } },
+    .sums = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1) } },
+    .source = tx_cl_tf32,
+    .twin = tx_cl_tf32_twin,
 };
 
 static const tx_dialect ptx = { .name = "ptx",
@@ -72,7 +88,7 @@ static const tx_architecture sm_80 = {
     NVIDIA(164 * TX_KIB),
     .rates = { 1410, 64, 128, { 47, 135 }, { 10, 36 }, 4.5e-6 },
     .dialect = &ptx,
-    .matrix_units = { { &mma_sync, 940 } },
+    .matrix_units = { { &mma_sync, 940 }, { &tf32, 470 } },
 };
 
 /* Also 8.7, 8.9 and 12.x. */
@@ -81,7 +97,7 @@ static const tx_architecture sm_86 = {
     NVIDIA(100 * TX_KIB),
     .rates = { 1900, 128, 128, { 24, 70 }, { 4.5, 32 }, 4.5e-6 },
     .dialect = &ptx,
-    .matrix_units = { { &mma_sync, 250 } },
+    .matrix_units = { { &mma_sync, 250 }, { &tf32, 125 } },
 };
 
 #define LARGE_CORES                                                                                          \
@@ -96,7 +112,7 @@ static const tx_architecture sm_86 = {
 static const tx_architecture sm_90 = {
     .name = "sm_90",
     LARGE_CORES,
-    .matrix_units = { { &wgmma, 1920 }, { &mma_sync, 1260 } },
+    .matrix_units = { { &wgmma, 1920 }, { &mma_sync, 1260 }, { &tf32, 630 } },
     .uncovers = true,
     .bulk_copies = true,
     .large_local_bytes = 224000, /* of the 227 KiB that a group may have */
@@ -105,7 +121,7 @@ static const tx_architecture sm_90 = {
 
 static const tx_architecture sm_100 = { .name = "sm_100",
                                         LARGE_CORES,
-                                        .matrix_units = { { &mma_sync, 1260 } } };
+                                        .matrix_units = { { &mma_sync, 1260 }, { &tf32, 630 } } };
 
 const tx_architecture *tx_nvidia_architecture(uint32_t major, uint32_t minor)
 {

@@ -3,11 +3,6 @@
 #include "base/tasks.h"
 #include "ir/graph/tape.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#include <immintrin.h>
-#endif
-
 enum { MAX_THREADS = 4, ELEMENTS_PER_THREAD = 1 << 18 };
 
 /* Evaluated constants may take this many times the bytes of the given ones, and TX_MAX_FOLDED_BYTES more. */
@@ -30,47 +25,6 @@ typedef struct {
 
 /* ---- Maps ---- */
 
-#ifdef __x86_64__
-static bool has_f16c;
-
-/* The system must also save the registers of AVX. Not every toolchain can link __builtin_cpu_supports. */
-__attribute__((target("xsave"))) static void find_f16c(void)
-{
-    enum { NEEDED = bit_F16C | bit_AVX | bit_OSXSAVE, AVX_STATE = 6 };
-    unsigned features = 0, unused;
-    has_f16c = __get_cpuid(1, &unused, &unused, &features, &unused) && (features & NEEDED) == NEEDED &&
-               (_xgetbv(0) & AVX_STATE) == AVX_STATE;
-}
-
-/* Returns how many it stored. */
-__attribute__((target("f16c"))) static int64_t store_halves_by_four(char *out, const float *lanes,
-                                                                    int64_t count)
-{
-    int64_t lane = 0;
-    for (; lane + 4 <= count; lane += 4) {
-        int64_t halves =
-            _mm_cvtsi128_si64(_mm_cvtps_ph(_mm_loadu_ps(lanes + lane), _MM_FROUND_TO_NEAREST_INT));
-        memcpy(out + lane * (int64_t)sizeof(uint16_t), &halves, sizeof halves);
-    }
-    return lane;
-}
-#endif
-
-static void store_halves(char *restrict out, const float *lanes, int64_t count)
-{
-    int64_t lane = 0;
-#ifdef __x86_64__
-    static tx_once once = TX_ONCE_INIT;
-    tx_call_once(&once, find_f16c);
-    if (has_f16c)
-        lane = store_halves_by_four(out, lanes, count);
-#endif
-    for (; lane < count; lane++) {
-        uint16_t half = tx_half_from_float(lanes[lane]);
-        memcpy(out + lane * (int64_t)sizeof half, &half, sizeof half);
-    }
-}
-
 static void store_block(void *context, const tx_block *block)
 {
     const share *s = context;
@@ -79,7 +33,7 @@ static void store_block(void *context, const tx_block *block)
     if (s->type == TX_FLOAT32)
         memcpy(out, block->lanes, (size_t)block->count * size);
     else if (s->type == TX_FLOAT16)
-        store_halves(out, block->lanes, block->count);
+        tx_store_halves(out, block->lanes, block->count);
     else
         for (int64_t lane = 0; lane < block->count; lane++)
             tx_scalar_write(s->type, out, lane, tx_block_at(block, lane));

@@ -21,6 +21,13 @@ typedef enum {
     TX_VALUE_COMPUTED  /* written on the device by `producer` */
 } tx_value_kind;
 
+/* How a table of floats is recoded on its way to the device, where only a skeleton can read it. `apply` gives
+ * false for want of memory. */
+typedef struct tx_recoding {
+    bool (*apply)(const struct tx_recoding *recoding, const float *table, void *out);
+    int64_t bytes; /* of what it gives */
+} tx_recoding;
+
 typedef struct {
     uint32_t id; /* its place in the graph's values, and its number in a LOAD */
     tx_value_kind kind;
@@ -36,11 +43,12 @@ typedef struct {
     /* How it is stored; `type` and plain until the passes choose. */
     tx_dtype stored;
     tx_layout layout;
-    bool needs_range;  /* its values may not fit a half */
-    bool needs_digits; /* what reads it would show the rounding of a half */
-    bool is_pinned;    /* a custom kernel, growth in place or a statistic needs it as it is now stored */
-    bool is_cut;       /* a port beyond one allocation: nodes touch only its pieces (ir/layout/pieces.h) */
-    uint32_t piece;    /* counts from 1 among the pieces of its port; else 0 */
+    const tx_recoding *recoding; /* of a table, or NULL */
+    bool needs_range;            /* its values may not fit a half */
+    bool needs_digits;           /* what reads it would show the rounding of a half */
+    bool is_pinned; /* a custom kernel, growth in place or a statistic needs it as it is now stored */
+    bool is_cut;    /* a port beyond one allocation: nodes touch only its pieces (ir/layout/pieces.h) */
+    uint32_t piece; /* counts from 1 among the pieces of its port; else 0 */
 } tx_value;
 
 /* Whether the passes must keep it whole, and stored as it is. */
@@ -87,8 +95,19 @@ typedef enum {
 /* result = the sum over `key` of softmax over `key` of SCORE, times V. SCORE is an expression of the result
  * register, which there stands for the sum over `depth` of Q * K. Q is free of `key` and `column`, K of
  * `query` and `column`, V of `query` and `depth`, SCORE of `depth` and `column`. `key` and `depth` are the
- * inner axes, and all axes not named are batches. The extents of `depth` and `column` are constants. */
-enum { TX_OPERAND_Q, TX_OPERAND_K, TX_OPERAND_V, TX_OPERAND_SCORE, TX_MAX_OPERANDS };
+ * inner axes, and all axes not named are batches. The extents of `depth` and `column` are constants.
+ *
+ * It may also have a FIRST_KEY and a LAST_KEY, as int32, for each query. The keys outside them weigh nothing.
+ */
+enum {
+    TX_OPERAND_Q,
+    TX_OPERAND_K,
+    TX_OPERAND_V,
+    TX_OPERAND_SCORE,
+    TX_OPERAND_FIRST_KEY,
+    TX_OPERAND_LAST_KEY,
+    TX_MAX_OPERANDS
+};
 typedef struct {
     uint8_t query, column, key, depth;
     bool zero_masked_rows; /* a row whose scores are all -inf gives zeros, not NaN */
@@ -136,6 +155,7 @@ struct tx_node {
     tx_norm_kind norm;
     double epsilon;
     bool is_normalised;     /* a contraction's sum is divided as `norm` would divide its row of operands[0] */
+    bool is_split;          /* matrix instructions may take its float operands in pieces */
     bool has_merged_groups; /* a contraction has zero weights between groups that a NaN must not cross */
     const tx_check *check;  /* NULL unless it is a check, which no pass drops or fuses into another node */
     bool needs_digits;      /* a contraction whose operands must not be narrowed */

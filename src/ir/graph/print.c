@@ -65,8 +65,9 @@ static void print_heading(tx_text *text, const tx_node *node)
 
 static void print_node(tx_text *text, const tx_node *node)
 {
-    static const char *const plain[] = { "a", "b", "c", "d" }, *const attention[] = { "q", "k", "v",
-                                                                                      "score" };
+    static const char *const plain[] = { "a", "b", "c", "d" }, *const attention[] = {
+        "q", "k", "v", "score", "first key", "last key"
+    };
     print_heading(text, node);
     for (uint32_t i = 0; i < TX_MAX_OPERANDS && node->operands[i]; i++) {
         tx_text_add(text, "    %s = ", (node->kind == TX_NODE_ATTENTION ? attention : plain)[i]);

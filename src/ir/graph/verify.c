@@ -57,19 +57,21 @@ static void check_operands(checker *c)
                                        [TX_NODE_CUSTOM] = 1 };
     const tx_node *node = c->node;
     uint64_t barred[TX_MAX_OPERANDS] = { 0 };
+    uint32_t count = counts[node->kind];
     if (node->kind == TX_NODE_ATTENTION) {
         const tx_attention *a = &node->attention;
         barred[TX_OPERAND_Q] = 1U << a->key | 1U << a->column;
         barred[TX_OPERAND_K] = 1U << a->query | 1U << a->column;
         barred[TX_OPERAND_V] = 1U << a->query | 1U << a->depth;
         barred[TX_OPERAND_SCORE] = 1U << a->depth | 1U << a->column;
+        barred[TX_OPERAND_FIRST_KEY] = barred[TX_OPERAND_LAST_KEY] = node->inner | 1U << a->column;
+        count = node->operands[TX_OPERAND_FIRST_KEY] ? TX_MAX_OPERANDS : count;
         require(c, node->inner == (1U << a->key | 1U << a->depth),
                 "its inner axes are not its key and depth");
     }
     require(c, (node->result == NULL) == (node->kind == TX_NODE_MAP), "its result does not suit its kind");
     for (uint32_t i = 0; i < TX_MAX_OPERANDS; i++) {
-        require(c, (node->operands[i] != NULL) == (i < counts[node->kind]),
-                "its operands do not suit its kind");
+        require(c, (node->operands[i] != NULL) == (i < count), "its operands do not suit its kind");
         if (node->operands[i])
             check_expression(c, node->operands[i],
                              i == (node->kind == TX_NODE_RECUR ? TX_OPERAND_NEXT : TX_OPERAND_SCORE),

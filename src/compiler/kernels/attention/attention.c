@@ -2,12 +2,14 @@
 #include "compiler/kernels/attention/attention.h"
 
 #include "base/integer.h"
+#include "compiler/cost/nodes.h"
 #include "compiler/kernels/blocks.h"
 #include "compiler/kernels/operands.h"
 
 #include <math.h>
 
-extern const char tx_cl_attention_row[], tx_cl_attention_tiled[], tx_cl_attention_mma[];
+extern const char tx_cl_attention_row[], tx_cl_attention_tiled[], tx_cl_attention_mma[],
+    tx_cl_attention_halves[], tx_cl_attention_split[];
 
 enum {
     CHUNK_BYTES = 16,
@@ -15,15 +17,22 @@ enum {
     TILED_ROW_ITEMS = 8,
     MOST_ROW_QUERIES = 4,
     SWIZZLED_CHUNKS = 8, /* in a row of a tile that warpgroups can read */
+    FEWEST_WARPGROUP_CHUNKS = 6,
+    STAGGERED_ITEMS = 256,
+    MOST_REGISTERS = 232,
+    GROUP_REGISTERS = 1 << 16,
+    FEWEST_STAGGERED_TURNS = 6,
     MOST_KEYS = 256,
     MOST_SCHEDULES = 12
 };
 
 typedef struct {
-    uint32_t lanes; /* 8 on tensor cores, else 4 */
+    uint32_t lanes;    /* of a chunk: 8 halves or 4 floats */
+    const tx_mma *mma; /* NULL off tensor cores */
     uint32_t queries, keys, buffers, slices;
     uint32_t team, teams; /* of attention_row.cl; else 0 */
     bool warpgroups;
+    bool is_staggered; /* one warpgroup's softmax runs during the other's products */
 } schedule;
 
 typedef struct {
@@ -41,14 +50,25 @@ static roles roles_of(const tx_node *node)
 
 static bool on_tensor_cores(const schedule *s)
 {
-    return s->lanes == TX_MAX_LANES;
+    return s->mma != NULL;
 }
 
-/* Chunks in a row of this axis; the matrix instructions take them in pairs. */
+static bool is_split(const schedule *s)
+{
+    return s->mma && s->lanes < TX_MAX_LANES;
+}
+
+/* Chunks in a row of this axis; the matrix instructions take several at a time. */
 static uint32_t count_chunks(const tx_node *node, uint32_t axis, const schedule *s)
 {
-    return (uint32_t)tx_round_up(tx_ceil_div(node->axes.at[axis]->value.i, s->lanes),
-                                 on_tensor_cores(s) ? 2 : 1);
+    int64_t multiple = !on_tensor_cores(s) ? 1 : !is_split(s) ? 2 : axis == node->attention.depth ? 4 : 8;
+    return (uint32_t)tx_round_up(tx_ceil_div(node->axes.at[axis]->value.i, s->lanes), multiple);
+}
+
+/* Of eight columns of the result. */
+static uint32_t count_blocks(const tx_node *node, const schedule *s)
+{
+    return count_chunks(node, node->attention.column, s) * s->lanes / TX_MAX_LANES;
 }
 
 static uint32_t group_size(const schedule *s)
@@ -64,13 +84,18 @@ static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
     if (s->team)
         return group_size(s) * CHUNK_BYTES +
                (2 * s->teams + s->keys * (s->team + 2)) * (uint32_t)sizeof(float);
-    uint32_t depth = count_chunks(node, node->attention.depth, s) | 1;
+    uint32_t depth = count_chunks(node, node->attention.depth, s) | (is_split(s) ? 4 : 1);
     uint32_t columns = count_chunks(node, node->attention.column, s) | 1;
     if (!on_tensor_cores(s))
         return (s->queries * (depth + (s->keys / 4 | 1)) + s->keys * (uint32_t)tx_max(depth, columns)) *
                CHUNK_BYTES;
+    if (s->warpgroups) {
+        depth = (uint32_t)tx_round_up(depth - 1, SWIZZLED_CHUNKS);
+        columns = (uint32_t)tx_round_up(columns - 1, SWIZZLED_CHUNKS);
+    }
     uint32_t tiles = s->queries * depth + s->buffers * s->keys * (depth + columns);
-    return (uint32_t)tx_max(tiles, (int64_t)s->slices * s->queries * 2 * columns) * CHUNK_BYTES +
+    return (uint32_t)tx_max(tiles, (int64_t)s->slices * s->queries * 2 * (count_blocks(node, s) | 1)) *
+               CHUNK_BYTES +
            TILE_ALIGNMENT;
 }
 
@@ -104,6 +129,22 @@ static void emit_score(tx_code *code, const tx_node *node, const roles *r, const
     tx_code_add(code, &result);
 }
 
+/* int NAME(first_key)(PARAMETERS, int batch, int query), and the same for the last. */
+static void emit_bound(tx_code *code, const tx_node *node, const roles *r, const char *name,
+                       const tx_expr *bound)
+{
+    tx_pool *pool = code->pool;
+    tx_code_function(code, "int", name, "int batch, int query");
+    tx_register_tile register_tile = tx_register_tile_create(code, node);
+    tx_axes_place(&register_tile, &r->batch,
+                  tx_code_variable(code, "batch", tx_axes_steps(pool, node, &r->batch, 1)), 1);
+    tx_axes_place(&register_tile, &r->query,
+                  tx_code_variable(code, "query", tx_axes_steps(pool, node, &r->query, 1)), 1);
+    const tx_expr *value =
+        tx_register_tile_at(&register_tile, tx_register_tile_lower(&register_tile, bound), &(tx_point){ 0 });
+    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT, .lanes = 1, .values = { value } });
+}
+
 static void emit_operands(tx_code *code, const tx_node *node, const roles *r, const schedule *s)
 {
     static const char *const names[][3] = { { "load_q", "load_k", "load_v" },
@@ -131,29 +172,44 @@ static uint32_t count_terms(const schedule *s)
     return s->team ? s->keys / s->teams : on_tensor_cores(s) ? s->keys / s->slices / 4 : s->keys;
 }
 
+static int64_t block_turns(const tx_target *target, const tx_node *node, const schedule *s)
+{
+    return tx_block_turns(target, true, tx_ceil_div(node->axes.at[node->attention.key]->hi, s->keys),
+                          count_terms(s));
+}
+
 static void generate(tx_code *code, const tx_node *node, const void *context)
 {
     const schedule *s = context;
     tx_pool *pool = code->pool;
     roles r = roles_of(node);
+    uint32_t result_lanes = on_tensor_cores(s) ? TX_MAX_LANES : s->lanes;
     emit_operands(code, node, &r, s);
     emit_score(code, node, &r, s, on_tensor_cores(s) || s->team ? 2 : 4);
+    bool has_spans = node->operands[TX_OPERAND_FIRST_KEY] && !s->team;
+    if (has_spans) {
+        emit_bound(code, node, &r, "first_key", node->operands[TX_OPERAND_FIRST_KEY]);
+        emit_bound(code, node, &r, "last_key", node->operands[TX_OPERAND_LAST_KEY]);
+    }
     tx_emit_finish(
         code, node,
-        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = s->lanes });
+        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = result_lanes });
 
     const tx_expr *queries = node->axes.at[node->attention.query],
                   *tiles = tx_blocks(pool, queries, s->queries);
     tx_code_define(code, "QUERIES", queries);
+    tx_code_define(code, "BATCHES", tx_axes_steps(pool, node, &r.batch, 1));
     tx_code_define(code, "QUERY_TILES", tiles);
     tx_code_define(code, "KEY_TILES", tx_blocks(pool, node->axes.at[node->attention.key], s->keys));
-    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, s->lanes));
+    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, result_lanes));
     tx_code_define_int(code, "TILE_QUERIES", s->queries);
     tx_code_define_int(code, "TILE_KEYS", s->keys);
     tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
     tx_code_define_int(code, "COLUMN_CHUNKS", count_chunks(node, node->attention.column, s));
     tx_code_define_int(code, "WARP_KEYS", s->keys / (s->team ? 1 : s->slices));
     tx_code_define_int(code, "WARPGROUPS", s->warpgroups);
+    tx_code_define_int(code, "STAGGERED", s->is_staggered);
+    tx_code_define_int(code, "HAS_SPANS", has_spans);
     tx_code_define_int(code, "SLICES", s->slices);
     tx_code_define_int(code, "BUFFERS", s->buffers);
     tx_code_define_int(code, "ZERO_MASKED_ROWS", node->attention.zero_masked_rows);
@@ -162,11 +218,14 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
         tx_code_define_int(code, "TEAM", s->team);
         tx_code_define_int(code, "ITEMS", group_size(s));
     }
-    code->skeleton = on_tensor_cores(s) ? tx_cl_attention_mma
-                     : s->team          ? tx_cl_attention_row
-                                        : tx_cl_attention_tiled;
-    int64_t turns = tx_ceil_div(node->axes.at[node->attention.key]->hi, s->keys);
-    tx_define_blocks(code, tx_block_turns(code->target, true, turns, count_terms(s)));
+    code->skeleton = s->team ? tx_cl_attention_row : tx_cl_attention_tiled;
+    if (on_tensor_cores(s)) {
+        tx_code_define_int(code, "BLOCKS", count_blocks(node, s));
+        code->skeleton = tx_arena_format(code->arena, "%s\n%s",
+                                         is_split(s) ? tx_cl_attention_split : tx_cl_attention_halves,
+                                         tx_cl_attention_mma);
+    }
+    tx_define_blocks(code, block_turns(code->target, node, s));
     code->is_hidden = s->warpgroups && tx_target_hides(code->target);
     code->label = "attention";
     code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));
@@ -178,9 +237,10 @@ static void add(tx_candidates *candidates, const schedule *s, double cost, const
 {
     if (!tx_candidate_fits(candidates, group_size(s), scratch_bytes(candidates->node, s), on_tensor_cores(s)))
         return;
-    const char *name = tx_arena_format(candidates->arena, "%s %ux%u buffers %u slices %u",
-                                       demand && demand->mma ? demand->mma->name : "tiled", s->queries,
-                                       s->keys, s->buffers, s->slices);
+    const char *name =
+        tx_arena_format(candidates->arena, "%s%s %ux%u buffers %u slices %u", s->mma ? s->mma->name : "tiled",
+                        is_split(s) ? "-x3" : "", s->queries, s->keys, s->buffers, s->slices);
+    name = s->is_staggered ? tx_arena_format(candidates->arena, "%s staggered", name) : name;
     name = s->team ? tx_arena_format(candidates->arena, "row 1x%u teams %u", s->keys, s->teams) : name;
     tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s, demand }, sizeof *s);
 }
@@ -198,6 +258,12 @@ static double cost_of_tile(const tx_candidates *candidates, uint32_t queries, ui
     return fabs(log2((double)queries / (double)tx_min(best, tx_ceil_pow2(count))));
 }
 
+/* About as many as a work-item of a warpgroup needs. */
+static uint32_t count_registers(const tx_node *node, const schedule *s)
+{
+    return 32 + 4 * count_blocks(node, s) + s->keys / s->slices / 4 * (2 + s->is_staggered);
+}
+
 static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
 {
     tx_pool *pool = candidates->graph->pool;
@@ -206,34 +272,40 @@ static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
     double tiles = (double)(tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1)) *
                             tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.query]), s->queries));
     double turns = (double)tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.key]), s->keys);
+    turns += s->is_staggered / 2.0;
     double chunks =
         count_chunks(node, node->attention.depth, s) + count_chunks(node, node->attention.column, s);
     double scores = turns * s->queries * s->keys, key_bytes = s->keys * chunks * CHUNK_BYTES;
-    const tx_mma *mma = tx_precision_mma(candidates->target, candidates->precision);
-    while (tx_mma_reads_local_memory(mma) && !s->warpgroups)
-        mma = tx_next_mma(candidates->target, mma);
     bool is_lone_turn = turns == 1 && s->warpgroups; /* it cannot work while its copies come */
-    return (tx_demand){ .groups = tiles,
-                        .group_size = group_size(s),
-                        .item_registers = 128,
-                        .local_bytes = scratch_bytes(node, s),
-                        .is_stage = candidates->is_stage,
-                        .filling_subgroups = 8,
-                        .mma = mma,
-                        .counts = { [TX_EVENT_ATTENTION_PRODUCT] = scores * chunks * s->lanes,
-                                    [TX_EVENT_SCORE] = scores,
-                                    [TX_EVENT_RESCALING] = turns * group_size(s),
-                                    [TX_EVENT_KEY_BYTE] = turns * key_bytes,
-                                    [TX_EVENT_KEY_STEP] = turns,
-                                    [TX_EVENT_AWAITED_KEY_BYTE] = (turns + 2 * is_lone_turn) * key_bytes,
-                                    [TX_EVENT_UNBUFFERED_STEP] = s->buffers == 1 && turns > 1 ? turns : 0,
-                                    [TX_EVENT_JOINED_CHUNK] = s->queries * s->slices * chunks,
-                                    [TX_EVENT_ATTENTION_START] = 1 } };
+    return (tx_demand){
+        .groups = tiles,
+        .group_size = group_size(s),
+        .item_registers =
+            is_split(s) ? 192 : (double)tx_max(128, s->warpgroups ? count_registers(node, s) : 0),
+        .local_bytes = scratch_bytes(node, s),
+        .is_stage = candidates->is_stage,
+        .filling_subgroups = 8,
+        .mma = s->mma,
+        .counts = { [TX_EVENT_ATTENTION_PRODUCT] = scores * chunks * s->lanes * (is_split(s) ? 2 : 1),
+                    [TX_EVENT_SPLIT_KEY] = is_split(s) * scores / 16 * chunks * s->lanes,
+                    [TX_EVENT_SCORE] = !s->is_staggered * scores,
+                    [TX_EVENT_STAGGERED_SCORE] = s->is_staggered * scores,
+                    [TX_EVENT_RESCALING] = turns * group_size(s),
+                    [TX_EVENT_KEY_BYTE] = turns * key_bytes,
+                    [TX_EVENT_KEY_STEP] = turns,
+                    [TX_EVENT_AWAITED_KEY_BYTE] = (turns + 2 * is_lone_turn) * key_bytes,
+                    [TX_EVENT_UNBUFFERED_STEP] = s->buffers == 1 && turns > 1 ? turns : 0,
+                    [TX_EVENT_JOINED_CHUNK] = s->queries * s->slices * chunks,
+                    [TX_EVENT_ATTENTION_START] = 1 }
+    };
 }
 
 static void add_buffers(tx_candidates *candidates, schedule s)
 {
     int64_t key_tiles = tx_ceil_div(candidates->node->axes.at[candidates->node->attention.key]->hi, s.keys);
+    if (s.warpgroups &&
+        count_registers(candidates->node, &s) > tx_min(MOST_REGISTERS, GROUP_REGISTERS / group_size(&s)))
+        return;
     for (int64_t buffers = 2; buffers <= 4; buffers += 2) {
         s.buffers = (uint32_t)tx_min(buffers, key_tiles);
         const tx_demand demand = demand_of(candidates, &s);
@@ -243,21 +315,29 @@ static void add_buffers(tx_candidates *candidates, schedule s)
     }
 }
 
-static void add_tensor_cores(tx_candidates *candidates)
+static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
 {
     const tx_node *node = candidates->node;
-    schedule s = { .lanes = TX_MAX_LANES };
+    const tx_mma *for_warps = fastest;
+    while (tx_mma_reads_local_memory(for_warps))
+        for_warps = tx_next_mma(candidates->target, for_warps);
+    schedule s = { .lanes = CHUNK_BYTES / (uint32_t)tx_dtype_size(fastest->a_type), .mma = fastest };
     bool has_warpgroups =
-        tx_mma_reads_local_memory(tx_precision_mma(candidates->target, candidates->precision)) &&
-        count_chunks(node, node->attention.depth, &s) == SWIZZLED_CHUNKS &&
-        count_chunks(node, node->attention.column, &s) == SWIZZLED_CHUNKS;
+        fastest != for_warps && count_chunks(node, node->attention.depth, &s) >= FEWEST_WARPGROUP_CHUNKS;
+    int64_t keys = tx_expected(candidates->graph->pool, node->axes.at[node->attention.key]);
     for (s.queries = 16; s.queries <= 128; s.queries *= 2)
         for (s.slices = 1; s.queries * s.slices <= 256; s.slices *= 2)
             for (uint32_t own = 16; own <= 128 && own * s.slices <= MOST_KEYS; own *= 2) {
                 s.keys = own * s.slices;
                 s.warpgroups = has_warpgroups && s.queries >= 64 && own >= 32;
-                if (s.warpgroups || own <= 64)
+                s.mma = s.warpgroups ? fastest : for_warps;
+                if (is_split(&s) ? own <= 64 && group_size(&s) <= 256 : s.warpgroups || own <= 64)
                     add_buffers(candidates, s);
+                schedule staggered = s;
+                staggered.is_staggered = true;
+                if (s.warpgroups && group_size(&s) == STAGGERED_ITEMS &&
+                    keys / s.keys >= FEWEST_STAGGERED_TURNS && !block_turns(candidates->target, node, &s))
+                    add_buffers(candidates, staggered);
             }
 }
 
@@ -295,13 +375,14 @@ static void add_rows(tx_candidates *candidates)
 void tx_add_attention_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
-    bool use_tensor_cores = tx_precision_mma(candidates->target, candidates->precision);
+    const tx_mma *mma = tx_node_mma(candidates->target, candidates->precision, node);
+    bool use_tensor_cores = mma != NULL;
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
         use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
     add_rows(candidates);
     size_t first = candidates->list.count;
     if (use_tensor_cores)
-        add_tensor_cores(candidates);
+        add_tensor_cores(candidates, mma);
     tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
     first = candidates->list.count;
     for (uint32_t queries = 8; queries <= 64; queries *= 2)

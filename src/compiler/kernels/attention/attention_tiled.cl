@@ -28,7 +28,14 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     float4 past_sums[2 * OWNED] = { (float4)0 };
 #endif
 
-    for (int first_key = 0; first_key < KEY_TILES * TILE_KEYS; first_key += TILE_KEYS) {
+    int first_tile = HAS_SPANS ? KEY_TILES : 0, end_tile = HAS_SPANS ? 0 : KEY_TILES;
+#if HAS_SPANS
+    for (int query = first_query; query < min(first_query + TILE_QUERIES, QUERIES); query++) {
+        first_tile = min(first_tile, NAME(first_key)(ARGUMENTS, batch, query) / TILE_KEYS);
+        end_tile = max(end_tile, NAME(last_key)(ARGUMENTS, batch, query) / TILE_KEYS + 1);
+    }
+#endif
+    for (int first_key = first_tile * TILE_KEYS; first_key < end_tile * TILE_KEYS; first_key += TILE_KEYS) {
         /* Key 4m + j lies in row 8j + m, so that neighbours read neighbouring rows. */
         for (int i = id; i < TILE_KEYS * DEPTH_CHUNKS; i += ITEMS) {
             const int key = DIV(i, DEPTH_CHUNKS), chunk = MOD(i, DEPTH_CHUNKS);
@@ -97,7 +104,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
             }
         }
 #ifdef BLOCK_TURNS
-        if (ENDS_BLOCK(DIV(first_key, TILE_KEYS), KEY_TILES)) {
+        if (ENDS_BLOCK(DIV(first_key, TILE_KEYS), end_tile)) {
 #pragma unroll
             for (int r = 0; r < 2; r++) {
                 const float decay = exp(past_highest[r] - (highest[r] == -INFINITY ? 0 : highest[r]));

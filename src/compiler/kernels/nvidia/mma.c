@@ -1,9 +1,10 @@
-/* Generates the tensor-core product of mma.cl. */
+/* Generates the tensor-core product of mma_ring.cl and the parts that follow it. */
 #include "compiler/kernels/nvidia/mma.h"
 
 #include "base/integer.h"
+#include "compiler/kernels/nvidia/split_weights.h"
 
-extern const char tx_cl_mma[];
+extern const char tx_cl_mma_ring[], tx_cl_mma_halves[], tx_cl_mma_split[], tx_cl_mma_tile[];
 
 enum { TILE_ALIGNMENT = 1024, SIGNAL_BYTES = 8, MOMENT_BYTES = 8 };
 
@@ -27,7 +28,9 @@ static uint32_t end_of_signals(const tx_mma_schedule *s)
 
 uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s)
 {
-    return end_of_signals(s) +
+    uint32_t scale_bytes =
+        s->shape.tile_n * (uint32_t)sizeof(float) + s->buffers * s->taps * TX_MMA_ROW_BYTES;
+    return end_of_signals(s) + (s->is_split ? s->tiling.slices * scale_bytes : 0) +
            (s->is_normalised ? s->tiling.slices * s->shape.warps_n * s->shape.tile_m * MOMENT_BYTES : 0);
 }
 
@@ -48,25 +51,33 @@ static void emit_rows(tx_code *code, const tx_product *product, const tx_mma_sch
 static void emit_columns(tx_code *code, const tx_product *product, const tx_mma_schedule *s)
 {
     const tx_node *node = product->original;
-    bool is_even = tx_axes_steps(code->pool, node, &product->n, TX_MMA_LANES)->multiple %
-                       (s->shape.tile_n / TX_MMA_LANES) ==
+    bool is_even = tx_axes_steps(code->pool, node, &product->n, s->tiling.lanes)->multiple %
+                       (s->shape.tile_n / s->tiling.lanes) ==
                    0;
-    bool is_bulk = tx_mma_packs_tiles(code->graph, code->target, node);
-    if (is_bulk) {
-        const tx_value *tiles = tx_mma_pack_tiles(code->graph, product);
-        tx_code_define_int(code, "WEIGHTS_PARAMETER", tx_code_tensor(code, tiles, false));
-        tx_code_define(code, "WEIGHT_STEPS",
-                       tx_blocks(code->pool, tx_axes_steps(code->pool, node, &product->k, TX_MMA_LANES),
-                                 TX_MMA_STEP_CHUNKS));
+    bool is_packed = s->is_split || tx_mma_packs_tiles(code->graph, code->target, node);
+    if (s->is_split) {
+        const tx_split_weights weights = tx_pack_split_weights(code->graph, product);
+        tx_code_define_int(code, "WEIGHTS_PARAMETER", tx_code_tensor(code, weights.table, false));
+        tx_code_define_int(code, "DEPTH_SCALES_AT", weights.depth_scales_at);
+        tx_code_define_int(code, "COLUMN_SCALES_AT", weights.column_scales_at);
+    } else if (is_packed) {
+        tx_code_define_int(code, "WEIGHTS_PARAMETER",
+                           tx_code_tensor(code, tx_mma_pack_tiles(code->graph, product), false));
     } else {
         tx_operand b = tx_product_weights(code, product, &s->tiling, TX_FLOAT16);
         b.zero_extra_rows = !is_even;
         tx_emit_fetch(code, node, "fetch_b", &b, false);
     }
+    if (is_packed)
+        tx_code_define(code, "WEIGHT_STEPS",
+                       tx_blocks(code->pool, tx_axes_steps(code->pool, node, &product->k, s->tiling.lanes),
+                                 TX_MMA_STEP_CHUNKS));
     tx_code_define_int(code, "EVEN_N", is_even);
-    tx_code_define_int(code, "BULK", is_bulk);
+    tx_code_define_int(code, "PACKED", is_packed);
+    tx_code_define_int(code, "BULK", is_packed && code->target->bulk_copies);
     tx_code_define_int(code, "WEIGHTS_FIRST",
-                       is_bulk || (code->is_stage && tx_graph_is_constant(code->graph, node->operands[1])));
+                       (is_packed && code->target->bulk_copies) ||
+                           (code->is_stage && tx_graph_is_constant(code->graph, node->operands[1])));
 }
 
 void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
@@ -96,12 +107,17 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
         code->tiles = tx_binary(pool, TX_OP_MIN, code->tiles, units);
 
     int64_t most_chunks = tx_min(tx_axes_steps(pool, node, &product.k, TX_MMA_LANES)->hi, TX_MMA_STEP_CHUNKS);
-    tx_code_define_int(code, "STEP_DEPTH", tx_round_up(most_chunks * TX_MMA_LANES, 16));
+    tx_code_define_int(code, "STEP_DEPTH",
+                       tx_round_up((s->is_split ? TX_MMA_STEP_CHUNKS : most_chunks) * TX_MMA_LANES, 16));
+    tx_code_define_int(code, "PIECE_LANES", s->tiling.lanes);
+    tx_code_define_int(code, "STAGGERED", s->is_staggered);
+    tx_code_define_int(code, "IS_SPLIT", s->is_split);
     /* The registers that it takes matter in large tiles, and where several groups could share a compute unit.
      */
     bool is_alone = code->is_stage || tx_expected(pool, code->tiles) <= 2LL * code->target->compute_units;
     tx_code_define_int(code, "EARLY_EPILOGUE",
-                       is_alone && s->shape.tile_m * s->shape.tile_n <= 96 * tx_mma_group_size(s));
+                       is_alone && s->shape.tile_m * s->shape.tile_n <=
+                                       (s->is_split ? 32 : 96) * tx_mma_group_size(s));
     tx_code_define_int(code, "WARPS_M", s->shape.warps_m);
     tx_code_define_int(code, "WARPS_N", s->shape.warps_n);
     tx_code_define_int(code, "WARP_N", s->shape.tile_n / s->shape.warps_n);
@@ -112,8 +128,10 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     tx_code_define_int(code, "OVERLAP", s->buffers != s->ahead + 1);
     tx_code_define_int(code, "SIGNALS_AT", ring_bytes(s));
     tx_code_define_int(code, "MOMENTS_AT", end_of_signals(s));
+    tx_code_define_int(code, "SCALES_AT", end_of_signals(s));
     tx_code_define_int(code, "EXCHANGE_AT", tx_mma_scratch_bytes(s));
-    code->skeleton = tx_cl_mma;
+    code->skeleton = tx_arena_format(code->arena, "%s\n%s\n%s", tx_cl_mma_ring,
+                                     s->is_split ? tx_cl_mma_split : tx_cl_mma_halves, tx_cl_mma_tile);
     code->group_size = tx_mma_group_size(s);
     code->scratch_bytes = tx_mma_scratch_bytes(s) + tx_mma_exchange_bytes(code->target) * code->group_size;
     code->is_hidden = s->shape.warpgroups && tx_target_hides(code->target);

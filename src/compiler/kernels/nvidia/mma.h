@@ -1,10 +1,16 @@
-/* The schedules of mma.cl: mma_choose.c ranks them, and mma.c generates them. */
+/* The schedules of products on tensor cores: mma_choose.c ranks them, and mma.c generates them. */
 #ifndef TX_COMPILER_KERNELS_NVIDIA_MMA_H
 #define TX_COMPILER_KERNELS_NVIDIA_MMA_H
 
 #include "compiler/kernels/product/product.h"
 
-enum { TX_MMA_LANES = 8, TX_MMA_STEP_CHUNKS = 8, TX_MMA_ROW_BYTES = 128, TX_MMA_SHUFFLED_ROWS = 32 };
+enum {
+    TX_MMA_LANES = 8,
+    TX_MMA_FLOAT_LANES = 4,
+    TX_MMA_STEP_CHUNKS = 8,
+    TX_MMA_ROW_BYTES = 128,
+    TX_MMA_SHUFFLED_ROWS = 32
+};
 
 typedef struct {
     uint32_t tile_m, tile_n, warps_m, warps_n;
@@ -17,7 +23,8 @@ typedef struct {
     uint32_t buffers, ahead;
     uint32_t taps, halo; /* of a sliding product; otherwise 1 and 0 */
     bool persists;       /* there is a group for each compute unit, not for each tile */
-    bool is_normalised;
+    bool is_normalised, is_split;
+    bool is_staggered; /* the two warpgroups of a split product take turns on the tensor cores */
 } tx_mma_schedule;
 
 static inline uint32_t tx_mma_group_size(const tx_mma_schedule *s)

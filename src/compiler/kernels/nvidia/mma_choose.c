@@ -1,11 +1,15 @@
-/* Ranks the schedules of mma.cl by an estimate of their time. */
+/* Ranks the schedules of a product on tensor cores by an estimate of their time. */
 #include "base/integer.h"
+#include "compiler/cost/nodes.h"
 #include "compiler/kernels/blocks.h"
 #include "compiler/kernels/nvidia/mma.h"
 
 #include <math.h>
 
-enum { LARGEST_GROUP = 512, MOST_SCHEDULES = 24, STEP = TX_MMA_LANES * TX_MMA_STEP_CHUNKS };
+enum { LARGEST_GROUP = 512, STAGGERED_ITEMS = 256, MOST_SCHEDULES = 24 };
+
+/* Of a work-item. A split product holds a turn's sums beside those of the tile. */
+enum { MOST_SPLIT_SUMS = 96 };
 
 /* Tensor cores win even with nearly empty tiles. */
 enum { FEWEST_COLUMNS = 2 };
@@ -15,7 +19,8 @@ typedef struct {
     const tx_product *product;
     uint32_t halo;
     tx_fetch_kind fetch;
-    bool is_bulk;
+    bool is_bulk, is_split;
+    uint32_t lanes;              /* of a chunk along k */
     double rows, columns, depth; /* the last is that of a step */
     int64_t steps, most_steps;
     double least_cost;
@@ -24,7 +29,7 @@ typedef struct {
 /* Warpgroups use the fastest instruction, and warps the fastest that takes its operands from registers. */
 static const tx_mma *instruction_for(const tx_candidates *candidates, const tx_mma_shape *shape)
 {
-    const tx_mma *mma = tx_precision_mma(candidates->target, candidates->precision);
+    const tx_mma *mma = tx_node_mma(candidates->target, candidates->precision, candidates->node);
     while (mma && tx_mma_reads_local_memory(mma) != shape->warpgroups)
         mma = tx_next_mma(candidates->target, mma);
     return mma;
@@ -36,7 +41,7 @@ static void count_step(const problem *p, const tx_mma_schedule *s, double used_m
 {
     const tx_mma_shape *shape = &s->shape;
     double m = shape->tile_m, n = shape->tile_n, slices = s->tiling.slices;
-    double row_bytes = 2 * p->depth * slices, a = m * row_bytes, b = n * s->taps * row_bytes;
+    double row_bytes = 16.0 / p->lanes * p->depth * slices, a = m * row_bytes, b = n * s->taps * row_bytes;
     bool rereads = p->product->k.count > 1 && s->taps == 1;
     counts[TX_EVENT_MATRIX_PRODUCT] = m * n * p->depth * slices * s->taps;
     counts[TX_EVENT_FRAGMENT_BYTE] =
@@ -51,12 +56,36 @@ static void count_step(const problem *p, const tx_mma_schedule *s, double used_m
     if (shape->warpgroups)
         counts[TX_EVENT_DRAIN] = s->buffers == s->ahead + 1;
     else
-        counts[TX_EVENT_FRAGMENT_LOAD] = p->depth / STEP * (m / shape->warps_m + n / shape->warps_n) / 4;
+        counts[TX_EVENT_FRAGMENT_LOAD] =
+            p->depth / (p->lanes * TX_MMA_STEP_CHUNKS) * (m / shape->warps_m + n / shape->warps_n) / 4;
     if (p->fetch != TX_FETCH_COPIED) {
         counts[p->fetch == TX_FETCH_GATHERED ? TX_EVENT_GATHERED_ROW : TX_EVENT_COMPUTED_ROW] =
             a / TX_MMA_ROW_BYTES;
         counts[TX_EVENT_UNCOPIED_STEP] = 1;
     }
+}
+
+/* Each block of rows and each tap is a turn of three products. */
+static void count_splitting(const tx_mma_schedule *s, double *counts)
+{
+    const tx_mma_shape *shape = &s->shape;
+    double rows = (double)shape->tile_m * s->tiling.slices * s->taps,
+           turns = shape->tile_m / (16.0 * shape->warps_m) * s->taps;
+    counts[TX_EVENT_MATRIX_PRODUCT] *= 3;
+    counts[TX_EVENT_FRAGMENT_BYTE] =
+        rows * TX_MMA_ROW_BYTES *
+        (1.25 * shape->warps_n + shape->tile_n * (shape->warpgroups ? 1.5 / 64 : 1.0 / 16));
+    counts[TX_EVENT_FRAGMENT_LOAD] = shape->warpgroups ? 0 : turns * shape->tile_n / shape->warps_n / 4;
+    counts[TX_EVENT_DRAIN] = 0;
+    counts[TX_EVENT_SPLIT_ROW] = rows * shape->warps_n;
+    counts[TX_EVENT_LOCKSTEP_ROW] = s->is_staggered ? 0 : rows * shape->warps_n;
+    counts[TX_EVENT_TURN_SUM] = rows * shape->tile_n;
+    counts[TX_EVENT_TURN] = turns;
+}
+
+static double count_split_sums(const tx_mma_shape *shape)
+{
+    return (shape->tile_m / (16.0 * shape->warps_m) + 1) * shape->tile_n / shape->warps_n / 2;
 }
 
 static tx_demand demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling_counts tiling)
@@ -66,7 +95,8 @@ static tx_demand demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling
     double items = tx_mma_group_size(s), sum_bytes = m * n * sizeof(float);
     tx_demand demand = { .groups = tiling.tiles * splits,
                          .group_size = items,
-                         .item_registers = 56 + 1.25 * m * n * slices / items,
+                         .item_registers = p->is_split ? 72 + count_split_sums(&s->shape)
+                                                       : 56 + 1.25 * m * n * slices / items,
                          .local_bytes = tx_mma_scratch_bytes(s),
                          .is_stage = p->candidates->is_stage,
                          .steps = tiling.iterations,
@@ -74,6 +104,8 @@ static tx_demand demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling
                          .mma = instruction_for(p->candidates, &s->shape) };
     double *counts = demand.counts;
     count_step(p, s, used_m, used_n, counts);
+    if (p->is_split)
+        count_splitting(s, counts);
     for (size_t i = 0; i < TX_EVENT_COUNT; i++)
         counts[i] *= tiling.iterations;
     counts[TX_EVENT_COPY_LATENCY] = 1;
@@ -90,14 +122,16 @@ static tx_demand demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling
 
 static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
 {
-    static const uint32_t rings[][2] = { { 4, 2 }, { 3, 2 }, { 2, 1 }, { 5, 3 },  { 4, 3 },
-                                         { 6, 4 }, { 6, 5 }, { 8, 6 }, { 12, 11 } };
+    static const uint32_t rings[][2] = { { 4, 2 }, { 3, 2 }, { 2, 1 }, { 5, 3 },   { 4, 3 },
+                                         { 6, 4 }, { 6, 5 }, { 8, 6 }, { 12, 11 }, { 3, 1 } };
     tx_candidates *candidates = p->candidates;
     int64_t most_iterations = tx_ceil_div(p->most_steps, (int64_t)s.tiling.slices * s.tiling.splits);
     for (size_t i = 0; i < TX_COUNT(rings); i++) {
         s.buffers = (uint32_t)tx_min(rings[i][0], most_iterations);
         s.ahead = s.buffers == most_iterations ? s.buffers : rings[i][1];
-        if ((s.buffers > s.ahead + 1 && !s.shape.warpgroups) ||
+        s.is_staggered = s.is_split && s.buffers == s.ahead + 2;
+        bool can_lag = s.shape.warpgroups && (!s.is_split || tx_mma_group_size(&s) == STAGGERED_ITEMS);
+        if ((s.buffers > s.ahead + 1 && !can_lag) || (i + 1 == TX_COUNT(rings) && !s.is_staggered) ||
             !tx_candidate_fits(candidates, tx_mma_group_size(&s), tx_mma_scratch_bytes(&s), true))
             continue;
         const tx_demand demand = demand_of(p, &s, counts);
@@ -105,10 +139,10 @@ static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
         p->least_cost = fmin(p->least_cost, cost);
         if (cost > 2 * p->least_cost)
             continue;
-        const char *name =
-            tx_arena_format(candidates->arena, "%s %ux%u warps %ux%u ring %u+%u slices %u split-k %u",
-                            demand.mma->name, s.shape.tile_m, s.shape.tile_n, s.shape.warps_m,
-                            s.shape.warps_n, s.ahead, s.buffers - s.ahead, s.tiling.slices, s.tiling.splits);
+        const char *name = tx_arena_format(
+            candidates->arena, "%s%s %ux%u warps %ux%u ring %u+%u slices %u split-k %u", demand.mma->name,
+            s.is_split ? "-x3" : "", s.shape.tile_m, s.shape.tile_n, s.shape.warps_m, s.shape.warps_n,
+            s.ahead, s.buffers - s.ahead, s.tiling.slices, s.tiling.splits);
         name = s.taps > 1 ? tx_arena_format(candidates->arena, "%s taps %u", name, s.taps) : name;
         tx_add_candidate(candidates, (tx_candidate){ name, cost, tx_generate_mma, &s, &demand }, sizeof s);
     }
@@ -117,13 +151,15 @@ static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
 static void add_splits(problem *p, tx_mma_shape shape)
 {
     static const uint32_t splits[] = { 1, 2, 3, 4, 6, 8 };
-    tx_mma_schedule s = { .tiling = { TX_MMA_LANES, TX_MMA_STEP_CHUNKS, shape.tile_m, shape.tile_n, 1, 1 },
+    tx_mma_schedule s = { .tiling = { p->lanes, TX_MMA_STEP_CHUNKS, shape.tile_m, shape.tile_n, 1, 1, true },
+                          .is_split = p->is_split,
                           .shape = shape,
                           .taps = p->product->taps,
                           .halo = p->halo,
                           .is_normalised = p->product->node->is_normalised };
     tx_tiling_counts counts = tx_count_tiling(p->candidates->graph->pool, p->product, &s.tiling);
-    for (; s.tiling.slices <= 8 && tx_mma_group_size(&s) <= LARGEST_GROUP; s.tiling.slices *= 2)
+    uint32_t largest_group = p->is_split && count_split_sums(&shape) > 32 ? LARGEST_GROUP / 2 : LARGEST_GROUP;
+    for (; s.tiling.slices <= 8 && tx_mma_group_size(&s) <= largest_group; s.tiling.slices *= 2)
         for (size_t i = 0; i < TX_COUNT(splits); i++) {
             int64_t ways = (int64_t)s.tiling.slices * splits[i];
             s.tiling.splits = splits[i];
@@ -158,18 +194,21 @@ static void add_shapes(problem *p, const tx_product *product)
     };
     tx_graph *graph = p->candidates->graph;
     tx_operand a =
-        tx_product_data(graph->pool, product, &(tx_tiling){ TX_MMA_LANES, TX_MMA_STEP_CHUNKS, 1, 1, 1, 1 });
-    int64_t depth = tx_product_size(graph->pool, product, &product->k, TX_MMA_LANES);
+        tx_product_data(graph->pool, product, &(tx_tiling){ p->lanes, TX_MMA_STEP_CHUNKS, 1, 1, 1, 1, true });
+    int64_t depth = tx_product_size(graph->pool, product, &product->k, p->lanes),
+            step = (int64_t)p->lanes * TX_MMA_STEP_CHUNKS;
     p->product = product;
     p->halo = (product->taps - 1) * product->spacing;
     p->fetch = tx_fetch_kind_of(graph, product->node, &a);
     p->rows = (double)tx_product_size(graph->pool, product, &product->m, 1);
     p->columns = (double)tx_product_size(graph->pool, product, &product->n, 1);
-    p->depth = (double)tx_min(STEP, tx_round_up(depth, 16));
-    p->steps = tx_ceil_div(depth, STEP);
+    p->depth = (double)(p->is_split ? step : tx_min(step, tx_round_up(depth, 16)));
+    p->steps = tx_ceil_div(depth, step);
     p->most_steps = a.steps->hi;
     for (size_t i = 0; i < TX_COUNT(shapes); i++)
-        if (instruction_for(p->candidates, &shapes[i]) && (shapes[i].warpgroups || product->taps == 1))
+        if (instruction_for(p->candidates, &shapes[i]) && (shapes[i].warpgroups || product->taps == 1) &&
+            (!p->is_split || shapes[i].tile_m * shapes[i].tile_n <=
+                                 MOST_SPLIT_SUMS * 32 * shapes[i].warps_m * shapes[i].warps_n))
             add_splits(p, shapes[i]);
 }
 
@@ -192,12 +231,14 @@ static void drop_long_sums(tx_candidates *candidates, const tx_product *product,
 void tx_add_tensor_core_candidates(tx_candidates *candidates)
 {
     const tx_product whole = tx_product_of(candidates->node), *product = &whole;
-    if (!tx_precision_mma(candidates->target, candidates->precision) ||
+    if (!tx_node_mma(candidates->target, candidates->precision, product->node) ||
         !tx_product_fills_tiles(candidates->graph->pool, product, FEWEST_COLUMNS) ||
         tx_needs_float(candidates->graph, product->node->operands[0]) ||
         tx_needs_float(candidates->graph, product->node->operands[1]))
         return;
     problem p = { .candidates = candidates,
+                  .is_split = product->node->is_split,
+                  .lanes = product->node->is_split ? TX_MMA_FLOAT_LANES : TX_MMA_LANES,
                   .is_bulk = tx_mma_packs_tiles(candidates->graph, candidates->target, product->node),
                   .least_cost = INFINITY };
     size_t first = candidates->list.count;

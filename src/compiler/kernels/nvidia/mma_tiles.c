@@ -1,4 +1,4 @@
-/* Packs constant weights as mma.cl holds them in local memory. One packing serves every size of tile. */
+/* Packs constant weights as mma_ring.cl holds them in local memory. One packing serves every size of tile. */
 #include "compiler/kernels/nvidia/mma.h"
 #include "compiler/kernels/quantized.h"
 

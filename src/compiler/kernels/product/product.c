@@ -114,7 +114,7 @@ void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *
 {
     tx_pool *pool = code->pool;
     const tx_node *node = product->node;
-    (tiling->lanes == TX_MAX_LANES ? tx_emit_split_finish : tx_emit_finish)(
+    (tiling->reads_ahead ? tx_emit_split_finish : tx_emit_finish)(
         code, product->original,
         &(tx_operand){
             .batch = product->batch, .rows = product->m, .columns = product->n, .lanes = tiling->lanes });

@@ -18,10 +18,12 @@ typedef struct {
 
 /* How a skeleton cuts a product. */
 typedef struct {
-    uint32_t lanes, step_chunks; /* a step along k is this many chunks of this many elements */
+    uint32_t lanes,
+        step_chunks; /* a step along k is this many chunks of this many elements, as are results */
     uint32_t tile_m, tile_n;
-    uint32_t slices; /* parts of a group that take turns at the steps */
-    uint32_t splits; /* split-K: groups that share a tile's steps */
+    uint32_t slices;  /* parts of a group that take turns at the steps */
+    uint32_t splits;  /* split-K: groups that share a tile's steps */
+    bool reads_ahead; /* the epilogue's reads are split off */
 } tx_tiling;
 
 /* For the sizes being compiled. */

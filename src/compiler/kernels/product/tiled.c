@@ -79,7 +79,7 @@ void tx_add_tiled_candidates(tx_candidates *candidates)
     size_t first = candidates->list.count;
     for (size_t i = 0; i < TX_COUNT(shapes); i++)
         for (uint32_t slices = 1; slices <= 8; slices *= 2) {
-            schedule s = { { LANES, STEP_CHUNKS, shapes[i][0], shapes[i][1], slices, 1 },
+            schedule s = { { LANES, STEP_CHUNKS, shapes[i][0], shapes[i][1], slices, 1, false },
                            shapes[i][2],
                            shapes[i][3] };
             if (group_size(&s) > LARGEST_GROUP ||

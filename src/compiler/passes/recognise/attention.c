@@ -5,7 +5,13 @@
 
 #include <math.h>
 
-enum { MIN_EXTENT = 2, MAX_EXTENT = 128, MAX_DISTANCE = 512, MAX_PRODUCTS_TRIED = 8 };
+enum {
+    MIN_EXTENT = 2,
+    MAX_EXTENT = 128,
+    MAX_WARPGROUP_EXTENT = 256,
+    MAX_DISTANCE = 512,
+    MAX_PRODUCTS_TRIED = 8
+};
 
 /* By value. */
 typedef struct {
@@ -19,6 +25,7 @@ typedef struct {
     tx_graph *graph;
     usage *usages;
     uint32_t stamp;
+    int64_t largest_head;
 } pass;
 
 typedef struct {
@@ -31,9 +38,9 @@ typedef struct {
     bool failed;
 } pattern;
 
-static bool suits_a_tile(const tx_expr *extent)
+static bool suits_a_tile(const pass *s, const tx_expr *extent)
 {
-    return extent->op == TX_OP_CONST && extent->value.i >= MIN_EXTENT && extent->value.i <= MAX_EXTENT;
+    return extent->op == TX_OP_CONST && extent->value.i >= MIN_EXTENT && extent->value.i <= s->largest_head;
 }
 
 /* -1 unless there is exactly one. */
@@ -182,7 +189,7 @@ static bool take_queries_and_keys(pattern *p)
 {
     tx_node *node = &p->node;
     int depth = only_axis(tx_match_long_inner(p->first));
-    if (depth < 0 || !suits_a_tile(p->first->axes.at[depth]))
+    if (depth < 0 || !suits_a_tile(p->pass, p->first->axes.at[depth]))
         return false;
     node->attention.depth = add_axis(node, p->first->axes.at[depth]);
     node->inner = 1U << node->attention.key | 1U << node->attention.depth;
@@ -262,7 +269,7 @@ static bool replace(pass *s, tx_node *second, uint32_t side)
     const tx_expr *weights = second->operands[side], *values = second->operands[1 - side];
     int key = only_axis(tx_match_long_inner(second));
     int column = only_axis(values->slots & ~weights->slots & ~(uint64_t)second->inner);
-    if (key < 0 || column < 0 || !suits_a_tile(second->axes.at[column]) ||
+    if (key < 0 || column < 0 || !suits_a_tile(s, second->axes.at[column]) ||
         second->axes.rank + 2 > TX_MAX_AXES)
         return false;
     p.node.kind = TX_NODE_ATTENTION;
@@ -284,9 +291,10 @@ static bool replace(pass *s, tx_node *second, uint32_t side)
     return false;
 }
 
-void tx_recognise_attention(tx_graph *graph)
+void tx_recognise_attention(tx_graph *graph, bool has_warpgroups)
 {
-    pass s = { graph, TX_NEW(graph->arena, usage, graph->values.count), 0 };
+    pass s = { graph, TX_NEW(graph->arena, usage, graph->values.count), 0,
+               has_warpgroups ? MAX_WARPGROUP_EXTENT : MAX_EXTENT };
     if (!s.usages)
         return;
     for (size_t i = 0; i < graph->outputs.count; i++)
