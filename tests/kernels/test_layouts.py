@@ -50,7 +50,8 @@ def test_winograd_matches_the_plain_convolution(precision, options, tmp_path):
     ("attributes", "weights", "options", "expected"),
     [
         ("pads=[1,1,1,1]", (256, 256, 3, 3), ("--target", "mali"), 1),
-        ("pads=[1,1,1,1]", (256, 256, 3, 3), ("--target", "nvidia"), 1),
+        ("pads=[1,1,1,1]", (256, 256, 3, 3), ("--target", "nvidia", "--portable"), 1),
+        ("pads=[1,1,1,1]", (256, 256, 3, 3), ("--target", "nvidia"), 0),
         ("pads=[1,1,1,1]", (256, 256, 3, 3), ("--target", "nvidia", "--precision", "f16"), 0),
         ("pads=[1,1,1,1]", (16, 256, 3, 3), ("--target", "mali"), 0),
         ("strides=[1,2]", (256, 256, 3, 3), ("--target", "mali"), 0),
