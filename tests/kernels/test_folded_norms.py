@@ -111,6 +111,10 @@ def test_a_large_mean_costs_little_more_than_storing_the_rows_does():
     assert folded <= 2 * apart
 
 
-@pytest.mark.parametrize("sizes", [(70, 264, 44), (2, 264, 500)], ids=["tensor cores", "matvec"])
+@pytest.mark.parametrize(
+    "sizes",
+    [pytest.param((70, 264, 44), marks=pytest.mark.full), (2, 264, 500)],
+    ids=["tensor cores", "matvec"],
+)
 def test_every_candidate_agrees_with_the_plain_kernel(sizes, tmp_path):
     assert len(tune_every_candidate(*block(LAYER, *sizes).build(), tmp_path, "f16", "emulated-wgmma")) >= 10

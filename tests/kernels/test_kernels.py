@@ -62,7 +62,7 @@ SINGLES = {
     [
         ("product", "f32", "nvidia"),
         ("product", "f16", "emulated-wgmma"),
-        ("attention", "f16", "emulated-mma"),
+        pytest.param("attention", "f16", "emulated-mma", marks=pytest.mark.full),
         ("norm", "f32", "amd"),
     ],
 )
