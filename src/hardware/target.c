@@ -119,12 +119,12 @@ const tx_mma *tx_next_mma(const tx_target *target, const tx_mma *after)
 
 const tx_mma *tx_precision_mma(const tx_target *target, tx_precision precision)
 {
-    return precision == TX_PRECISION_F16 ? tx_find_mma(target, TX_FLOAT16, TX_FLOAT16, TX_FLOAT32) : NULL;
+    return precision == TX_PRECISION_F16 ? tx_halves_mma(target) : NULL;
 }
 
-const tx_mma *tx_split_mma(const tx_target *target, tx_precision precision, tx_dtype pieces)
+const tx_mma *tx_split_mma(const tx_target *target, tx_precision precision)
 {
-    return precision == TX_PRECISION_F32 ? tx_find_mma(target, pieces, pieces, TX_FLOAT32) : NULL;
+    return precision == TX_PRECISION_F32 ? tx_halves_mma(target) : NULL;
 }
 
 double tx_mma_rate(const tx_target *target, const tx_mma *mma)
@@ -143,13 +143,11 @@ static void print_slowest_first(tx_text *text, const tx_target *target, const tx
     tx_text_add(text, "\n%s", tx_target_is_emulated(target) ? mma->twin : mma->source);
 }
 
-void tx_print_mma_helpers(tx_text *text, const tx_target *target, tx_precision precision)
+void tx_print_mma_helpers(tx_text *text, const tx_target *target, const tx_mma *fastest)
 {
-    const tx_mma *mma = tx_find_mma(target, TX_FLOAT16, TX_FLOAT16, TX_FLOAT32);
-    if (mma)
+    if (fastest)
         tx_text_add(text, "\n%s", target->dialect->matrix_support);
-    print_slowest_first(text, target, mma);
-    print_slowest_first(text, target, tx_split_mma(target, precision, TX_FLOAT32));
+    print_slowest_first(text, target, fastest);
 }
 
 uint32_t tx_mma_exchange_bytes(const tx_target *target)

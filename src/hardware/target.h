@@ -57,20 +57,19 @@ const tx_mma *tx_next_mma(const tx_target *target, const tx_mma *after);
 /* The fastest that multiplies the tensors of a precision as they are, which only halves allow; or NULL. */
 const tx_mma *tx_precision_mma(const tx_target *target, tx_precision precision);
 
-/* The fastest that multiplies them in three products of two pieces each, or NULL. Pieces are halves for
- * products, and floats for attention. */
-const tx_mma *tx_split_mma(const tx_target *target, tx_precision precision, tx_dtype pieces);
+/* The fastest that multiplies them in three products of two halves each, or NULL. */
+const tx_mma *tx_split_mma(const tx_target *target, tx_precision precision);
 
-static inline bool tx_has_matrix_units(const tx_target *target)
+static inline const tx_mma *tx_halves_mma(const tx_target *target)
 {
-    return tx_find_mma(target, TX_FLOAT16, TX_FLOAT16, TX_FLOAT32) != NULL;
+    return tx_find_mma(target, TX_FLOAT16, TX_FLOAT16, TX_FLOAT32);
 }
 
 /* Its multiply-adds for each cycle and core. */
 double tx_mma_rate(const tx_target *target, const tx_mma *mma);
 
-/* The helpers of the precision's matrix instructions, or their twins. Nothing if there are none. */
-void tx_print_mma_helpers(tx_text *text, const tx_target *target, tx_precision precision);
+/* The helpers of an instruction and of the slower ones for its types, or their twins. Nothing for NULL. */
+void tx_print_mma_helpers(tx_text *text, const tx_target *target, const tx_mma *fastest);
 
 /* The local memory that those helpers need for each work-item. */
 uint32_t tx_mma_exchange_bytes(const tx_target *target);

@@ -86,6 +86,7 @@ typedef enum {
     TX_BUFFER_WORKSPACE,  /* private to one launch; starts as garbage */
     TX_BUFFER_COUNTERS,   /* likewise, but zero before the launch, which leaves it zero again */
     TX_BUFFER_TABLE,      /* tells a general kernel what to do */
+    TX_BUFFER_NONE,  /* NULL, for an argument that it has no use for: each buffer makes a launch dearer */
     TX_BUFFER_STATUS /* the run's status word; the number of its launch's site takes the offset's place */
 } tx_buffer_kind;
 

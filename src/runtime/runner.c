@@ -53,11 +53,14 @@ void tx_runner_release_scratch(tx_runner *runner)
     tx_heaps_release(&runner->heaps);
 }
 
-void tx_runner_launch_stages_apart(tx_runner *runner)
+/* From now on each stage of a persistent kernel is a launch of its own, so that none waits. */
+static tx_status answer_expiry(tx_runner *runner, tx_error *err)
 {
+    const tx_cl_memory *counters = &runner->heaps.counters;
     if (runner->stage_mode != TX_STAGES_APART)
         tx_runner_forget(runner);
     runner->stage_mode = TX_STAGES_APART;
+    return tx_cl_fill(&runner->queue, counters, 0, 0, (size_t)counters->bytes, err);
 }
 
 tx_status tx_runner_check(tx_runner *runner, tx_error *err)
@@ -330,11 +333,8 @@ tx_status tx_runner_run(tx_runner *runner, const tx_observer *observer, tx_outco
     tx_error *cause = queued == TX_OK ? err : NULL;
     tx_status waited = read_fault(runner, &out->fault, cause);
     runner->observer = NULL;
-    if (waited == TX_OK && out->fault.kind == TX_FAULT_EXPIRED) {
-        const tx_cl_memory *counters = &runner->heaps.counters;
-        tx_runner_launch_stages_apart(runner);
-        waited = tx_cl_fill(&runner->queue, counters, 0, 0, (size_t)counters->bytes, cause);
-    }
+    if (waited == TX_OK && out->fault.kind == TX_FAULT_EXPIRED)
+        waited = answer_expiry(runner, cause);
     out->was_cut_short = waited != TX_OK;
     tx_status status = queued == TX_OK ? waited : queued;
     end_run(runner, status == TX_OK && out->fault.kind == TX_FAULT_NONE);
@@ -366,5 +366,5 @@ tx_status tx_runner_collect(tx_runner *runner, bool waits, tx_finding *out, tx_e
         runner->status_is_stale = true;
         tx_ports_mark_outputs(&runner->ports, false);
     }
-    return status;
+    return status == TX_OK && out->fault.kind == TX_FAULT_EXPIRED ? answer_expiry(runner, err) : status;
 }

@@ -75,9 +75,6 @@ void tx_runner_forget(tx_runner *runner);
 /* Frees the memory of activations, which the next run allocates again. */
 void tx_runner_release_scratch(tx_runner *runner);
 
-/* From now on each stage of a persistent kernel is a launch of its own, so that nothing waits. */
-void tx_runner_launch_stages_apart(tx_runner *runner);
-
 /* Fails if the ports are not ready for a run. Call it before any of the next three. */
 tx_status tx_runner_check(tx_runner *runner, tx_error *err);
 

@@ -60,6 +60,7 @@ static tx_status run(tx_session *session, const tx_observer *observer, tx_error 
         tx_plans_drop(&session->plans);
     for (;; observer = NULL) {
         tx_outcome outcome;
+        bool was_apart = session->runner.stage_mode == TX_STAGES_APART;
         tx_status status = tx_runner_run(&session->runner, observer, &outcome, err);
         if (outcome.was_cut_short)
             tx_plans_drop(&session->plans);
@@ -70,7 +71,7 @@ static tx_status run(tx_session *session, const tx_observer *observer, tx_error 
                                 status == TX_OK && !observer && !session->runner.was_quick);
             return status;
         }
-        if (outcome.fault.kind == TX_FAULT_BAD_INDEX)
+        if (outcome.fault.kind == TX_FAULT_BAD_INDEX || (outcome.fault.kind == TX_FAULT_EXPIRED && was_apart))
             return tx_fail_fault(&outcome.fault, err);
         if (tx_fault_is_of_halves(&outcome.fault))
             TX_TRY(widen(session, &outcome.fault, err));
@@ -101,8 +102,6 @@ tx_status tx_session_enqueue(tx_session *session, cl_uint wait_count, const cl_e
         *done = NULL;
     TX_TRY(begin(session, TX_REVIEW_TO_QUEUE, err));
     tx_runner *runner = &session->runner;
-    /* Queued runs cannot be repeated, so they launch each stage apart. */
-    tx_runner_launch_stages_apart(runner);
     /* Preparing may wait for the queue, so it comes before the events. If it read an input that is not
      * written yet, its failure means nothing. */
     size_t reads = runner->cells.reads;

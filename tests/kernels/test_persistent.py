@@ -1,15 +1,14 @@
 """Persistent kernels: on a GPU that has them, and elsewhere through the twins of their PTX."""
 
-import functools
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from harness import reference, relative_error, succeed
+from harness import hopper_profile, reference, relative_error
 from nets import TOLERANCE, Net
+from package import texelrt
 from sessions import Session
 
 # Stages of many tickets and of one. Equal layers share a body, and later tensors reuse memory.
@@ -30,12 +29,6 @@ BRANCHES = Net(
 )
 
 
-@functools.cache
-def profile() -> str:
-    devices = json.loads(succeed("devices", "--json"))
-    return "nvidia" if any("H100" in d["name"] or "H200" in d["name"] for d in devices) else "emulated-chains"
-
-
 def assert_right(session, model, feeds):
     got = session.run(feeds)["y"]
     assert relative_error(got, reference(model, feeds)["y"]) <= TOLERANCE["f32"]
@@ -45,7 +38,7 @@ def assert_right(session, model, feeds):
 @pytest.mark.parametrize("groups", ["one-group", "two-groups", "many-groups"])
 def test_any_number_of_groups_gives_the_same_bits_run_after_run(groups):
     model, feeds = LAYERS.build()
-    with Session(model, target=f"{profile()}-{groups}") as session:
+    with Session(model, target=f"{hopper_profile()}-{groups}") as session:
         first = assert_right(session, model, feeds)
         assert_right(session, model, {"x": -3 * feeds["x"]})
         assert np.array_equal(session.run(feeds)["y"], first)
@@ -58,9 +51,14 @@ def stages_beside(plan: str) -> list[tuple[int, int]]:
 
 @pytest.mark.parametrize("setting", ["one-group", "two-groups", "many-groups", "impatient"])
 def test_independent_stages_run_side_by_side(setting, tmp_path):
-    assert stages_beside(BRANCHES.plan(tmp_path, "--target", profile())) == [(2, 1), (3, 1), (5, 4), (6, 4)]
+    assert stages_beside(BRANCHES.plan(tmp_path, "--target", hopper_profile())) == [
+        (2, 1),
+        (3, 1),
+        (5, 4),
+        (6, 4),
+    ]
     model, feeds = BRANCHES.build()
-    with Session(model, target=f"{profile()}-{setting}") as session:
+    with Session(model, target=f"{hopper_profile()}-{setting}") as session:
         for scale in (1, -3, 2):
             assert_right(session, model, {"x": scale * feeds["x"]})
 
@@ -77,7 +75,7 @@ def test_a_shortcut_runs_beside_its_block(tmp_path):
         "the input is checked beside its first reader"
     )
     assert stages_beside(plan) == [(1, 0), (3, 2)] and "stage 5" not in plan
-    net.check("f16", "--target", profile())
+    net.check("f16", "--target", hopper_profile())
 
 
 def test_a_short_level_fits_the_device_at_once(tmp_path):
@@ -95,7 +93,7 @@ def test_two_sessions_at_once():
     model, feeds = LAYERS.build()
 
     def work(scale):
-        with Session(model, target=profile()) as session:
+        with Session(model, target=hopper_profile()) as session:
             for turn in range(10):
                 assert_right(session, model, {"x": feeds["x"] * (scale + turn)})
 
@@ -105,10 +103,31 @@ def test_two_sessions_at_once():
 
 def test_a_wait_that_runs_out_repeats_the_run_with_stages_apart():
     model, feeds = LAYERS.build()
-    with Session(model, target=f"{profile()}-impatient") as session:
+    with Session(model, target=f"{hopper_profile()}-impatient") as session:
         assert_right(session, model, feeds)
         assert session.stats().launches == 7
         assert_right(session, model, {"x": -feeds["x"]})
+
+
+def enqueue(session, feeds):
+    session.inner._call_with(feeds, {}, "tx_session_enqueue", 0, None, None)
+    return session.output("y")
+
+
+def test_a_queued_run_is_one_launch():
+    model, feeds = LAYERS.build()
+    with Session(model, target=hopper_profile()) as session:
+        assert np.array_equal(enqueue(session, feeds), assert_right(session, model, feeds))
+        assert session.stats().launches == 1
+
+
+def test_a_wait_that_runs_out_fails_a_queued_run_and_no_later_one():
+    model, feeds = LAYERS.build()
+    with Session(model, target=f"{hopper_profile()}-impatient") as session:
+        with pytest.raises(texelrt.Error, match="waited too long"):
+            enqueue(session, feeds)
+        assert relative_error(enqueue(session, feeds), reference(model, feeds)["y"]) <= TOLERANCE["f32"]
+        assert session.stats().launches == 7
 
 
 def test_sizes_reach_the_stages_through_the_table(rng):
@@ -116,7 +135,7 @@ def test_sizes_reach_the_stages_through_the_table(rng):
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
     del model.graph.value_info[:]
     model.graph.output[0].type.tensor_type.ClearField("shape")
-    with Session(model, target=profile()) as session:
+    with Session(model, target=hopper_profile()) as session:
         for rows in (200, 100, 127, 65):
             assert_right(session, model, {"x": rng.standard_normal((rows, 24), np.float32)})
         assert session.stats().plans_made == 2

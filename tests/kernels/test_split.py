@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import nets
-from harness import run_model, succeed, tune_every_candidate
+import sessions
+from harness import reference, relative_error, run_model, succeed, tune_every_candidate
 from nets import Net
 
 full = pytest.mark.full
@@ -90,6 +91,43 @@ def test_staggered_warpgroups_in_a_persistent_kernel(tmp_path):
     )
     assert "x3 64x192 warps 4x2 ring 2+2" in net.plan(tmp_path, "--target", "emulated-chains")
     net.check("f32", "--target", "emulated-chains")
+
+
+ATTENTION = (
+    "kt = Transpose<perm=[0,2,1]>(k) s = MatMul(q, kt) m = Add(s, mask) p = Softmax(m) y = MatMul(p, v)"
+)
+
+
+@pytest.mark.parametrize(
+    ("heads", "head", "instruction"),
+    [
+        (1, 24, "mma"),
+        (40, 40, "wgmma"),
+        *(pytest.param(40, head, "wgmma", marks=full) for head in (128, 160)),
+    ],
+)
+def test_attention_keeps_the_range_and_the_digits_of_floats(heads, head, instruction, target, rng, tmp_path):
+    q, k, v = (rng.normal(size=(heads, rows, head)) for rows in (256, 150, 150))
+    scales, mask = powers(rng, 30, heads, 1, 1), np.zeros(150, "f")
+    q, k, v = q * scales * powers(rng, 0.5, 256, 1) / head**0.5, k / scales, v * powers(rng, 25, heads, 1, 1)
+    mask[70], v[:, 70], v[0, 3, 1] = -np.inf, 1e37, np.inf
+    q, k, v = (x.astype("f") for x in (q, k, v))
+    net = Net(ATTENTION, {"q": q, "k": k, "v": v, "mask": mask})
+    assert f"({instruction}-x3" in net.plan(tmp_path, "--target", target)
+    scores = q.astype(float) @ k.swapaxes(1, 2) + mask
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    got = run_model(*net.build(), "--target", target)["y"]
+    assert not np.isfinite(got[0, :, 1]).any()
+    got[0, :, 1], v[0, :, 1] = 0, 0
+    assert (abs(got - weights @ v) <= 1e-5 * (weights @ abs(v))).all()
+
+
+@pytest.mark.parametrize("name", ["convolutions", "products"])
+def test_the_general_kernels_on_tensor_cores(name, target):
+    model, feeds = nets.FAMILIES[name].build()
+    got = sessions.run(model, feeds, target=target, start="quick")
+    assert max(relative_error(got[port], want) for port, want in reference(model, feeds).items()) < 5e-6
 
 
 @full

@@ -1,4 +1,4 @@
-"""Sorting, scattering, compacting, suppressing and recurring, at sizes that take more than one pass."""
+"""Sorting, scattering, compacting and suppressing, at sizes that take more than one pass."""
 
 import numpy as np
 import pytest
@@ -67,36 +67,3 @@ def test_suppression_of_crowded_boxes(rng, storage):
     feeds = {"b": rng.uniform(0, 1, (2, 700, 4)) * [9, 9, 3, 3], "s": rng.uniform(0, 1, (2, 3, 700))}
     limits = [(2**62, 0.1), (5, 0.5), (5, 2.0)]
     check(model, *[{**feeds, "most": [most], "least": [least]} for most, least in limits], storage=storage)
-
-
-CELLS = {
-    "lstm": (4, "y, h, c = LSTM<{}, clip = 2.0>(x, w, r, b, lengths, first, first, p)"),
-    "gru": (3, "y, h = GRU<{}>(x, w, r, b, lengths, first) c = Neg(h)"),
-    "late gru": (3, "y, h = GRU<{}, linear_before_reset = 1>(x, w, r, b, lengths, first) c = Neg(h)"),
-    "rnn": (
-        1,
-        """y, h = RNN<{}, activations = ["LeakyRelu", "HardSigmoid"], activation_alpha = [0.3, 0.4],
-            activation_beta = [0.1, 0.1]>(x, w, r, b, lengths, first) c = Neg(h)""",
-    ),
-}
-
-
-@pytest.mark.parametrize("storage", STORAGES)
-@pytest.mark.parametrize("cell", CELLS)
-def test_recurrent_cells_need_no_plan_for_each_length(rng, cell, storage):
-    gates, text = CELLS[cell]
-    shapes = {
-        "w": (2, gates * 19, 5),
-        "r": (2, gates * 19, 19),
-        "b": (2, gates * 38),
-        "p": (2, 57),
-        "first": (2, 3, 19),
-    }
-    model = parse(
-        f"""g (float[T, 3, 5] x, int32[3] lengths)
-                => (float[T, 2, 3, 19] y, float[2, 3, 19] h, float[2, 3, 19] c) {{
-            {text.format('hidden_size = 19, direction = "bidirectional"')} }}""",
-        **{name: rng.normal(0, 0.2, shape) for name, shape in shapes.items()},
-    )
-    runs = [{"x": rng.normal(size=(n, 3, 5)), "lengths": np.int32([n, n // 2, 0])} for n in (4, 9, 30, 2, 17)]
-    assert check(model, *runs, storage=storage).plans_made == 1

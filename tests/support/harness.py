@@ -121,6 +121,13 @@ def input_options(feeds: Arrays, folder: str | Path) -> list[str]:
     return options
 
 
+@functools.cache
+def hopper_profile(emulated: str = "emulated-chains") -> str:
+    """`nvidia` on a GPU that has all that the profile with twins stands for."""
+    devices = json.loads(succeed("devices", "--json"))
+    return "nvidia" if any("H100" in d["name"] or "H200" in d["name"] for d in devices) else emulated
+
+
 def run_model(model: Model, feeds: Arrays, *options: object) -> dict[str, np.ndarray]:
     """Every output of `texelrt run`, by name."""
     with tempfile.TemporaryDirectory() as folder:

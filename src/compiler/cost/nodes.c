@@ -19,7 +19,7 @@ double tx_node_operations(const tx_graph *graph, const tx_node *node,
 const tx_mma *tx_node_mma(const tx_target *target, tx_precision precision, const tx_node *node)
 {
     if (node->is_split)
-        return tx_split_mma(target, precision, node->kind == TX_NODE_CONTRACT ? TX_FLOAT16 : TX_FLOAT32);
+        return tx_split_mma(target, precision);
     bool is_product = node->kind == TX_NODE_CONTRACT ? node->operands[1]->slots & ~node->operands[0]->slots
                                                      : node->kind == TX_NODE_ATTENTION;
     return is_product ? tx_precision_mma(target, precision) : NULL;

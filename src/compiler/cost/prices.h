@@ -44,7 +44,7 @@
     X(TILED_START, WAIT, CYCLE, 1500) \
     /* Attention. */ \
     X(ATTENTION_PRODUCT, ARITHMETIC, MATRIX, 1.6) \
-    X(SPLIT_KEY, SERIAL, LANE, 4) /* one float of a key or a value, split by one warp */ \
+    X(SPLIT_KEY, SERIAL, LANE, 10) /* one float of a key or a value */ \
     X(SCORE, ARITHMETIC, LANE, 12) \
     X(STAGGERED_SCORE, ARITHMETIC, LANE, 6) \
     X(RESCALING, ARITHMETIC, LANE, 60) /* by one work-item, after a tile of keys */ \
@@ -64,6 +64,12 @@
     X(WEIGHT_STEP, STEP_WAIT, CYCLE, 900) \
     X(PARTIAL_JOIN, WAIT, CYCLE, 100) \
     X(PARTIAL_SUM, WAIT, CYCLE, 8) \
+    /* Recurrences with resident weights. */ \
+    X(RECURRENT_PRODUCT, SERIAL, LANE, 1.5) \
+    X(RECURRENT_SLICE, STEP_WAIT, CYCLE, 10) /* whose sums an update adds */ \
+    X(RECURRENT_UPDATE, STEP_WAIT, CYCLE, 600) \
+    X(EXCHANGE, STEP_WAIT, CYCLE, 1500) /* of states between groups */ \
+    X(EXCHANGED_STATE, STEP_WAIT, CYCLE, 0.3) \
     /* Loop nests. */ \
     X(NEST_POINT, SERIAL, LANE, 2.574) \
     X(NEST_ELEMENT, SERIAL, LANE, 1.782) /* loaded */ \

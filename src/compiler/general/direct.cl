@@ -27,21 +27,37 @@ FUNCTION bool is_inside(uint4 point, uint4 limits)
     return (point.y < limits.y) & (point.z < limits.z) & (point.w < limits.w);
 }
 
-/* The epilogue of finish.h. Its record has the five numbers, the kind of activation, and then whether there
- * is a bias and a residual. Where there is none, -0 is added. */
+/* The epilogue of finish.h. Its record has the five numbers, the flags, and then whether there is a bias and
+ * a residual. Where there is none, -0 is added. */
+#define FLAGS s5
 #define HAS_BIAS s6
 #define HAS_RESIDUAL s7
-#define PRODUCT_ARGUMENTS TABLE_AND_STATUS BUFFER(0) BUFFER(1) BUFFER(2) BUFFER(3) BUFFER(4)
+#define PRODUCT_TENSORS BUFFER(0) BUFFER(1) BUFFER(2) BUFFER(3) BUFFER(4)
+#define PRODUCT_ARGUMENTS TABLE_AND_STATUS PRODUCT_TENSORS
 
 FUNCTION FLOATS finish(uint8 how, FLOATS sum, FLOATS bias, FLOATS residual)
 {
-    const FLOATS t = sum * as_float(how.s0) + bias + residual;
-    const FLOATS u = how.s5 & 1 ? 1 / (1 + exp(-t))
-                                : larger(t * as_float(how.s1) + as_float(how.s2), (FLOATS)as_float(how.s3));
+    const FLOATS scale = as_float(how.s0), slope = as_float(how.s1), offset = as_float(how.s2);
+    const FLOATS t =
+        (how.FLAGS & FINISH_DIVIDES ? common_float(OP_F_DIV, sum, scale) : sum * scale) + bias + residual;
+    if (how.FLAGS & FINISH_GELU)
+        return common_float(OP_F_GELU, t, t);
+    if (how.FLAGS & FINISH_CLEARS_NAN)
+        return select(t, (FLOATS)0, t != t);
+    const FLOATS u = how.FLAGS & FINISH_SIGMOID ? common_float(OP_F_SIGMOID, t, t)
+                                                : larger(t * slope + offset, (FLOATS)as_float(how.s3));
     const FLOATS clamped = select(u, (FLOATS)as_float(how.s4), u > as_float(how.s4));
-    return how.s5 & 2 ? t * clamped : clamped;
+    return how.FLAGS & FINISH_GATED ? t * clamped : clamped;
 }
 
+/* Finishes and stores the sums of `count` points that lie `step` apart. */
+#define FINISH(sums, point, step, count)                                                                     \
+    scatter(TENSOR(float, 1), (point).s5, (step).s5, count,                                                  \
+            finish(how, sums, how.HAS_BIAS ? gather(TENSOR(float, 3), (point).s3, (step).s3, count) : -0.0f, \
+                   how.HAS_RESIDUAL ? gather(TENSOR(float, 4), (point).s5, (step).s5, count) : -0.0f))
+
+/* A loop that is not unrolled keeps the kernel short. It takes the first row, and the others move up. */
+#define MOVE_UP(rows) _Pragma("unroll") for (int next = 1; next < ROWS; next++)(rows)[next - 1] = (rows)[next]
 #define EACH_ROW _Pragma("unroll") for (int row = 0; row < ROWS; row++)
 #define TERMS_IN_A_BLOCK 256
 
@@ -94,11 +110,10 @@ GENERAL_KERNEL(ITEMS) direct(PRODUCT_ARGUMENTS)
     }
 #endif
     const uint8 how = RECORD(3);
-    EACH_ROW if (is_active && member == 0 && row < rows)
-    {
+#pragma unroll 1
+    for (int row = 0; is_active && member == 0 && row < rows; row++) {
         const uint8 own = start + down * row;
-        const FLOATS bias = how.HAS_BIAS ? gather(TENSOR(float, 3), own.s3, along.s3, lanes) : -0.0f;
-        const FLOATS residual = how.HAS_RESIDUAL ? gather(TENSOR(float, 4), own.s5, along.s5, lanes) : -0.0f;
-        scatter(TENSOR(float, 1), own.s5, along.s5, lanes, finish(how, parts[row], bias, residual));
+        FINISH(parts[0], own, along, lanes);
+        MOVE_UP(parts);
     }
 }

@@ -20,14 +20,20 @@ static bool peel(const tx_expr **e, tx_op op, float *constant)
 /* Gives t, if `e` is u. */
 static const tx_expr *peel_activation(const tx_expr *e, tx_finish *out)
 {
-    out->is_sigmoid = e->op == TX_OP_SIGMOID;
-    if (out->is_sigmoid)
+    if (e->op == TX_OP_SIGMOID || (e->op == TX_OP_GELU && !out->flags)) {
+        out->flags |= e->op == TX_OP_SIGMOID ? TX_FINISH_SIGMOID : TX_FINISH_GELU;
         return e->args[0];
+    }
+    if (e->op == TX_OP_SELECT && !out->flags && e->args[0]->op == TX_OP_IS_NAN &&
+        e->args[0]->args[0] == e->args[2] && e->args[1]->op == TX_OP_CONST && e->args[1]->value.f == 0) {
+        out->flags = TX_FINISH_CLEARS_NAN;
+        return e->args[2];
+    }
     bool has_highest = peel(&e, TX_OP_MIN, &out->highest), has_lowest = peel(&e, TX_OP_MAX, &out->lowest);
     if (has_lowest && !has_highest)
         (void)peel(&e, TX_OP_MIN, &out->highest);
-    if (peel(&e, TX_OP_ADD, &out->offset))
-        (void)peel(&e, TX_OP_MUL, &out->slope);
+    (void)peel(&e, TX_OP_ADD, &out->offset);
+    (void)peel(&e, TX_OP_MUL, &out->slope);
     return e;
 }
 
@@ -45,7 +51,9 @@ static bool match_terms(matcher *m, const tx_expr *e)
         return match_terms(m, e->args[0]) && match_terms(m, e->args[1]);
     tx_linear_access load;
     if (!tx_find_linear_load(m->graph, e, &load)) {
-        (void)peel(&e, TX_OP_MUL, &out->scale);
+        if (!peel(&e, TX_OP_MUL, &out->scale) && e->op == TX_OP_DIV && e->args[0] == m->node->result &&
+            peel(&e, TX_OP_DIV, &out->scale))
+            out->flags |= TX_FINISH_DIVIDES;
         bool is_first = !m->has_sum;
         m->has_sum = true;
         return is_first && e == m->node->result;
@@ -69,7 +77,7 @@ static bool match(tx_graph *graph, const tx_node *node, const tx_expr *u, const 
                         .offset = -0.0F,
                         .lowest = -INFINITY,
                         .highest = INFINITY,
-                        .is_gated = gated != NULL };
+                        .flags = gated ? TX_FINISH_GATED : 0 };
     tx_linear_access first;
     if (!tx_find_linear_store(graph, node->stores, &out->result) ||
         !tx_find_linear_load(graph, node->operands[0], &first))

@@ -1,5 +1,6 @@
-/* Takes nodes apart for the general kernels. A norm becomes reductions and maps. A sum of floats gets linear
- * operands and a simple epilogue; maps before it and after it compute whatever else it held. */
+/* Takes nodes apart for the general kernels. A sum of floats or a norm of rows gets linear
+ * operands and a simple epilogue; maps before it and after it compute whatever else it held. Other norms
+ * become reductions and maps. */
 #include "compiler/general/finish.h"
 #include "compiler/general/products.h"
 #include "compiler/kernels/kernels.h"
@@ -239,9 +240,6 @@ static const tx_expr *normalised(const splitter *s, const tx_node *norm, const t
     const tx_axes inner = tx_axes_of(norm, norm->inner);
     const tx_expr *count = tx_cast(pool, TX_FLOAT32, tx_axes_steps(pool, norm, &inner, 1)),
                   *x = norm->operands[0];
-    tx_linear_access access;
-    if (!tx_find_linear_load(s->graph, x, &access) || access.bound_count)
-        x = copy_of(s, norm, all, x);
     if (norm->norm == TX_NORM_SOFTMAX || norm->norm == TX_NORM_LOG_SOFTMAX) {
         x = tx_sub(pool, x, statistic(s, norm, TX_REDUCE_MAX, x));
         if (norm->norm == TX_NORM_LOG_SOFTMAX)
@@ -255,6 +253,59 @@ static const tx_expr *normalised(const splitter *s, const tx_node *norm, const t
     const tx_expr *variance =
         tx_binary(pool, TX_OP_DIV, statistic(s, norm, TX_REDUCE_SUM, tx_mul(pool, x, x)), count);
     return tx_mul(pool, x, tx_row_scale(pool, norm, variance));
+}
+
+static bool is_plain_load(const splitter *s, const tx_expr *e)
+{
+    tx_linear_access access;
+    return tx_find_linear_load(s->graph, e, &access) && !access.bound_count;
+}
+
+typedef struct {
+    const splitter *splitter;
+    const tx_expr *result, *product, *factor;
+} factor_search;
+
+static void note_factor(void *context, const tx_expr *e)
+{
+    factor_search *search = context;
+    for (int side = 0; side < 2 && e->op == TX_OP_MUL; side++)
+        if (e->args[side] == search->result && is_plain_load(search->splitter, e->args[!side]))
+            *search = (factor_search){ search->splitter, search->result, e, e->args[!side] };
+}
+
+/* A tensor that multiplies the result wherever that is used becomes a second operand. */
+static void take_factor(const splitter *s, tx_node *norm)
+{
+    factor_search search = { .splitter = s, .result = norm->result };
+    const tx_expr *whole = norm->stores[0].expr;
+    tx_visit(s->pool, whole, note_factor, &search);
+    const tx_expr *rest = search.factor ? tx_replace(s->pool, whole, search.product, norm->result) : NULL;
+    if (rest && tx_replace(s->pool, rest, norm->result, search.product) == whole) {
+        norm->operands[1] = search.factor;
+        norm->stores[0].expr = rest;
+    }
+}
+
+static void add_norm(const splitter *s, tx_node *norm, const tx_axes *all)
+{
+    if (!is_plain_load(s, norm->operands[0]))
+        norm->operands[0] = copy_of(s, norm, all, norm->operands[0]);
+    if (norm->norm == TX_NORM_LOG_SOFTMAX || tx_axes_of(norm, norm->inner).count != 1) {
+        add_epilogue(s, norm, ~0U, normalised(s, norm, all));
+        return;
+    }
+    tx_node core = *norm;
+    take_factor(s, &core);
+    bool is_whole = tx_find_finish(s->graph, &core, &(tx_finish){ 0 });
+    if (!is_whole) {
+        core.operands[1] = NULL;
+        core.stores[0] = new_store(s, norm, all, 1, norm->result);
+        core.store_count = 1;
+    }
+    append(s, &core, TX_GENERAL_DIRECT);
+    if (!is_whole)
+        add_epilogue(s, norm, ~0U, load_of(s, core.stores));
 }
 
 /* ---- Nodes ---- */
@@ -283,7 +334,7 @@ static void add_any(const splitter *s, tx_node *node)
     else if (node->kind != TX_NODE_NORM)
         append(s, node, TX_GENERAL_INTERPRETED);
     else if (has_room(s, node, &all, 1))
-        add_epilogue(s, node, ~0U, normalised(s, node, &all));
+        add_norm(s, node, &all);
     else
         append(s, node, TX_GENERAL_NONE);
 }

@@ -1,5 +1,6 @@
-/* Writes the tables of direct.cl and matrix.cl. Both are made of the records that direct.cl describes: one of
- * counts, one of starts, one of limits, one for the epilogue, and then one for each axis. */
+/* Writes the tables of direct.cl, matrix.cl and norm.cl. All are made of the records that direct.cl
+ * describes: one of counts, one of starts, one of limits, one for the epilogue, and then one for each axis.
+ */
 #include "compiler/general/products.h"
 
 #include "base/dtype.h"
@@ -27,14 +28,15 @@ static void put_record(const writer *w, const tx_expr *const words[RECORD_WORDS]
         tx_table_add(w->graph, w->out, words[i] ? words[i] : tx_int(w->pool, 0));
 }
 
-static void put_starts(const writer *w, const tx_expr *first_extra, const tx_expr *second_extra)
+/* `extras` are the last four words of the limits. */
+static void put_starts(const writer *w, const tx_expr *const extras[4])
 {
     const tx_linear_access *a = &w->a;
     put_record(w, (const tx_expr *[]){ a->address.start, a->bounds[0].start, a->bounds[1].start,
                                        a->bounds[2].start, w->b.address.start, w->finish.result.address.start,
                                        NULL, NULL });
-    const tx_expr *limits[RECORD_WORDS] = { tx_int(w->pool, tx_float_bits(a->fill)), [4] = first_extra,
-                                            second_extra };
+    const tx_expr *limits[RECORD_WORDS] = { tx_int(w->pool, tx_float_bits(a->fill)), [4] = extras[0],
+                                            extras[1], extras[2], extras[3] };
     for (uint32_t i = 0; i < TX_MOST_BOUNDS; i++)
         limits[1 + i] = i < a->bound_count ? a->limits[i] : tx_int(w->pool, UINT32_MAX);
     put_record(w, limits);
@@ -43,7 +45,7 @@ static void put_starts(const writer *w, const tx_expr *first_extra, const tx_exp
     const float numbers[] = { f->scale, f->slope, f->offset, f->lowest, f->highest };
     for (size_t i = 0; i < TX_COUNT(numbers); i++)
         tx_table_add_int(w->graph, w->out, tx_float_bits(numbers[i]));
-    tx_table_add_int(w->graph, w->out, f->is_sigmoid | f->is_gated << 1);
+    tx_table_add_int(w->graph, w->out, f->flags);
     tx_table_add_int(w->graph, w->out, f->bias.tensor != NULL);
     tx_table_add_int(w->graph, w->out, f->residual != NULL);
 }
@@ -124,7 +126,7 @@ static void put_direct(const writer *w)
     put_record(w, (const tx_expr *[]){ blocks, tx_int(pool, is_maximum), tx_int(pool, w->b.tensor != NULL),
                                        tx_int(pool, team), tx_int(pool, within_run), count_records(w, &rest),
                                        count_records(w, &slower), runs });
-    put_starts(w, NULL, NULL);
+    put_starts(w, (const tx_expr *[4]){ 0 });
     put_axis(w, along, w->shape.lanes);
     put_axis(w, down, TX_GENERAL_ROWS);
     put_axis(w, last, 1);
@@ -134,6 +136,32 @@ static void put_direct(const writer *w)
     w->out->schedule = tx_arena_format(w->graph->arena, "general team %d", (int)team);
     w->out->group_size = w->shape.group_size;
     w->out->tiles = tx_blocks(pool, blocks, w->shape.group_size / team);
+}
+
+/* ---- norm.cl ---- */
+
+static void put_norm(const writer *w)
+{
+    tx_pool *pool = w->pool;
+    const tx_node *node = w->node;
+    const tx_axes outer = tx_axes_of(node, ~node->inner), inner = tx_axes_of(node, node->inner);
+    const tx_expr *rows = tx_axes_steps(pool, node, &outer, 1);
+    int64_t length = tx_expected(pool, tx_axes_steps(pool, node, &inner, 1)), shift = 0;
+    int64_t most = tx_expected(pool, rows) < 8LL * w->target->compute_units ? w->shape.group_size : 32;
+    while (w->shape.has_teams && 1 << shift < tx_min(most, w->shape.group_size) &&
+           length > w->shape.lanes << shift)
+        shift++;
+    put_record(w, (const tx_expr *[]){ rows, tx_int(pool, node->norm == TX_NORM_SOFTMAX),
+                                       tx_int(pool, w->b.tensor != NULL), tx_int(pool, shift),
+                                       tx_int(pool, node->norm != TX_NORM_RMS), count_records(w, &outer),
+                                       tx_int(pool, tx_float_bits((float)node->epsilon)), NULL });
+    put_starts(w, (const tx_expr *[4]){ 0 });
+    put_axes(w, &inner);
+    put_axes(w, &outer);
+    w->out->kernel = "norm";
+    w->out->schedule = tx_arena_format(w->graph->arena, "general team %d", 1 << shift);
+    w->out->group_size = w->shape.group_size;
+    w->out->tiles = tx_blocks(pool, rows, w->shape.group_size >> shift);
 }
 
 /* ---- matrix.cl ---- */
@@ -163,16 +191,29 @@ uint32_t tx_count_matrix_splits(tx_pool *pool, const tx_target *target, const tx
         MOST_UNSPLIT_STEPS = 10
     };
     const tx_product product = tx_product_of(node);
-    uint32_t side = tx_general_shape_of(target).side;
+    const tx_general_shape shape = tx_general_shape_of(target);
+    uint32_t side = shape.side;
     int64_t terms = tx_product_size(pool, &product, &product.k, 1);
     if (!side || tx_product_size(pool, &product, &product.m, 1) < FEWEST_ROWS ||
         tx_product_size(pool, &product, &product.n, 1) < FEWEST_COLUMNS || terms < FEWEST_TERMS)
         return 0;
-    int64_t steps = tx_ceil_div(terms, side),
+    int64_t steps = tx_ceil_div(terms, shape.matrix_step),
             tiles = tx_max(1, tx_expected(pool, count_all_tiles(pool, &product, side)));
-    int64_t splits =
-        tx_min(tx_min(2 * (int64_t)target->compute_units / tiles, steps / FEWEST_SPLIT_STEPS), MOST_SPLITS);
+    int64_t places = (shape.mma ? 3 : 2) * (int64_t)target->compute_units;
+    int64_t splits = tx_min(tx_min(places / tiles, steps / FEWEST_SPLIT_STEPS), MOST_SPLITS);
     return steps > MOST_UNSPLIT_STEPS && splits > 1 ? (uint32_t)splits : 1;
+}
+
+/* Whether each four terms of a row are one aligned chunk, or else all zeros. */
+static bool has_whole_chunks(const tx_linear_access *access, const tx_node *node, uint32_t last)
+{
+    const tx_linear *address = &access->address;
+    bool is_whole = address->factors[last] && tx_is_int(address->factors[last], 1) && access->fill == 0 &&
+                    !(access->bounded_axes >> last & 1) && !access->tensor->layout.is_unaligned &&
+                    node->axes.at[last]->multiple % 4 == 0 && address->start->multiple % 4 == 0;
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
+        is_whole &= axis == last || !address->factors[axis] || address->factors[axis]->multiple % 4 == 0;
+    return is_whole;
 }
 
 static void put_matrix(const writer *w)
@@ -188,15 +229,18 @@ static void put_matrix(const writer *w)
                       tx_axes_steps(pool, node, &product.m, 1), tx_axes_steps(pool, node, &product.n, 1),
                       terms, count_records(w, &product.m), count_records(w, &product.n),
                       count_records(w, &product.k), count_records(w, &product.batch),
-                      tx_blocks(pool, tx_blocks(pool, terms, w->shape.side), node->splits) });
-    put_starts(w, splits, tx_address_of(pool, w->finish.result.tensor, &second));
+                      tx_blocks(pool, tx_blocks(pool, terms, w->shape.matrix_step), node->splits) });
+    uint32_t last = tx_axes_last(&product.k);
+    put_starts(w, (const tx_expr *[]){ splits, tx_address_of(pool, w->finish.result.tensor, &second),
+                                       tx_int(pool, has_whole_chunks(&w->a, node, last)),
+                                       tx_int(pool, has_whole_chunks(&w->b, node, last)) });
     put_axes(w, &product.m);
     put_axes(w, &product.n);
     put_axes(w, &product.k);
     put_axes(w, &product.batch);
     w->out->kernel = "matrix";
     w->out->schedule = tx_arena_format(w->graph->arena, "general split-k %u", (unsigned)node->splits);
-    w->out->group_size = w->shape.side * w->shape.side;
+    w->out->group_size = w->shape.matrix_items;
     w->out->tiles = tx_mul(pool, count_all_tiles(pool, &product, w->shape.side), splits);
 }
 
@@ -204,7 +248,7 @@ bool tx_plan_product(tx_graph *graph, const tx_target *target, const tx_node *no
 {
     writer w = { graph, graph->pool, target, node, tx_general_shape_of(target), .out = out };
     if (!tx_find_linear_load(graph, node->operands[0], &w.a) || !tx_find_finish(graph, node, &w.finish) ||
-        (node->kind == TX_NODE_CONTRACT && !tx_find_linear_load(graph, node->operands[1], &w.b)))
+        (node->operands[1] && !tx_find_linear_load(graph, node->operands[1], &w.b)))
         return false;
     if (w.finish.bias.tensor)
         w.a.bounds[TX_MOST_BOUNDS - 1] = w.finish.bias.address;
@@ -213,9 +257,9 @@ bool tx_plan_product(tx_graph *graph, const tx_target *target, const tx_node *no
                                 .is_written = { false, true },
                                 .tensor_count = TX_PRODUCT_TENSORS,
                                 .tensor_arguments = TX_PRODUCT_TENSORS };
-    for (size_t i = 0; i < TX_PRODUCT_TENSORS; i++)
-        out->tensors[i] = out->tensors[i] ? out->tensors[i] : w.a.tensor;
-    (node->general == TX_GENERAL_MATRIX ? put_matrix : put_direct)(&w);
+    (node->kind == TX_NODE_NORM           ? put_norm
+     : node->general == TX_GENERAL_MATRIX ? put_matrix
+                                          : put_direct)(&w);
     if (tx_is_countable(w.pool, tx_mul(w.pool, out->tiles, tx_int(w.pool, out->group_size))))
         return true;
     (void)tx_graph_fail(graph, TX_UNSUPPORTED, "it has too many results for a general kernel");

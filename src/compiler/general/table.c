@@ -8,12 +8,15 @@ tx_general_shape tx_general_shape_of(const tx_target *target)
     uint32_t group = (uint32_t)tx_min(target->is_cpu ? 16 : 128, tx_floor_pow2(target->max_group_size));
     uint32_t side = target->max_group_size >= 256 ? 16 : target->max_group_size >= 64 ? 8 : 0;
     bool has_room = target->local_bytes >= 16 * TX_KIB;
+    side = target->architecture->habits.local_tiles && has_room && !target->is_cpu ? side : 0;
+    const tx_mma *mma = side == 16 ? tx_find_mma(target, TX_FLOAT32, TX_FLOAT32, TX_FLOAT32) : NULL;
     return (tx_general_shape){ .lanes = target->is_cpu ? 16 : 4,
                                .group_size = group,
                                .has_teams = !target->is_cpu && has_room,
-                               .side = target->architecture->habits.local_tiles && has_room && !target->is_cpu
-                                           ? side
-                                           : 0 };
+                               .side = side,
+                               .mma = mma,
+                               .matrix_items = mma ? 128 : side * side,
+                               .matrix_step = mma ? 32 : side };
 }
 
 void tx_table_add(tx_graph *graph, tx_general_launch *launch, const tx_expr *word)

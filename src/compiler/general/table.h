@@ -12,7 +12,9 @@ typedef struct {
     uint32_t lanes;      /* of a vector */
     uint32_t group_size; /* of interpret.cl and direct.cl */
     bool has_teams;      /* work-items of direct.cl may share a sum */
-    uint32_t side;       /* a group of matrix.cl is a square with this side; 0 if that kernel is left out */
+    uint32_t side;     /* a tile of matrix.cl is a square of so many vectors; 0 if that kernel is left out */
+    const tx_mma *mma; /* that takes its sums, or NULL */
+    uint32_t matrix_items, matrix_step; /* its group, and the terms of its steps */
 } tx_general_shape;
 
 tx_general_shape tx_general_shape_of(const tx_target *target);

@@ -18,7 +18,8 @@ void tx_rank_candidates(tx_candidates *candidates)
         return;
     }
     if (tx_node_is_serial(candidates->node)) {
-        tx_add_serial_candidates(candidates);
+        (candidates->node->kind == TX_NODE_RECUR ? tx_add_recur_candidates
+                                                 : tx_add_suppress_candidates)(candidates);
         return;
     }
     if (candidates->node->kind == TX_NODE_ATTENTION) {

@@ -126,7 +126,7 @@ void tx_inline_maps(tx_graph *graph, const tx_pass_options *options)
 {
     inlining state = { .graph = graph,
                        .target = options->target,
-                       .copies_joins = tx_has_matrix_units(options->target),
+                       .copies_joins = tx_halves_mma(options->target),
                        .readers = TX_NEW(graph->arena, readership, graph->values.count) };
     for (size_t position = graph->nodes.count; state.readers && position-- > 0;) {
         tx_node *node = graph->nodes.at[position];

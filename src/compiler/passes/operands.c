@@ -30,12 +30,13 @@ static bool has_room(tx_graph *graph, const tx_target *target)
 
 void tx_split_operands(tx_graph *graph, const tx_pass_options *options)
 {
-    bool splits_weights =
-        tx_split_mma(options->target, options->precision, TX_FLOAT16) && has_room(graph, options->target);
+    if (!tx_split_mma(options->target, options->precision))
+        return;
+    bool splits_weights = has_room(graph, options->target);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         tx_node *node = graph->nodes.at[i];
         if (node->kind == TX_NODE_ATTENTION)
-            node->is_split = tx_split_mma(options->target, options->precision, TX_FLOAT32) != NULL;
+            node->is_split = true;
         else if (node->kind == TX_NODE_CONTRACT)
             node->is_split = splits_weights && has_float_weights(graph, node);
     }

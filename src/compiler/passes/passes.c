@@ -12,7 +12,7 @@ typedef struct {
 
 static void recognise_attention(tx_graph *graph, const tx_pass_options *options)
 {
-    const tx_mma *mma = tx_precision_mma(options->target, options->precision);
+    const tx_mma *mma = tx_halves_mma(options->target);
     tx_recognise_attention(graph, mma && tx_mma_reads_local_memory(mma));
 }
 

@@ -300,7 +300,7 @@ static void become_map(tx_pool *pool, tx_node *node, const tx_expr *result)
 
 void tx_use_winograd(tx_graph *graph, const tx_pass_options *options)
 {
-    if (tx_has_matrix_units(options->target))
+    if (tx_halves_mma(options->target))
         return; /* on tensor cores a multiplication costs too little */
     for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
         tx_node *node = graph->nodes.at[i];

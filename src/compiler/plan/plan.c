@@ -114,7 +114,6 @@ static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_pl
     return tx_graph_status(plan->graph, err);
 }
 
-/* The table also fills the arguments that the launch has no use for. */
 static void bind_general(tx_plan *plan, const tx_general_launch *general, size_t position,
                          tx_planned_launch *launch)
 {
@@ -126,16 +125,19 @@ static void bind_general(tx_plan *plan, const tx_general_launch *general, size_t
     const tx_block status = { .kind = TX_BUFFER_STATUS,
                               .bytes = tx_int(pool, sizeof(tx_status_bits)),
                               .first = position };
-    const tx_binding table = { add_block(plan, words), false };
+    const tx_binding none = {
+        add_block(plan, (tx_block){ .kind = TX_BUFFER_NONE, .bytes = tx_int(pool, 0), .first = position }),
+        false
+    };
     launch->bindings = TX_NEW(&plan->arena, tx_binding, 2 + general->tensor_arguments);
-    use_block(plan, launch, position, table);
+    use_block(plan, launch, position, (tx_binding){ add_block(plan, words), false });
     use_block(plan, launch, position,
-              general->reports ? (tx_binding){ add_block(plan, status), true } : table);
+              general->reports ? (tx_binding){ add_block(plan, status), true } : none);
     for (uint32_t i = 0; i < general->tensor_arguments; i++)
         use_block(plan, launch, position,
-                  i < general->tensor_count
+                  general->tensors[i]
                       ? (tx_binding){ tensor_block(plan, general->tensors[i]), general->is_written[i] }
-                      : table);
+                      : none);
 }
 
 static void find_double(void *context, const tx_expr *e)
@@ -400,7 +402,7 @@ static tx_status write_prelude(tx_plan *plan, tx_error *err)
     for (size_t i = 0; i < plan->graph->nodes.count; i++)
         needs_mma |= plan->graph->nodes.at[i]->is_split;
     if (needs_mma)
-        tx_print_mma_helpers(&text, &plan->target, plan->precision);
+        tx_print_mma_helpers(&text, &plan->target, tx_halves_mma(&plan->target));
     plan->prelude = text.failed ? NULL : tx_arena_copy(&plan->arena, text.data, text.length);
     tx_text_release(&text);
     return plan->prelude ? TX_OK : tx_fail_memory(err);

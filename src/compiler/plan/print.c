@@ -10,6 +10,7 @@ static void print_block(tx_text *text, const tx_block *block, size_t number)
         [TX_BUFFER_WEIGHT] = "constant",     [TX_BUFFER_ACTIVATION] = "activation",
         [TX_BUFFER_WORKSPACE] = "workspace", [TX_BUFFER_COUNTERS] = "counters",
         [TX_BUFFER_STATUS] = "status",       [TX_BUFFER_TABLE] = "table",
+        [TX_BUFFER_NONE] = "none",
     };
     tx_text_add(text, "block %zu: %s", number, kinds[block->kind]);
     if (block->value) {

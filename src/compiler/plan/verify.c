@@ -6,7 +6,8 @@
 static const char *check_binding(const tx_block *block, bool is_written, size_t position, size_t level,
                                  bool *was_written)
 {
-    if (block->kind == TX_BUFFER_INPUT || block->kind == TX_BUFFER_WEIGHT || block->kind == TX_BUFFER_TABLE)
+    if (block->kind == TX_BUFFER_INPUT || block->kind == TX_BUFFER_WEIGHT || block->kind == TX_BUFFER_TABLE ||
+        block->kind == TX_BUFFER_NONE)
         return is_written ? "writes an input or a constant" : NULL;
     if (position < block->first || position > block->last)
         return "uses memory outside its lifetime";

@@ -13,9 +13,21 @@ FUNCTION void copy_chunk_cached(local uchar *to, global const void *from, bool v
                      "r"(valid ? 16 : 0));
 }
 
+FUNCTION void copy_float(local float *to, global const float *from)
+{
+    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(SHARED_ADDRESS(to)), "l"(from));
+}
+
 #define commit_copies() __asm__ volatile("cp.async.commit_group;")
 #define await_copies(still_pending)                                                                          \
     __asm__ volatile("cp.async.wait_group %0;" ::"n"(still_pending) : "memory")
+
+/* As exact as its argument, which is a difference of rounded numbers. */
+FUNCTION float exp_of_score(float x)
+{
+    __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * M_LOG2E_F));
+    return x;
+}
 
 #define swap_lanes(x, bits, exchange) shuffle_xor(x, bits)
 
@@ -116,3 +128,7 @@ FUNCTION uint2 split_halves(float2 x)
     __asm__("cvt.rn.satfinite.f16x2.f32 %0, %2, %1;" : "=r"(high) : "f"(x.x), "f"(x.y));
     return (uint2)(high, pack_halves(x - unpack_halves(high)));
 }
+
+/* The high halves are the even words. */
+#define split_chunk(x)                                                                                       \
+    (uint8)(split_halves((x).s01), split_halves((x).s23), split_halves((x).s45), split_halves((x).s67))

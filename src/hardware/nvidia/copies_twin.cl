@@ -3,6 +3,8 @@
  */
 #define UNROLL
 #define copy_chunk_cached copy_chunk
+#define copy_float(to, from) (*(to) = *(from))
+#define exp_of_score exp
 #define commit_copies()
 #define await_copies(still_pending)
 #define open_signals(signals, count, id)
@@ -66,3 +68,7 @@ FUNCTION uint2 split_halves(float2 x)
     const uint high = pack_halves(clamp(x, -65504.0f, 65504.0f));
     return (uint2)(high, pack_halves(x - unpack_halves(high)));
 }
+
+/* The high halves are the even words. */
+#define split_chunk(x)                                                                                       \
+    (uint8)(split_halves((x).s01), split_halves((x).s23), split_halves((x).s45), split_halves((x).s67))

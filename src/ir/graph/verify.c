@@ -58,6 +58,8 @@ static void check_operands(checker *c)
     const tx_node *node = c->node;
     uint64_t barred[TX_MAX_OPERANDS] = { 0 };
     uint32_t count = counts[node->kind];
+    count +=
+        node->kind == TX_NODE_NORM && node->general && node->operands[1]; /* which multiplies the result */
     if (node->kind == TX_NODE_ATTENTION) {
         const tx_attention *a = &node->attention;
         barred[TX_OPERAND_Q] = 1U << a->key | 1U << a->column;

@@ -93,7 +93,9 @@ tx_status tx_fail_fault(const tx_fault *fault, tx_error *err)
 {
     const tx_site *site = fault->site;
     if (!site)
-        return tx_fail(err, TX_DEVICE, "a persistent kernel waited too long for one of its stages");
+        return tx_fail(
+            err, TX_DEVICE,
+            "a kernel waited too long for some of its own work-groups; later runs launch each stage apart");
     if (fault->kind != TX_FAULT_BAD_INDEX)
         return tx_fail(
             err, TX_UNSUPPORTED, "node '%s' %s in a queued run; runs queued from now on keep it wider",

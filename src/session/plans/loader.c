@@ -211,7 +211,7 @@ static tx_weights *quick_weights(const tx_loader *loader, const tx_compile_reque
                      ? (uint64_t)module->buffers.at[i].bytes.constant
                      : 0;
     bool is_alike =
-        request->precision == TX_PRECISION_F32 && !tx_has_matrix_units(&request->target) &&
+        request->precision == TX_PRECISION_F32 && !tx_halves_mma(&request->target) &&
         !tx_wants_images(&(tx_pass_options){ .target = &request->target, .storage = request->storage });
     return is_alike && bytes > large ? &loader->weights->final
            : bytes < memory / 4      ? &loader->weights->quick

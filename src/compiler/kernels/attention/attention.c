@@ -28,6 +28,7 @@ enum {
 
 typedef struct {
     uint32_t lanes;    /* of a chunk: 8 halves or 4 floats */
+    uint32_t pieces;   /* on tensor cores, the halves that stand for each number; else 1 */
     const tx_mma *mma; /* NULL off tensor cores */
     uint32_t queries, keys, buffers, slices;
     uint32_t team, teams; /* of attention_row.cl; else 0 */
@@ -55,20 +56,14 @@ static bool on_tensor_cores(const schedule *s)
 
 static bool is_split(const schedule *s)
 {
-    return s->mma && s->lanes < TX_MAX_LANES;
+    return s->pieces > 1;
 }
 
-/* Chunks in a row of this axis; the matrix instructions take several at a time. */
+/* Chunks in a row of this axis; the matrix instructions take two at a time. */
 static uint32_t count_chunks(const tx_node *node, uint32_t axis, const schedule *s)
 {
-    int64_t multiple = !on_tensor_cores(s) ? 1 : !is_split(s) ? 2 : axis == node->attention.depth ? 4 : 8;
-    return (uint32_t)tx_round_up(tx_ceil_div(node->axes.at[axis]->value.i, s->lanes), multiple);
-}
-
-/* Of eight columns of the result. */
-static uint32_t count_blocks(const tx_node *node, const schedule *s)
-{
-    return count_chunks(node, node->attention.column, s) * s->lanes / TX_MAX_LANES;
+    return (uint32_t)tx_round_up(tx_ceil_div(node->axes.at[axis]->value.i, s->lanes),
+                                 on_tensor_cores(s) ? 2 : 1);
 }
 
 static uint32_t group_size(const schedule *s)
@@ -79,24 +74,44 @@ static uint32_t group_size(const schedule *s)
 }
 
 /* Rows have an odd number of chunks, so that neighbours start in different banks. */
+static uint32_t count_padded_chunks(const tx_node *node, uint32_t axis, const schedule *s)
+{
+    uint32_t chunks = count_chunks(node, axis, s);
+    return s->warpgroups ? (uint32_t)tx_round_up(chunks, SWIZZLED_CHUNKS) : chunks | 1;
+}
+
+/* The tiles on tensor cores, whose place the results take later. */
+static uint32_t tile_bytes(const tx_node *node, const schedule *s)
+{
+    uint32_t depth = count_padded_chunks(node, node->attention.depth, s),
+             columns = count_padded_chunks(node, node->attention.column, s);
+    uint32_t tiles = s->pieces * (s->queries * depth + s->buffers * s->keys * (depth + columns));
+    uint32_t results = s->slices * s->queries * 2 * (count_chunks(node, node->attention.column, s) | 1);
+    return (uint32_t)tx_max(tiles, results) * CHUNK_BYTES + TILE_ALIGNMENT;
+}
+
 static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
 {
     if (s->team)
         return group_size(s) * CHUNK_BYTES +
                (2 * s->teams + s->keys * (s->team + 2)) * (uint32_t)sizeof(float);
-    uint32_t depth = count_chunks(node, node->attention.depth, s) | (is_split(s) ? 4 : 1);
-    uint32_t columns = count_chunks(node, node->attention.column, s) | 1;
-    if (!on_tensor_cores(s))
-        return (s->queries * (depth + (s->keys / 4 | 1)) + s->keys * (uint32_t)tx_max(depth, columns)) *
-               CHUNK_BYTES;
-    if (s->warpgroups) {
-        depth = (uint32_t)tx_round_up(depth - 1, SWIZZLED_CHUNKS);
-        columns = (uint32_t)tx_round_up(columns - 1, SWIZZLED_CHUNKS);
-    }
-    uint32_t tiles = s->queries * depth + s->buffers * s->keys * (depth + columns);
-    return (uint32_t)tx_max(tiles, (int64_t)s->slices * s->queries * 2 * (count_blocks(node, s) | 1)) *
-               CHUNK_BYTES +
-           TILE_ALIGNMENT;
+    if (on_tensor_cores(s))
+        return tile_bytes(node, s) + is_split(s) * (s->queries + 2 * s->keys) * (uint32_t)sizeof(float);
+    uint32_t depth = count_padded_chunks(node, node->attention.depth, s),
+             columns = count_padded_chunks(node, node->attention.column, s);
+    return (s->queries * (depth + (s->keys / 4 | 1)) + s->keys * (uint32_t)tx_max(depth, columns)) *
+           CHUNK_BYTES;
+}
+
+/* Declares the batch and the query of the function just started, and places a register tile there. */
+static tx_register_tile place_query(tx_code *code, const tx_node *node, const roles *r)
+{
+    tx_register_tile register_tile = tx_register_tile_create(code, node);
+    tx_axes_place(&register_tile, &r->batch,
+                  tx_code_variable(code, "batch", tx_axes_steps(code->pool, node, &r->batch, 1)), 1);
+    tx_axes_place(&register_tile, &r->query,
+                  tx_code_variable(code, "query", tx_axes_steps(code->pool, node, &r->query, 1)), 1);
+    return register_tile;
 }
 
 /* floatLANES NAME(score)(PARAMETERS, int batch, int query, int chunk, floatLANES product), for a chunk of
@@ -106,14 +121,10 @@ static void emit_score(tx_code *code, const tx_node *node, const roles *r, const
     tx_pool *pool = code->pool;
     tx_code_function(code, tx_arena_format(code->arena, "float%u", lanes), "score",
                      tx_arena_format(code->arena, "int batch, int query, int chunk, float%u product", lanes));
-    tx_register_tile register_tile = tx_register_tile_create(code, node);
+    tx_register_tile register_tile = place_query(code, node, r);
     uint32_t key = node->attention.key;
     const tx_expr *keys = node->axes.at[key], *products[TX_MAX_LANES];
     const tx_expr *chunks = tx_mul(pool, tx_blocks(pool, keys, s->keys), tx_int(pool, s->keys / lanes));
-    tx_axes_place(&register_tile, &r->batch,
-                  tx_code_variable(code, "batch", tx_axes_steps(pool, node, &r->batch, 1)), 1);
-    tx_axes_place(&register_tile, &r->query,
-                  tx_code_variable(code, "query", tx_axes_steps(pool, node, &r->query, 1)), 1);
     const tx_expr *first = tx_mul(pool, tx_code_variable(code, "chunk", chunks), tx_int(pool, lanes));
     tx_register_tile_place(&register_tile, key, first, lanes);
     register_tile.valid = tx_less(pool, first, keys);
@@ -133,13 +144,8 @@ static void emit_score(tx_code *code, const tx_node *node, const roles *r, const
 static void emit_bound(tx_code *code, const tx_node *node, const roles *r, const char *name,
                        const tx_expr *bound)
 {
-    tx_pool *pool = code->pool;
     tx_code_function(code, "int", name, "int batch, int query");
-    tx_register_tile register_tile = tx_register_tile_create(code, node);
-    tx_axes_place(&register_tile, &r->batch,
-                  tx_code_variable(code, "batch", tx_axes_steps(pool, node, &r->batch, 1)), 1);
-    tx_axes_place(&register_tile, &r->query,
-                  tx_code_variable(code, "query", tx_axes_steps(pool, node, &r->query, 1)), 1);
+    tx_register_tile register_tile = place_query(code, node, r);
     const tx_expr *value =
         tx_register_tile_at(&register_tile, tx_register_tile_lower(&register_tile, bound), &(tx_point){ 0 });
     tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT, .lanes = 1, .values = { value } });
@@ -156,8 +162,8 @@ static void emit_operands(tx_code *code, const tx_node *node, const roles *r, co
                                .rows = i == TX_OPERAND_Q ? r->query : r->key,
                                .columns = i == TX_OPERAND_V ? r->column : r->depth,
                                .zero_extra_rows = true,
-                               .lanes = s->lanes,
-                               .step_chunks = count_chunks(node, columns, s),
+                               .lanes = s->lanes / s->pieces,
+                               .step_chunks = count_chunks(node, columns, s) * s->pieces,
                                .steps = tx_int(code->pool, 1) };
         if (on_tensor_cores(s))
             tx_emit_fetch(code, node, names[1][i], &operand, false);
@@ -183,7 +189,6 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     const schedule *s = context;
     tx_pool *pool = code->pool;
     roles r = roles_of(node);
-    uint32_t result_lanes = on_tensor_cores(s) ? TX_MAX_LANES : s->lanes;
     emit_operands(code, node, &r, s);
     emit_score(code, node, &r, s, on_tensor_cores(s) || s->team ? 2 : 4);
     bool has_spans = node->operands[TX_OPERAND_FIRST_KEY] && !s->team;
@@ -193,7 +198,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     }
     tx_emit_finish(
         code, node,
-        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = result_lanes });
+        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = s->lanes });
 
     const tx_expr *queries = node->axes.at[node->attention.query],
                   *tiles = tx_blocks(pool, queries, s->queries);
@@ -201,7 +206,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define(code, "BATCHES", tx_axes_steps(pool, node, &r.batch, 1));
     tx_code_define(code, "QUERY_TILES", tiles);
     tx_code_define(code, "KEY_TILES", tx_blocks(pool, node->axes.at[node->attention.key], s->keys));
-    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, result_lanes));
+    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, s->lanes));
     tx_code_define_int(code, "TILE_QUERIES", s->queries);
     tx_code_define_int(code, "TILE_KEYS", s->keys);
     tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
@@ -220,10 +225,10 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     }
     code->skeleton = s->team ? tx_cl_attention_row : tx_cl_attention_tiled;
     if (on_tensor_cores(s)) {
-        tx_code_define_int(code, "BLOCKS", count_blocks(node, s));
-        code->skeleton = tx_arena_format(code->arena, "%s\n%s",
-                                         is_split(s) ? tx_cl_attention_split : tx_cl_attention_halves,
-                                         tx_cl_attention_mma);
+        tx_code_define_int(code, "PIECES", s->pieces);
+        tx_code_define_int(code, "POWERS_AT", tile_bytes(node, s));
+        code->skeleton = tx_arena_format(code->arena, "%s\n%s\n%s", tx_cl_attention_halves,
+                                         is_split(s) ? tx_cl_attention_split : "", tx_cl_attention_mma);
     }
     tx_define_blocks(code, block_turns(code->target, node, s));
     code->is_hidden = s->warpgroups && tx_target_hides(code->target);
@@ -258,10 +263,12 @@ static double cost_of_tile(const tx_candidates *candidates, uint32_t queries, ui
     return fabs(log2((double)queries / (double)tx_min(best, tx_ceil_pow2(count))));
 }
 
-/* About as many as a work-item of a warpgroup needs. */
+/* About as many as a work-item needs. */
 static uint32_t count_registers(const tx_node *node, const schedule *s)
 {
-    return 32 + 4 * count_blocks(node, s) + s->keys / s->slices / 4 * (2 + s->is_staggered);
+    uint32_t sums = 4 * count_chunks(node, node->attention.column, s);
+    return 32 + sums + (is_split(s) ? (sums > 48 ? 32 : sums) : 0) +
+           s->keys / s->slices / 4 * (2 + s->is_staggered);
 }
 
 static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
@@ -275,20 +282,19 @@ static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
     turns += s->is_staggered / 2.0;
     double chunks =
         count_chunks(node, node->attention.depth, s) + count_chunks(node, node->attention.column, s);
-    double scores = turns * s->queries * s->keys, key_bytes = s->keys * chunks * CHUNK_BYTES;
+    double scores = turns * s->queries * s->keys, key_bytes = s->pieces * s->keys * chunks * CHUNK_BYTES;
     bool is_lone_turn = turns == 1 && s->warpgroups; /* it cannot work while its copies come */
     return (tx_demand){
         .groups = tiles,
         .group_size = group_size(s),
-        .item_registers =
-            is_split(s) ? 192 : (double)tx_max(128, s->warpgroups ? count_registers(node, s) : 0),
+        .item_registers = (double)tx_max(128, s->warpgroups || is_split(s) ? count_registers(node, s) : 0),
         .local_bytes = scratch_bytes(node, s),
         .is_stage = candidates->is_stage,
         .filling_subgroups = 8,
         .mma = s->mma,
-        .counts = { [TX_EVENT_ATTENTION_PRODUCT] = scores * chunks * s->lanes * (is_split(s) ? 2 : 1),
-                    [TX_EVENT_SPLIT_KEY] = is_split(s) * scores / 16 * chunks * s->lanes,
-                    [TX_EVENT_SCORE] = !s->is_staggered * scores,
+        .counts = { [TX_EVENT_ATTENTION_PRODUCT] = scores * chunks * s->lanes * (is_split(s) ? 2.5 : 1),
+                    [TX_EVENT_SPLIT_KEY] = is_split(s) * turns * s->keys * chunks * s->lanes,
+                    [TX_EVENT_SCORE] = !s->is_staggered * scores * s->pieces,
                     [TX_EVENT_STAGGERED_SCORE] = s->is_staggered * scores,
                     [TX_EVENT_RESCALING] = turns * group_size(s),
                     [TX_EVENT_KEY_BYTE] = turns * key_bytes,
@@ -303,7 +309,7 @@ static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
 static void add_buffers(tx_candidates *candidates, schedule s)
 {
     int64_t key_tiles = tx_ceil_div(candidates->node->axes.at[candidates->node->attention.key]->hi, s.keys);
-    if (s.warpgroups &&
+    if ((s.warpgroups || is_split(&s)) &&
         count_registers(candidates->node, &s) > tx_min(MOST_REGISTERS, GROUP_REGISTERS / group_size(&s)))
         return;
     for (int64_t buffers = 2; buffers <= 4; buffers += 2) {
@@ -321,7 +327,7 @@ static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
     const tx_mma *for_warps = fastest;
     while (tx_mma_reads_local_memory(for_warps))
         for_warps = tx_next_mma(candidates->target, for_warps);
-    schedule s = { .lanes = CHUNK_BYTES / (uint32_t)tx_dtype_size(fastest->a_type), .mma = fastest };
+    schedule s = { .lanes = TX_MAX_LANES, .pieces = node->is_split ? 2 : 1, .mma = fastest };
     bool has_warpgroups =
         fastest != for_warps && count_chunks(node, node->attention.depth, &s) >= FEWEST_WARPGROUP_CHUNKS;
     int64_t keys = tx_expected(candidates->graph->pool, node->axes.at[node->attention.key]);
@@ -331,11 +337,11 @@ static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
                 s.keys = own * s.slices;
                 s.warpgroups = has_warpgroups && s.queries >= 64 && own >= 32;
                 s.mma = s.warpgroups ? fastest : for_warps;
-                if (is_split(&s) ? own <= 64 && group_size(&s) <= 256 : s.warpgroups || own <= 64)
+                if (s.warpgroups || own <= 64)
                     add_buffers(candidates, s);
                 schedule staggered = s;
                 staggered.is_staggered = true;
-                if (s.warpgroups && group_size(&s) == STAGGERED_ITEMS &&
+                if (s.warpgroups && !is_split(&s) && group_size(&s) == STAGGERED_ITEMS &&
                     keys / s.keys >= FEWEST_STAGGERED_TURNS && !block_turns(candidates->target, node, &s))
                     add_buffers(candidates, staggered);
             }
@@ -353,7 +359,7 @@ static void add_rows(tx_candidates *candidates)
     int64_t groups = queries * tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1));
     if (queries > MOST_ROW_QUERIES || (queries > 1 && groups > 2LL * candidates->target->compute_units))
         return;
-    schedule s = { .lanes = 4, .queries = 1 };
+    schedule s = { .lanes = 4, .pieces = 1, .queries = 1 };
     s.team = (uint32_t)tx_ceil_pow2(
         tx_max(4, tx_max(count_chunks(node, a->depth, &s), count_chunks(node, a->column, &s))));
     for (s.teams = 256 / s.team; group_size(&s) >= 32; s.teams /= 2)
@@ -386,7 +392,8 @@ void tx_add_attention_candidates(tx_candidates *candidates)
     tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
     first = candidates->list.count;
     for (uint32_t queries = 8; queries <= 64; queries *= 2)
-        add(candidates, &(schedule){ .lanes = 4, .queries = queries, .keys = 32, .buffers = 1, .slices = 1 },
+        add(candidates,
+            &(schedule){ .lanes = 4, .pieces = 1, .queries = queries, .keys = 32, .buffers = 1, .slices = 1 },
             cost_of_tile(candidates, queries, 32), NULL);
     tx_keep_cheapest(candidates, first, candidates->list.count);
 }

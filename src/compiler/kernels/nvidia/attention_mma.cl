@@ -1,32 +1,34 @@
-/* Attention on tensor cores, after the products of attention_halves.cl or attention_split.cl. Each warp takes
+/* Attention on tensor cores, after the products of attention_halves.cl. Each warp takes
  * 16 queries through all tiles of keys, which are copied ahead into a ring of BUFFERS and shared out among
- * SLICES. The scores stay in registers, where they are laid out as the second product needs them. A result
- * has BLOCKS of eight columns.
+ * SLICES. The scores stay in registers, where they are laid out as the second product needs them.
  *
  * If its two warpgroups are STAGGERED, the values lag one tile behind the keys, so that both products run
  * together. If it HAS_SPANS, it takes only the tiles that its queries can see. */
-#define ITEMS (TILE_QUERIES * 2 * SLICES)
-#define COLUMN_PITCH ((BLOCKS | 1) * 16)
-#define STAGE_BYTES (TILE_KEYS * (DEPTH_BYTES + COLUMN_BYTES))
+#define COLUMN_PITCH ((COLUMN_CHUNKS | 1) * 16)
+#define STAGE_BYTES (PIECES * (KEY_PIECE_BYTES + VALUE_PIECE_BYTES))
 
-/* Rows past the end are zeros. */
+/* Of a chunk that is fetched, which is half of one that is multiplied if it holds floats. */
+#define FETCHED_AT(kind, row, chunk)                                                                         \
+    (kind##_AT(row, DIV(chunk, PIECES)) + MOD(chunk, PIECES) * kind##_PIECE_BYTES)
+
+/* Rows past the end are zeros. Where the group covers whole rows, its addresses plainly differ by constants.
+ */
+#define FETCH_TILE(kind, fetch, to, first, rows, count)                                                      \
+    UNROLL for (int place = 0; place < rows * count; place += ITEMS)                                         \
+    {                                                                                                        \
+        const int row = ITEMS % (count) ? DIV(place + id, count) : place / (count) + DIV(id, count);         \
+        const int chunk = MOD(ITEMS % (count) ? place + id : id, count);                                     \
+        if (place + ITEMS <= rows * count || row < rows)                                                     \
+            NAME(fetch)(ARGUMENTS, to + FETCHED_AT(kind, row, chunk), batch, first + row, 0, chunk);         \
+    }
+
 FUNCTION void NAME(fetch)(PARAMETERS, local uchar *stage, int batch, int key_tile, bool is_first)
 {
     const int id = LOCAL_ID, first_key = key_tile * TILE_KEYS;
     const int first_value = STAGGERED ? (is_first ? KEY_TILES : key_tile - 1) * TILE_KEYS : first_key;
-    UNROLL
-    for (int place = 0; place < TILE_KEYS * DEPTH_CHUNKS; place += ITEMS) {
-        const int key = DIV(place + id, DEPTH_CHUNKS), chunk = MOD(place + id, DEPTH_CHUNKS);
-        if (place + ITEMS <= TILE_KEYS * DEPTH_CHUNKS || key < TILE_KEYS)
-            NAME(fetch_k)(ARGUMENTS, stage + KEY_AT(key, chunk), batch, first_key + key, 0, chunk);
-    }
-    stage += TILE_KEYS * DEPTH_BYTES;
-    UNROLL
-    for (int place = 0; place < TILE_KEYS * COLUMN_CHUNKS; place += ITEMS) {
-        const int key = DIV(place + id, COLUMN_CHUNKS), chunk = MOD(place + id, COLUMN_CHUNKS);
-        if (place + ITEMS <= TILE_KEYS * COLUMN_CHUNKS || key < TILE_KEYS)
-            NAME(fetch_v)(ARGUMENTS, stage + VALUE_AT(key, chunk), batch, first_value + key, 0, chunk);
-    }
+    FETCH_TILE(KEY, fetch_k, stage, first_key, TILE_KEYS, PIECES * DEPTH_CHUNKS)
+    FETCH_TILE(VALUE, fetch_v, stage + PIECES * KEY_PIECE_BYTES, first_value, TILE_KEYS,
+               PIECES * COLUMN_CHUNKS)
 }
 
 /* The first tile of keys, and how many there are. */
@@ -68,13 +70,13 @@ FUNCTION float NAME(weigh)(PARAMETERS, float *scores, float *highest, float *tot
     top = fmax(top, swap_lanes(top, 1, exchange));
     top = fmax(top, swap_lanes(top, 2, exchange));
     const float shift = top == -INFINITY ? 0 : top; /* a row masked so far must not turn to NaN */
-    const float decay = exp_float(*highest - shift);
+    const float decay = exp_of_score(*highest - shift);
     *highest = top;
     *total *= decay;
     UNROLL
     for (int j = 0; j < WARP_KEYS / 4; j++) {
         float *s = scores + j / 2 * 4 + 2 * r + j % 2;
-        *s = exp_float(*s - shift);
+        *s = exp_of_score(*s - shift);
         *total += *s;
     }
     return decay;
@@ -87,7 +89,8 @@ FUNCTION float8 NAME(join)(local const uchar *first_row, int chunk)
     float8 sum = 0;
     UNROLL
     for (int s = 0; s < SLICES; s++) {
-        statistics[s] = ((local const float2 *)(first_row + s * TILE_QUERIES * 2 * COLUMN_PITCH))[4 * BLOCKS];
+        statistics[s] =
+            ((local const float2 *)(first_row + s * TILE_QUERIES * 2 * COLUMN_PITCH))[4 * COLUMN_CHUNKS];
         top = fmax(top, statistics[s].x);
     }
     UNROLL
@@ -120,15 +123,11 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     const int batch = HAS_SPANS ? MOD(tile, BATCHES) : DIV(tile, QUERY_TILES);
     const int first_query =
         (HAS_SPANS ? QUERY_TILES - 1 - DIV(tile, BATCHES) : MOD(tile, QUERY_TILES)) * TILE_QUERIES;
-    local uchar *queries = align_tiles(scratch), *ring = queries + TILE_QUERIES * DEPTH_BYTES;
+    local uchar *queries = align_tiles(scratch), *ring = queries + PIECES * QUERY_PIECE_BYTES;
     local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
 
     AWAIT_INPUTS();
-    for (int i = id; i < TILE_QUERIES * DEPTH_CHUNKS; i += ITEMS) {
-        const int row = DIV(i, DEPTH_CHUNKS), chunk = MOD(i, DEPTH_CHUNKS);
-        NAME(fetch_q)
-        (ARGUMENTS, queries + QUERY_AT(row, chunk), batch, first_query + row, 0, chunk);
-    }
+    FETCH_TILE(QUERY, fetch_q, queries, first_query, TILE_QUERIES, PIECES * DEPTH_CHUNKS)
     const int2 span = NAME(span)(ARGUMENTS, batch, first_query, exchange);
     const int turns = span.y + STAGGERED;
 #if STAGGERED
@@ -143,9 +142,10 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
             NAME(fetch)(ARGUMENTS, ring + i * STAGE_BYTES, batch, span.x + i, i == 0);
         commit_copies();
     }
-    float highest[2] = { -INFINITY, -INFINITY }, total[2] = { 0, 0 }, sums[4 * BLOCKS] = { 0 };
+    float highest[2] = { -INFINITY, -INFINITY }, total[2] = { 0, 0 }, sums[4 * COLUMN_CHUNKS] = { 0 };
 #ifdef BLOCK_TURNS
-    float past_highest[2] = { -INFINITY, -INFINITY }, past_total[2] = { 0, 0 }, past_sums[4 * BLOCKS] = { 0 };
+    float past_highest[2] = { -INFINITY, -INFINITY }, past_total[2] = { 0, 0 },
+          past_sums[4 * COLUMN_CHUNKS] = { 0 };
 #endif
 #if STAGGERED
     uint weights[WARP_KEYS / 4];
@@ -158,17 +158,18 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 
 #pragma unroll 1
     for (int turn = 0; turn < turns; turn++) {
-        local uchar *keys = ring + MOD(turn, BUFFERS) * STAGE_BYTES, *values = keys + TILE_KEYS * DEPTH_BYTES;
+        local uchar *keys = ring + MOD(turn, BUFFERS) * STAGE_BYTES,
+                    *values = keys + PIECES * KEY_PIECE_BYTES;
         float scores[WARP_KEYS / 2], decay[2];
 #if STAGGERED
         if (!late)
             AWAIT_STAGE(BUFFERS - 2);
-        NAME(keep)(sums, weights);
+        NAME(keep)(sums, COLUMN_CHUNKS, weights);
         NAME(compare)(scores, queries, keys, id, tile, exchange);
-        NAME(start_mix)(sums, weights, values, id, exchange);
+        NAME(start_mix)(sums, 0, COLUMN_CHUNKS, weights, values, id, exchange);
         await_warpgroup_products(0);
         KEEP_IN_ORDER(scores, WARP_KEYS / 2);
-        KEEP_IN_ORDER(sums, 4 * BLOCKS);
+        KEEP_IN_ORDER(sums, 4 * COLUMN_CHUNKS);
         if (turn + 1 == turns)
             break;
         if (late)
@@ -176,11 +177,23 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         REFILL();
 #else
         await_copies(BUFFERS - 1);
+#if PIECES > 1
+        local float *powers = (local float *)(scratch + POWERS_AT);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (turn == 0)
+            NAME(split_queries)(queries, powers + 2 * TILE_KEYS, id, exchange);
+        NAME(split_keys)(keys, powers, id, exchange);
+        NAME(split_values)(values, powers + TILE_KEYS, id, exchange);
+#endif
 #if WARPGROUPS
         fence_proxies();
 #endif
         barrier(CLK_LOCAL_MEM_FENCE);
         NAME(compare)(scores, queries, keys, id, tile, exchange);
+#endif
+#if PIECES > 1
+        NAME(unscale)
+        (scores, powers, (float2)(powers[2 * TILE_KEYS + own_row], powers[2 * TILE_KEYS + own_row + 8]), id);
 #endif
         UNROLL
         for (int r = 0; r < 2; r++)
@@ -188,12 +201,16 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
                                    min(first_query + own_row + 8 * r, QUERIES - 1),
                                    ((span.x + turn) * SLICES + slice) * (WARP_KEYS / 2) + (id & 3), exchange);
         UNROLL
-        for (int i = 0; i < 4 * BLOCKS; i++)
+        for (int i = 0; i < 4 * COLUMN_CHUNKS; i++)
             sums[i] *= decay[i / 2 % 2];
 #if STAGGERED
         NAME(narrow)(weights, scores);
+#elif PIECES > 1
+        NAME(mix_pieces)(sums, scores, values, powers + TILE_KEYS, id, tile, exchange);
 #else
-        NAME(mix)(sums, scores, values, id, exchange);
+        uint weights[WARP_KEYS / 4];
+        NAME(narrow)(weights, scores);
+        NAME(mix)(sums, 0, COLUMN_CHUNKS, weights, values, id, exchange);
 #endif
 #ifdef BLOCK_TURNS
         if (ENDS_BLOCK(turn, turns)) {
@@ -204,7 +221,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
                 past_total[r] *= decay;
                 CARRY(float, past_total[r], total[r]);
                 UNROLL
-                for (int c = 0; c < 2 * BLOCKS; c++) {
+                for (int c = 0; c < 2 * COLUMN_CHUNKS; c++) {
                     const int at = c / 2 * 4 + 2 * r + c % 2;
                     past_sums[at] *= decay;
                     CARRY(float, past_sums[at], sums[at]);
@@ -224,7 +241,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     total[0] = past_total[0];
     total[1] = past_total[1];
     UNROLL
-    for (int i = 0; i < 4 * BLOCKS; i++)
+    for (int i = 0; i < 4 * COLUMN_CHUNKS; i++)
         sums[i] = past_sums[i];
 #endif
 
@@ -237,9 +254,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         local float *row =
             (local float *)(scratch + (slice * TILE_QUERIES + own_row + 8 * r) * 2 * COLUMN_PITCH);
         UNROLL
-        for (int c = 0; c < 2 * BLOCKS; c++)
-            row[SUM_COLUMN(c / 2, id & 3, c % 2)] = sums[c / 2 * 4 + 2 * r + c % 2];
-        ((local float2 *)row)[4 * BLOCKS + (id & 3)] = (float2)(highest[r], total[r]);
+        for (int c = 0; c < 2 * COLUMN_CHUNKS; c++)
+            row[c / 2 * 8 + 2 * (id & 3) + c % 2] = sums[c / 2 * 4 + 2 * r + c % 2];
+        ((local float2 *)row)[4 * COLUMN_CHUNKS + (id & 3)] = (float2)(highest[r], total[r]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int i = id; i < TILE_QUERIES * RESULT_CHUNKS; i += ITEMS) {
@@ -255,7 +272,14 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #undef REFILL
 #undef SLICE
 #undef WARP_ROW
-#undef SUM_COLUMN
+#undef PRODUCTS
+#undef A_PIECE
+#undef B_PIECE
+#undef QUERY_PIECE_BYTES
+#undef KEY_PIECE_BYTES
+#undef VALUE_PIECE_BYTES
+#undef FETCHED_AT
+#undef FETCH_TILE
 #undef ROW_CHUNKS
 #undef CHUNK_AT
 #undef DEPTH_BYTES
@@ -264,5 +288,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #undef KEY_AT
 #undef VALUE_AT
 #undef KEEP_IN_ORDER
+#undef EACH_SUM
+#undef KEEP_SOME_IN_ORDER
 #undef COLUMN_PITCH
 #undef STAGE_BYTES

@@ -1,93 +1,120 @@
-/* The two products of attention_mma.cl, for floats. Each is split into two that the instruction takes whole:
+/* Lets attention_halves.cl take floats. Each is split into two halves, as in mma_split.cl:
  *
  *     a b  =  a_high b_high + a_high b_low + a_low b_high,  up to 2^-22 of it
  *
- * Tensor cores round towards zero, so the small products have sums of their own, and so has each tile of
- * keys. */
-#define SLICE(id) DIV(id, TILE_QUERIES * 2)
-#define WARP_ROW(id) (MOD((id) >> 5, TILE_QUERIES / 16) * 16)
+ * A tile of high halves is followed by one of low halves. Floats arrive where their halves will lie, and each
+ * row is scaled by a power of two that suits its largest. */
+#define ROW_ITEMS(chunks) (chunks > 4 ? 8 : 4)
 
-/* Rows are padded, so that the work-items that read together meet in no bank. */
-#define DEPTH_BYTES ((DEPTH_CHUNKS | 4) * 16)
-#define COLUMN_BYTES ((COLUMN_CHUNKS + 1) * 16)
-#define QUERY_AT(row, chunk) ((row)*DEPTH_BYTES + (chunk)*16)
-#define KEY_AT QUERY_AT
-#define VALUE_AT(row, chunk) ((row)*COLUMN_BYTES + (chunk)*16)
-
-/* Four neighbours of a row of values go to four blocks. */
-#define SUM_COLUMN(block, item, i) ((block) / 4 * 32 + 8 * (item) + 4 * (i) + (block) % 4)
-
-/* The high pieces, and then the low ones. An infinity goes into the low one alone, and so meets no other low
- * one. */
-FUNCTION float8 NAME(split)(float4 x)
+/* The power of two at or below the largest of some work-items' numbers, and the factor that takes that to
+ * 2^14. */
+FUNCTION float2 NAME(scale)(float largest, int items, local uint *exchange)
 {
-    const float4 high =
-        as_float4((as_uint4(fmin(fmax(x, -0x1.ffcp127f), 0x1.ffcp127f)) + 0x1000) & 0xffffe000);
-    return (float8)(high, x - high);
-}
-
-FUNCTION void NAME(multiply)(float *large, float *small, float8 a, float2 b_high, float2 b_low,
-                             local uint *exchange)
-{
-    multiply_add_tf32(small, a.hi, b_high, exchange);
-    multiply_add_tf32(large, a.lo, b_high, exchange);
-    multiply_add_tf32(small, a.lo, b_low, exchange);
-}
-
-/* The products of a warp's queries and its slice of the keys. */
-FUNCTION void NAME(compare)(float *scores, local const uchar *queries, local const uchar *keys, int id,
-                            int tile, local uint *exchange)
-{
-    float small[WARP_KEYS / 2];
     UNROLL
-    for (int i = 0; i < WARP_KEYS / 2; i++)
-        scores[i] = small[i] = 0;
-    queries += QUERY_AT(WARP_ROW(id) + (id >> 2 & 7), id & 3);
-    keys += KEY_AT(SLICE(id) * WARP_KEYS + (id >> 2 & 7), id & 3);
-#pragma unroll 1
-    for (int k = 0; k < DEPTH_CHUNKS; k += 4) {
-        const float8 upper = NAME(split)(*(local const float4 *)(queries + QUERY_AT(0, k)));
-        const float8 lower = NAME(split)(*(local const float4 *)(queries + QUERY_AT(8, k)));
-        const float8 first =
-            (float8)(upper.s0, lower.s0, upper.s1, lower.s1, upper.s4, lower.s4, upper.s5, lower.s5);
-        const float8 second =
-            (float8)(upper.s2, lower.s2, upper.s3, lower.s3, upper.s6, lower.s6, upper.s7, lower.s7);
-        UNROLL
-        for (int j = 0; j < WARP_KEYS / 8; j++) {
-            const float8 b = NAME(split)(*(local const float4 *)(keys + KEY_AT(8 * j, k)));
-            NAME(multiply)(scores + 4 * j, small + 4 * j, first, b.s01, b.s45, exchange);
-            NAME(multiply)(scores + 4 * j, small + 4 * j, second, b.s23, b.s67, exchange);
-        }
+    for (int distance = 1; distance < items; distance *= 2)
+        largest = fmax(largest, swap_lanes(largest, distance, exchange));
+    const uint power = clamp(as_uint(largest), 15u << 23, 254u << 23) & 0x7f800000;
+    return as_float2((uint2)(power, (268u << 23) - power));
+}
+
+/* Splits the `rows` rows of a tile in place, and gives each its power times `factor`. An infinity must not
+ * decide the scale of the numbers beside it, if their results are `apart`. */
+#define SPLIT_TILE(name, rows, chunks, factor, apart)                                                        \
+    FUNCTION void NAME(name)(local uchar * tile, local float *powers, int id, local uint *exchange)          \
+    {                                                                                                        \
+        const int items = ROW_ITEMS(chunks), low = rows * ROW_CHUNKS(chunks) * 16;                           \
+        UNROLL                                                                                               \
+        for (int first = 0; first < rows; first += ITEMS / items) {                                          \
+            const int row = first + DIV(id, items);                                                          \
+            const bool has_row = first + ITEMS / items <= rows || row < rows;                                \
+            float8 x[(chunks + 7) / 8];                                                                      \
+            float4 largest = 0;                                                                              \
+            UNROLL                                                                                           \
+            for (int i = 0; i < (chunks + 7) / 8; i++) {                                                     \
+                const int chunk = 8 * i + MOD(id, items);                                                    \
+                local const uchar *at = tile + CHUNK_AT(rows, row, chunk, chunks);                           \
+                x[i] = 0;                                                                                    \
+                if (has_row && (chunks % items == 0 || chunk < chunks))                                      \
+                    x[i] = (float8)(*(local const float4 *)at, *(local const float4 *)(at + low));           \
+                const float8 size = apart ? fma(x[i], 0, fabs(x[i])) : fabs(x[i]);                           \
+                largest = fmax(largest, fmax(size.lo, size.hi));                                             \
+            }                                                                                                \
+            const float2 scale =                                                                             \
+                NAME(scale)(fmax(fmax(largest.x, largest.y), fmax(largest.z, largest.w)), items, exchange);  \
+            UNROLL                                                                                           \
+            for (int i = 0; i < (chunks + 7) / 8; i++) {                                                     \
+                const int chunk = 8 * i + MOD(id, items);                                                    \
+                local uchar *at = tile + CHUNK_AT(rows, row, chunk, chunks);                                 \
+                const uint8 halves = split_chunk(x[i] * scale.y);                                            \
+                if (has_row && (chunks % items == 0 || chunk < chunks)) {                                    \
+                    *(local uint4 *)at = halves.even;                                                        \
+                    *(local uint4 *)(at + low) = halves.odd;                                                 \
+                }                                                                                            \
+            }                                                                                                \
+            if (has_row && MOD(id, items) == 0)                                                              \
+                powers[row] = scale.x * factor;                                                              \
+        }                                                                                                    \
     }
-    UNROLL
-    for (int i = 0; i < WARP_KEYS / 2; i++)
-        scores[i] += small[i];
-}
+SPLIT_TILE(split_queries, TILE_QUERIES, DEPTH_CHUNKS, 0x1p-14f, false)
+SPLIT_TILE(split_keys, TILE_KEYS, DEPTH_CHUNKS, 0x1p-14f, false)
+SPLIT_TILE(split_values, TILE_KEYS, COLUMN_CHUNKS, 1, true)
 
-/* Adds the slice's values, each times its weight. */
-FUNCTION void NAME(mix)(float *sums, const float *scores, local const uchar *values, int id,
-                        local uint *exchange)
+/* Multiplies each score by its key's power, and by its row's. */
+FUNCTION void NAME(unscale)(float *scores, local const float *powers, float2 by_row, int id)
 {
-    values += VALUE_AT(SLICE(id) * WARP_KEYS + 2 * (id & 3), id >> 2 & 7);
     UNROLL
-    for (int block = 0; block < BLOCKS; block += 4) {
-        float large[16] = { 0 }, small[16] = { 0 };
+    for (int j = 0; j < WARP_KEYS / 8; j++) {
+        const float2 by_key = ((local const float2 *)(powers + SLICE(id) * WARP_KEYS))[4 * j + (id & 3)];
         UNROLL
-        for (int j = 0; j < WARP_KEYS / 8; j++) {
-            const float8 a =
-                NAME(split)((float4)(scores[4 * j], scores[4 * j + 2], scores[4 * j + 1], scores[4 * j + 3]));
-            const float8 even = NAME(split)(*(local const float4 *)(values + VALUE_AT(8 * j, 2 * block)));
-            const float8 odd = NAME(split)(*(local const float4 *)(values + VALUE_AT(8 * j + 1, 2 * block)));
-            NAME(multiply)(large, small, a, (float2)(even.s0, odd.s0), (float2)(even.s4, odd.s4), exchange);
-            NAME(multiply)
-            (large + 4, small + 4, a, (float2)(even.s1, odd.s1), (float2)(even.s5, odd.s5), exchange);
-            NAME(multiply)
-            (large + 8, small + 8, a, (float2)(even.s2, odd.s2), (float2)(even.s6, odd.s6), exchange);
-            NAME(multiply)
-            (large + 12, small + 12, a, (float2)(even.s3, odd.s3), (float2)(even.s7, odd.s7), exchange);
-        }
-        UNROLL
-        for (int i = 0; i < 16; i++)
-            sums[4 * block + i] += large[i] + small[i];
+        for (int i = 0; i < 4; i++)
+            scores[4 * j + i] *= (i & 1 ? by_key.y : by_key.x) * (i & 2 ? by_row.y : by_row.x);
     }
 }
+
+/* The weights take over the powers of their values, and are then split as a tile's rows are. Gives the
+ * factors that undo all scales, for the work-item's two rows. */
+FUNCTION float2 NAME(split_weights)(uint weights[WARP_KEYS / 2], float *scores, local const float *powers,
+                                    int id, local uint *exchange)
+{
+    float units[2];
+    NAME(unscale)(scores, powers, 1, id);
+    UNROLL
+    for (int r = 0; r < 2; r++) {
+        float largest = 0;
+        UNROLL
+        for (int j = r; j < WARP_KEYS / 4; j += 2)
+            largest = fmax(largest, fmax(scores[2 * j], scores[2 * j + 1]));
+        const float2 scale = NAME(scale)(largest, 4, exchange);
+        units[r] = scale.x * 0x1p-28f;
+        UNROLL
+        for (int j = r; j < WARP_KEYS / 4; j += 2) {
+            const uint2 halves = split_halves((float2)(scores[2 * j], scores[2 * j + 1]) * scale.y);
+            weights[j] = halves.x;
+            weights[WARP_KEYS / 4 + j] = halves.y;
+        }
+    }
+    return (float2)(units[0], units[1]);
+}
+
+/* Tensor cores round towards zero, so each tile of keys is added to the others outside them. */
+FUNCTION void NAME(mix_pieces)(float *sums, float *scores, local const uchar *values,
+                               local const float *powers, int id, int tile, local uint *exchange)
+{
+    enum { AT_ONCE = COLUMN_CHUNKS > 12 ? 8 : COLUMN_CHUNKS };
+    uint weights[WARP_KEYS / 2];
+    const float2 units = NAME(split_weights)(weights, scores, powers, id, exchange);
+    UNROLL
+    for (int first = 0; first < COLUMN_CHUNKS; first += AT_ONCE) {
+        const int chunks = first + AT_ONCE > COLUMN_CHUNKS ? COLUMN_CHUNKS - first : AT_ONCE;
+        float part[4 * AT_ONCE];
+        UNROLL
+        for (int i = 0; i < 4 * AT_ONCE; i++)
+            part[i] = WARPGROUPS ? as_float(tile >> 31) : 0;
+        NAME(mix)(part, first, chunks, weights, values, id, exchange);
+        EACH_SUM (i, chunks)
+            sums[4 * first + i] = fma(part[i], i & 2 ? units.y : units.x, sums[4 * first + i]);
+    }
+}
+
+#undef ROW_ITEMS
+#undef SPLIT_TILE

@@ -44,7 +44,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
                                 GATES > 2 ? part[2 * 8 * CHUNKS] : 0, GATES > 3 ? part[3 * 8 * CHUNKS] : 0);
             }
             const float4 old = (float4)(state[unit], state[UNITS + unit], state[2 * UNITS + unit], 0);
-            const float4 next = NAME(next)(ARGUMENTS, direction, batch, step, unit, phase, own, old);
+            float inputs[INPUTS];
+            NAME(read_inputs)(ARGUMENTS, direction, batch, step, unit, phase, inputs);
+            const float4 next = NAME(next)(ARGUMENTS, direction, batch, step, unit, phase, inputs, own, old);
             state[unit] = next.x;
             state[UNITS + unit] = next.y;
             state[2 * UNITS + unit] = next.z;

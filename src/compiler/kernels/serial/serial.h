@@ -5,6 +5,7 @@
 
 #include "compiler/kernels/candidates.h"
 
-void tx_add_serial_candidates(tx_candidates *candidates);
+void tx_add_recur_candidates(tx_candidates *candidates);
+void tx_add_suppress_candidates(tx_candidates *candidates);
 
 #endif
