@@ -340,6 +340,17 @@ TX_API tx_status tx_tensor_write(tx_tensor *tensor, const void *data, size_t siz
 TX_API tx_status tx_tensor_read(const tx_tensor *tensor, void *data, size_t size, tx_error *err);
 TX_API void tx_tensor_destroy(tx_tensor *tensor);
 
+/* ---- Host memory for long copies ---- */
+
+typedef struct tx_host_memory tx_host_memory;
+
+/* Memory on the host that inputs and outputs are copied from and to at the speed of the bus, wherever a call
+ * takes a pointer to them. For a discrete GPU it is pinned, which is slow to do, so keep it for many runs; a
+ * forked child must then not touch it. The device must outlive it. */
+TX_API tx_status tx_host_memory_create(tx_device *device, size_t size, tx_host_memory **out, tx_error *err);
+TX_API void *tx_host_memory_data(const tx_host_memory *memory);
+TX_API void tx_host_memory_destroy(tx_host_memory *memory);
+
 /* ---- Sessions ---- */
 
 typedef struct tx_session tx_session;

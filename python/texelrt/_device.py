@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from texelrt._arrays import Array, as_array, make_shape, memory
 from texelrt._library import DeviceOptions, Handle, call, encode, library, members
+from texelrt._pinned import pool
 from texelrt._process import Turns, warn_once
 
 
@@ -121,7 +122,7 @@ class Tensor:
         call("tx_tensor_write", self._handle, *memory(values))
 
     def numpy(self) -> Array:
-        values = np.empty(self.shape, self.dtype)
+        values = pool.empty(open_device(self.device), self.shape, self.dtype)
         call("tx_tensor_read", self._handle, *memory(values))
         return values
 

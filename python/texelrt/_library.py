@@ -176,6 +176,7 @@ def load() -> ctypes.CDLL:
         "tx_session_get_stats": POINTER(SessionStats),
         "tx_session_launch": POINTER(LaunchInfo),
         "tx_launch_floor": c_double,
+        "tx_host_memory_data": c_void_p,
     }
     for function, result in results.items():
         getattr(loaded, function).restype = result

@@ -9,7 +9,6 @@ from ctypes import byref, c_double, c_int, c_size_t, create_string_buffer, sizeo
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from texelrt._arrays import Array, as_array, make_shape, memory, numpy_type, onnx_type
@@ -33,6 +32,7 @@ from texelrt._library import (
     library,
     members,
 )
+from texelrt._pinned import pool
 from texelrt._process import Interruptions, Turns, warn_once
 
 # In the order of the library's enumerations.
@@ -182,8 +182,9 @@ class InferenceSession:
             start=0 if start is None else 1 + choice_number(start, Start, "start"),
         )
         self._model = model = load_model(self._source, self._data_dir)
-        call("tx_model_check", model, open_device(self.device), None, None)
-        arguments = open_device(self.device), model, byref(self._options)
+        self._device_handle = open_device(self.device)
+        call("tx_model_check", model, self._device_handle, None, None)
+        arguments = self._device_handle, model, byref(self._options)
         self._handle = Handle(
             "tx_session_create", *arguments, destroy="tx_session_destroy", needs=(model, self._bound)
         )
@@ -406,6 +407,6 @@ class InferenceSession:
     def _fetch(self, name: str) -> Array:
         shape = Shape()
         call("tx_session_output_shape", self._handle, encode(name), byref(shape))
-        array = np.empty(shape.dims[: shape.rank], numpy_type(shape.type))
+        array = pool.empty(self._device_handle, shape.dims[: shape.rank], numpy_type(shape.type))
         call("tx_session_get_output", self._handle, encode(name), *memory(array))
         return array

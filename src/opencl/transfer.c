@@ -1,12 +1,12 @@
 /* Copies between the host and a buffer. A discrete GPU is reached through pinned memory. */
 #include "base/integer.h"
+#include "opencl/host_memory.h"
 #include "opencl/loader.h"
-#include "opencl/queue.h"
 #include "opencl/ring.h"
 
 #include <string.h>
 
-enum { STAGING_ALIGNMENT = 256 };
+enum { STAGING_ALIGNMENT = 256, SHORTEST_DIRECT_BYTES = 128 << 10 };
 
 tx_status tx_cl_pinned_create(tx_cl_queue *queue, size_t size, bool waits, tx_cl_pinned *out, tx_error *err)
 {
@@ -44,12 +44,19 @@ static bool has_staging(tx_cl_queue *queue)
     return queue->staging.data && !tx_cl_is_forked();
 }
 
+/* A copy that is not staged makes the caller wait, which a short one does not repay. */
+static bool is_staged_copy(tx_cl_queue *queue, const void *data, size_t size)
+{
+    return has_staging(queue) &&
+           (size < SHORTEST_DIRECT_BYTES || !tx_cl_is_pinned(queue->context, data, size));
+}
+
 tx_status tx_cl_write(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t offset, const void *data,
                       size_t size, tx_error *err)
 {
     if (size == 0)
         return TX_OK;
-    bool is_staged = has_staging(queue), is_long = size > TX_RING_PIECE_BYTES;
+    bool is_staged = is_staged_copy(queue, data, size), is_long = size > TX_RING_PIECE_BYTES;
     if (queue->staging_used && (is_long || queue->staging_used + size > TX_RING_BYTES))
         TX_TRY(tx_cl_finish(queue, err));
     cl_int code;
@@ -75,7 +82,7 @@ tx_status tx_cl_read(tx_cl_queue *queue, const tx_cl_memory *buffer, uint64_t of
 {
     if (size == 0)
         return TX_OK;
-    bool is_staged = has_staging(queue);
+    bool is_staged = is_staged_copy(queue, data, size);
     cl_int code;
     if (is_staged && size > TX_RING_PIECE_BYTES) {
         code = tx_cl_copy_through_ring(

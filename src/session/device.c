@@ -2,6 +2,7 @@
 #include "session/device.h"
 
 #include "base/hash.h"
+#include "opencl/host_memory.h"
 #include "opencl/loader.h"
 #include "opencl/program.h"
 #include "session/nvidia/ptx_trial.h"
@@ -209,6 +210,15 @@ tx_status tx_device_wrap(cl_context context, cl_device_id id, cl_command_queue q
     if (!context || !id || !out)
         return tx_fail(err, TX_MISUSE, "tx_device_wrap: the context, the device or `out` is NULL");
     return create(options, &(borrowed){ context, id, queue }, out, err);
+}
+
+tx_status tx_host_memory_create(tx_device *device, size_t size, tx_host_memory **out, tx_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!device || !out)
+        return tx_fail(err, TX_MISUSE, "tx_host_memory_create: the device or `out` is NULL");
+    return tx_cl_host_memory_create(&device->context, size, out, err);
 }
 
 const tx_device_info *tx_device_get_info(const tx_device *device)

@@ -155,6 +155,30 @@ print(child.exitcode, session.run(None, feeds)[0].sum())
     assert python("-c", script, model_file(LOOP, tmp_path)).split() == ["True"] * 4 + ["0", "4.0"]
 
 
+def test_large_outputs_are_the_callers_own_even_in_a_child(tmp_path):
+    """Their memory is used again, but only once no view of them is left."""
+    script = """
+import os, sys, numpy as np, texelrt
+session = texelrt.InferenceSession(sys.argv[1])
+run = lambda number: session.run(None, {"x": np.full(300_000, number, "f")})[0]
+first, view = run(1), run(2)[1000:]
+addresses = {run(3).ctypes.data for _ in range(5)}
+print(len(addresses), first.max(), view.max(), flush=True)
+readable, writable = os.pipe()
+if os.fork() == 0:
+    os.read(readable, 1)
+    print(first.max(), flush=True)
+    view[:] = 9
+    os._exit(0)
+del first
+kept = [run(4) for _ in range(3)]
+os.write(writable, b".")
+print(os.wait()[1], view.max(), sum(kept).min())
+"""
+    path = model_file(identity_model({"x": ("f", [300_000])}), tmp_path)
+    assert python("-c", script, path).split() == ["1", "1.0", "2.0", "1.0", "0", "2.0", "12.0"]
+
+
 def test_each_warning_comes_once_and_names_the_callers_line(tmp_path):
     script = """
 import sys, warnings, texelrt
