@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { NO_AXIS = TX_MAX_AXES, SHORTEST_STRETCHED = 32 };
+enum { NO_AXIS = TX_MAX_AXES, SHORTEST_STRETCHED = 32, MOST_PAIRS = 128 };
 
 tx_register_tile tx_register_tile_create(tx_code *code, const tx_node *node)
 {
@@ -242,7 +242,7 @@ static const tx_expr *with_result(const tx_register_tile *register_tile, const t
 }
 
 static void emit_store(const tx_register_tile *register_tile, const tx_store *store, uint32_t axes,
-                       const tx_expr *const *results, const tx_expr *guard)
+                       const tx_expr *const *results, const tx_expr *const *partners, const tx_expr *guard)
 {
     tx_pool *pool = register_tile->code->pool;
     const tx_value *value = store->value;
@@ -281,10 +281,12 @@ static void emit_store(const tx_register_tile *register_tile, const tx_store *st
             if (lane)
                 element.lane[vector.axis]++;
             write.values[lane] = tx_register_tile_at(register_tile, stored, &element);
-            if (results)
+            uint32_t number = tx_register_tile_number(register_tile, axes, &element);
+            if (partners)
                 write.values[lane] =
-                    with_result(register_tile, write.values[lane],
-                                results[tx_register_tile_number(register_tile, axes, &element)]);
+                    tx_replace(pool, write.values[lane], register_tile->node->partner, partners[number]);
+            if (results)
+                write.values[lane] = with_result(register_tile, write.values[lane], results[number]);
         }
         write.is_watched = value->stored == TX_FLOAT16 && value->type == TX_FLOAT32 &&
                            register_tile->code->precision == TX_PRECISION_F16;
@@ -338,6 +340,31 @@ static void watch_merged_groups(const tx_register_tile *register_tile, uint32_t 
     } while (tx_register_tile_next(register_tile, axes, &point));
 }
 
+static void store_pairs(const tx_register_tile *whole, uint32_t axes, const tx_expr *const *results,
+                        const tx_expr *guard)
+{
+    tx_pool *pool = whole->code->pool;
+    tx_node node = *whole->node;
+    uint32_t axis = node.paired_axis;
+    node.axes = tx_node_stored_axes(pool, &node);
+    tx_register_tile halved = *whole;
+    halved.node = &node;
+    tx_register_tile_place(
+        &halved, axis,
+        tx_floor_div(pool, tx_sub(pool, whole->index[axis], whole->lane[axis]), tx_int(pool, 2)),
+        whole->block[axis] / 2);
+    const tx_expr *sides[2][MOST_PAIRS];
+    tx_point point = { 0 };
+    do {
+        tx_point pair = point;
+        pair.lane[axis] /= 2;
+        sides[point.lane[axis] % 2][tx_register_tile_number(&halved, axes, &pair)] =
+            results[tx_register_tile_number(whole, axes, &point)];
+    } while (tx_register_tile_next(whole, axes, &point));
+    for (uint32_t i = 0; i < node.store_count; i++)
+        emit_store(&halved, &node.stores[i], axes, sides[0], sides[1], guard);
+}
+
 void tx_register_tile_store(const tx_register_tile *register_tile, uint32_t axes,
                             const tx_expr *const *results, const tx_expr *guard)
 {
@@ -345,8 +372,12 @@ void tx_register_tile_store(const tx_register_tile *register_tile, uint32_t axes
         emit_check(register_tile, axes, results, guard);
         return;
     }
+    if (register_tile->node->partner) {
+        store_pairs(register_tile, axes, results, guard);
+        return;
+    }
     for (uint32_t i = 0; i < register_tile->node->store_count; i++)
-        emit_store(register_tile, &register_tile->node->stores[i], axes, results, guard);
+        emit_store(register_tile, &register_tile->node->stores[i], axes, results, NULL, guard);
     if (register_tile->node->has_merged_groups)
         watch_merged_groups(register_tile, axes, results, guard);
 }

@@ -240,7 +240,7 @@ void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result
 void tx_emit_split_finish(tx_code *code, const tx_node *node, const tx_operand *result)
 {
     epilogue_loads loads = { 0 };
-    for (uint32_t i = 0; i < node->store_count; i++)
+    for (uint32_t i = 0; i < node->store_count && !node->partner; i++)
         tx_visit(code->pool, node->stores[i].expr, note_epilogue_load, &loads);
     tx_code_function(
         code, "void", "read_epilogue",

@@ -36,6 +36,7 @@ static const pass passes[] = {
     { "splitting large tensors", NULL, tx_split_large, false }, /* after precision: halves take less room */
     { "limiting tensors", NULL, tx_limit_tensors, false },      /* after splitting: each piece is a tensor */
     { "choosing layouts", NULL, tx_choose_layouts, false },
+    { "pairing products", NULL, tx_pair_products, true },    /* late: no other pass knows of pairs */
     { "splitting operands", NULL, tx_split_operands, true }, /* after layouts: those put the weights second */
 };
 

@@ -76,6 +76,10 @@ void tx_split_large(tx_graph *graph, const tx_pass_options *options);
 /* Moves parts of a node into maps of their own, until the device can take its tensors as arguments. */
 void tx_limit_tensors(tx_graph *graph, const tx_pass_options *options);
 
+/* For matrix instructions, joins the two products of a gated MLP, or the halves of one, with their
+ * combination. */
+void tx_pair_products(tx_graph *graph, const tx_pass_options *options);
+
 /* Marks the float products and attention that matrix instructions can take in pieces. */
 void tx_split_operands(tx_graph *graph, const tx_pass_options *options);
 

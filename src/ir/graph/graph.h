@@ -120,7 +120,7 @@ typedef struct {
     const tx_expr *expr;
 } tx_store;
 
-enum { TX_MAX_STORES = 4, TX_RESULT_REGISTER = 0 };
+enum { TX_MAX_STORES = 4, TX_RESULT_REGISTER = 0, TX_PARTNER_REGISTER = 1 };
 
 /* A convolution that can be computed in two ways, between which tuning chooses. */
 typedef struct {
@@ -165,6 +165,11 @@ struct tx_node {
     tx_general_kind general;
     uint32_t splits;               /* of the sums of TX_GENERAL_MATRIX */
     const tx_algorithm *algorithm; /* that it is a part of, or NULL */
+
+    /* If a contraction has this register, the neighbours along one axis are pairs. Its stores see that axis
+     * at half its extent, with the first of a pair as the result and the second as the partner. */
+    const tx_expr *partner;
+    uint8_t paired_axis;
 
     /* A builder gives a node one store, whose index is its first axes in order. Fusion changes that. */
     tx_store stores[TX_MAX_STORES];
@@ -327,6 +332,9 @@ void tx_node_visit_loads(const tx_graph *graph, const tx_node *node, tx_visit_fn
 
 /* The points that some of a node's axes span, at the sizes to choose a schedule for. */
 double tx_node_points(const tx_graph *graph, const tx_node *node, uint64_t axes);
+
+/* The extents that a node's stores span. */
+tx_dims tx_node_stored_axes(tx_pool *pool, const tx_node *node);
 
 /* Rewrites a node's operands and stored expressions. */
 void tx_node_rewrite(tx_graph *graph, tx_node *node, tx_rewrite_fn *rule, void *context);

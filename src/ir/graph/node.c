@@ -143,3 +143,11 @@ void tx_graph_prune(tx_graph *graph)
             graph->nodes.at[kept++] = graph->nodes.at[i];
     graph->nodes.count = kept;
 }
+
+tx_dims tx_node_stored_axes(tx_pool *pool, const tx_node *node)
+{
+    tx_dims axes = node->axes;
+    if (node->partner)
+        axes.at[node->paired_axis] = tx_floor_div(pool, axes.at[node->paired_axis], tx_int(pool, 2));
+    return axes;
+}

@@ -4,6 +4,7 @@
 typedef struct {
     tx_graph *graph;
     const tx_node *node;
+    const tx_dims *axes; /* as the expression being checked sees them */
     bool result_allowed;
     const char *fault; /* the first found */
 } checker;
@@ -27,13 +28,15 @@ static void check_load(checker *c, const tx_expr *load)
 static void check_part(void *context, const tx_expr *e)
 {
     checker *c = context;
-    const tx_dims *axes = &c->node->axes;
+    const tx_dims *axes = c->axes;
     if (e->op == TX_OP_LOAD)
         check_load(c, e);
     if (e->op == TX_OP_VAR)
         require(c, e->value.i < axes->rank && axes->at[e->value.i] == e->extent, "a variable is not an axis");
     if (e->op == TX_OP_REGISTER)
-        require(c, c->result_allowed && (e == c->node->result || c->node->kind == TX_NODE_RECUR),
+        require(c,
+                c->result_allowed &&
+                    (e == c->node->result || e == c->node->partner || c->node->kind == TX_NODE_RECUR),
                 "a register is out of place");
     require(c, e->op != TX_OP_READ, "it reads a kernel parameter");
 }
@@ -96,10 +99,12 @@ static void check_store(checker *c, const tx_store *store)
 
 static const char *fault_of(tx_graph *graph, const tx_node *node)
 {
-    checker c = { .graph = graph, .node = node };
+    checker c = { .graph = graph, .node = node, .axes = &node->axes };
     require(&c, node->store_count > 0, "it stores nothing");
     require(&c, node->inner >> node->axes.rank == 0, "an inner axis is not an axis");
     check_operands(&c);
+    const tx_dims stored = tx_node_stored_axes(graph->pool, node);
+    c.axes = &stored;
     for (uint32_t i = 0; i < node->store_count; i++)
         check_store(&c, &node->stores[i]);
     return c.fault;

@@ -55,7 +55,7 @@ static tx_nest_schedule plain_schedule(const problem *p)
 {
     tx_nest_schedule s = { .team = 1, .is_boxed = !p->candidates->target->architecture->habits.flat_ranges };
     for (uint32_t axis = 0; axis < TX_MAX_AXES; axis++)
-        s.block[axis] = 1;
+        s.block[axis] = p->node->partner && axis == p->node->paired_axis ? 2 : 1;
     for (uint32_t i = 0; i < p->node->store_count; i++) {
         const tx_store *store = &p->node->stores[i];
         const tx_layout *layout = &store->value->layout;
