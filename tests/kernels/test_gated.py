@@ -7,8 +7,8 @@ from harness import hopper_profile, tune_every_candidate
 from nets import Net
 
 full = pytest.mark.full
-TWO = """n = LayerNormalization(x, s) g = MatMul(n, w) e = Add(g, b) p = Sigmoid(e) f = Mul(e, p) u = MatMul(n, v)
-    h = Mul(f, u) y = MatMul(h, d)"""
+TWO = """n = LayerNormalization(x, s) g = MatMul(n, w) e = Add(g, b) p = Sigmoid(e) f = Mul(e, p)
+    u = MatMul(n, v) h = Mul(f, u) y = MatMul(h, d)"""
 HALVES = "g = MatMul(x, w) e = Add(g, b) l, r = Split<axis=1>(e) f = Tanh(r) h = Mul(l, f) y = MatMul(h, d)"
 
 

@@ -353,7 +353,7 @@ static void store_pairs(const tx_register_tile *whole, uint32_t axes, const tx_e
         &halved, axis,
         tx_floor_div(pool, tx_sub(pool, whole->index[axis], whole->lane[axis]), tx_int(pool, 2)),
         whole->block[axis] / 2);
-    const tx_expr *sides[2][MOST_PAIRS];
+    const tx_expr *sides[2][MOST_PAIRS] = { 0 };
     tx_point point = { 0 };
     do {
         tx_point pair = point;

@@ -104,7 +104,7 @@ static void pair(const pairing *p)
                   *weights = paired.operands[1];
     paired.axes.at[p->axis] = tx_mul(pool, p->width, two);
     paired.partner = tx_register(pool, TX_PARTNER_REGISTER, TX_FLOAT32);
-    paired.paired_axis = (uint8_t)p->axis;
+    paired.paired_axis = p->axis;
     const tx_expr *both = tx_var(pool, p->axis, paired.axes.at[p->axis]);
     const tx_expr *half = tx_floor_div(pool, both, two), *side = tx_mod(pool, both, two);
     paired.operands[1] =

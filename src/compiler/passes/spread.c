@@ -123,43 +123,91 @@ static const tx_expr *reduce(spreader *p, const sum *s, uint32_t inner, tx_reduc
     return tx_graph_load(p->graph, value, &index);
 }
 
+/* The fastest of a sum's inner axes, which make up one run of its terms. */
+typedef struct {
+    uint32_t axes;
+    const tx_expr *inside; /* false where the last run overhangs, and its terms repeat */
+    const tx_expr *length; /* without those */
+} runs;
+
+/* Takes the axes of a run off the sum's list. */
+static runs cut_runs(tx_pool *pool, sum *s)
+{
+    runs r = { 0, tx_bool(pool, true), tx_int(pool, 1) };
+    uint32_t last = s->inner[s->inner_count - 1];
+    const tx_expr *extent = s->axes.at[last];
+    if (tx_expected(pool, extent) > 2LL * USUAL_RUN) {
+        const tx_expr *usual = tx_int(pool, USUAL_RUN), *blocks = tx_blocks(pool, extent, USUAL_RUN);
+        const tx_expr *at = cut_axis(pool, s, s->inner_count - 1, blocks, usual), *with[TX_MAX_AXES] = { 0 };
+        with[last] = tx_binary(pool, TX_OP_MIN, at, tx_sub(pool, extent, tx_int(pool, 1)));
+        s->term = tx_substitute(pool, s->term, with, TX_MAX_AXES);
+        r = (runs){ 1U << s->inner[--s->inner_count], tx_less(pool, at, extent),
+                    tx_binary(pool, TX_OP_MIN, usual,
+                              tx_mad(pool, tx_var(pool, last, blocks), -USUAL_RUN, extent)) };
+    }
+    while (s->inner_count > 1 && count_points(pool, &s->axes, r.axes) < SHORTEST_RUN) {
+        r.axes |= 1U << s->inner[--s->inner_count];
+        r.length = tx_mul(pool, r.length, s->axes.at[s->inner[s->inner_count]]);
+    }
+    return r;
+}
+
+static void drop_runs(tx_pool *pool, sum *s, const runs *r)
+{
+    for (uint32_t axis = 0; axis < s->axes.rank; axis++)
+        s->axes.at[axis] = r->axes >> axis & 1 ? tx_int(pool, 1) : s->axes.at[axis];
+}
+
+static bool is_still_long(const spreader *p, const sum *s)
+{
+    return count_points(p->pool, &s->axes, inner_mask(s)) > LONG_SUM && s->axes.rank < TX_MAX_RANK &&
+           !p->graph->arena->failed;
+}
+
 /* Inserts the reduction over runs, and returns what is left to combine. The axes of a run keep their slots.
  */
 static sum reduce_runs(spreader *p, sum s, tx_reduce_kind kind, const tx_expr *finish)
 {
     tx_pool *pool = p->pool;
-    uint32_t last = s.inner[s.inner_count - 1], run = 0;
-    const tx_expr *extent = s.axes.at[last];
-    if (tx_expected(pool, extent) > 2LL * USUAL_RUN) {
-        const tx_expr *at = cut_axis(pool, &s, s.inner_count - 1, tx_blocks(pool, extent, USUAL_RUN),
-                                     tx_int(pool, USUAL_RUN));
-        const tx_expr *with[TX_MAX_AXES] = { 0 };
-        with[last] = tx_binary(pool, TX_OP_MIN, at, tx_sub(pool, extent, tx_int(pool, 1)));
-        s.term = tx_select(pool, tx_less(pool, at, extent), tx_substitute(pool, s.term, with, TX_MAX_AXES),
-                           tx_const(pool, s.term->type, tx_reduce_identity(kind, s.term->type)));
-    }
-    while (s.inner_count > 1 && count_points(pool, &s.axes, run) < SHORTEST_RUN)
-        run |= 1U << s.inner[--s.inner_count];
-    s.term = reduce(p, &s, run, kind, finish);
-    for (uint32_t axis = 0; axis < s.axes.rank; axis++)
-        s.axes.at[axis] = run >> axis & 1 ? tx_int(pool, 1) : s.axes.at[axis];
-    bool is_still_long = count_points(pool, &s.axes, inner_mask(&s)) > LONG_SUM && s.axes.rank < TX_MAX_RANK;
-    return is_still_long && !p->graph->arena->failed ? reduce_runs(p, s, kind, p->node->result) : s;
+    const runs r = cut_runs(pool, &s);
+    s.term = tx_select(pool, r.inside, s.term,
+                       tx_const(pool, s.term->type, tx_reduce_identity(kind, s.term->type)));
+    s.term = reduce(p, &s, r.axes, kind, finish);
+    drop_runs(pool, &s, &r);
+    return is_still_long(p, &s) ? reduce_runs(p, s, kind, p->node->result) : s;
 }
 
-/* Both steps divide, so that neither result looks larger than its terms. */
-static const tx_expr *mean_of(spreader *p, const sum *s,
-                              const tx_expr *(*finish)(const spreader *, const tx_expr *))
+/* Inserts one reduction for the means of each run's terms and of their squares, which it tells apart by a new
+ * first axis. */
+static void reduce_moments(spreader *p, const sum *s, const runs *r, const tx_expr *moments[2])
 {
     tx_pool *pool = p->pool;
-    const tx_expr *count = tx_int(pool, 1), *result = p->node->result;
+    sum both = { .axes = { s->axes.rank + 1, { tx_int(pool, 2) } } };
+    const tx_expr *onward[TX_MAX_AXES] = { 0 }, *back[TX_MAX_AXES] = { 0 };
+    for (uint32_t axis = 0; axis < s->axes.rank; axis++) {
+        both.axes.at[axis + 1] = s->axes.at[axis];
+        onward[axis] = tx_var(pool, axis + 1, s->axes.at[axis]);
+        back[axis + 1] = tx_var(pool, axis, s->axes.at[axis]);
+    }
+    const tx_expr *term = tx_substitute(
+        pool, tx_select(pool, r->inside, s->term, tx_number(pool, s->term->type, 0)), onward, TX_MAX_AXES);
+    const tx_expr *is_first = tx_equal(pool, tx_var(pool, 0, both.axes.at[0]), tx_int(pool, 0));
+    both.term = tx_mul(pool, term, tx_select(pool, is_first, tx_number(pool, term->type, 1), term));
+    const tx_expr *length = tx_cast(pool, term->type, tx_substitute(pool, r->length, onward, TX_MAX_AXES));
+    const tx_expr *load =
+        reduce(p, &both, r->axes << 1, TX_REDUCE_SUM, tx_binary(pool, TX_OP_DIV, p->node->result, length));
+    for (int i = 0; i < 2; i++) {
+        back[0] = tx_int(pool, i);
+        moments[i] = tx_substitute(pool, load, back, TX_MAX_AXES);
+    }
+}
+
+static const tx_expr *count_terms(tx_pool *pool, const sum *s)
+{
+    const tx_expr *count = tx_int(pool, 1);
     for (uint32_t i = 0; i < s->inner_count; i++)
         count = tx_mul(pool, count, s->axes.at[s->inner[i]]);
-    const tx_expr *run = tx_number(pool, result->type, USUAL_RUN);
-    sum rest = reduce_runs(p, *s, TX_REDUCE_SUM, tx_binary(pool, TX_OP_DIV, result, run));
-    const tx_expr *mean = tx_binary(pool, TX_OP_DIV, result,
-                                    tx_binary(pool, TX_OP_DIV, tx_cast(pool, result->type, count), run));
-    return reduce(p, &rest, inner_mask(&rest), TX_REDUCE_SUM, finish ? finish(p, mean) : mean);
+    return count;
 }
 
 static const tx_expr *inverse_deviation(const spreader *p, const tx_expr *variance)
@@ -170,18 +218,50 @@ static const tx_expr *inverse_deviation(const spreader *p, const tx_expr *varian
                      tx_unary(pool, TX_OP_SQRT, variance));
 }
 
-/* The outer axes keep their slots, so the statistics load alike in the sums and in the node. */
+/* Inserts the mean of `term` over all runs, each weighed by its `share`. */
+static const tx_expr *join_runs(spreader *p, sum s, const tx_expr *term, const tx_expr *share,
+                                const tx_expr *finish)
+{
+    s.term = tx_mul(p->pool, term, share);
+    if (is_still_long(p, &s))
+        s = reduce_runs(p, s, TX_REDUCE_SUM, p->node->result);
+    return reduce(p, &s, inner_mask(&s), TX_REDUCE_SUM, finish);
+}
+
+/* The data is read once for both statistics. Each run is measured from its own middle element, so that a
+ * large mean takes no digits from the variance. The outer axes keep their slots, so the statistics load alike
+ * everywhere. */
 static void spread_norm(spreader *p, sum s)
 {
+    tx_pool *pool = p->pool;
     tx_node *node = p->node;
-    const tx_expr *x = node->operands[0];
+    const tx_expr *x = node->operands[0], *count = tx_cast(pool, x->type, count_terms(pool, &s));
+    const tx_expr *usual = tx_number(pool, x->type, USUAL_RUN);
+    const runs r = cut_runs(pool, &s);
+    const tx_expr *share = tx_binary(pool, TX_OP_DIV, tx_cast(pool, x->type, r.length), usual), *squares;
+    const tx_expr *mean_of_runs =
+        tx_binary(pool, TX_OP_DIV, node->result, tx_binary(pool, TX_OP_DIV, count, usual));
     if (node->norm == TX_NORM_LAYER) {
-        const tx_expr *mean = mean_of(p, &s, NULL);
-        x = tx_sub(p->pool, x, mean);
-        s.term = tx_sub(p->pool, s.term, mean);
+        const tx_expr *middles[TX_MAX_AXES] = { 0 }, *moments[2];
+        for (uint32_t axis = 0; axis < s.axes.rank; axis++)
+            middles[axis] = r.axes >> axis & 1 ? tx_floor_div(pool, s.axes.at[axis], tx_int(pool, 2)) : NULL;
+        const tx_expr *middle = tx_substitute(pool, s.term, middles, TX_MAX_AXES);
+        s.term = tx_sub(pool, s.term, middle);
+        reduce_moments(p, &s, &r, moments);
+        drop_runs(pool, &s, &r);
+        const tx_expr *mean = join_runs(p, s, tx_add(pool, middle, moments[0]), share, mean_of_runs);
+        const tx_expr *within =
+            tx_unary(pool, TX_OP_ABS, tx_sub(pool, moments[1], tx_mul(pool, moments[0], moments[0])));
+        const tx_expr *between = tx_add(pool, tx_sub(pool, middle, mean), moments[0]);
+        squares = tx_add(pool, within, tx_mul(pool, between, between));
+        x = tx_sub(pool, x, mean);
+    } else {
+        s.term = tx_select(pool, r.inside, tx_mul(pool, s.term, s.term), tx_number(pool, x->type, 0));
+        squares = reduce(p, &s, r.axes, TX_REDUCE_SUM,
+                         tx_binary(pool, TX_OP_DIV, node->result, tx_cast(pool, x->type, r.length)));
+        drop_runs(pool, &s, &r);
     }
-    s.term = tx_mul(p->pool, s.term, s.term);
-    x = tx_mul(p->pool, x, mean_of(p, &s, inverse_deviation));
+    x = tx_mul(pool, x, join_runs(p, s, squares, share, inverse_deviation(p, mean_of_runs)));
     node->stores[0].expr = tx_replace(p->pool, node->stores[0].expr, node->result, x);
     node->kind = TX_NODE_MAP;
     node->inner = 0;

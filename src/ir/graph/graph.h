@@ -157,8 +157,8 @@ struct tx_node {
     bool is_normalised;     /* a contraction's sum is divided as `norm` would divide its row of operands[0] */
     bool is_split;          /* matrix instructions may take its float operands in pieces */
     bool has_merged_groups; /* a contraction has zero weights between groups that a NaN must not cross */
-    const tx_check *check;  /* NULL unless it is a check, which no pass drops or fuses into another node */
     bool needs_digits;      /* a contraction whose operands must not be narrowed */
+    const tx_check *check;  /* NULL unless it is a check, which no pass drops or fuses into another node */
     const struct tx_magnitudes *columns; /* of a contraction's constant weights, while precision is chosen */
     tx_attention attention;
     struct tx_custom *custom;
@@ -166,10 +166,10 @@ struct tx_node {
     uint32_t splits;               /* of the sums of TX_GENERAL_MATRIX */
     const tx_algorithm *algorithm; /* that it is a part of, or NULL */
 
-    /* If a contraction has this register, the neighbours along one axis are pairs. Its stores see that axis
-     * at half its extent, with the first of a pair as the result and the second as the partner. */
+    /* If a contraction has a partner register, the neighbours along this axis are pairs. Its stores see that
+     * axis at half its extent, with the first of a pair as the result and the second as the partner. */
+    uint32_t paired_axis;
     const tx_expr *partner;
-    uint8_t paired_axis;
 
     /* A builder gives a node one store, whose index is its first axes in order. Fusion changes that. */
     tx_store stores[TX_MAX_STORES];

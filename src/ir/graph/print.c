@@ -43,7 +43,7 @@ static void print_kind(tx_text *text, const tx_node *node)
     if (has_norm && node->norm >= TX_NORM_LAYER)
         tx_text_add(text, " epsilon=%g", node->epsilon);
     if (node->partner)
-        tx_text_add(text, " pairs=i%d", node->paired_axis);
+        tx_text_add(text, " pairs=i%u", (unsigned)node->paired_axis);
     if (node->kind == TX_NODE_ATTENTION)
         tx_text_add(text, " query=i%d column=i%d key=i%d depth=i%d%s", a->query, a->column, a->key, a->depth,
                     a->zero_masked_rows ? " zero_masked_rows" : "");

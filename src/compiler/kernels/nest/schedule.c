@@ -20,8 +20,9 @@ typedef struct {
     const tx_node *node;
     tx_pool *pool;
     tx_axes outer, inner;
-    uint32_t lanes; /* elements in 16 bytes of the narrowest float tensor, or of a map's bytes */
-    int64_t enough; /* work-items that keep the device busy */
+    uint32_t lanes;   /* elements in 16 bytes of the narrowest float tensor, or of a map's bytes */
+    uint32_t twofold; /* a bit for each axis along which two results belong to one work-item */
+    int64_t enough;   /* work-items that keep the device busy */
 } problem;
 
 static int64_t extent(const problem *p, uint32_t axis)
@@ -55,7 +56,7 @@ static tx_nest_schedule plain_schedule(const problem *p)
 {
     tx_nest_schedule s = { .team = 1, .is_boxed = !p->candidates->target->architecture->habits.flat_ranges };
     for (uint32_t axis = 0; axis < TX_MAX_AXES; axis++)
-        s.block[axis] = p->node->partner && axis == p->node->paired_axis ? 2 : 1;
+        s.block[axis] = p->twofold >> axis & 1 ? 2 : 1;
     for (uint32_t i = 0; i < p->node->store_count; i++) {
         const tx_store *store = &p->node->stores[i];
         const tx_layout *layout = &store->value->layout;
@@ -221,6 +222,7 @@ static void note_tensor(problem *p, const tx_value *value, uint64_t slots)
 static void note_load(void *context, const tx_expr *load)
 {
     problem *p = context;
+    p->twofold &= ~(uint32_t)load->slots;
     note_tensor(p, tx_graph_source(p->candidates->graph, load), load->slots);
 }
 
@@ -282,7 +284,11 @@ void tx_add_nest_candidates(tx_candidates *candidates)
                   .inner = tx_axes_of(node, node->inner),
                   .lanes = target->is_cpu ? TX_MAX_LANES : TEXEL_LANES,
                   .enough = (int64_t)target->compute_units * (target->is_cpu ? 16 : 256) };
+    for (uint32_t axis = 0; node->kind == TX_NODE_REDUCE && axis < node->axes.rank;
+         axis++) /* if they share all loads */
+        p.twofold |= (p.outer.mask >> axis & tx_is_int(node->axes.at[axis], 2)) << axis;
     tx_node_visit_loads(candidates->graph, node, note_load, &p);
+    p.twofold |= node->partner ? 1U << node->paired_axis : 0;
     for (uint32_t i = 0; i < node->store_count; i++)
         note_tensor(&p, node->stores[i].value, UINT64_MAX);
 
