@@ -8,6 +8,7 @@ typedef struct {
     const char *name;
     bool is_emulated; /* every helper is a twin in standard OpenCL C, so that any device runs the kernels */
     bool shuffles;    /* the work-items of a sub-group can swap registers */
+    const char *pipeline;       /* lets some warps fill buffers for others; it needs hidden instructions */
     const char *matrix_support; /* the copies and loads that feed its matrix instructions */
 
     /* OpenCL C in place of that in compiler/codegen. Each may be NULL. */

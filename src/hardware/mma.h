@@ -10,7 +10,7 @@
 #define TX_LANE_BIT(bit) (0x10 | (bit))
 #define TX_ELEMENT_BIT(bit) (0x20 | (bit))
 
-enum { TX_FRAGMENT_BITS = 8 };
+enum { TX_FRAGMENT_BITS = 8, TX_WARPGROUP_ITEMS = 128 };
 
 /* Which part of a matrix each work-item holds: the bits of a row's and of a column's number, lowest first.
  * Both lists are empty for an operand that the instruction reads from local memory. */

@@ -148,6 +148,13 @@ void tx_print_mma_helpers(tx_text *text, const tx_target *target, const tx_mma *
     if (fastest)
         tx_text_add(text, "\n%s", target->dialect->matrix_support);
     print_slowest_first(text, target, fastest);
+    if (fastest && tx_mma_reads_local_memory(fastest))
+        tx_text_add(text, "\n%s", target->dialect->pipeline);
+}
+
+uint32_t tx_producer_items(const tx_target *target)
+{
+    return tx_target_is_emulated(target) ? 0 : TX_WARPGROUP_ITEMS;
 }
 
 uint32_t tx_mma_exchange_bytes(const tx_target *target)

@@ -71,6 +71,9 @@ double tx_mma_rate(const tx_target *target, const tx_mma *mma);
 /* The helpers of an instruction and of the slower ones for its types, or their twins. Nothing for NULL. */
 void tx_print_mma_helpers(tx_text *text, const tx_target *target, const tx_mma *fastest);
 
+/* The work-items of a pipelined kernel that only fill buffers. Its twin has none. */
+uint32_t tx_producer_items(const tx_target *target);
+
 /* The local memory that those helpers need for each work-item. */
 uint32_t tx_mma_exchange_bytes(const tx_target *target);
 

@@ -2,9 +2,9 @@
 #include "session/device.h"
 
 #include "base/hash.h"
-#include "opencl/host_memory.h"
 #include "opencl/loader.h"
 #include "opencl/program.h"
+#include "opencl/transfer/host_memory.h"
 #include "session/nvidia/ptx_trial.h"
 #include "session/options.h"
 #include "texelrt_opencl.h"

@@ -35,6 +35,14 @@
     X(LOCKSTEP_ROW, SERIAL, LANE, 200) /* more for one that no other warpgroup's products hide */ \
     X(TURN_SUM, SERIAL, LANE, 0.6) /* added to the others outside the tensor cores */ \
     X(TURN, STEP_WAIT, CYCLE, 100) \
+    /* The same with specialised warps. */ \
+    X(PIPELINED_PRODUCT, ARITHMETIC, MATRIX, 1) \
+    X(PIPELINED_BYTE, GLOBAL, CACHE, 0.8) \
+    X(PRODUCED_ROW, LOCAL, CYCLE, 6) /* 32 floats, split by the producer */ \
+    X(OVERLAPPED_RESULT, LOCAL, CYCLE, 0.16) /* finished during the other consumer's sums */ \
+    X(PIPELINED_STEP, STEP_WAIT, CYCLE, 20) \
+    X(PIPELINED_RESULT, EPILOGUE, CYCLE, 0.14) \
+    X(PIPELINE_START, WAIT, CYCLE, 2400) \
     /* Products of floats, through tiles in local memory. */ \
     X(TILED_PRODUCT, SERIAL, LANE, 1) \
     X(TILED_READ, SERIAL, LOCAL, 7) /* a chunk of four floats */ \
@@ -47,6 +55,7 @@
     X(SPLIT_KEY, SERIAL, LANE, 10) /* one float of a key or a value */ \
     X(SCORE, ARITHMETIC, LANE, 12) \
     X(STAGGERED_SCORE, ARITHMETIC, LANE, 6) \
+    X(PIPELINED_SCORE, LOCAL, LANE, 10) \
     X(RESCALING, ARITHMETIC, LANE, 60) /* by one work-item, after a tile of keys */ \
     X(KEY_BYTE, LOCAL, LOCAL, 2.67) \
     X(KEY_STEP, STEP_WAIT, CYCLE, 150) \

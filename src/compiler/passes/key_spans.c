@@ -1,57 +1,27 @@
 /* A key is hidden if its score is so low, whatever its product, that it weighs exactly nothing beside a
- * visible one. Two reductions find each query's first and last visible key. They serve any mask: causal,
- * sliding or padding, computed or given. Layers with the same mask share them. */
+ * visible one. Two reductions find each query's first and last visible key, and a third counts the keys that
+ * the mask leaves as they are. They serve any mask: causal, sliding or padding, computed or given. Layers
+ * with the same mask share them. */
+#include "compiler/kernels/attention/mask.h"
 #include "compiler/passes/insert.h"
 #include "compiler/passes/passes.h"
 
 /* Below these, finding the spans costs more than it saves. */
-enum { FEWEST_KEYS = 512, FEWEST_QUERIES = 64, DEEPEST_SCORE = 8 };
+enum { FEWEST_KEYS = 512, FEWEST_QUERIES = 64 };
 
 /* Masks are minus infinity or the lowest float. With the gap to a visible score, even a large product changes
  * nothing. */
 static const double hidden_score = -1e36, visible_score = -1e30;
 
 typedef struct {
-    const tx_expr *mask; /* over the axes of `first`, and then the key */
-    tx_value *first, *last;
+    const tx_expr *mask, *is_plain; /* over the axes of `first`, and then the key */
+    tx_value *first, *last, *plain;
 } spans;
 
 typedef struct {
     tx_graph *graph;
     TX_LIST(spans) known;
 } pass;
-
-typedef struct {
-    const tx_expr *wanted;
-    bool is_found;
-} search;
-
-static void look_for(void *context, const tx_expr *e)
-{
-    search *s = context;
-    s->is_found |= e == s->wanted;
-}
-
-static bool uses(tx_pool *pool, const tx_expr *e, const tx_expr *part)
-{
-    search s = { part, false };
-    tx_visit(pool, e, look_for, &s);
-    return s.is_found;
-}
-
-/* What is added to the product, or takes its place. */
-static const tx_expr *mask_of(tx_pool *pool, const tx_expr *score, const tx_expr *product, int depth)
-{
-    if (!uses(pool, score, product))
-        return score;
-    if (depth < DEEPEST_SCORE && score->op == TX_OP_ADD)
-        return tx_add(pool, mask_of(pool, score->args[0], product, depth + 1),
-                      mask_of(pool, score->args[1], product, depth + 1));
-    if (depth < DEEPEST_SCORE && score->op == TX_OP_SELECT && !uses(pool, score->args[0], product))
-        return tx_select(pool, score->args[0], mask_of(pool, score->args[1], product, depth + 1),
-                         mask_of(pool, score->args[2], product, depth + 1));
-    return tx_number(pool, TX_FLOAT32, 0);
-}
 
 static tx_value *add_reduction(tx_graph *graph, size_t *position, const tx_dims *axes, tx_reduce_kind kind,
                                const tx_expr *body)
@@ -75,10 +45,11 @@ static tx_value *add_reduction(tx_graph *graph, size_t *position, const tx_dims 
 
 /* `first` is -1 if a key is neither hidden nor visible, as with a NaN, and `last` if none is visible. Such a
  * query keeps all its keys. */
-static spans find_spans(pass *p, size_t *position, const tx_dims *axes, const tx_expr *mask)
+static spans find_spans(pass *p, size_t *position, const tx_dims *axes, const tx_expr *mask,
+                        const tx_expr *is_plain)
 {
     for (size_t i = 0; i < p->known.count; i++)
-        if (p->known.at[i].mask == mask)
+        if (p->known.at[i].mask == mask && p->known.at[i].is_plain == is_plain)
             return p->known.at[i];
     tx_pool *pool = p->graph->pool;
     const tx_expr *keys = axes->at[axes->rank - 1],
@@ -86,12 +57,13 @@ static spans find_spans(pass *p, size_t *position, const tx_dims *axes, const tx
     const tx_expr *is_hidden = tx_less(pool, mask, tx_number(pool, TX_FLOAT32, hidden_score));
     const tx_expr *is_visible = tx_less(pool, tx_number(pool, TX_FLOAT32, visible_score), mask);
     const tx_expr *beyond = tx_cast(pool, TX_INT32, keys);
-    spans found = { .mask = mask };
+    spans found = { .mask = mask, .is_plain = is_plain };
     found.first = add_reduction(
         p->graph, position, axes, TX_REDUCE_MIN,
         tx_select(pool, is_hidden, beyond, tx_select(pool, is_visible, key, tx_number(pool, TX_INT32, -1))));
     found.last = add_reduction(p->graph, position, axes, TX_REDUCE_MAX,
                                tx_select(pool, is_visible, key, tx_number(pool, TX_INT32, -1)));
+    found.plain = add_reduction(p->graph, position, axes, TX_REDUCE_SUM, tx_cast(pool, TX_INT32, is_plain));
     (void)TX_APPEND(p->graph->arena, &p->known, found);
     return found;
 }
@@ -101,15 +73,15 @@ static void bound(pass *p, size_t *position)
     tx_pool *pool = p->graph->pool;
     tx_node *node = p->graph->nodes.at[*position];
     uint32_t key = node->attention.key;
-    const tx_expr *keys = node->axes.at[key],
-                  *mask = mask_of(pool, node->operands[TX_OPERAND_SCORE], node->result, 0);
+    const tx_mask parts = tx_find_mask(pool, node->operands[TX_OPERAND_SCORE], node->result);
+    const tx_expr *keys = node->axes.at[key], *mask = parts.mask;
     if (!(mask->slots >> key & 1) || tx_expected(pool, keys) < FEWEST_KEYS || keys->hi > INT32_MAX ||
         tx_expected(pool, node->axes.at[node->attention.query]) < FEWEST_QUERIES)
         return;
     tx_dims axes = { 0 }, index = { 0 };
     const tx_expr *with[TX_MAX_AXES] = { 0 };
     for (uint32_t axis = 0; axis < node->axes.rank; axis++) {
-        if (axis != key && mask->slots >> axis & 1) {
+        if (axis != key && (mask->slots | parts.is_plain->slots) >> axis & 1) {
             index.at[index.rank++] = tx_var(pool, axis, node->axes.at[axis]);
             with[axis] = tx_var(pool, axes.rank, node->axes.at[axis]);
             axes.at[axes.rank++] = node->axes.at[axis];
@@ -117,7 +89,8 @@ static void bound(pass *p, size_t *position)
     }
     with[key] = tx_var(pool, axes.rank, keys);
     axes.at[axes.rank++] = keys;
-    spans found = find_spans(p, position, &axes, tx_substitute(pool, mask, with, TX_MAX_AXES));
+    spans found = find_spans(p, position, &axes, tx_substitute(pool, mask, with, TX_MAX_AXES),
+                             tx_substitute(pool, parts.is_plain, with, TX_MAX_AXES));
     const tx_expr *first = tx_graph_load(p->graph, found.first, &index),
                   *last = tx_graph_load(p->graph, found.last, &index);
     const tx_expr *zero = tx_number(pool, TX_INT32, 0),
@@ -125,6 +98,10 @@ static void bound(pass *p, size_t *position)
     node->operands[TX_OPERAND_FIRST_KEY] = tx_select(pool, is_unsure, zero, first);
     node->operands[TX_OPERAND_LAST_KEY] =
         tx_select(pool, is_unsure, tx_cast(pool, TX_INT32, tx_sub(pool, keys, tx_int(pool, 1))), last);
+    const tx_expr *length =
+        tx_sub(pool, node->operands[TX_OPERAND_LAST_KEY], node->operands[TX_OPERAND_FIRST_KEY]);
+    node->operands[TX_OPERAND_IS_SOLID] =
+        tx_cast(pool, TX_INT32, tx_less(pool, length, tx_graph_load(p->graph, found.plain, &index)));
 }
 
 void tx_bound_keys(tx_graph *graph)

@@ -15,6 +15,9 @@ enum { MOST_BODIES = 64 };
  * own does. */
 static const double longest_stage_seconds = 6.667e-6;
 
+/* What the arithmetic of halves counts for. It is no slower in a stage until a pipelined kernel would pay. */
+static const double product_weight = 0.3, attention_weight = 0.8;
+
 typedef struct {
     const tx_graph *graph;
     const tx_value *tensors[TX_PERSISTENT_BUFFERS];
@@ -44,8 +47,7 @@ static void count_load(void *context, const tx_expr *load)
     count_tensor(c, tx_graph_source(c->graph, load));
 }
 
-/* A product by matrix instructions copies rows ahead, and has time to spare for its arithmetic, unless it is
- * split. */
+/* A product by matrix instructions copies rows ahead. */
 static bool is_short(const tx_plan *plan, const tx_node *node, const census *c)
 {
     const tx_mma *mma = tx_node_mma(&plan->target, plan->precision, node);
@@ -53,9 +55,12 @@ static bool is_short(const tx_plan *plan, const tx_node *node, const census *c)
         mma && c->count && c->tensors[0]->stored == (node->is_split ? TX_FLOAT32 : mma->a_type);
     double traffic[TX_EVENT_COUNT] = { 0 }, arithmetic[TX_EVENT_COUNT] = { 0 };
     traffic[is_prefetched ? TX_EVENT_PREFETCHED_BYTE : TX_EVENT_BYTE] = c->bytes;
-    arithmetic[TX_EVENT_OPERATION] = mma ? 0 : tx_node_operations(plan->graph, node, tx_expected);
-    arithmetic[TX_EVENT_MATRIX_OPERATION] =
-        mma && node->is_split ? 3 * tx_node_operations(plan->graph, node, tx_expected) : 0;
+    double weight = !mma                              ? 1
+                    : node->is_split                  ? 3
+                    : node->kind == TX_NODE_ATTENTION ? attention_weight
+                                                      : product_weight;
+    arithmetic[mma ? TX_EVENT_MATRIX_OPERATION : TX_EVENT_OPERATION] =
+        weight * tx_node_operations(plan->graph, node, tx_expected);
     return fmax(tx_work_seconds(&plan->target, mma, traffic),
                 tx_work_seconds(&plan->target, mma, arithmetic)) < longest_stage_seconds;
 }

@@ -2,9 +2,10 @@
  * from those by the nominal rates of a common card of each kind. */
 #include "hardware/nvidia/nvidia.h"
 
-extern const char tx_cl_copies[], tx_cl_copies_twin[], tx_cl_mma_sync[], tx_cl_mma_sync_twin[], tx_cl_wgmma[],
-    tx_cl_wgmma_twin[], tx_cl_tf32[], tx_cl_tf32_twin[], tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_gate[],
-    tx_cl_ptx_paste[], tx_cl_ptx_approximations[], tx_cl_ptx_streaming[];
+extern const char tx_cl_copies[], tx_cl_copies_twin[], tx_cl_pipeline[], tx_cl_pipeline_twin[],
+    tx_cl_mma_sync[], tx_cl_mma_sync_twin[], tx_cl_wgmma[], tx_cl_wgmma_twin[], tx_cl_tf32[],
+    tx_cl_tf32_twin[], tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_gate[], tx_cl_ptx_paste[],
+    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[];
 
 #define L TX_LANE_BIT
 #define E TX_ELEMENT_BIT
@@ -56,6 +57,7 @@ static const tx_mma tf32 = {
 
 static const tx_dialect ptx = { .name = "ptx",
                                 .shuffles = true,
+                                .pipeline = tx_cl_pipeline,
                                 .matrix_support = tx_cl_copies,
                                 .helpers = tx_cl_ptx,
                                 .watch = tx_cl_ptx_watch,
@@ -66,6 +68,7 @@ static const tx_dialect ptx = { .name = "ptx",
 
 static const tx_dialect twins = { .name = "twins of ptx",
                                   .is_emulated = true,
+                                  .pipeline = tx_cl_pipeline_twin,
                                   .matrix_support = tx_cl_copies_twin };
 
 #define NVIDIA(local)                                                                                        \

@@ -98,6 +98,7 @@ typedef enum {
  * inner axes, and all axes not named are batches. The extents of `depth` and `column` are constants.
  *
  * It may also have a FIRST_KEY and a LAST_KEY, as int32, for each query. The keys outside them weigh nothing.
+ * If it IS_SOLID, no mask touches those between them.
  */
 enum {
     TX_OPERAND_Q,
@@ -106,6 +107,7 @@ enum {
     TX_OPERAND_SCORE,
     TX_OPERAND_FIRST_KEY,
     TX_OPERAND_LAST_KEY,
+    TX_OPERAND_IS_SOLID,
     TX_MAX_OPERANDS
 };
 typedef struct {

@@ -68,7 +68,7 @@ static void print_heading(tx_text *text, const tx_node *node)
 static void print_node(tx_text *text, const tx_node *node)
 {
     static const char *const plain[] = { "a", "b", "c", "d" }, *const attention[] = {
-        "q", "k", "v", "score", "first key", "last key"
+        "q", "k", "v", "score", "first key", "last key", "is solid"
     };
     print_heading(text, node);
     for (uint32_t i = 0; i < TX_MAX_OPERANDS && node->operands[i]; i++) {

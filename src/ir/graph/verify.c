@@ -69,7 +69,8 @@ static void check_operands(checker *c)
         barred[TX_OPERAND_K] = 1U << a->query | 1U << a->column;
         barred[TX_OPERAND_V] = 1U << a->query | 1U << a->depth;
         barred[TX_OPERAND_SCORE] = 1U << a->depth | 1U << a->column;
-        barred[TX_OPERAND_FIRST_KEY] = barred[TX_OPERAND_LAST_KEY] = node->inner | 1U << a->column;
+        barred[TX_OPERAND_FIRST_KEY] = barred[TX_OPERAND_LAST_KEY] = barred[TX_OPERAND_IS_SOLID] =
+            node->inner | 1U << a->column;
         count = node->operands[TX_OPERAND_FIRST_KEY] ? TX_MAX_OPERANDS : count;
         require(c, node->inner == (1U << a->key | 1U << a->depth),
                 "its inner axes are not its key and depth");

@@ -1,10 +1,13 @@
 /* Rewrites the PTX text that NVIDIA's driver gives as a program's binary. */
 #include "opencl/nvidia/ptx.h"
 
+#include "base/integer.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-static const char paste_word[] = "paste ", function_word[] = ".func ";
+static const char paste_word[] = "paste ", function_word[] = ".func ", directive_word[] = "directive ",
+                  entry_word[] = ".entry ";
 
 /* Appends the text from `from` to `to`, with `with` for each `word`. */
 static void append_replacing(tx_text *out, const char *from, const char *to, const char *word,
@@ -118,12 +121,32 @@ static bool paste_functions(tx_text *out, const char *ptx)
     return append_pasting(out, ptx, rest, rest + strlen(rest));
 }
 
+/* A kernel's body may hold a directive, which belongs before it. Copies of that are dropped. */
+static void hoist_directives(tx_text *out, const char *ptx)
+{
+    for (const char *found; (found = strstr(ptx, directive_word));) {
+        const char *body = found, *directive = found + strlen(directive_word),
+                   *end = directive + strcspn(directive, ";");
+        for (const char *entry = ptx; (entry = strstr(entry, entry_word)) && entry < found; entry++)
+            body = entry + tx_min((int64_t)strcspn(entry, "{"), found - entry);
+        tx_text_append(out, ptx, (size_t)(body - ptx));
+        if (body < found)
+            tx_text_add(out, "%.*s\n", (int)(end - directive), directive);
+        tx_text_append(out, body, (size_t)(found - body));
+        ptx = end + (*end != 0);
+    }
+    tx_text_append(out, ptx, strlen(ptx));
+}
+
 bool tx_cl_uncover_ptx(tx_text *out, const char *ptx, const char *marker)
 {
-    tx_text uncovered = { 0 };
+    tx_text uncovered = { 0 }, pasted = { 0 };
     bool is_valid = retarget(&uncovered, ptx, marker) &&
-                    (uncovered.failed || paste_functions(out, tx_text_string(&uncovered)));
-    out->failed |= uncovered.failed;
+                    (uncovered.failed || paste_functions(&pasted, tx_text_string(&uncovered)));
+    if (is_valid)
+        hoist_directives(out, tx_text_string(&pasted));
+    out->failed |= uncovered.failed || pasted.failed;
     tx_text_release(&uncovered);
+    tx_text_release(&pasted);
     return is_valid || out->failed;
 }

@@ -1,15 +1,17 @@
-/* Candidates and accessors for attention_row.cl, attention_tiled.cl and attention_mma.cl. */
+/* Candidates and accessors for attention_row.cl, attention_tiled.cl and the skeletons on tensor cores. */
 #include "compiler/kernels/attention/attention.h"
 
 #include "base/integer.h"
 #include "compiler/cost/nodes.h"
+#include "compiler/kernels/attention/mask.h"
 #include "compiler/kernels/blocks.h"
 #include "compiler/kernels/operands.h"
 
 #include <math.h>
 
 extern const char tx_cl_attention_row[], tx_cl_attention_tiled[], tx_cl_attention_mma[],
-    tx_cl_attention_halves[], tx_cl_attention_split[];
+    tx_cl_attention_halves[], tx_cl_attention_split[], tx_cl_attention_softmax[], tx_cl_signals[],
+    tx_cl_attention_pipeline[], tx_cl_attention_end[];
 
 enum {
     CHUNK_BYTES = 16,
@@ -23,6 +25,9 @@ enum {
     GROUP_REGISTERS = 1 << 16,
     FEWEST_STAGGERED_TURNS = 6,
     MOST_KEYS = 256,
+    SIGNAL_BYTES = 256,
+    FEWEST_SLOTS = 4,
+    MOST_SLOTS = 8,
     MOST_SCHEDULES = 12
 };
 
@@ -33,7 +38,8 @@ typedef struct {
     uint32_t queries, keys, buffers, slices;
     uint32_t team, teams; /* of attention_row.cl; else 0 */
     bool warpgroups;
-    bool is_staggered; /* one warpgroup's softmax runs during the other's products */
+    bool is_staggered;      /* one warpgroup's softmax runs during the other's products */
+    uint32_t query_buffers; /* unless 0, it is pipelined, and each of its buffers has keys or values */
 } schedule;
 
 typedef struct {
@@ -85,6 +91,11 @@ static uint32_t tile_bytes(const tx_node *node, const schedule *s)
 {
     uint32_t depth = count_padded_chunks(node, node->attention.depth, s),
              columns = count_padded_chunks(node, node->attention.column, s);
+    if (s->query_buffers)
+        return (s->query_buffers * s->queries * depth +
+                s->buffers * s->keys * (uint32_t)tx_max(depth, columns)) *
+                   CHUNK_BYTES +
+               TILE_ALIGNMENT;
     uint32_t tiles = s->pieces * (s->queries * depth + s->buffers * s->keys * (depth + columns));
     uint32_t results = s->slices * s->queries * 2 * (count_chunks(node, node->attention.column, s) | 1);
     return (uint32_t)tx_max(tiles, results) * CHUNK_BYTES + TILE_ALIGNMENT;
@@ -95,6 +106,8 @@ static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
     if (s->team)
         return group_size(s) * CHUNK_BYTES +
                (2 * s->teams + s->keys * (s->team + 2)) * (uint32_t)sizeof(float);
+    if (s->query_buffers)
+        return tile_bytes(node, s) + SIGNAL_BYTES;
     if (on_tensor_cores(s))
         return tile_bytes(node, s) + is_split(s) * (s->queries + 2 * s->keys) * (uint32_t)sizeof(float);
     uint32_t depth = count_padded_chunks(node, node->attention.depth, s),
@@ -115,11 +128,13 @@ static tx_register_tile place_query(tx_code *code, const tx_node *node, const ro
 }
 
 /* floatLANES NAME(score)(PARAMETERS, int batch, int query, int chunk, floatLANES product), for a chunk of
- * keys. Keys past the end score minus infinity, and the chunk itself may lie past the end. */
-static void emit_score(tx_code *code, const tx_node *node, const roles *r, const schedule *s, uint32_t lanes)
+ * keys. Keys past the end score minus infinity, and the chunk itself may lie past the end. NAME(plain_score)
+ * is the same for keys that no mask touches. */
+static void emit_score(tx_code *code, const tx_node *node, const roles *r, const schedule *s, bool is_plain)
 {
     tx_pool *pool = code->pool;
-    tx_code_function(code, tx_arena_format(code->arena, "float%u", lanes), "score",
+    uint32_t lanes = on_tensor_cores(s) || s->team ? 2 : 4;
+    tx_code_function(code, tx_arena_format(code->arena, "float%u", lanes), is_plain ? "plain_score" : "score",
                      tx_arena_format(code->arena, "int batch, int query, int chunk, float%u product", lanes));
     tx_register_tile register_tile = place_query(code, node, r);
     uint32_t key = node->attention.key;
@@ -130,9 +145,12 @@ static void emit_score(tx_code *code, const tx_node *node, const roles *r, const
     register_tile.valid = tx_less(pool, first, keys);
     tx_code_input_lanes(code, "product", lanes, products);
 
-    const tx_expr *score = tx_select(pool, tx_less(pool, register_tile.index[key], keys),
-                                     tx_register_tile_lower(&register_tile, node->operands[TX_OPERAND_SCORE]),
-                                     tx_number(pool, TX_FLOAT32, -INFINITY));
+    const tx_expr *score = node->operands[TX_OPERAND_SCORE];
+    score = tx_register_tile_lower(&register_tile,
+                                   is_plain ? tx_find_mask(pool, score, node->result).plain_score : score);
+    if (!is_plain)
+        score = tx_select(pool, tx_less(pool, register_tile.index[key], keys), score,
+                          tx_number(pool, TX_FLOAT32, -INFINITY));
     tx_statement result = { .kind = TX_STATEMENT_RESULT, .lanes = lanes };
     for (tx_point point = { 0 }; point.lane[key] < lanes; point.lane[key]++)
         result.values[point.lane[key]] = tx_replace(pool, tx_register_tile_at(&register_tile, score, &point),
@@ -140,7 +158,7 @@ static void emit_score(tx_code *code, const tx_node *node, const roles *r, const
     tx_code_add(code, &result);
 }
 
-/* int NAME(first_key)(PARAMETERS, int batch, int query), and the same for the last. */
+/* int NAME(first_key)(PARAMETERS, int batch, int query), and the same for the other bounds. */
 static void emit_bound(tx_code *code, const tx_node *node, const roles *r, const char *name,
                        const tx_expr *bound)
 {
@@ -151,20 +169,33 @@ static void emit_bound(tx_code *code, const tx_node *node, const roles *r, const
     tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT, .lanes = 1, .values = { value } });
 }
 
+static tx_operand operand_of(tx_pool *pool, const tx_node *node, const roles *r, const schedule *s,
+                             uint32_t number)
+{
+    uint32_t columns = number == TX_OPERAND_V ? node->attention.column : node->attention.depth;
+    return (tx_operand){ .expr = node->operands[number],
+                         .batch = r->batch,
+                         .rows = number == TX_OPERAND_Q ? r->query : r->key,
+                         .columns = number == TX_OPERAND_V ? r->column : r->depth,
+                         .zero_extra_rows = true,
+                         .lanes = s->lanes / s->pieces,
+                         .step_chunks = count_chunks(node, columns, s) * s->pieces,
+                         .steps = tx_int(pool, 1) };
+}
+
+static bool is_copied(tx_graph *graph, const tx_node *node, const schedule *s, uint32_t number)
+{
+    const roles r = roles_of(node);
+    const tx_operand operand = operand_of(graph->pool, node, &r, s, number);
+    return tx_fetch_kind_of(graph, node, &operand) == TX_FETCH_COPIED;
+}
+
 static void emit_operands(tx_code *code, const tx_node *node, const roles *r, const schedule *s)
 {
     static const char *const names[][3] = { { "load_q", "load_k", "load_v" },
                                             { "fetch_q", "fetch_k", "fetch_v" } };
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++) {
-        uint32_t columns = i == TX_OPERAND_V ? node->attention.column : node->attention.depth;
-        tx_operand operand = { .expr = node->operands[i],
-                               .batch = r->batch,
-                               .rows = i == TX_OPERAND_Q ? r->query : r->key,
-                               .columns = i == TX_OPERAND_V ? r->column : r->depth,
-                               .zero_extra_rows = true,
-                               .lanes = s->lanes / s->pieces,
-                               .step_chunks = count_chunks(node, columns, s) * s->pieces,
-                               .steps = tx_int(code->pool, 1) };
+        const tx_operand operand = operand_of(code->pool, node, r, s, i);
         if (on_tensor_cores(s))
             tx_emit_fetch(code, node, names[1][i], &operand, false);
         else
@@ -184,21 +215,48 @@ static int64_t block_turns(const tx_target *target, const tx_node *node, const s
                           count_terms(s));
 }
 
+static void use_tensor_cores(tx_code *code, const tx_node *node, const schedule *s)
+{
+    const char *whole = tx_cl_attention_mma;
+    tx_code_define_int(code, "PIECES", s->pieces);
+    tx_code_define_int(code, "POWERS_AT", tile_bytes(node, s));
+    tx_code_define_int(code, "PIPELINED", s->query_buffers > 0);
+    if (s->query_buffers) {
+        const tx_expr *units = tx_int(code->pool, code->target->compute_units);
+        tx_code_define_int(code, "QUERY_BUFFERS", s->query_buffers);
+        tx_code_define_int(code, "COPIES_QUERIES", is_copied(code->graph, node, s, TX_OPERAND_Q));
+        tx_code_define(code, "TILES", code->tiles);
+        tx_code_define(code, "STRIDE", units);
+        code->tiles = tx_binary(code->pool, TX_OP_MIN, code->tiles, units);
+        code->group_size += tx_producer_items(code->target);
+        whole = tx_arena_format(code->arena, "%s\n%s", tx_cl_signals, tx_cl_attention_pipeline);
+    }
+    code->skeleton = tx_arena_format(code->arena, "%s\n%s\n%s\n%s\n%s", tx_cl_attention_halves,
+                                     is_split(s) ? tx_cl_attention_split : "", tx_cl_attention_softmax, whole,
+                                     tx_cl_attention_end);
+    code->is_hidden = s->warpgroups && tx_target_hides(code->target);
+}
+
 static void generate(tx_code *code, const tx_node *node, const void *context)
 {
     const schedule *s = context;
     tx_pool *pool = code->pool;
     roles r = roles_of(node);
     emit_operands(code, node, &r, s);
-    emit_score(code, node, &r, s, on_tensor_cores(s) || s->team ? 2 : 4);
+    emit_score(code, node, &r, s, false);
     bool has_spans = node->operands[TX_OPERAND_FIRST_KEY] && !s->team;
     if (has_spans) {
         emit_bound(code, node, &r, "first_key", node->operands[TX_OPERAND_FIRST_KEY]);
         emit_bound(code, node, &r, "last_key", node->operands[TX_OPERAND_LAST_KEY]);
     }
+    if (has_spans && on_tensor_cores(s)) {
+        emit_bound(code, node, &r, "is_solid", node->operands[TX_OPERAND_IS_SOLID]);
+        emit_score(code, node, &r, s, true);
+    }
+    uint32_t result_lanes = s->query_buffers ? 4 : s->lanes;
     tx_emit_finish(
         code, node,
-        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = s->lanes });
+        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = result_lanes });
 
     const tx_expr *queries = node->axes.at[node->attention.query],
                   *tiles = tx_blocks(pool, queries, s->queries);
@@ -206,7 +264,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_code_define(code, "BATCHES", tx_axes_steps(pool, node, &r.batch, 1));
     tx_code_define(code, "QUERY_TILES", tiles);
     tx_code_define(code, "KEY_TILES", tx_blocks(pool, node->axes.at[node->attention.key], s->keys));
-    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, s->lanes));
+    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, result_lanes));
     tx_code_define_int(code, "TILE_QUERIES", s->queries);
     tx_code_define_int(code, "TILE_KEYS", s->keys);
     tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
@@ -223,18 +281,13 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
         tx_code_define_int(code, "TEAM", s->team);
         tx_code_define_int(code, "ITEMS", group_size(s));
     }
-    code->skeleton = s->team ? tx_cl_attention_row : tx_cl_attention_tiled;
-    if (on_tensor_cores(s)) {
-        tx_code_define_int(code, "PIECES", s->pieces);
-        tx_code_define_int(code, "POWERS_AT", tile_bytes(node, s));
-        code->skeleton = tx_arena_format(code->arena, "%s\n%s\n%s", tx_cl_attention_halves,
-                                         is_split(s) ? tx_cl_attention_split : "", tx_cl_attention_mma);
-    }
-    tx_define_blocks(code, block_turns(code->target, node, s));
-    code->is_hidden = s->warpgroups && tx_target_hides(code->target);
     code->label = "attention";
     code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));
     code->group_size = group_size(s);
+    code->skeleton = s->team ? tx_cl_attention_row : tx_cl_attention_tiled;
+    if (on_tensor_cores(s))
+        use_tensor_cores(code, node, s);
+    tx_define_blocks(code, block_turns(code->target, node, s));
     code->scratch_bytes = scratch_bytes(node, s) + tx_mma_exchange_bytes(code->target) * code->group_size;
 }
 
@@ -246,6 +299,7 @@ static void add(tx_candidates *candidates, const schedule *s, double cost, const
         tx_arena_format(candidates->arena, "%s%s %ux%u buffers %u slices %u", s->mma ? s->mma->name : "tiled",
                         is_split(s) ? "-x3" : "", s->queries, s->keys, s->buffers, s->slices);
     name = s->is_staggered ? tx_arena_format(candidates->arena, "%s staggered", name) : name;
+    name = s->query_buffers ? tx_arena_format(candidates->arena, "%s pipelined", name) : name;
     name = s->team ? tx_arena_format(candidates->arena, "row 1x%u teams %u", s->keys, s->teams) : name;
     tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s, demand }, sizeof *s);
 }
@@ -321,6 +375,51 @@ static void add_buffers(tx_candidates *candidates, schedule s)
     }
 }
 
+/* Of the group that has the most tiles. */
+static tx_demand pipelined_demand_of(const tx_candidates *candidates, const schedule *s)
+{
+    const tx_demand tile = demand_of(candidates, s);
+    double units = candidates->target->compute_units, tiles = ceil(tile.groups / units);
+    return (tx_demand){ .groups = fmin(tile.groups, units),
+                        .is_stage = true,
+                        .mma = s->mma,
+                        .counts = { [TX_EVENT_PIPELINED_PRODUCT] =
+                                        tiles * tile.counts[TX_EVENT_ATTENTION_PRODUCT],
+                                    [TX_EVENT_PIPELINED_SCORE] = tiles * tile.counts[TX_EVENT_SCORE],
+                                    [TX_EVENT_PIPELINED_BYTE] = tiles * tile.counts[TX_EVENT_KEY_BYTE],
+                                    [TX_EVENT_KEY_STEP] = tiles * tile.counts[TX_EVENT_KEY_STEP],
+                                    [TX_EVENT_JOINED_CHUNK] = tiles * tile.counts[TX_EVENT_JOINED_CHUNK],
+                                    [TX_EVENT_PIPELINE_START] = 1 } };
+}
+
+/* With the most buffers that fit, those for queries first. */
+static void add_pipeline(tx_candidates *candidates, schedule s)
+{
+    const tx_node *node = candidates->node;
+    uint32_t items = group_size(&s) + TX_WARPGROUP_ITEMS, registers = s.queries > 128 ? 160 : 224;
+    if (count_registers(node, &s) + s.keys / 4 > registers || block_turns(candidates->target, node, &s))
+        return;
+    for (s.query_buffers = 2; s.query_buffers > 0; s.query_buffers--)
+        for (s.buffers = MOST_SLOTS; s.buffers >= FEWEST_SLOTS; s.buffers--)
+            if (tx_candidate_fits(candidates, items, scratch_bytes(node, &s), true)) {
+                const tx_demand demand = pipelined_demand_of(candidates, &s);
+                add(candidates, &s, tx_demand_seconds(candidates->target, &demand), &demand);
+                return;
+            }
+}
+
+static void add_pipelines(tx_candidates *candidates, schedule s)
+{
+    s.slices = 1;
+    s.warpgroups = true;
+    if (!is_copied(candidates->graph, candidates->node, &s, TX_OPERAND_K) ||
+        !is_copied(candidates->graph, candidates->node, &s, TX_OPERAND_V))
+        return;
+    for (s.queries = 128; s.queries <= 192; s.queries += 64)
+        for (s.keys = 64; s.keys <= 128; s.keys += 32)
+            add_pipeline(candidates, s);
+}
+
 static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
 {
     const tx_node *node = candidates->node;
@@ -331,6 +430,9 @@ static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
     bool has_warpgroups =
         fastest != for_warps && count_chunks(node, node->attention.depth, &s) >= FEWEST_WARPGROUP_CHUNKS;
     int64_t keys = tx_expected(candidates->graph->pool, node->axes.at[node->attention.key]);
+    if (has_warpgroups && !is_split(&s) && !candidates->is_stage &&
+        node->axes.at[node->attention.key]->lo > 0)
+        add_pipelines(candidates, s);
     for (s.queries = 16; s.queries <= 128; s.queries *= 2)
         for (s.slices = 1; s.queries * s.slices <= 256; s.slices *= 2)
             for (uint32_t own = 16; own <= 128 && own * s.slices <= MOST_KEYS; own *= 2) {
@@ -382,12 +484,12 @@ void tx_add_attention_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
     const tx_mma *mma = tx_node_mma(candidates->target, candidates->precision, node);
-    bool use_tensor_cores = mma != NULL;
+    bool has_tensor_cores = mma != NULL;
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
-        use_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
+        has_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
     add_rows(candidates);
     size_t first = candidates->list.count;
-    if (use_tensor_cores)
+    if (has_tensor_cores)
         add_tensor_cores(candidates, mma);
     tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
     first = candidates->list.count;

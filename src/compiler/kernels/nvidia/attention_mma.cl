@@ -1,4 +1,4 @@
-/* Attention on tensor cores, after the products of attention_halves.cl. Each warp takes
+/* Attention on tensor cores, whose warps all do the same work. Each warp takes
  * 16 queries through all tiles of keys, which are copied ahead into a ring of BUFFERS and shared out among
  * SLICES. The scores stay in registers, where they are laid out as the second product needs them.
  *
@@ -7,21 +7,6 @@
 #define COLUMN_PITCH ((COLUMN_CHUNKS | 1) * 16)
 #define STAGE_BYTES (PIECES * (KEY_PIECE_BYTES + VALUE_PIECE_BYTES))
 
-/* Of a chunk that is fetched, which is half of one that is multiplied if it holds floats. */
-#define FETCHED_AT(kind, row, chunk)                                                                         \
-    (kind##_AT(row, DIV(chunk, PIECES)) + MOD(chunk, PIECES) * kind##_PIECE_BYTES)
-
-/* Rows past the end are zeros. Where the group covers whole rows, its addresses plainly differ by constants.
- */
-#define FETCH_TILE(kind, fetch, to, first, rows, count)                                                      \
-    UNROLL for (int place = 0; place < rows * count; place += ITEMS)                                         \
-    {                                                                                                        \
-        const int row = ITEMS % (count) ? DIV(place + id, count) : place / (count) + DIV(id, count);         \
-        const int chunk = MOD(ITEMS % (count) ? place + id : id, count);                                     \
-        if (place + ITEMS <= rows * count || row < rows)                                                     \
-            NAME(fetch)(ARGUMENTS, to + FETCHED_AT(kind, row, chunk), batch, first + row, 0, chunk);         \
-    }
-
 FUNCTION void NAME(fetch)(PARAMETERS, local uchar *stage, int batch, int key_tile, bool is_first)
 {
     const int id = LOCAL_ID, first_key = key_tile * TILE_KEYS;
@@ -29,57 +14,6 @@ FUNCTION void NAME(fetch)(PARAMETERS, local uchar *stage, int batch, int key_til
     FETCH_TILE(KEY, fetch_k, stage, first_key, TILE_KEYS, PIECES * DEPTH_CHUNKS)
     FETCH_TILE(VALUE, fetch_v, stage + PIECES * KEY_PIECE_BYTES, first_value, TILE_KEYS,
                PIECES * COLUMN_CHUNKS)
-}
-
-/* The first tile of keys, and how many there are. */
-FUNCTION int2 NAME(span)(PARAMETERS, int batch, int first_query, local uint *exchange)
-{
-#if HAS_SPANS
-    float first = KEY_TILES, last = 0;
-    UNROLL
-    for (int row = 0; row < TILE_QUERIES; row += 32) {
-        const int query = min(first_query + row + (int)LOCAL_ID % min(TILE_QUERIES, 32), QUERIES - 1);
-        first = fmin(first, (float)(NAME(first_key)(ARGUMENTS, batch, query) / TILE_KEYS));
-        last = fmax(last, (float)(NAME(last_key)(ARGUMENTS, batch, query) / TILE_KEYS));
-    }
-    UNROLL
-    for (int distance = 1; distance < 32; distance *= 2) {
-        first = fmin(first, swap_lanes(first, distance, exchange));
-        last = fmax(last, swap_lanes(last, distance, exchange));
-    }
-    return convert_int2((float2)(first, last + 1 - first));
-#else
-    return (int2)(0, KEY_TILES);
-#endif
-}
-
-/* Turns one row's products into weights, and gives the factor that takes what was summed before to the row's
- * new maximum. A work-item has rows r = 0 and 1, eight apart, and two keys out of every eight. */
-FUNCTION float NAME(weigh)(PARAMETERS, float *scores, float *highest, float *total, int r, int batch,
-                           int query, int first_chunk, local uint *exchange)
-{
-    float top = *highest;
-    UNROLL
-    for (int j = 0; j < WARP_KEYS / 8; j++) {
-        float *s = scores + 4 * j + 2 * r;
-        const float2 pair = NAME(score)(ARGUMENTS, batch, query, first_chunk + 4 * j, (float2)(s[0], s[1]));
-        s[0] = pair.x;
-        s[1] = pair.y;
-        top = fmax(top, fmax(pair.x, pair.y));
-    }
-    top = fmax(top, swap_lanes(top, 1, exchange));
-    top = fmax(top, swap_lanes(top, 2, exchange));
-    const float shift = top == -INFINITY ? 0 : top; /* a row masked so far must not turn to NaN */
-    const float decay = exp_of_score(*highest - shift);
-    *highest = top;
-    *total *= decay;
-    UNROLL
-    for (int j = 0; j < WARP_KEYS / 4; j++) {
-        float *s = scores + j / 2 * 4 + 2 * r + j % 2;
-        *s = exp_of_score(*s - shift);
-        *total += *s;
-    }
-    return decay;
 }
 
 FUNCTION float8 NAME(join)(local const uchar *first_row, int chunk)
@@ -119,17 +53,14 @@ FUNCTION float8 NAME(join)(local const uchar *first_row, int chunk)
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
     const int id = LOCAL_ID, slice = SLICE(id), own_row = WARP_ROW(id) + (id >> 2 & 7);
-    /* Under a causal mask the last queries take longest, so those of all batches start first. */
-    const int batch = HAS_SPANS ? MOD(tile, BATCHES) : DIV(tile, QUERY_TILES);
-    const int first_query =
-        (HAS_SPANS ? QUERY_TILES - 1 - DIV(tile, BATCHES) : MOD(tile, QUERY_TILES)) * TILE_QUERIES;
+    const int batch = BATCH(tile), first_query = FIRST_QUERY(tile);
     local uchar *queries = align_tiles(scratch), *ring = queries + PIECES * QUERY_PIECE_BYTES;
     local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
 
     AWAIT_INPUTS();
     FETCH_TILE(QUERY, fetch_q, queries, first_query, TILE_QUERIES, PIECES * DEPTH_CHUNKS)
-    const int2 span = NAME(span)(ARGUMENTS, batch, first_query, exchange);
-    const int turns = span.y + STAGGERED;
+    const int4 span = NAME(span)(ARGUMENTS, tile, exchange);
+    const int turns = span.y - span.x + STAGGERED;
 #if STAGGERED
     const int late = is_late_warpgroup(id), ahead = BUFFERS - 1 + late;
 #else
@@ -160,7 +91,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     for (int turn = 0; turn < turns; turn++) {
         local uchar *keys = ring + MOD(turn, BUFFERS) * STAGE_BYTES,
                     *values = keys + PIECES * KEY_PIECE_BYTES;
-        float scores[WARP_KEYS / 2], decay[2];
+        float scores[WARP_KEYS / 2];
 #if STAGGERED
         if (!late)
             AWAIT_STAGE(BUFFERS - 2);
@@ -195,14 +126,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         NAME(unscale)
         (scores, powers, (float2)(powers[2 * TILE_KEYS + own_row], powers[2 * TILE_KEYS + own_row + 8]), id);
 #endif
-        UNROLL
-        for (int r = 0; r < 2; r++)
-            decay[r] = NAME(weigh)(ARGUMENTS, scores, &highest[r], &total[r], r, batch,
-                                   min(first_query + own_row + 8 * r, QUERIES - 1),
-                                   ((span.x + turn) * SLICES + slice) * (WARP_KEYS / 2) + (id & 3), exchange);
-        UNROLL
-        for (int i = 0; i < 4 * COLUMN_CHUNKS; i++)
-            sums[i] *= decay[i / 2 % 2];
+        NAME(weigh)(ARGUMENTS, scores, sums, highest, total, id, tile, span, span.x + turn, exchange);
 #if STAGGERED
         NAME(narrow)(weights, scores);
 #elif PIECES > 1
@@ -266,29 +190,3 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
          NAME(join)(scratch + row * 2 * COLUMN_PITCH, chunk), query < QUERIES);
     }
 }
-
-#undef ITEMS
-#undef AWAIT_STAGE
-#undef REFILL
-#undef SLICE
-#undef WARP_ROW
-#undef PRODUCTS
-#undef A_PIECE
-#undef B_PIECE
-#undef QUERY_PIECE_BYTES
-#undef KEY_PIECE_BYTES
-#undef VALUE_PIECE_BYTES
-#undef FETCHED_AT
-#undef FETCH_TILE
-#undef ROW_CHUNKS
-#undef CHUNK_AT
-#undef DEPTH_BYTES
-#undef COLUMN_BYTES
-#undef QUERY_AT
-#undef KEY_AT
-#undef VALUE_AT
-#undef KEEP_IN_ORDER
-#undef EACH_SUM
-#undef KEEP_SOME_IN_ORDER
-#undef COLUMN_PITCH
-#undef STAGE_BYTES

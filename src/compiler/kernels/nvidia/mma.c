@@ -4,7 +4,8 @@
 #include "base/integer.h"
 #include "compiler/kernels/nvidia/split_weights.h"
 
-extern const char tx_cl_mma_ring[], tx_cl_mma_halves[], tx_cl_mma_split[], tx_cl_mma_tile[];
+extern const char tx_cl_mma_ring[], tx_cl_mma_halves[], tx_cl_mma_split[], tx_cl_mma_epilogue[],
+    tx_cl_mma_tile[], tx_cl_signals[], tx_cl_mma_pipeline[], tx_cl_mma_end[];
 
 enum { TILE_ALIGNMENT = 1024, SIGNAL_BYTES = 8, MOMENT_BYTES = 8 };
 
@@ -23,15 +24,25 @@ static uint32_t ring_bytes(const tx_mma_schedule *s)
 
 static uint32_t end_of_signals(const tx_mma_schedule *s)
 {
-    return ring_bytes(s) + (uint32_t)tx_round_up((int64_t)s->buffers * s->tiling.slices * SIGNAL_BYTES, 16);
+    int64_t signals = s->is_pipelined ? 3 * s->buffers + 2 : s->buffers * s->tiling.slices;
+    return ring_bytes(s) + (uint32_t)tx_round_up(signals * SIGNAL_BYTES, 16);
+}
+
+/* Of the scales of a split product, or of the moments of a normalised one. */
+static uint32_t end_of_scales(const tx_mma_schedule *s)
+{
+    uint32_t scale_bytes =
+        s->shape.tile_n * (uint32_t)sizeof(float) + s->buffers * s->taps * TX_MMA_ROW_BYTES;
+    uint32_t moment_bytes = (1 + tx_mma_alternates(s)) * s->shape.warps_n * s->shape.tile_m * MOMENT_BYTES;
+    return end_of_signals(s) + s->tiling.slices * (s->is_split        ? scale_bytes
+                                                   : s->is_normalised ? moment_bytes
+                                                                      : 0);
 }
 
 uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s)
 {
-    uint32_t scale_bytes =
-        s->shape.tile_n * (uint32_t)sizeof(float) + s->buffers * s->taps * TX_MMA_ROW_BYTES;
-    return end_of_signals(s) + (s->is_split ? s->tiling.slices * scale_bytes : 0) +
-           (s->is_normalised ? s->tiling.slices * s->shape.warps_n * s->shape.tile_m * MOMENT_BYTES : 0);
+    return end_of_scales(s) +
+           (s->is_pipelined && s->is_split ? s->buffers * s->shape.tile_m * (uint32_t)sizeof(float) : 0);
 }
 
 static void emit_rows(tx_code *code, const tx_product *product, const tx_mma_schedule *s)
@@ -80,6 +91,24 @@ static void emit_columns(tx_code *code, const tx_product *product, const tx_mma_
                            (code->is_stage && tx_graph_is_constant(code->graph, node->operands[1])));
 }
 
+static void choose_skeleton(tx_code *code, const tx_mma_schedule *s)
+{
+    uint32_t producers = s->is_pipelined ? tx_producer_items(code->target) : 0;
+    const char *whole = s->is_pipelined
+                            ? tx_arena_format(code->arena, "%s\n%s", tx_cl_signals, tx_cl_mma_pipeline)
+                            : tx_cl_mma_tile;
+    code->skeleton = tx_arena_format(code->arena, "%s\n%s\n%s\n%s\n%s", tx_cl_mma_ring,
+                                     s->is_split ? tx_cl_mma_split : tx_cl_mma_halves, tx_cl_mma_epilogue,
+                                     whole, tx_cl_mma_end);
+    code->group_size = tx_mma_group_size(s) + producers * (1 + tx_mma_alternates(s));
+    tx_code_define_int(code, "PIPELINED", s->is_pipelined);
+    if (s->is_pipelined) {
+        tx_code_define_int(code, "ALTERNATE", tx_mma_alternates(s));
+        tx_code_define_int(code, "PRODUCER_REGISTERS", s->is_split ? (s->shape.tile_n > 128 ? 56 : 88) : 40);
+        tx_code_define_int(code, "UNITS_AT", end_of_scales(s));
+    }
+}
+
 void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
 {
     const tx_mma_schedule *s = schedule;
@@ -116,8 +145,11 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
      */
     bool is_alone = code->is_stage || tx_expected(pool, code->tiles) <= 2LL * code->target->compute_units;
     tx_code_define_int(code, "EARLY_EPILOGUE",
-                       is_alone && s->shape.tile_m * s->shape.tile_n <=
-                                       (s->is_split ? 32 : 96) * tx_mma_group_size(s));
+                       is_alone && !s->is_pipelined &&
+                           s->shape.tile_m * s->shape.tile_n <=
+                               (s->is_split ? 32 : 96) * tx_mma_group_size(s));
+    tx_code_define_int(code, "BATCH_SUMS",
+                       s->shape.tile_m * s->shape.tile_n > 128 * tx_mma_group_size(s) ? 16 : 32);
     tx_code_define_int(code, "WARPS_M", s->shape.warps_m);
     tx_code_define_int(code, "WARPS_N", s->shape.warps_n);
     tx_code_define_int(code, "WARP_N", s->shape.tile_n / s->shape.warps_n);
@@ -127,12 +159,9 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     /* One step's products may still run during the next if no copy can reach its buffer yet. */
     tx_code_define_int(code, "OVERLAP", s->buffers != s->ahead + 1);
     tx_code_define_int(code, "SIGNALS_AT", ring_bytes(s));
-    tx_code_define_int(code, "MOMENTS_AT", end_of_signals(s));
     tx_code_define_int(code, "SCALES_AT", end_of_signals(s));
     tx_code_define_int(code, "EXCHANGE_AT", tx_mma_scratch_bytes(s));
-    code->skeleton = tx_arena_format(code->arena, "%s\n%s\n%s", tx_cl_mma_ring,
-                                     s->is_split ? tx_cl_mma_split : tx_cl_mma_halves, tx_cl_mma_tile);
-    code->group_size = tx_mma_group_size(s);
+    choose_skeleton(code, s);
     code->scratch_bytes = tx_mma_scratch_bytes(s) + tx_mma_exchange_bytes(code->target) * code->group_size;
     code->is_hidden = s->shape.warpgroups && tx_target_hides(code->target);
 }

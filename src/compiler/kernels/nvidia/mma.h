@@ -25,8 +25,16 @@ typedef struct {
     bool persists;       /* there is a group for each compute unit, not for each tile */
     bool is_normalised, is_split;
     bool is_staggered; /* the two warpgroups of a split product take turns on the tensor cores */
+    bool is_pipelined; /* a further warpgroup fetches. Shapes of one warpgroup then have two, which alternate
+                        */
 } tx_mma_schedule;
 
+static inline bool tx_mma_alternates(const tx_mma_schedule *s)
+{
+    return s->is_pipelined && s->shape.warps_m * 32 == TX_WARPGROUP_ITEMS;
+}
+
+/* Without a producer, or a second consumer that alternates. */
 static inline uint32_t tx_mma_group_size(const tx_mma_schedule *s)
 {
     return 32 * s->shape.warps_m * s->shape.warps_n * s->tiling.slices;

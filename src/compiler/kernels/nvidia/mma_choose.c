@@ -6,7 +6,8 @@
 
 #include <math.h>
 
-enum { LARGEST_GROUP = 512, STAGGERED_ITEMS = 256, MOST_SCHEDULES = 24 };
+enum { LARGEST_GROUP = 512, MOST_SCHEDULES = 24 };
+enum { PIPELINED_ITEMS = 3 * TX_WARPGROUP_ITEMS, FEWEST_PIPELINED_BUFFERS = 3, MOST_PIPELINED_BUFFERS = 8 };
 
 /* Of a work-item. A split product holds a turn's sums beside those of the tile. */
 enum { MOST_SPLIT_SUMS = 96 };
@@ -120,6 +121,44 @@ static tx_demand demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling
     return demand;
 }
 
+/* Of the group that has the most tiles. */
+static tx_demand pipelined_demand_of(const problem *p, const tx_mma_schedule *s, tx_tiling_counts tiling)
+{
+    double units = p->candidates->target->compute_units, tiles = ceil(tiling.tiles / units),
+           steps = tiles * tiling.iterations;
+    double m = s->shape.tile_m, n = s->shape.tile_n, results = m * n, columns = n * s->taps;
+    return (tx_demand){
+        .groups = fmin(tiling.tiles, units),
+        .is_stage = true,
+        .mma = instruction_for(p->candidates, &s->shape),
+        .counts = { [TX_EVENT_PIPELINED_PRODUCT] = steps * m * columns * p->depth * (s->is_split ? 3 : 1),
+                    [TX_EVENT_PIPELINED_BYTE] = steps * (m + columns) * TX_MMA_ROW_BYTES,
+                    [TX_EVENT_PRODUCED_ROW] = s->is_split * steps * m,
+                    [TX_EVENT_PIPELINED_STEP] = steps,
+                    [TX_EVENT_PIPELINED_RESULT] = results * (tx_mma_alternates(s) ? 2 : tiles),
+                    [TX_EVENT_OVERLAPPED_RESULT] = tx_mma_alternates(s) * results * (tiles - 1),
+                    [TX_EVENT_PIPELINE_START] = 1 }
+    };
+}
+
+static void add_schedule(problem *p, const tx_mma_schedule *s, tx_tiling_counts counts)
+{
+    tx_arena *arena = p->candidates->arena;
+    const tx_demand demand = (s->is_pipelined ? pipelined_demand_of : demand_of)(p, s, counts);
+    double cost = tx_demand_seconds(p->candidates->target, &demand);
+    p->least_cost = fmin(p->least_cost, cost);
+    if (cost > 2 * p->least_cost)
+        return;
+    const char *name =
+        tx_arena_format(arena, "%s%s %ux%u warps %ux%u", demand.mma->name, s->is_split ? "-x3" : "",
+                        s->shape.tile_m, s->shape.tile_n, s->shape.warps_m, s->shape.warps_n);
+    name = s->is_pipelined ? tx_arena_format(arena, "%s pipelined", name)
+                           : tx_arena_format(arena, "%s ring %u+%u slices %u split-k %u", name, s->ahead,
+                                             s->buffers - s->ahead, s->tiling.slices, s->tiling.splits);
+    name = s->taps > 1 ? tx_arena_format(arena, "%s taps %u", name, s->taps) : name;
+    tx_add_candidate(p->candidates, (tx_candidate){ name, cost, tx_generate_mma, s, &demand }, sizeof *s);
+}
+
 static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
 {
     static const uint32_t rings[][2] = { { 4, 2 }, { 3, 2 }, { 2, 1 }, { 5, 3 },   { 4, 3 },
@@ -130,33 +169,29 @@ static void add_rings(problem *p, tx_mma_schedule s, tx_tiling_counts counts)
         s.buffers = (uint32_t)tx_min(rings[i][0], most_iterations);
         s.ahead = s.buffers == most_iterations ? s.buffers : rings[i][1];
         s.is_staggered = s.is_split && s.buffers == s.ahead + 2;
-        bool can_lag = s.shape.warpgroups && (!s.is_split || tx_mma_group_size(&s) == STAGGERED_ITEMS);
+        bool can_lag = s.shape.warpgroups && (!s.is_split || tx_mma_group_size(&s) == 2 * TX_WARPGROUP_ITEMS);
         if ((s.buffers > s.ahead + 1 && !can_lag) || (i + 1 == TX_COUNT(rings) && !s.is_staggered) ||
             !tx_candidate_fits(candidates, tx_mma_group_size(&s), tx_mma_scratch_bytes(&s), true))
             continue;
-        const tx_demand demand = demand_of(p, &s, counts);
-        double cost = tx_demand_seconds(candidates->target, &demand);
-        p->least_cost = fmin(p->least_cost, cost);
-        if (cost > 2 * p->least_cost)
-            continue;
-        const char *name = tx_arena_format(
-            candidates->arena, "%s%s %ux%u warps %ux%u ring %u+%u slices %u split-k %u", demand.mma->name,
-            s.is_split ? "-x3" : "", s.shape.tile_m, s.shape.tile_n, s.shape.warps_m, s.shape.warps_n,
-            s.ahead, s.buffers - s.ahead, s.tiling.slices, s.tiling.splits);
-        name = s.taps > 1 ? tx_arena_format(candidates->arena, "%s taps %u", name, s.taps) : name;
-        tx_add_candidate(candidates, (tx_candidate){ name, cost, tx_generate_mma, &s, &demand }, sizeof s);
+        add_schedule(p, &s, counts);
     }
 }
 
-static void add_splits(problem *p, tx_mma_shape shape)
+static tx_mma_schedule schedule_of(const problem *p, tx_mma_shape shape)
 {
-    static const uint32_t splits[] = { 1, 2, 3, 4, 6, 8 };
-    tx_mma_schedule s = { .tiling = { p->lanes, TX_MMA_STEP_CHUNKS, shape.tile_m, shape.tile_n, 1, 1, true },
+    return (
+        tx_mma_schedule){ .tiling = { p->lanes, TX_MMA_STEP_CHUNKS, shape.tile_m, shape.tile_n, 1, 1, true },
                           .is_split = p->is_split,
                           .shape = shape,
                           .taps = p->product->taps,
                           .halo = p->halo,
                           .is_normalised = p->product->node->is_normalised };
+}
+
+static void add_splits(problem *p, tx_mma_shape shape)
+{
+    static const uint32_t splits[] = { 1, 2, 3, 4, 6, 8 };
+    tx_mma_schedule s = schedule_of(p, shape);
     tx_tiling_counts counts = tx_count_tiling(p->candidates->graph->pool, p->product, &s.tiling);
     uint32_t largest_group = p->is_split && count_split_sums(&shape) > 32 ? LARGEST_GROUP / 2 : LARGEST_GROUP;
     for (; s.tiling.slices <= 8 && tx_mma_group_size(&s) <= largest_group; s.tiling.slices *= 2)
@@ -173,6 +208,33 @@ static void add_splits(problem *p, tx_mma_shape shape)
                  (s.tiling.slices == 1 || shape.tile_m * shape.tile_n <= 64 * 128)))
                 add_rings(p, s, counts);
         }
+}
+
+/* The producer of a split product takes each row whole, so its taps cannot share rows. */
+static void add_pipelines(problem *p)
+{
+    static const tx_mma_shape shapes[] = { { 128, 192, 4, 1, true }, { 128, 128, 4, 1, true },
+                                           { 128, 64, 4, 1, true },  { 128, 256, 8, 1, true },
+                                           { 128, 192, 8, 1, true }, { 128, 128, 8, 1, true },
+                                           { 128, 96, 8, 1, true } };
+    tx_candidates *candidates = p->candidates;
+    if (candidates->is_stage || !p->is_bulk || p->fetch != TX_FETCH_COPIED ||
+        !instruction_for(candidates, shapes) || (p->is_split && p->product->taps > 1))
+        return;
+    for (const tx_mma_shape *shape = shapes; shape < shapes + TX_COUNT(shapes); shape++) {
+        tx_mma_schedule s = schedule_of(p, *shape);
+        s.is_pipelined = s.persists = true;
+        uint32_t sums = shape->tile_m * shape->tile_n / tx_mma_group_size(&s);
+        for (s.buffers = MOST_PIPELINED_BUFFERS;
+             s.buffers >= FEWEST_PIPELINED_BUFFERS &&
+             !tx_candidate_fits(candidates, PIPELINED_ITEMS, tx_mma_scratch_bytes(&s), true);)
+            s.buffers--;
+        s.ahead = s.buffers / 2;
+        if (s.buffers >= FEWEST_PIPELINED_BUFFERS &&
+            (p->is_split ? sums <= MOST_SPLIT_SUMS && !tx_mma_alternates(&s)
+                         : sums <= 128 || !s.is_normalised))
+            add_schedule(p, &s, tx_count_tiling(candidates->graph->pool, p->product, &s.tiling));
+    }
 }
 
 static void add_shapes(problem *p, const tx_product *product)
@@ -210,6 +272,7 @@ static void add_shapes(problem *p, const tx_product *product)
             (!p->is_split || shapes[i].tile_m * shapes[i].tile_n <=
                                  MOST_SPLIT_SUMS * 32 * shapes[i].warps_m * shapes[i].warps_n))
             add_splits(p, shapes[i]);
+    add_pipelines(p);
 }
 
 /* Tensor cores add many products to a sum at once, and have no registers to spare for blocks. So a schedule

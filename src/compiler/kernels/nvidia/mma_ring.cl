@@ -1,5 +1,6 @@
 /* The first part of a product on tensor cores, by mma.sync or, with WARPGROUPS, by wgmma: its copies. The
- * sums of mma_halves.cl or, if it IS_SPLIT, of mma_split.cl follow, and then mma_tile.cl.
+ * sums of mma_halves.cl or, if it IS_SPLIT, of mma_split.cl follow, then mma_epilogue.cl, and
+ * mma_tile.cl or, if it is PIPELINED, mma_pipeline.cl.
  *
  * A step along k is a row of 128 bytes, whose chunks are swizzled against bank conflicts. Steps are copied
  * AHEAD of their use into a ring of BUFFERS. The group's SLICES take turns at the steps, and SPLITS groups
@@ -8,6 +9,7 @@
  * PACKED weights lie as they do in the ring, and BULK copies may fetch them. A sliding product has TAPS tiles
  * of them for each of rows. */
 #define ITEMS (32 * WARPS_M * WARPS_N)
+#define FETCHERS (PIPELINED ? 128 : ITEMS)
 #define ROWS_AT_ONCE (ITEMS / 8)
 #define A_ROWS (TILE_M + (TAPS - 1) * SPACING)
 #define A_BYTES ((A_ROWS + 7) / 8 * 1024)
@@ -28,7 +30,7 @@
 /* These use `scratch`, `slice`, `id` and `tile`. */
 #define STAGE(buffer) (align_tiles(scratch) + (slice * BUFFERS + (buffer)) * STAGE_BYTES)
 #define SIGNAL(buffer) ((local ulong *)(scratch + SIGNALS_AT) + slice * BUFFERS + (buffer))
-#define MOMENTS ((local float2 *)(scratch + MOMENTS_AT))
+#define MOMENTS ((local float2 *)(scratch + SCALES_AT))
 #define COLUMN_SCALES ((local float *)(scratch + SCALES_AT) + slice * (TILE_N + BUFFERS * TAPS * 32))
 #define DEPTH_SCALES(buffer) (COLUMN_SCALES + TILE_N + (buffer)*TAPS * 32)
 #define STEP(i) ((MOD(tile, SPLITS) * ITERATIONS + (i)) * SLICES + slice)
@@ -53,11 +55,11 @@ FUNCTION void NAME(fetch_rows)(PARAMETERS, local uchar *stage, local float *scal
 #endif
     const int count = A_ROWS * (ACROSS_ROWS ? STEP_DEPTH / 8 : 8);
     UNROLL
-    for (int place = 0; place < count; place += ITEMS) {
+    for (int place = 0; place < count; place += FETCHERS) {
         /* Where neighbouring rows are neighbours in memory, so are the work-items that gather them. */
         const int row = ACROSS_ROWS ? MOD(place + id, A_ROWS) : place / 8 + (id >> 3);
         const int chunk = ACROSS_ROWS ? DIV(place + id, A_ROWS) : id & 7;
-        if (place + ITEMS <= count || place + id < count) {
+        if (place + FETCHERS <= count || place + id < count) {
             local uchar *to = stage + CHUNK_AT(row, chunk);
             NAME(fetch_a)(ARGUMENTS, to, batch, first_m + row, step, chunk);
         }
@@ -79,7 +81,12 @@ FUNCTION void NAME(fetch_columns)(PARAMETERS, local uchar *stage, local ulong *s
     expect_bytes(signal, TAPS * bytes, id);
     UNROLL
     for (int tap = 0; tap < TAPS; tap++)
-        copy_bulk(stage + A_BYTES + tap * TILE_N * 128, from + tap * rows * 128, bytes, signal, id, ITEMS);
+#if PIPELINED
+        copy_bulk_kept(stage + A_BYTES + tap * TILE_N * 128, from + tap * rows * 128, bytes, signal, id,
+                       FETCHERS);
+#else
+        copy_bulk(stage + A_BYTES + tap * TILE_N * 128, from + tap * rows * 128, bytes, signal, id, FETCHERS);
+#endif
 #else
     UNROLL
     for (int i = 0; i < TILE_N / ROWS_AT_ONCE; i++) {

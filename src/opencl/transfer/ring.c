@@ -1,6 +1,6 @@
 /* One thread cannot fill or empty pinned memory as fast as the bus does, so helpers share the chunks of each
  * piece. Only the calling thread talks to the driver, which makes several take turns. */
-#include "opencl/ring.h"
+#include "opencl/transfer/ring.h"
 
 #include "base/integer.h"
 #include "base/os/os.h"

@@ -1,5 +1,5 @@
 /* The list of the pinned memory that callers hold. */
-#include "opencl/host_memory.h"
+#include "opencl/transfer/host_memory.h"
 
 #include "base/os/os.h"
 #include "opencl/loader.h"

@@ -1,6 +1,6 @@
 /* Long copies through a queue's staging memory, which they use as a ring of pieces. */
-#ifndef TX_OPENCL_RING_H
-#define TX_OPENCL_RING_H
+#ifndef TX_OPENCL_TRANSFER_RING_H
+#define TX_OPENCL_TRANSFER_RING_H
 
 #include "opencl/queue.h"
 

@@ -1,6 +1,6 @@
 /* Host memory that the caller holds, and that long copies reach without staging. */
-#ifndef TX_OPENCL_HOST_MEMORY_H
-#define TX_OPENCL_HOST_MEMORY_H
+#ifndef TX_OPENCL_TRANSFER_HOST_MEMORY_H
+#define TX_OPENCL_TRANSFER_HOST_MEMORY_H
 
 #include "opencl/queue.h"
 

@@ -1,8 +1,8 @@
 /* Copies between the host and a buffer. A discrete GPU is reached through pinned memory. */
 #include "base/integer.h"
-#include "opencl/host_memory.h"
 #include "opencl/loader.h"
-#include "opencl/ring.h"
+#include "opencl/transfer/host_memory.h"
+#include "opencl/transfer/ring.h"
 
 #include <string.h>
 
