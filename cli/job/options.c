@@ -89,8 +89,11 @@ static int find_choice(const char *word, const char *choices)
 #define STARTS "quick|full"
 #define STAGES "source|graph|plan"
 
-#define TARGETS "adreno|mali|intel|amd|nvidia|minimal"
-#define TEST_TARGETS "nvidia-mma|nvidia-unchained|emulated-mma|emulated-wgmma|emulated-chains"
+#define TARGETS                                                                                              \
+    "adreno|mali|intel|intel-xmx|intel-xe2|amd|amd-rdna2|amd-rdna3|amd-rdna4|amd-cdna|nvidia|nvidia-turing|" \
+    "nvidia-ampere|minimal"
+#define TEST_TARGETS                                                                                         \
+    "nvidia-mma|nvidia-unchained|emulated-mma|emulated-wgmma|emulated-chains|emulated-mismapped"
 
 /* Each of these stores a value, and returns false if it has the wrong form. */
 typedef bool option_setter(options *opts, const char *value);
@@ -316,7 +319,8 @@ static const option_spec specs[] = {
       VALUE(STARTS, NULL, set_start) },
     { TAKES_COMMON, "--storage", "where tensors live (default auto)", VALUE(STORAGES, NULL, set_storage) },
     { TAKES_COMMON, "--portable", "use nothing but standard OpenCL", FLAG(device.portable) },
-    { TAKES_COMMON, "--target", "compile as for " TARGETS, VALUE("PROFILE", TARGETS, set_target) },
+    { TAKES_COMMON, "--target", "compile as for a kind of device, such as mali, intel-xmx or minimal",
+      VALUE("PROFILE", TARGETS, set_target) },
     { TAKES_COMMON, "--shape", "an input's open dimensions, or the size of one by its name",
       VALUE("NAME=1x3x224x224", "NAME= and up to 8 dimensions, such as x=1x3x224x224", set_shape) },
     { TAKES_COMMON, "--cache", "where programs and tuning are kept (default ~/.cache/texelrt)",

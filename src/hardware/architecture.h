@@ -71,7 +71,8 @@ typedef struct {
 
     /* Beyond standard OpenCL. The fields are those of tx_target. */
     const tx_dialect *dialect;
-    tx_matrix_unit matrix_units[TX_MAX_MATRIX_UNITS]; /* fastest first */
+    tx_matrix_unit
+        matrix_units[TX_MAX_MATRIX_UNITS]; /* fastest first; without a dialect, one for sub-groups */
     bool uncovers, bulk_copies;
     uint32_t large_local_bytes;
     tx_persistent_rules persistent;

@@ -10,6 +10,8 @@
 #define TX_LANE_BIT(bit) (0x10 | (bit))
 #define TX_ELEMENT_BIT(bit) (0x20 | (bit))
 
+#define TX_HALVES_TO_FLOATS .a_type = TX_FLOAT16, .b_type = TX_FLOAT16, .sum_type = TX_FLOAT32
+
 enum { TX_FRAGMENT_BITS = 8, TX_WARPGROUP_ITEMS = 128 };
 
 /* Which part of a matrix each work-item holds: the bits of a row's and of a column's number, lowest first.
@@ -37,5 +39,12 @@ static inline bool tx_mma_reads_local_memory(const tx_mma *mma)
 /* For each fragment F of A, B and SUMS that is held in registers, defines NAME_F_ROW(lane, element),
  * NAME_F_COLUMN(lane, element), NAME_F_LANE(row, column) and NAME_F_ELEMENT(row, column). */
 void tx_print_fragments(tx_text *text, const tx_mma *mma);
+
+/* How many elements of a fragment each work-item holds. */
+uint32_t tx_fragment_elements(const tx_fragment *fragment);
+
+/* What the skeletons for sub-groups need of an instruction: its sizes and maps under the name UNIT,
+ * hardware/subgroup/fragments.cl, and its source or its twin. */
+void tx_print_subgroup_mma(tx_text *text, const tx_mma *mma, bool as_twin);
 
 #endif

@@ -2,16 +2,14 @@
 #include "hardware/profile.h"
 
 #include "base/integer.h"
+#include "hardware/amd/amd.h"
+#include "hardware/intel/intel.h"
 #include "hardware/nvidia/nvidia.h"
 
 #include <string.h>
 
-#define LIMITS(units, group, local_kib, alloc_mib)                                                           \
-    .compute_units = (units), .max_group_size = (group), .local_bytes = (local_kib)*TX_KIB,                  \
-    .max_alloc_bytes = (alloc_mib)*TX_MIB, .max_argument_bytes = 1024
-#define MODERN(version)                                                                                      \
-    TX_PROFILE_IMAGES(16384), .fp16 = true, .language = (version), .subgroups = true, .uneven_groups = true, \
-                              .command_buffers = true
+#define LIMITS TX_PROFILE_LIMITS
+#define MODERN TX_PROFILE_MODERN
 
 /* Each holds the limits of the lesser devices of its family, and the features of its recent ones. */
 static const tx_profile standard[] = {
@@ -42,13 +40,16 @@ static tx_target target_of(const tx_profile *profile)
 
 tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err)
 {
-    static const tx_profile *const tables[] = { standard, tx_nvidia_profiles };
+    static const tx_profile *const tables[] = { standard, tx_intel_profiles, tx_amd_profiles,
+                                                tx_nvidia_profiles };
     for (size_t i = 0; name && i < TX_COUNT(tables); i++)
         for (const tx_profile *profile = tables[i]; profile->name; profile++)
             if (strcmp(name, profile->name) == 0) {
                 *out = target_of(profile);
                 return TX_OK;
             }
-    return tx_fail(err, TX_MISUSE, "unknown target '%s': choose adreno, mali, intel, amd, nvidia or minimal",
+    return tx_fail(err, TX_MISUSE,
+                   "unknown target '%s': choose adreno, mali, intel, intel-xmx, intel-xe2, amd, amd-rdna2, "
+                   "amd-rdna3, amd-rdna4, amd-cdna, nvidia, nvidia-turing, nvidia-ampere or minimal",
                    name ? name : "");
 }

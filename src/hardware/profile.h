@@ -9,6 +9,13 @@
     .images = true, .max_image_width = (side), .max_image_height = (side), .max_read_images = 128,           \
     .max_written_images = 8
 
+#define TX_PROFILE_LIMITS(units, group, local_kib, alloc_mib)                                                \
+    .compute_units = (units), .max_group_size = (group), .local_bytes = (local_kib)*TX_KIB,                  \
+    .max_alloc_bytes = (alloc_mib)*TX_MIB, .max_argument_bytes = 1024
+#define TX_PROFILE_MODERN(version)                                                                           \
+    TX_PROFILE_IMAGES(16384), .fp16 = true, .language = (version), .subgroups = true, .uneven_groups = true, \
+                              .command_buffers = true
+
 typedef struct {
     const char *name;
     const tx_architecture *architecture;

@@ -12,6 +12,8 @@ void tx_target_set_architecture(tx_target *target, const tx_architecture *archit
     if (!target->clock_mhz)
         target->clock_mhz = architecture->rates.clock_mhz;
     target->dialect = architecture->dialect;
+    target->subgroup_unit =
+        !architecture->dialect && architecture->matrix_units[0].mma ? TX_UNIT_NATIVE : TX_UNIT_UNUSED;
     target->uncovers = architecture->uncovers;
     target->bulk_copies = architecture->bulk_copies;
     target->large_local_bytes = (uint32_t)tx_max(target->local_bytes, architecture->large_local_bytes);
@@ -42,14 +44,26 @@ static void restrict_dialect(tx_target *target, const tx_target *profile)
     }
 }
 
+/* Whether a GPU of the same vendor has the profile's instruction is left to its trial. */
+static tx_unit_use restrict_unit(const tx_target *target, const tx_target *profile)
+{
+    if (!profile->subgroup_unit || target->is_cpu)
+        return profile->subgroup_unit ? TX_UNIT_TWIN : TX_UNIT_UNUSED;
+    return target->vendor == profile->vendor && (target->subgroup_unit || target->dialect) ? TX_UNIT_NATIVE
+                                                                                           : TX_UNIT_UNUSED;
+}
+
 void tx_target_restrict(tx_target *target, const tx_target *profile)
 {
-    if (target->is_cpu || target->vendor != profile->vendor || tx_target_is_emulated(profile)) {
+    tx_unit_use unit = restrict_unit(target, profile);
+    if (target->is_cpu || target->vendor != profile->vendor || profile->is_generation ||
+        tx_target_is_emulated(profile)) {
         target->architecture = profile->architecture;
         target->vendor = profile->vendor;
         target->clock_mhz = profile->clock_mhz;
     }
-    if (tx_target_is_emulated(profile)) /* the number of units steers the choice of tiles */
+    if (tx_target_is_emulated(profile) ||
+        unit == TX_UNIT_TWIN) /* the number of units steers the choice of tiles */
         target->compute_units = profile->compute_units;
     target->is_cpu = profile->is_cpu;
     target->max_group_size = lesser(target->max_group_size, profile->max_group_size);
@@ -70,12 +84,14 @@ void tx_target_restrict(tx_target *target, const tx_target *profile)
     target->uneven_groups &= profile->uneven_groups;
     target->command_buffers &= profile->command_buffers;
     restrict_dialect(target, profile);
+    target->subgroup_unit = unit;
 }
 
 void tx_target_make_portable(tx_target *target)
 {
     tx_target_drop_hidden(target);
     target->dialect = NULL;
+    target->subgroup_unit = TX_UNIT_UNUSED;
     target->persistent = (tx_persistent_rules){ 0 };
     target->large_local_bytes = target->local_bytes;
 }
@@ -127,6 +143,18 @@ const tx_mma *tx_split_mma(const tx_target *target, tx_precision precision)
     return precision == TX_PRECISION_F32 ? tx_halves_mma(target) : NULL;
 }
 
+const tx_mma *tx_subgroup_mma(const tx_target *target, tx_precision precision)
+{
+    return target->subgroup_unit && precision == TX_PRECISION_F16 ? target->architecture->matrix_units[0].mma
+                                                                  : NULL;
+}
+
+bool tx_target_has_matrix_units(const tx_target *target)
+{
+    return tx_target_leaves_standard(target) ||
+           (target->subgroup_unit == TX_UNIT_NATIVE && tx_subgroup_mma(target, TX_PRECISION_F16)->lanes > 1);
+}
+
 double tx_mma_rate(const tx_target *target, const tx_mma *mma)
 {
     return target->architecture->matrix_units[row_of(target, mma)].multiply_adds;
@@ -159,8 +187,10 @@ uint32_t tx_producer_items(const tx_target *target)
 
 uint32_t tx_mma_exchange_bytes(const tx_target *target)
 {
-    enum { TWINS_EXCHANGE_BYTES = 32 };
-    return tx_target_is_emulated(target) ? TWINS_EXCHANGE_BYTES : 0;
+    enum { FOR_WARPS = 32, FOR_SUBGROUPS = 64 };
+    return tx_target_is_emulated(target)           ? FOR_WARPS
+           : target->subgroup_unit == TX_UNIT_TWIN ? FOR_SUBGROUPS
+                                                   : 0;
 }
 
 bool tx_mma_is_hidden(const tx_target *target, const tx_mma *mma)
@@ -227,6 +257,7 @@ uint64_t tx_target_hash(const tx_target *t)
                                 t->uneven_groups,
                                 t->command_buffers,
                                 t->anonymous,
+                                t->subgroup_unit,
                                 t->uncovers,
                                 t->bulk_copies,
                                 t->large_local_bytes,

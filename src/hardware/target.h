@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "hardware/architecture.h"
 
+/* How kernels issue the matrix instruction of an architecture that has no dialect. */
+typedef enum { TX_UNIT_UNUSED, TX_UNIT_NATIVE, TX_UNIT_TWIN } tx_unit_use;
+
 typedef struct {
     const tx_architecture *architecture; /* its cores, rates and habits */
     tx_vendor vendor;                    /* the architecture's */
@@ -21,8 +24,10 @@ typedef struct {
     bool uneven_groups;   /* a range's last group may be smaller than the others */
     bool command_buffers; /* cl_khr_command_buffer */
     bool anonymous;       /* no property of the device: kernels get names that say nothing */
+    bool is_generation;   /* of a profile: it stands for one architecture, and not for all of its vendor's */
 
-    /* Beyond standard OpenCL. Without a dialect there is none of it, and no matrix instruction. */
+    /* Beyond standard OpenCL. All but the first need a dialect. */
+    tx_unit_use subgroup_unit;
     const tx_dialect *dialect;
     bool uncovers;    /* a program's binary is text, in which hidden instructions can be uncovered */
     bool bulk_copies; /* one instruction copies a whole tile to local memory */
@@ -30,16 +35,15 @@ typedef struct {
     tx_persistent_rules persistent;
 } tx_target;
 
-/* adreno, mali, intel, amd, nvidia or minimal, or one of the profiles for tests in hardware/nvidia/nvidia.c.
- */
+/* One of the profiles in hardware/profile.c and in the vendors' folders. */
 tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err);
 
 /* Completes a target that has its limits, with all that the architecture offers. */
 void tx_target_set_architecture(tx_target *target, const tx_architecture *architecture);
 
 /* Makes a real device behave as a profile: it takes the profile's architecture, unless its own is of that
- * vendor, the lesser of each limit, and the features that both have. Emulated features come from the profile
- * alone. */
+ * vendor and the profile is no generation, the lesser of each limit, and the features that both have.
+ * Emulated features come from the profile alone, and a CPU emulates a sub-group's matrix instruction. */
 void tx_target_restrict(tx_target *target, const tx_target *profile);
 
 /* Turns off all that is not standard OpenCL. */
@@ -65,7 +69,13 @@ static inline const tx_mma *tx_halves_mma(const tx_target *target)
     return tx_find_mma(target, TX_FLOAT16, TX_FLOAT16, TX_FLOAT32);
 }
 
-/* Its multiply-adds for each cycle and core. */
+/* The instruction for the skeletons in compiler/kernels/subgroup, which multiply halves; or NULL. */
+const tx_mma *tx_subgroup_mma(const tx_target *target, tx_precision precision);
+
+/* Whether kernels can multiply on matrix units, and not only on their twins. */
+bool tx_target_has_matrix_units(const tx_target *target);
+
+/* An instruction's multiply-adds for each cycle and core. */
 double tx_mma_rate(const tx_target *target, const tx_mma *mma);
 
 /* The helpers of an instruction and of the slower ones for its types, or their twins. Nothing for NULL. */

@@ -2,6 +2,8 @@
 #include "opencl/query.h"
 
 #include "base/hash.h"
+#include "hardware/amd/amd.h"
+#include "hardware/intel/intel.h"
 #include "opencl/nvidia/driver.h"
 
 #include <CL/cl_ext.h>
@@ -100,11 +102,29 @@ static uint32_t group_limit(const tx_cl_device *device)
     return code == CL_SUCCESS && sides[0] && sides[0] < limit ? (uint32_t)sides[0] : limit;
 }
 
+/* 0 if the driver does not answer. */
+static uint32_t smallest_intel_subgroup(const tx_cl_device *device)
+{
+    enum { DEVICE_SUB_GROUP_SIZES_INTEL = 0x4108, MOST_SIZES = 8 };
+    size_t sizes[MOST_SIZES] = { 0 };
+    if (device->api->GetDeviceInfo(device->id, DEVICE_SUB_GROUP_SIZES_INTEL, sizeof sizes, sizes, NULL) !=
+        CL_SUCCESS)
+        return 0;
+    for (size_t i = 1; i < MOST_SIZES && sizes[i]; i++)
+        sizes[0] = sizes[i] < sizes[0] ? sizes[i] : sizes[0];
+    return (uint32_t)sizes[0];
+}
+
 static const tx_architecture *query_architecture(const tx_cl_device *device, const char *extensions)
 {
     if (!device->info.is_gpu)
         return &tx_cpu;
     tx_vendor vendor = gpu_vendor(&device->info);
+    if (vendor == TX_VENDOR_AMD)
+        return tx_amd_architecture(device->info.name);
+    if (vendor == TX_VENDOR_INTEL &&
+        has_extension(extensions, "cl_intel_subgroup_matrix_multiply_accumulate"))
+        return tx_intel_architecture(smallest_intel_subgroup(device));
     if (vendor != TX_VENDOR_NVIDIA || !has_extension(extensions, "cl_nv_device_attribute_query"))
         return tx_vendor_architecture(vendor);
     return tx_cl_nvidia_architecture(device);
@@ -214,7 +234,7 @@ void tx_cl_describe_target(tx_device_info *info, const tx_target *target)
 {
     info->images = target->images;
     info->half_arithmetic = target->fp16;
-    info->tensor_cores = tx_target_leaves_standard(target);
+    info->tensor_cores = tx_target_has_matrix_units(target);
     info->compute_units = target->compute_units;
     info->max_group_size = target->max_group_size;
     info->local_bytes = target->local_bytes;

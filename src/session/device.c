@@ -245,6 +245,8 @@ tx_target tx_device_target(const tx_device *device)
     unsigned given_up = atomic_load(&device->given_up);
     if (given_up & TX_FEATURE_DIALECT)
         tx_target_make_portable(&target);
+    if (given_up & TX_FEATURE_UNIT)
+        target.subgroup_unit = TX_UNIT_UNUSED;
     if (given_up & TX_FEATURE_HIDDEN)
         tx_target_drop_hidden(&target);
     if (given_up & TX_FEATURE_PERSISTENT)
@@ -254,7 +256,8 @@ tx_target tx_device_target(const tx_device *device)
 
 void tx_device_give_up(tx_device *device, tx_feature feature)
 {
-    if (!(atomic_fetch_or(&device->given_up, feature) & feature) && feature == TX_FEATURE_DIALECT)
+    if (!(atomic_fetch_or(&device->given_up, feature) & feature) &&
+        feature & (TX_FEATURE_DIALECT | TX_FEATURE_UNIT))
         device->info.tensor_cores = false;
 }
 

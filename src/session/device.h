@@ -18,13 +18,19 @@ typedef struct {
 } tx_conversion;
 
 /* What a device gives up once its driver has refused it. Each is a bit. */
-typedef enum { TX_FEATURE_DIALECT = 1, TX_FEATURE_HIDDEN = 2, TX_FEATURE_PERSISTENT = 4 } tx_feature;
+typedef enum {
+    TX_FEATURE_DIALECT = 1,
+    TX_FEATURE_HIDDEN = 2,
+    TX_FEATURE_PERSISTENT = 4,
+    TX_FEATURE_UNIT = 8
+} tx_feature;
 
 struct tx_device {
     tx_cl_context context;
     tx_device_info info;
     tx_target target; /* as the options narrowed it; read it through tx_device_target */
     atomic_uint given_up;
+    atomic_bool has_proved_unit;
     tx_cache cache;
     tx_programs programs;
 

@@ -349,9 +349,9 @@ static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
     const uint32_t line[TX_SIDES] = { code->group_size, 1, 1 },
                    *local = code->box.rank ? code->box.local : line;
     tx_text_add(text,
-                "\nkernel __attribute__((reqd_work_group_size(%" PRIu32 ", %" PRIu32 ", %" PRIu32
+                "\nkernel %s__attribute__((reqd_work_group_size(%" PRIu32 ", %" PRIu32 ", %" PRIu32
                 "))) void KERNEL(\n        ",
-                local[0], local[1], local[2]);
+                code->uses_unit ? "UNIT_KERNEL " : "", local[0], local[1], local[2]);
     print_list(text, code, symbols, AS_KERNEL_PARAMETERS);
     tx_text_add(text, ")\n{\n");
     if (code->scratch_bytes)

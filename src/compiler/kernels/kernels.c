@@ -8,6 +8,7 @@
 #include "compiler/kernels/nest/nest.h"
 #include "compiler/kernels/nvidia/mma.h"
 #include "compiler/kernels/serial/serial.h"
+#include "compiler/kernels/subgroup/subgroup.h"
 
 /* The cost model ranks the families that it can estimate against each other. Nest kernels come after those.
  */
@@ -29,6 +30,7 @@ void tx_rank_candidates(tx_candidates *candidates)
     if (candidates->node->kind == TX_NODE_CONTRACT) {
         tx_add_matvec_candidates(candidates);
         tx_add_tensor_core_candidates(candidates);
+        tx_add_subgroup_products(candidates);
         tx_add_tiled_candidates(candidates);
         tx_keep_cheapest(candidates, 0, candidates->list.count);
     }

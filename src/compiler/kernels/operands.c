@@ -127,10 +127,17 @@ static bool is_copied(const tx_code *code, const tx_expr *lowered, sources *out)
 }
 
 void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
-                   bool is_reread)
+                   tx_fetch_goal goal)
 {
+    static const struct {
+        const char *to, *copy, *narrow;
+    } goals[] = { [TX_TO_LOCAL] = { "local uchar", "copy_chunk", "store_chunk(to, " },
+                  [TX_TO_LOCAL_AND_CACHE] = { "local uchar", "copy_chunk_cached", "store_chunk(to, " },
+                  [TX_TO_REGISTERS] = { "uint4", "hold_copy", "hold_floats(to, " } };
     tx_pool *pool = code->pool;
-    tx_code_function(code, "void", name, "local uchar *to, int batch, int row, int step, int chunk");
+    tx_code_function(
+        code, "void", name,
+        tx_arena_format(code->arena, "%s *to, int batch, int row, int step, int chunk", goals[goal].to));
     tx_register_tile register_tile;
     const tx_expr *lowered = lower_chunk(code, node, operand, &register_tile), *is_open = tx_bool(pool, true);
     sources from = { .lanes = operand->lanes };
@@ -138,7 +145,7 @@ void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const t
         bool narrows = operand->lanes == TX_MAX_LANES;
         if (narrows)
             tx_code_status(code);
-        emit_result(&register_tile, operand, lowered, narrows ? "store_chunk(to, " : "store_floats(to, ",
+        emit_result(&register_tile, operand, lowered, narrows ? goals[goal].narrow : "store_floats(to, ",
                     narrows);
         return;
     }
@@ -152,7 +159,7 @@ void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const t
             code, &(tx_statement){ .kind = TX_STATEMENT_COPY,
                                    .args = { tx_and(pool, read->args[0], from.conditions[i]), read->args[1] },
                                    .parameter = (uint32_t)read->value.i,
-                                   .text = is_reread ? "copy_chunk_cached" : "copy_chunk" });
+                                   .text = goals[goal].copy });
         if (from.count > 1)
             tx_code_end(code);
     }

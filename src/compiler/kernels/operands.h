@@ -21,12 +21,17 @@ typedef struct {
 /* floatLANES NAME(name)(PARAMETERS, int batch, int row, int step, int chunk) */
 void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand);
 
+typedef enum {
+    TX_TO_LOCAL,
+    TX_TO_LOCAL_AND_CACHE, /* the group will ask for the same bytes again, so the nearest cache keeps them */
+    TX_TO_REGISTERS        /* `to` is a uint4 *, and the copy is an ordinary one */
+} tx_fetch_goal;
+
 /* void NAME(name)(PARAMETERS, local uchar *to, int batch, int row, int step, int chunk)
  * writes a chunk, which is eight halves or four floats, by an asynchronous copy if the operand is stored that
- * way. `is_reread` says that the group will ask for the same bytes again, so that they are worth keeping in
- * the nearest cache. */
+ * way. */
 void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
-                   bool is_reread);
+                   tx_fetch_goal goal);
 
 /* Whether tx_emit_fetch would copy a chunk asynchronously, compute it from vectors, or gather single
  * elements. */

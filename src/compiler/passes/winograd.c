@@ -300,8 +300,8 @@ static void become_map(tx_pool *pool, tx_node *node, const tx_expr *result)
 
 void tx_use_winograd(tx_graph *graph, const tx_pass_options *options)
 {
-    if (tx_halves_mma(options->target))
-        return; /* on tensor cores a multiplication costs too little */
+    if (tx_halves_mma(options->target) || tx_subgroup_mma(options->target, options->precision))
+        return; /* on matrix units a multiplication costs too little */
     for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
         tx_node *node = graph->nodes.at[i];
         convolution c = { .graph = graph, .pool = graph->pool, .node = node };

@@ -5,15 +5,14 @@
 extern const char tx_cl_copies[], tx_cl_copies_twin[], tx_cl_pipeline[], tx_cl_pipeline_twin[],
     tx_cl_mma_sync[], tx_cl_mma_sync_twin[], tx_cl_wgmma[], tx_cl_wgmma_twin[], tx_cl_tf32[],
     tx_cl_tf32_twin[], tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_gate[], tx_cl_ptx_paste[],
-    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[];
+    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[], tx_cl_mma_turing[], tx_cl_mma_turing_twin[];
 
 #define L TX_LANE_BIT
 #define E TX_ELEMENT_BIT
-#define HALVES_TO_FLOATS .a_type = TX_FLOAT16, .b_type = TX_FLOAT16, .sum_type = TX_FLOAT32
 
 static const tx_mma mma_sync = {
     .name = "mma",
-    HALVES_TO_FLOATS,
+    TX_HALVES_TO_FLOATS,
     .m = 16,
     .n = 8,
     .k = 16,
@@ -25,9 +24,23 @@ static const tx_mma mma_sync = {
     .twin = tx_cl_mma_sync_twin,
 };
 
+static const tx_mma mma_turing = {
+    .name = "mma8",
+    TX_HALVES_TO_FLOATS,
+    .m = 16,
+    .n = 8,
+    .k = 32,
+    .lanes = 32,
+    .a = { .row = { L(2), L(3), L(4), E(3) }, .column = { E(0), E(1), E(2), L(0), L(1) } },
+    .b = { .row = { E(0), E(1), E(2), L(0), L(1) }, .column = { L(2), L(3), L(4) } },
+    .sums = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1) } },
+    .source = tx_cl_mma_turing,
+    .twin = tx_cl_mma_turing_twin,
+};
+
 static const tx_mma wgmma = {
     .name = "wgmma",
-    HALVES_TO_FLOATS,
+    TX_HALVES_TO_FLOATS,
     .m = 64,
     .n = 256,
     .k = 16,
@@ -81,9 +94,16 @@ static const tx_dialect twins = { .name = "twins of ptx",
     .habits = { 128, 128, .local_tiles = true, .aligned_vectors = true, .flat_ranges = true }
 
 const tx_architecture tx_nvidia_early = {
-    .name = "before sm_80",
+    .name = "before sm_75",
     NVIDIA(64 * TX_KIB),
     .rates = { 1600, 64, 64, { 24, 64 }, { 5, 32 }, 4.5e-6 },
+};
+
+static const tx_architecture sm_75 = {
+    .name = "sm_75",
+    NVIDIA(64 * TX_KIB),
+    .rates = { 1600, 64, 64, { 24, 64 }, { 5, 32 }, 4.5e-6 },
+    .matrix_units = { { &mma_turing, 256 } },
 };
 
 static const tx_architecture sm_80 = {
@@ -131,23 +151,19 @@ const tx_architecture *tx_nvidia_architecture(uint32_t major, uint32_t minor)
     static const struct {
         uint32_t from; /* compute capability, times ten */
         const tx_architecture *architecture;
-    } rows[] = { { 120, &sm_86 }, { 91, &sm_100 }, { 90, &sm_90 },
-                 { 81, &sm_86 },  { 80, &sm_80 },  { 0, &tx_nvidia_early } };
+    } rows[] = { { 120, &sm_86 }, { 91, &sm_100 }, { 90, &sm_90 },         { 81, &sm_86 },
+                 { 80, &sm_80 },  { 75, &sm_75 },  { 0, &tx_nvidia_early } };
     size_t row = 0;
     while (10ULL * major + minor < rows[row].from)
         row++;
     return rows[row].architecture;
 }
 
-#define H100                                                                                                 \
-    &sm_90, .limits = { .compute_units = 132,                                                                \
-                        .max_group_size = 1024,                                                              \
-                        .local_bytes = 48 * TX_KIB,                                                          \
-                        .max_alloc_bytes = 16384 * TX_MIB,                                                   \
-                        .max_argument_bytes = 4352,                                                          \
-                        TX_PROFILE_IMAGES(32768),                                                            \
-                        .fp64 = true,                                                                        \
-                        .language = 120 }
+#define LIMITS(units, alloc_mib)                                                                             \
+    .compute_units = (units), .max_group_size = 1024, .local_bytes = 48 * TX_KIB,                            \
+    .max_alloc_bytes = (alloc_mib)*TX_MIB, .max_argument_bytes = 4352, TX_PROFILE_IMAGES(32768),             \
+    .fp64 = true, .language = 120
+#define H100 &sm_90, .limits = { LIMITS(132, 16384) }
 
 /* Persistent kernels must be right with any number of groups, and when every wait expires. */
 #define PERSISTENT_TRIALS(name, its_dialect)                                                                 \
@@ -160,6 +176,8 @@ const tx_architecture *tx_nvidia_architecture(uint32_t major, uint32_t minor)
 
 const tx_profile tx_nvidia_profiles[] = {
     { "nvidia", H100 },
+    { "nvidia-turing", &sm_75, .limits = { LIMITS(40, 3840), .is_generation = true } },   /* a T4 */
+    { "nvidia-ampere", &sm_80, .limits = { LIMITS(108, 10240), .is_generation = true } }, /* an A100 */
     { "nvidia-mma", H100, .lacks_hidden = true },
     { "nvidia-unchained", H100, .lacks_persistent = true },
     { "emulated-chains", H100, .dialect = &twins, .persistent = { 5, 1U << 22 } },

@@ -4,7 +4,7 @@
 
 #include "hardware/profile.h"
 
-/* Before compute capability 8.0, or where the driver does not say. */
+/* Without tensor cores that kernels can use, or where the driver does not say. */
 extern const tx_architecture tx_nvidia_early;
 
 const tx_architecture *tx_nvidia_architecture(uint32_t major, uint32_t minor);

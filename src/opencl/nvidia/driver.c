@@ -14,8 +14,21 @@ static cl_uint query_number(const tx_cl_device *device, cl_device_info what)
                                                                                                     : 0;
 }
 
+/* The lesser chips of compute capability 7.5 take the matrix instruction, but have no tensor cores for it. */
+static bool lacks_tensor_cores(const char *name)
+{
+    static const char *const cards[] = { "GTX 16", " MX450", " MX550", " T400",  " T50",
+                                         " T55",   " T60",   " T1000", " T1200", " T2000" };
+    for (size_t i = 0; i < TX_COUNT(cards); i++)
+        if (tx_cl_name_contains(name, cards[i]))
+            return true;
+    return false;
+}
+
 const tx_architecture *tx_cl_nvidia_architecture(const tx_cl_device *device)
 {
+    if (lacks_tensor_cores(device->info.name))
+        return &tx_nvidia_early;
     return tx_nvidia_architecture(query_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV),
                                   query_number(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV));
 }

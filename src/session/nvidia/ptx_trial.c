@@ -3,7 +3,7 @@
 #include "session/nvidia/ptx_trial.h"
 
 #include "compiler/codegen/print.h"
-#include "opencl/program.h"
+#include "session/trial.h"
 
 /* Its helpers need sm_80. */
 static const char trial[] = "\nkernel void ptx_trial(global float *x)\n"
@@ -11,52 +11,17 @@ static const char trial[] = "\nkernel void ptx_trial(global float *x)\n"
                             "    store_half2((global half *)x, (float2)(max_float(x[1], 0.0f), 1.0f));\n"
                             "}\n";
 
-typedef struct {
-    tx_text source;
-    cl_program program;
-    tx_cl_range range;
-    tx_cl_memory memory;
-    tx_cl_queue queue;
-} attempt;
-
-/* Reading the result brings out a failure that the driver reports only once the kernel is due. */
-static tx_status build_and_run(tx_device *device, attempt *a)
-{
-    const tx_cl_context *context = &device->context;
-    uint16_t halves[4];
-    bool was_cached;
-    if (a->source.failed)
-        return TX_NO_MEMORY;
-    TX_TRY(
-        tx_cl_program_create(context, &device->cache, a->source.data, NULL, &a->program, &was_cached, NULL));
-    TX_TRY(tx_cl_kernel_create(context, a->program, "ptx_trial", &a->range.local, &a->range.kernel, NULL));
-    TX_TRY(tx_cl_buffer_create(context, sizeof halves, &a->memory, NULL));
-    TX_TRY(
-        tx_cl_kernel_set(context, a->range.kernel, 0, (const void *)&a->memory.handle, sizeof(cl_mem), NULL));
-    /* One that can time is never the caller's, which may be waiting for an event. */
-    TX_TRY(tx_cl_queue_open(&a->queue, context, true, NULL));
-    a->queue.wants_staging = false;
-    TX_TRY(tx_cl_fill(&a->queue, &a->memory, 0, 0, sizeof halves, NULL));
-    TX_TRY(tx_cl_launch(&a->queue, &a->range, NULL));
-    TX_TRY(tx_cl_read(&a->queue, &a->memory, 0, halves, sizeof halves, NULL));
-    return halves[1] ? TX_OK : TX_DEVICE;
-}
-
 static tx_status try_target(tx_device *device, const tx_target *target, const char *prelude)
 {
-    attempt a = { .range = { .global = 1, .local = 1 } };
+    tx_text source = { 0 };
+    uint16_t halves[4] = { 0 };
     if (prelude)
-        tx_text_add(&a.source, "%s", prelude);
+        tx_text_add(&source, "%s", prelude);
     else
-        tx_print_prelude(&a.source, target, TX_PRECISION_F32);
-    tx_text_add(&a.source, "%s", trial);
-    tx_status status = build_and_run(device, &a);
-    tx_cl_queue_close(&a.queue);
-    tx_cl_memory_release(&device->context, &a.memory);
-    tx_cl_kernel_release(&device->context, a.range.kernel);
-    tx_cl_program_release(&device->context, a.program);
-    tx_text_release(&a.source);
-    return status;
+        tx_print_prelude(&source, target, TX_PRECISION_F32);
+    tx_text_add(&source, "%s", trial);
+    TX_TRY(tx_run_trial(device, &source, "ptx_trial", 1, halves, sizeof halves));
+    return halves[1] ? TX_OK : TX_DEVICE;
 }
 
 bool tx_device_refuses_ptx(tx_device *device, const tx_target *target, const char *prelude)

@@ -5,6 +5,7 @@
 #include "base/tasks.h"
 #include "session/nvidia/ptx_trial.h"
 #include "session/plans/witnesses.h"
+#include "session/trial.h"
 
 void tx_loaded_plan_release(tx_loaded_plan *loaded)
 {
@@ -224,6 +225,8 @@ tx_status tx_load_plan(tx_loader *loader, tx_compile_request request, tx_build_p
     request.choice = loader->choice;
     request.choice_context = loader->choice_context;
     loader->weights_overflow = false;
+    if (request.precision == TX_PRECISION_F16 && !request.is_quick)
+        tx_device_prove_unit(loader->device);
     for (;;) {
         request.target = target_of(loader);
         *out = (tx_loaded_plan){ .target = request.target, .is_quick = request.is_quick };

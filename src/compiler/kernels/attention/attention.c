@@ -1,11 +1,11 @@
-/* Candidates and accessors for attention_row.cl, attention_tiled.cl and the skeletons on tensor cores. */
+/* Candidates for attention_row.cl, attention_tiled.cl and the skeletons on tensor cores. */
 #include "compiler/kernels/attention/attention.h"
 
 #include "base/integer.h"
 #include "compiler/cost/nodes.h"
-#include "compiler/kernels/attention/mask.h"
+#include "compiler/kernels/attention/scores.h"
 #include "compiler/kernels/blocks.h"
-#include "compiler/kernels/operands.h"
+#include "compiler/kernels/subgroup/subgroup.h"
 
 #include <math.h>
 
@@ -41,19 +41,6 @@ typedef struct {
     bool is_staggered;      /* one warpgroup's softmax runs during the other's products */
     uint32_t query_buffers; /* unless 0, it is pipelined, and each of its buffers has keys or values */
 } schedule;
-
-typedef struct {
-    tx_axes batch, query, column, key, depth;
-} roles;
-
-static roles roles_of(const tx_node *node)
-{
-    const tx_attention *a = &node->attention;
-    uint32_t query = 1U << a->query, column = 1U << a->column;
-    return (roles){ tx_axes_of(node, ~(node->inner | query | column)), tx_axes_of(node, query),
-                    tx_axes_of(node, column), tx_axes_of(node, 1U << a->key),
-                    tx_axes_of(node, 1U << a->depth) };
-}
 
 static bool on_tensor_cores(const schedule *s)
 {
@@ -116,88 +103,27 @@ static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
            CHUNK_BYTES;
 }
 
-/* Declares the batch and the query of the function just started, and places a register tile there. */
-static tx_register_tile place_query(tx_code *code, const tx_node *node, const roles *r)
+static tx_operand operand_of(tx_pool *pool, const tx_node *node, const schedule *s, uint32_t number)
 {
-    tx_register_tile register_tile = tx_register_tile_create(code, node);
-    tx_axes_place(&register_tile, &r->batch,
-                  tx_code_variable(code, "batch", tx_axes_steps(code->pool, node, &r->batch, 1)), 1);
-    tx_axes_place(&register_tile, &r->query,
-                  tx_code_variable(code, "query", tx_axes_steps(code->pool, node, &r->query, 1)), 1);
-    return register_tile;
-}
-
-/* floatLANES NAME(score)(PARAMETERS, int batch, int query, int chunk, floatLANES product), for a chunk of
- * keys. Keys past the end score minus infinity, and the chunk itself may lie past the end. NAME(plain_score)
- * is the same for keys that no mask touches. */
-static void emit_score(tx_code *code, const tx_node *node, const roles *r, const schedule *s, bool is_plain)
-{
-    tx_pool *pool = code->pool;
-    uint32_t lanes = on_tensor_cores(s) || s->team ? 2 : 4;
-    tx_code_function(code, tx_arena_format(code->arena, "float%u", lanes), is_plain ? "plain_score" : "score",
-                     tx_arena_format(code->arena, "int batch, int query, int chunk, float%u product", lanes));
-    tx_register_tile register_tile = place_query(code, node, r);
-    uint32_t key = node->attention.key;
-    const tx_expr *keys = node->axes.at[key], *products[TX_MAX_LANES];
-    const tx_expr *chunks = tx_mul(pool, tx_blocks(pool, keys, s->keys), tx_int(pool, s->keys / lanes));
-    const tx_expr *first = tx_mul(pool, tx_code_variable(code, "chunk", chunks), tx_int(pool, lanes));
-    tx_register_tile_place(&register_tile, key, first, lanes);
-    register_tile.valid = tx_less(pool, first, keys);
-    tx_code_input_lanes(code, "product", lanes, products);
-
-    const tx_expr *score = node->operands[TX_OPERAND_SCORE];
-    score = tx_register_tile_lower(&register_tile,
-                                   is_plain ? tx_find_mask(pool, score, node->result).plain_score : score);
-    if (!is_plain)
-        score = tx_select(pool, tx_less(pool, register_tile.index[key], keys), score,
-                          tx_number(pool, TX_FLOAT32, -INFINITY));
-    tx_statement result = { .kind = TX_STATEMENT_RESULT, .lanes = lanes };
-    for (tx_point point = { 0 }; point.lane[key] < lanes; point.lane[key]++)
-        result.values[point.lane[key]] = tx_replace(pool, tx_register_tile_at(&register_tile, score, &point),
-                                                    node->result, products[point.lane[key]]);
-    tx_code_add(code, &result);
-}
-
-/* int NAME(first_key)(PARAMETERS, int batch, int query), and the same for the other bounds. */
-static void emit_bound(tx_code *code, const tx_node *node, const roles *r, const char *name,
-                       const tx_expr *bound)
-{
-    tx_code_function(code, "int", name, "int batch, int query");
-    tx_register_tile register_tile = place_query(code, node, r);
-    const tx_expr *value =
-        tx_register_tile_at(&register_tile, tx_register_tile_lower(&register_tile, bound), &(tx_point){ 0 });
-    tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT, .lanes = 1, .values = { value } });
-}
-
-static tx_operand operand_of(tx_pool *pool, const tx_node *node, const roles *r, const schedule *s,
-                             uint32_t number)
-{
-    uint32_t columns = number == TX_OPERAND_V ? node->attention.column : node->attention.depth;
-    return (tx_operand){ .expr = node->operands[number],
-                         .batch = r->batch,
-                         .rows = number == TX_OPERAND_Q ? r->query : r->key,
-                         .columns = number == TX_OPERAND_V ? r->column : r->depth,
-                         .zero_extra_rows = true,
-                         .lanes = s->lanes / s->pieces,
-                         .step_chunks = count_chunks(node, columns, s) * s->pieces,
-                         .steps = tx_int(pool, 1) };
+    uint32_t axis = number == TX_OPERAND_V ? node->attention.column : node->attention.depth;
+    return tx_attention_operand(pool, node, number, s->lanes / s->pieces,
+                                count_chunks(node, axis, s) * s->pieces);
 }
 
 static bool is_copied(tx_graph *graph, const tx_node *node, const schedule *s, uint32_t number)
 {
-    const roles r = roles_of(node);
-    const tx_operand operand = operand_of(graph->pool, node, &r, s, number);
+    const tx_operand operand = operand_of(graph->pool, node, s, number);
     return tx_fetch_kind_of(graph, node, &operand) == TX_FETCH_COPIED;
 }
 
-static void emit_operands(tx_code *code, const tx_node *node, const roles *r, const schedule *s)
+static void emit_operands(tx_code *code, const tx_node *node, const schedule *s)
 {
     static const char *const names[][3] = { { "load_q", "load_k", "load_v" },
                                             { "fetch_q", "fetch_k", "fetch_v" } };
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++) {
-        const tx_operand operand = operand_of(code->pool, node, r, s, i);
+        const tx_operand operand = operand_of(code->pool, node, s, i);
         if (on_tensor_cores(s))
-            tx_emit_fetch(code, node, names[1][i], &operand, false);
+            tx_emit_fetch(code, node, names[1][i], &operand, TX_TO_LOCAL);
         else
             tx_emit_load(code, node, names[0][i], &operand);
     }
@@ -240,49 +166,26 @@ static void use_tensor_cores(tx_code *code, const tx_node *node, const schedule 
 static void generate(tx_code *code, const tx_node *node, const void *context)
 {
     const schedule *s = context;
-    tx_pool *pool = code->pool;
-    roles r = roles_of(node);
-    emit_operands(code, node, &r, s);
-    emit_score(code, node, &r, s, false);
-    bool has_spans = node->operands[TX_OPERAND_FIRST_KEY] && !s->team;
-    if (has_spans) {
-        emit_bound(code, node, &r, "first_key", node->operands[TX_OPERAND_FIRST_KEY]);
-        emit_bound(code, node, &r, "last_key", node->operands[TX_OPERAND_LAST_KEY]);
-    }
-    if (has_spans && on_tensor_cores(s)) {
-        emit_bound(code, node, &r, "is_solid", node->operands[TX_OPERAND_IS_SOLID]);
-        emit_score(code, node, &r, s, true);
-    }
-    uint32_t result_lanes = s->query_buffers ? 4 : s->lanes;
-    tx_emit_finish(
-        code, node,
-        &(tx_operand){ .batch = r.batch, .rows = r.query, .columns = r.column, .lanes = result_lanes });
-
-    const tx_expr *queries = node->axes.at[node->attention.query],
-                  *tiles = tx_blocks(pool, queries, s->queries);
-    tx_code_define(code, "QUERIES", queries);
-    tx_code_define(code, "BATCHES", tx_axes_steps(pool, node, &r.batch, 1));
-    tx_code_define(code, "QUERY_TILES", tiles);
-    tx_code_define(code, "KEY_TILES", tx_blocks(pool, node->axes.at[node->attention.key], s->keys));
-    tx_code_define(code, "RESULT_CHUNKS", tx_axes_steps(pool, node, &r.column, result_lanes));
-    tx_code_define_int(code, "TILE_QUERIES", s->queries);
-    tx_code_define_int(code, "TILE_KEYS", s->keys);
+    emit_operands(code, node, s);
+    tx_emit_attention(code, node,
+                      &(tx_attention_tiling){ .queries = s->queries,
+                                              .keys = s->keys,
+                                              .score_lanes = on_tensor_cores(s) || s->team ? 2 : 4,
+                                              .result_lanes = s->query_buffers ? 4 : s->lanes,
+                                              .skips_keys = !s->team,
+                                              .skips_masks = on_tensor_cores(s) });
     tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
     tx_code_define_int(code, "COLUMN_CHUNKS", count_chunks(node, node->attention.column, s));
     tx_code_define_int(code, "WARP_KEYS", s->keys / (s->team ? 1 : s->slices));
     tx_code_define_int(code, "WARPGROUPS", s->warpgroups);
     tx_code_define_int(code, "STAGGERED", s->is_staggered);
-    tx_code_define_int(code, "HAS_SPANS", has_spans);
     tx_code_define_int(code, "SLICES", s->slices);
     tx_code_define_int(code, "BUFFERS", s->buffers);
-    tx_code_define_int(code, "ZERO_MASKED_ROWS", node->attention.zero_masked_rows);
     tx_code_define_int(code, "EXCHANGE_AT", scratch_bytes(node, s));
     if (s->team) {
         tx_code_define_int(code, "TEAM", s->team);
         tx_code_define_int(code, "ITEMS", group_size(s));
     }
-    code->label = "attention";
-    code->tiles = tx_mul(pool, tiles, tx_axes_steps(pool, node, &r.batch, 1));
     code->group_size = group_size(s);
     code->skeleton = s->team ? tx_cl_attention_row : tx_cl_attention_tiled;
     if (on_tensor_cores(s))
@@ -309,9 +212,8 @@ static double cost_of_tile(const tx_candidates *candidates, uint32_t queries, ui
 {
     tx_pool *pool = candidates->graph->pool;
     const tx_node *node = candidates->node;
-    roles r = roles_of(node);
     int64_t count = tx_expected(pool, node->axes.at[node->attention.query]);
-    int64_t batches = tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1));
+    int64_t batches = tx_expected(pool, tx_attention_batches(pool, node));
     while (best > 32 && 2 * batches * tx_ceil_div(count, best) < candidates->target->compute_units)
         best /= 2;
     return fabs(log2((double)queries / (double)tx_min(best, tx_ceil_pow2(count))));
@@ -329,8 +231,7 @@ static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
 {
     tx_pool *pool = candidates->graph->pool;
     const tx_node *node = candidates->node;
-    roles r = roles_of(node);
-    double tiles = (double)(tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1)) *
+    double tiles = (double)(tx_expected(pool, tx_attention_batches(pool, node)) *
                             tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.query]), s->queries));
     double turns = (double)tx_ceil_div(tx_expected(pool, node->axes.at[node->attention.key]), s->keys);
     turns += s->is_staggered / 2.0;
@@ -455,10 +356,9 @@ static void add_rows(tx_candidates *candidates)
     tx_pool *pool = candidates->graph->pool;
     const tx_node *node = candidates->node;
     const tx_attention *a = &node->attention;
-    roles r = roles_of(node);
     int64_t queries = tx_expected(pool, node->axes.at[a->query]),
             keys = tx_expected(pool, node->axes.at[a->key]);
-    int64_t groups = queries * tx_expected(pool, tx_axes_steps(pool, node, &r.batch, 1));
+    int64_t groups = queries * tx_expected(pool, tx_attention_batches(pool, node));
     if (queries > MOST_ROW_QUERIES || (queries > 1 && groups > 2LL * candidates->target->compute_units))
         return;
     schedule s = { .lanes = 4, .pieces = 1, .queries = 1 };
@@ -491,6 +391,7 @@ void tx_add_attention_candidates(tx_candidates *candidates)
     size_t first = candidates->list.count;
     if (has_tensor_cores)
         add_tensor_cores(candidates, mma);
+    tx_add_subgroup_attention(candidates);
     tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
     first = candidates->list.count;
     for (uint32_t queries = 8; queries <= 64; queries *= 2)

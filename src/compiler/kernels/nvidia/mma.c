@@ -51,7 +51,8 @@ static void emit_rows(tx_code *code, const tx_product *product, const tx_mma_sch
     bool is_even = s->taps == 1 &&
                    tx_axes_steps(code->pool, product->node, &product->m, 1)->multiple % s->shape.tile_m == 0;
     a.zero_extra_rows = !is_even;
-    tx_emit_fetch(code, product->node, "fetch_a", &a, product->k.count > 1 && s->taps == 1);
+    tx_emit_fetch(code, product->node, "fetch_a", &a,
+                  product->k.count > 1 && s->taps == 1 ? TX_TO_LOCAL_AND_CACHE : TX_TO_LOCAL);
     tx_code_define_int(code, "EVEN_M", is_even);
     tx_code_define_int(code, "ACROSS_ROWS",
                        tx_fetch_kind_of(code->graph, product->node, &a) == TX_FETCH_GATHERED);
@@ -77,7 +78,7 @@ static void emit_columns(tx_code *code, const tx_product *product, const tx_mma_
     } else {
         tx_operand b = tx_product_weights(code, product, &s->tiling, TX_FLOAT16);
         b.zero_extra_rows = !is_even;
-        tx_emit_fetch(code, node, "fetch_b", &b, false);
+        tx_emit_fetch(code, node, "fetch_b", &b, TX_TO_LOCAL);
     }
     if (is_packed)
         tx_code_define(code, "WEIGHT_STEPS",

@@ -1,0 +1,16 @@
+/* Small kernels that prove a feature on a device before models rely on it. */
+#ifndef TX_SESSION_TRIAL_H
+#define TX_SESSION_TRIAL_H
+
+#include "session/device.h"
+
+/* Runs one group of a kernel whose only argument is a copy of `data`, and copies that back. It releases the
+ * source. */
+tx_status tx_run_trial(tx_device *device, tx_text *source, const char *kernel, size_t items, void *data,
+                       size_t size);
+
+/* Gives up the device's sub-group instruction unless its products equal the host's. A verdict is cached, and
+ * a failure that may not be the instruction's is not. */
+void tx_device_prove_unit(tx_device *device);
+
+#endif
