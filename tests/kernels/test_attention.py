@@ -66,9 +66,9 @@ def test_a_skipped_key_is_not_read():
 
 
 @pytest.mark.parametrize("head", [80, *(pytest.param(head, marks=full) for head in (40, 128, 160, 256))])
-def test_warpgroups_take_any_head_and_are_pipelined(head, tmp_path):
+def test_warpgroups_take_any_head_and_are_staggered(head, tmp_path):
     schedule = check(window(128, 1100, 100), head, 70, tmp_path, "f16", "emulated-wgmma")
-    assert re.fullmatch("wgmma .* pipelined", schedule)
+    assert re.fullmatch("wgmma .* staggered", schedule)
 
 
 def test_one_query_with_a_wide_head(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nets
-from harness import run_model, tune_every_candidate
+from harness import hopper_profile, run_model, tune_every_candidate
 
 SETTINGS = {
     "default": ("f32",),
@@ -37,6 +37,23 @@ def test_attention_by_warpgroups(tmp_path):
     net, options = nets.attention(4100, 120, 64, 56), ("--target", "emulated-wgmma")
     plan = net.plan(tmp_path, "--precision", "f16", *options)
     assert re.search(r"attention_\w+ \(wgmma", plan)
+    net.check("f16", *options)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "depth", "columns", "schedule"),
+    [
+        ("n = Softmax(x) h = MatMul(n, w) y = Add(h, b)", 17000, 72, 760, "4x1 pipelined"),
+        pytest.param(
+            "n = Softmax(x) y = MatMul(n, w)", 4000, 3000, 760, "8x1 pipelined", marks=pytest.mark.full
+        ),
+    ],
+    ids=["consumers alternate", "consumers share"],
+)
+def test_large_products_specialise_their_warps(text, rows, depth, columns, schedule, tmp_path):
+    net = nets.Net(text, {"x": (rows, depth)}, {"w": (depth, columns), "b": (columns,)})
+    options = "--target", hopper_profile("emulated-wgmma")
+    assert schedule in net.plan(tmp_path, "--precision", "f16", *options)
     net.check("f16", *options)
 
 

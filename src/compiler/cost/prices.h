@@ -38,11 +38,10 @@
     /* The same with specialised warps. */ \
     X(PIPELINED_PRODUCT, ARITHMETIC, MATRIX, 1) \
     X(PIPELINED_BYTE, GLOBAL, CACHE, 0.8) \
-    X(PRODUCED_ROW, LOCAL, CYCLE, 6) /* 32 floats, split by the producer */ \
     X(OVERLAPPED_RESULT, LOCAL, CYCLE, 0.16) /* finished during the other consumer's sums */ \
-    X(PIPELINED_STEP, STEP_WAIT, CYCLE, 20) \
+    X(PIPELINED_STEP, STEP_WAIT, CYCLE, 100) \
     X(PIPELINED_RESULT, EPILOGUE, CYCLE, 0.14) \
-    X(PIPELINE_START, WAIT, CYCLE, 2400) \
+    X(PIPELINE_START, WAIT, CYCLE, 4000) \
     /* Products of floats, through tiles in local memory. */ \
     X(TILED_PRODUCT, SERIAL, LANE, 1) \
     X(TILED_READ, SERIAL, LOCAL, 7) /* a chunk of four floats */ \
@@ -52,10 +51,9 @@
     X(TILED_START, WAIT, CYCLE, 1500) \
     /* Attention. */ \
     X(ATTENTION_PRODUCT, ARITHMETIC, MATRIX, 1.6) \
-    X(SPLIT_KEY, SERIAL, LANE, 10) /* one float of a key or a value */ \
+    X(SPLIT_KEY, SERIAL, LANE, 40) /* one float of a key or a value */ \
     X(SCORE, ARITHMETIC, LANE, 12) \
-    X(STAGGERED_SCORE, ARITHMETIC, LANE, 6) \
-    X(PIPELINED_SCORE, LOCAL, LANE, 10) \
+    X(STAGGERED_SCORE, ARITHMETIC, LANE, 5) \
     X(RESCALING, ARITHMETIC, LANE, 60) /* by one work-item, after a tile of keys */ \
     X(KEY_BYTE, LOCAL, LOCAL, 2.67) \
     X(KEY_STEP, STEP_WAIT, CYCLE, 150) \

@@ -15,7 +15,8 @@ enum { MOST_BODIES = 64 };
  * own does. */
 static const double longest_stage_seconds = 6.667e-6;
 
-/* What the arithmetic of halves counts for. It is no slower in a stage until a pipelined kernel would pay. */
+/* What the arithmetic of halves counts for. It is no slower in a stage until specialised warps or smaller
+ * groups would pay. */
 static const double product_weight = 0.3, attention_weight = 0.8;
 
 typedef struct {
@@ -51,8 +52,8 @@ static void count_load(void *context, const tx_expr *load)
 static bool is_short(const tx_plan *plan, const tx_node *node, const census *c)
 {
     const tx_mma *mma = tx_node_mma(&plan->target, plan->precision, node);
-    bool is_prefetched =
-        mma && c->count && c->tensors[0]->stored == (node->is_split ? TX_FLOAT32 : mma->a_type);
+    bool is_prefetched = mma && node->kind == TX_NODE_CONTRACT && c->count &&
+                         c->tensors[0]->stored == (node->is_split ? TX_FLOAT32 : mma->a_type);
     double traffic[TX_EVENT_COUNT] = { 0 }, arithmetic[TX_EVENT_COUNT] = { 0 };
     traffic[is_prefetched ? TX_EVENT_PREFETCHED_BYTE : TX_EVENT_BYTE] = c->bytes;
     double weight = !mma                              ? 1

@@ -32,25 +32,16 @@ FUNCTION ulong describe_tile(local const uchar *tile)
 #define FIRST_60 FIRST_30 TEN(3) TEN(4) TEN(5)
 #define FIRST_90 FIRST_60 TEN(6) TEN(7) TEN(8)
 
-/* sums[64 x N] += a[64x16] b[N x 16], over four warps. Unless it `adds`, the old sums are dropped. Each `k`
- * says which 16 of its tile's 64 columns. The swizzle follows the address, so a product may start at any row.
- */
+/* sums[64 x N] += a[64x16] b[N x 16], over four warps. `k` says which 16 of the tiles' 64 columns. The
+ * swizzle follows the address, so a product may start at any row. */
 #define WARPGROUP_PRODUCT(N, operands, outputs)                                                              \
-    FUNCTION void warpgroup_product_##N(bool adds, float *sums, local const uchar *a, int a_row, int a_k,    \
-                                        local const uchar *b, int b_row, int b_k)                            \
+    FUNCTION void warpgroup_product_##N(float *sums, local const uchar *a, int a_row, local const uchar *b,  \
+                                        int b_row, int k)                                                    \
     {                                                                                                        \
-        const ulong a_tile = describe_tile(a) + (8 * a_row + 2 * a_k),                                       \
-                    b_tile = describe_tile(b) + (8 * b_row + 2 * b_k);                                       \
-        if (adds)                                                                                            \
-            __asm__ volatile("//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands           \
-                             ",1,1,1,0,0;\n"                                                                 \
-                             : outputs                                                                       \
-                             : "l"(a_tile), "l"(b_tile));                                                    \
-        else                                                                                                 \
-            __asm__ volatile("//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands           \
-                             ",0,1,1,0,0;\n"                                                                 \
-                             : outputs                                                                       \
-                             : "l"(a_tile), "l"(b_tile));                                                    \
+        __asm__ volatile(                                                                                    \
+            "//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands ",1,1,1,0,0;\n"            \
+            : outputs                                                                                        \
+            : "l"(describe_tile(a) + (8 * a_row + 2 * k)), "l"(describe_tile(b) + (8 * b_row + 2 * k)));     \
     }
 #define OUTPUTS_96 SUMS_32(sums, 0), SUMS_16(sums, 32)
 #define OUTPUTS_192 SUMS_64(sums, 0), SUMS_32(sums, 64)
@@ -63,8 +54,8 @@ WARPGROUP_PRODUCT(192, "{" FIRST_90 "%90,%91,%92,%93,%94,%95},%96,%97", OUTPUTS_
 WARPGROUP_PRODUCT(256,
                   "{" FIRST_90 TEN(9) TEN(10) TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},%128,%129",
                   OUTPUTS_256)
-#define warpgroup_product(N, adds, sums, a, a_row, a_k, b, b_row, b_k)                                       \
-    PASTE(warpgroup_product_, N)(adds, sums, a, a_row, a_k, b, b_row, b_k)
+#define warpgroup_product(N, sums, a, a_row, b, b_row, k)                                                    \
+    PASTE(warpgroup_product_, N)(sums, a, a_row, b, b_row, k)
 
 /* The same with `a` in registers, as for multiply_add. Unless it ADDS, the old sums are dropped. */
 #define REGISTER_PRODUCT(N, ADDS, operands, outputs)                                                         \

@@ -19,17 +19,15 @@ FUNCTION void warpgroup_multiply_add(int columns, float *sums, uint4 a, local co
     }
 }
 
-FUNCTION void warpgroup_product(int columns, bool adds, float *sums, local const uchar *a, int a_row, int a_k,
-                                local const uchar *b, int b_row, int b_k)
+FUNCTION void warpgroup_product(int columns, float *sums, local const uchar *a, int a_row,
+                                local const uchar *b, int b_row, int k)
 {
     const int id = get_local_id(0) % 128;
     for (int i = 0; i < columns / 2; i++) {
         const int row = a_row + wgmma_SUMS_ROW(id, i), column = b_row + wgmma_SUMS_COLUMN(id, i);
-        sums[i] = adds ? sums[i] : 0;
-        for (int chunk = 0; chunk < 2; chunk++) {
-            const float8 product =
-                vload_half8(row * 8 + ((2 * a_k + chunk) ^ row % 8), (local const half *)a) *
-                vload_half8(column * 8 + ((2 * b_k + chunk) ^ column % 8), (local const half *)b);
+        for (int chunk = 2 * k; chunk < 2 * k + 2; chunk++) {
+            const float8 product = vload_half8(row * 8 + (chunk ^ row % 8), (local const half *)a) *
+                                   vload_half8(column * 8 + (chunk ^ column % 8), (local const half *)b);
             sums[i] += dot(product.lo + product.hi, (float4)1);
         }
     }

@@ -10,8 +10,7 @@
 #include <math.h>
 
 extern const char tx_cl_attention_row[], tx_cl_attention_tiled[], tx_cl_attention_mma[],
-    tx_cl_attention_halves[], tx_cl_attention_split[], tx_cl_attention_softmax[], tx_cl_signals[],
-    tx_cl_attention_pipeline[], tx_cl_attention_end[];
+    tx_cl_attention_halves[], tx_cl_attention_split[], tx_cl_attention_softmax[], tx_cl_attention_end[];
 
 enum {
     CHUNK_BYTES = 16,
@@ -25,9 +24,6 @@ enum {
     GROUP_REGISTERS = 1 << 16,
     FEWEST_STAGGERED_TURNS = 6,
     MOST_KEYS = 256,
-    SIGNAL_BYTES = 256,
-    FEWEST_SLOTS = 4,
-    MOST_SLOTS = 8,
     MOST_SCHEDULES = 12
 };
 
@@ -38,8 +34,7 @@ typedef struct {
     uint32_t queries, keys, buffers, slices;
     uint32_t team, teams; /* of attention_row.cl; else 0 */
     bool warpgroups;
-    bool is_staggered;      /* one warpgroup's softmax runs during the other's products */
-    uint32_t query_buffers; /* unless 0, it is pipelined, and each of its buffers has keys or values */
+    bool is_staggered; /* one warpgroup's softmax runs during the other's products */
 } schedule;
 
 static bool on_tensor_cores(const schedule *s)
@@ -78,11 +73,6 @@ static uint32_t tile_bytes(const tx_node *node, const schedule *s)
 {
     uint32_t depth = count_padded_chunks(node, node->attention.depth, s),
              columns = count_padded_chunks(node, node->attention.column, s);
-    if (s->query_buffers)
-        return (s->query_buffers * s->queries * depth +
-                s->buffers * s->keys * (uint32_t)tx_max(depth, columns)) *
-                   CHUNK_BYTES +
-               TILE_ALIGNMENT;
     uint32_t tiles = s->pieces * (s->queries * depth + s->buffers * s->keys * (depth + columns));
     uint32_t results = s->slices * s->queries * 2 * (count_chunks(node, node->attention.column, s) | 1);
     return (uint32_t)tx_max(tiles, results) * CHUNK_BYTES + TILE_ALIGNMENT;
@@ -93,8 +83,6 @@ static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
     if (s->team)
         return group_size(s) * CHUNK_BYTES +
                (2 * s->teams + s->keys * (s->team + 2)) * (uint32_t)sizeof(float);
-    if (s->query_buffers)
-        return tile_bytes(node, s) + SIGNAL_BYTES;
     if (on_tensor_cores(s))
         return tile_bytes(node, s) + is_split(s) * (s->queries + 2 * s->keys) * (uint32_t)sizeof(float);
     uint32_t depth = count_padded_chunks(node, node->attention.depth, s),
@@ -103,25 +91,14 @@ static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
            CHUNK_BYTES;
 }
 
-static tx_operand operand_of(tx_pool *pool, const tx_node *node, const schedule *s, uint32_t number)
-{
-    uint32_t axis = number == TX_OPERAND_V ? node->attention.column : node->attention.depth;
-    return tx_attention_operand(pool, node, number, s->lanes / s->pieces,
-                                count_chunks(node, axis, s) * s->pieces);
-}
-
-static bool is_copied(tx_graph *graph, const tx_node *node, const schedule *s, uint32_t number)
-{
-    const tx_operand operand = operand_of(graph->pool, node, s, number);
-    return tx_fetch_kind_of(graph, node, &operand) == TX_FETCH_COPIED;
-}
-
 static void emit_operands(tx_code *code, const tx_node *node, const schedule *s)
 {
     static const char *const names[][3] = { { "load_q", "load_k", "load_v" },
                                             { "fetch_q", "fetch_k", "fetch_v" } };
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++) {
-        const tx_operand operand = operand_of(code->pool, node, s, i);
+        uint32_t axis = i == TX_OPERAND_V ? node->attention.column : node->attention.depth;
+        const tx_operand operand = tx_attention_operand(code->pool, node, i, s->lanes / s->pieces,
+                                                        count_chunks(node, axis, s) * s->pieces);
         if (on_tensor_cores(s))
             tx_emit_fetch(code, node, names[1][i], &operand, TX_TO_LOCAL);
         else
@@ -143,23 +120,11 @@ static int64_t block_turns(const tx_target *target, const tx_node *node, const s
 
 static void use_tensor_cores(tx_code *code, const tx_node *node, const schedule *s)
 {
-    const char *whole = tx_cl_attention_mma;
     tx_code_define_int(code, "PIECES", s->pieces);
     tx_code_define_int(code, "POWERS_AT", tile_bytes(node, s));
-    tx_code_define_int(code, "PIPELINED", s->query_buffers > 0);
-    if (s->query_buffers) {
-        const tx_expr *units = tx_int(code->pool, code->target->compute_units);
-        tx_code_define_int(code, "QUERY_BUFFERS", s->query_buffers);
-        tx_code_define_int(code, "COPIES_QUERIES", is_copied(code->graph, node, s, TX_OPERAND_Q));
-        tx_code_define(code, "TILES", code->tiles);
-        tx_code_define(code, "STRIDE", units);
-        code->tiles = tx_binary(code->pool, TX_OP_MIN, code->tiles, units);
-        code->group_size += tx_producer_items(code->target);
-        whole = tx_arena_format(code->arena, "%s\n%s", tx_cl_signals, tx_cl_attention_pipeline);
-    }
     code->skeleton = tx_arena_format(code->arena, "%s\n%s\n%s\n%s\n%s", tx_cl_attention_halves,
-                                     is_split(s) ? tx_cl_attention_split : "", tx_cl_attention_softmax, whole,
-                                     tx_cl_attention_end);
+                                     is_split(s) ? tx_cl_attention_split : "", tx_cl_attention_softmax,
+                                     tx_cl_attention_mma, tx_cl_attention_end);
     code->is_hidden = s->warpgroups && tx_target_hides(code->target);
 }
 
@@ -171,7 +136,7 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
                       &(tx_attention_tiling){ .queries = s->queries,
                                               .keys = s->keys,
                                               .score_lanes = on_tensor_cores(s) || s->team ? 2 : 4,
-                                              .result_lanes = s->query_buffers ? 4 : s->lanes,
+                                              .result_lanes = s->lanes,
                                               .skips_keys = !s->team,
                                               .skips_masks = on_tensor_cores(s) });
     tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
@@ -202,7 +167,6 @@ static void add(tx_candidates *candidates, const schedule *s, double cost, const
         tx_arena_format(candidates->arena, "%s%s %ux%u buffers %u slices %u", s->mma ? s->mma->name : "tiled",
                         is_split(s) ? "-x3" : "", s->queries, s->keys, s->buffers, s->slices);
     name = s->is_staggered ? tx_arena_format(candidates->arena, "%s staggered", name) : name;
-    name = s->query_buffers ? tx_arena_format(candidates->arena, "%s pipelined", name) : name;
     name = s->team ? tx_arena_format(candidates->arena, "row 1x%u teams %u", s->keys, s->teams) : name;
     tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s, demand }, sizeof *s);
 }
@@ -239,26 +203,26 @@ static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
         count_chunks(node, node->attention.depth, s) + count_chunks(node, node->attention.column, s);
     double scores = turns * s->queries * s->keys, key_bytes = s->pieces * s->keys * chunks * CHUNK_BYTES;
     bool is_lone_turn = turns == 1 && s->warpgroups; /* it cannot work while its copies come */
-    return (tx_demand){
-        .groups = tiles,
-        .group_size = group_size(s),
-        .item_registers = (double)tx_max(128, s->warpgroups || is_split(s) ? count_registers(node, s) : 0),
-        .local_bytes = scratch_bytes(node, s),
-        .is_stage = candidates->is_stage,
-        .filling_subgroups = 8,
-        .mma = s->mma,
-        .counts = { [TX_EVENT_ATTENTION_PRODUCT] = scores * chunks * s->lanes * (is_split(s) ? 2.5 : 1),
-                    [TX_EVENT_SPLIT_KEY] = is_split(s) * turns * s->keys * chunks * s->lanes,
-                    [TX_EVENT_SCORE] = !s->is_staggered * scores * s->pieces,
-                    [TX_EVENT_STAGGERED_SCORE] = s->is_staggered * scores,
-                    [TX_EVENT_RESCALING] = turns * group_size(s),
-                    [TX_EVENT_KEY_BYTE] = turns * key_bytes,
-                    [TX_EVENT_KEY_STEP] = turns,
-                    [TX_EVENT_AWAITED_KEY_BYTE] = (turns + 2 * is_lone_turn) * key_bytes,
-                    [TX_EVENT_UNBUFFERED_STEP] = s->buffers == 1 && turns > 1 ? turns : 0,
-                    [TX_EVENT_JOINED_CHUNK] = s->queries * s->slices * chunks,
-                    [TX_EVENT_ATTENTION_START] = 1 }
-    };
+    return (tx_demand){ .groups = tiles,
+                        .group_size = group_size(s),
+                        .item_registers = (double)tx_max(
+                            128, s->warpgroups || is_split(s) ? count_registers(node, s) + 8 : 0),
+                        .local_bytes = scratch_bytes(node, s),
+                        .is_stage = candidates->is_stage,
+                        .filling_subgroups = 8,
+                        .mma = s->mma,
+                        .counts = { [TX_EVENT_ATTENTION_PRODUCT] =
+                                        scores * chunks * s->lanes * (is_split(s) ? 2.5 : 1),
+                                    [TX_EVENT_SPLIT_KEY] = is_split(s) * turns * s->keys * chunks * s->lanes,
+                                    [TX_EVENT_SCORE] = !s->is_staggered * scores * s->pieces,
+                                    [TX_EVENT_STAGGERED_SCORE] = s->is_staggered * scores,
+                                    [TX_EVENT_RESCALING] = turns * group_size(s),
+                                    [TX_EVENT_KEY_BYTE] = turns * key_bytes,
+                                    [TX_EVENT_KEY_STEP] = turns,
+                                    [TX_EVENT_AWAITED_KEY_BYTE] = (turns + 2 * is_lone_turn) * key_bytes,
+                                    [TX_EVENT_UNBUFFERED_STEP] = s->buffers == 1 && turns > 1 ? turns : 0,
+                                    [TX_EVENT_JOINED_CHUNK] = s->queries * s->slices * chunks,
+                                    [TX_EVENT_ATTENTION_START] = 1 } };
 }
 
 static void add_buffers(tx_candidates *candidates, schedule s)
@@ -276,51 +240,6 @@ static void add_buffers(tx_candidates *candidates, schedule s)
     }
 }
 
-/* Of the group that has the most tiles. */
-static tx_demand pipelined_demand_of(const tx_candidates *candidates, const schedule *s)
-{
-    const tx_demand tile = demand_of(candidates, s);
-    double units = candidates->target->compute_units, tiles = ceil(tile.groups / units);
-    return (tx_demand){ .groups = fmin(tile.groups, units),
-                        .is_stage = true,
-                        .mma = s->mma,
-                        .counts = { [TX_EVENT_PIPELINED_PRODUCT] =
-                                        tiles * tile.counts[TX_EVENT_ATTENTION_PRODUCT],
-                                    [TX_EVENT_PIPELINED_SCORE] = tiles * tile.counts[TX_EVENT_SCORE],
-                                    [TX_EVENT_PIPELINED_BYTE] = tiles * tile.counts[TX_EVENT_KEY_BYTE],
-                                    [TX_EVENT_KEY_STEP] = tiles * tile.counts[TX_EVENT_KEY_STEP],
-                                    [TX_EVENT_JOINED_CHUNK] = tiles * tile.counts[TX_EVENT_JOINED_CHUNK],
-                                    [TX_EVENT_PIPELINE_START] = 1 } };
-}
-
-/* With the most buffers that fit, those for queries first. */
-static void add_pipeline(tx_candidates *candidates, schedule s)
-{
-    const tx_node *node = candidates->node;
-    uint32_t items = group_size(&s) + TX_WARPGROUP_ITEMS, registers = s.queries > 128 ? 160 : 224;
-    if (count_registers(node, &s) + s.keys / 4 > registers || block_turns(candidates->target, node, &s))
-        return;
-    for (s.query_buffers = 2; s.query_buffers > 0; s.query_buffers--)
-        for (s.buffers = MOST_SLOTS; s.buffers >= FEWEST_SLOTS; s.buffers--)
-            if (tx_candidate_fits(candidates, items, scratch_bytes(node, &s), true)) {
-                const tx_demand demand = pipelined_demand_of(candidates, &s);
-                add(candidates, &s, tx_demand_seconds(candidates->target, &demand), &demand);
-                return;
-            }
-}
-
-static void add_pipelines(tx_candidates *candidates, schedule s)
-{
-    s.slices = 1;
-    s.warpgroups = true;
-    if (!is_copied(candidates->graph, candidates->node, &s, TX_OPERAND_K) ||
-        !is_copied(candidates->graph, candidates->node, &s, TX_OPERAND_V))
-        return;
-    for (s.queries = 128; s.queries <= 192; s.queries += 64)
-        for (s.keys = 64; s.keys <= 128; s.keys += 32)
-            add_pipeline(candidates, s);
-}
-
 static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
 {
     const tx_node *node = candidates->node;
@@ -331,9 +250,6 @@ static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
     bool has_warpgroups =
         fastest != for_warps && count_chunks(node, node->attention.depth, &s) >= FEWEST_WARPGROUP_CHUNKS;
     int64_t keys = tx_expected(candidates->graph->pool, node->axes.at[node->attention.key]);
-    if (has_warpgroups && !is_split(&s) && !candidates->is_stage &&
-        node->axes.at[node->attention.key]->lo > 0)
-        add_pipelines(candidates, s);
     for (s.queries = 16; s.queries <= 128; s.queries *= 2)
         for (s.slices = 1; s.queries * s.slices <= 256; s.slices *= 2)
             for (uint32_t own = 16; own <= 128 && own * s.slices <= MOST_KEYS; own *= 2) {
@@ -343,8 +259,10 @@ static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
                 if (s.warpgroups || own <= 64)
                     add_buffers(candidates, s);
                 schedule staggered = s;
-                staggered.is_staggered = true;
-                if (s.warpgroups && !is_split(&s) && group_size(&s) == STAGGERED_ITEMS &&
+                staggered.is_staggered = true; /* two groups on one compute unit overlap by themselves */
+                bool is_alone = candidates->is_stage ||
+                                2 * STAGGERED_ITEMS * count_registers(node, &staggered) > GROUP_REGISTERS;
+                if (is_alone && s.warpgroups && !is_split(&s) && group_size(&s) == STAGGERED_ITEMS &&
                     keys / s.keys >= FEWEST_STAGGERED_TURNS && !block_turns(candidates->target, node, &s))
                     add_buffers(candidates, staggered);
             }

@@ -24,16 +24,6 @@
 #undef KEEP_SOME_IN_ORDER
 #undef COLUMN_PITCH
 #undef STAGE_BYTES
-#undef FETCHERS
 #undef BATCH
 #undef FIRST_QUERY
 #undef APPLY_SCORE
-#undef CONSUMERS
-#undef SLOT_BYTES
-#undef QUERIES_IN
-#undef SLOT
-#undef FULL
-#undef EMPTY
-#undef QUERIES_FULL
-#undef QUERIES_EMPTY
-#undef TURN

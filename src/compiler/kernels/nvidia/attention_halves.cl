@@ -1,5 +1,5 @@
-/* The two products of attention on tensor cores. With WARPGROUPS, four warps share each read of keys and
- * values. Floats come as the two PIECES of attention_split.cl, and their small products are first. */
+/* The two products of attention_mma.cl. With WARPGROUPS, four warps share each read of keys and values.
+ * Floats come as the two PIECES of attention_split.cl, and their small products are first. */
 #define ITEMS (TILE_QUERIES * 2 * SLICES)
 #define PRODUCTS (2 * PIECES - 1)
 #define A_PIECE(product) (PIECES > 1 && (product) == 0)
@@ -40,11 +40,9 @@
 FUNCTION void NAME(compare)(float *scores, local const uchar *queries, local const uchar *keys, int id,
                             int tile, local uint *exchange)
 {
-#if !PIPELINED /* there it keeps the last ones, which the first product drops */
     UNROLL
     for (int i = 0; i < WARP_KEYS / 2; i++)
         scores[i] = WARPGROUPS ? as_float(tile >> 31) : 0; /* as in mma_halves.cl */
-#endif
 #if WARPGROUPS
     KEEP_IN_ORDER(scores, WARP_KEYS / 2);
     begin_warpgroup_products();
@@ -52,13 +50,12 @@ FUNCTION void NAME(compare)(float *scores, local const uchar *queries, local con
     for (int turn = 0; turn < PRODUCTS * DEPTH_CHUNKS / 2; turn++) {
         const int product = turn / (DEPTH_CHUNKS / 2), k = turn % (DEPTH_CHUNKS / 2);
         warpgroup_product(
-            WARP_KEYS, turn > 0, scores, queries,
-            A_PIECE(product) * QUERY_PIECE_BYTES / 128 + k / 4 * TILE_QUERIES + (WARP_ROW(id) & ~63), k % 4,
-            keys, B_PIECE(product) * KEY_PIECE_BYTES / 128 + k / 4 * TILE_KEYS + SLICE(id) * WARP_KEYS,
-            k % 4);
+            WARP_KEYS, scores, queries,
+            A_PIECE(product) * QUERY_PIECE_BYTES / 128 + k / 4 * TILE_QUERIES + (WARP_ROW(id) & ~63), keys,
+            B_PIECE(product) * KEY_PIECE_BYTES / 128 + k / 4 * TILE_KEYS + SLICE(id) * WARP_KEYS, k % 4);
     }
     commit_warpgroup_products();
-#if !STAGGERED && !PIPELINED
+#if !STAGGERED
     await_warpgroup_products(0);
     KEEP_IN_ORDER(scores, WARP_KEYS / 2);
 #endif

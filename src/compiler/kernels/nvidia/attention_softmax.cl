@@ -1,6 +1,5 @@
 /* What attention on tensor cores does beside its products: copies, the span of keys, and the online softmax.
  */
-#define FETCHERS (PIPELINED ? 128 : ITEMS)
 
 /* Of a chunk that is fetched, which is half of one that is multiplied if it holds floats. */
 #define FETCHED_AT(kind, row, chunk)                                                                         \
@@ -9,11 +8,11 @@
 /* Rows past the end are zeros. Where the group covers whole rows, its addresses plainly differ by constants.
  */
 #define FETCH_TILE(kind, fetch, to, first, rows, count)                                                      \
-    UNROLL for (int place = 0; place < rows * count; place += FETCHERS)                                      \
+    UNROLL for (int place = 0; place < rows * count; place += ITEMS)                                         \
     {                                                                                                        \
-        const int row = FETCHERS % (count) ? DIV(place + id, count) : place / (count) + DIV(id, count);      \
-        const int chunk = MOD(FETCHERS % (count) ? place + id : id, count);                                  \
-        if (place + FETCHERS <= rows * count || row < rows)                                                  \
+        const int row = ITEMS % (count) ? DIV(place + id, count) : place / (count) + DIV(id, count);         \
+        const int chunk = MOD(ITEMS % (count) ? place + id : id, count);                                     \
+        if (place + ITEMS <= rows * count || row < rows)                                                     \
             NAME(fetch)(ARGUMENTS, to + FETCHED_AT(kind, row, chunk), batch, first + row, 0, chunk);         \
     }
 

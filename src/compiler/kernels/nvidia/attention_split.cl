@@ -4,7 +4,13 @@
  *
  * A tile of high halves is followed by one of low halves. Floats arrive where their halves will lie, and each
  * row is scaled by a power of two that suits its largest. */
-#define ROW_ITEMS(chunks) (chunks > 4 ? 8 : 4)
+
+/* The work-items that share a row: as few as keep all busy, if each then has at most four chunks. */
+#define ROW_ITEMS(rows, chunks)                                                                              \
+    (ITEMS >= 8 * rows || chunks > 16  ? 8                                                                   \
+     : ITEMS >= 4 * rows || chunks > 8 ? 4                                                                   \
+     : ITEMS >= 2 * rows || chunks > 4 ? 2                                                                   \
+                                       : 1)
 
 /* The power of two at or below the largest of some work-items' numbers, and the factor that takes that to
  * 2^14. */
@@ -22,16 +28,17 @@ FUNCTION float2 NAME(scale)(float largest, int items, local uint *exchange)
 #define SPLIT_TILE(name, rows, chunks, factor, apart)                                                        \
     FUNCTION void NAME(name)(local uchar * tile, local float *powers, int id, local uint *exchange)          \
     {                                                                                                        \
-        const int items = ROW_ITEMS(chunks), low = rows * ROW_CHUNKS(chunks) * 16;                           \
+        enum { items = ROW_ITEMS(rows, chunks), own = (chunks + items - 1) / items };                        \
+        const int low = rows * ROW_CHUNKS(chunks) * 16;                                                      \
         UNROLL                                                                                               \
         for (int first = 0; first < rows; first += ITEMS / items) {                                          \
             const int row = first + DIV(id, items);                                                          \
             const bool has_row = first + ITEMS / items <= rows || row < rows;                                \
-            float8 x[(chunks + 7) / 8];                                                                      \
+            float8 x[own];                                                                                   \
             float4 largest = 0;                                                                              \
             UNROLL                                                                                           \
-            for (int i = 0; i < (chunks + 7) / 8; i++) {                                                     \
-                const int chunk = 8 * i + MOD(id, items);                                                    \
+            for (int i = 0; i < own; i++) {                                                                  \
+                const int chunk = own * MOD(id, items) + i;                                                  \
                 local const uchar *at = tile + CHUNK_AT(rows, row, chunk, chunks);                           \
                 x[i] = 0;                                                                                    \
                 if (has_row && (chunks % items == 0 || chunk < chunks))                                      \
@@ -42,8 +49,8 @@ FUNCTION float2 NAME(scale)(float largest, int items, local uint *exchange)
             const float2 scale =                                                                             \
                 NAME(scale)(fmax(fmax(largest.x, largest.y), fmax(largest.z, largest.w)), items, exchange);  \
             UNROLL                                                                                           \
-            for (int i = 0; i < (chunks + 7) / 8; i++) {                                                     \
-                const int chunk = 8 * i + MOD(id, items);                                                    \
+            for (int i = 0; i < own; i++) {                                                                  \
+                const int chunk = own * MOD(id, items) + i;                                                  \
                 local uchar *at = tile + CHUNK_AT(rows, row, chunk, chunks);                                 \
                 const uint8 halves = split_chunk(x[i] * scale.y);                                            \
                 if (has_row && (chunks % items == 0 || chunk < chunks)) {                                    \

@@ -5,7 +5,7 @@
 #include "compiler/kernels/nvidia/split_weights.h"
 
 extern const char tx_cl_mma_ring[], tx_cl_mma_halves[], tx_cl_mma_split[], tx_cl_mma_epilogue[],
-    tx_cl_mma_tile[], tx_cl_signals[], tx_cl_mma_pipeline[], tx_cl_mma_end[];
+    tx_cl_mma_tile[], tx_cl_mma_pipeline[], tx_cl_mma_end[];
 
 enum { TILE_ALIGNMENT = 1024, SIGNAL_BYTES = 8, MOMENT_BYTES = 8 };
 
@@ -24,12 +24,12 @@ static uint32_t ring_bytes(const tx_mma_schedule *s)
 
 static uint32_t end_of_signals(const tx_mma_schedule *s)
 {
-    int64_t signals = s->is_pipelined ? 3 * s->buffers + 2 : s->buffers * s->tiling.slices;
+    int64_t signals = s->is_pipelined ? 2 * s->buffers + 2 : s->buffers * s->tiling.slices;
     return ring_bytes(s) + (uint32_t)tx_round_up(signals * SIGNAL_BYTES, 16);
 }
 
-/* Of the scales of a split product, or of the moments of a normalised one. */
-static uint32_t end_of_scales(const tx_mma_schedule *s)
+/* The signals are followed by the scales of a split product, or the moments of a normalised one. */
+uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s)
 {
     uint32_t scale_bytes =
         s->shape.tile_n * (uint32_t)sizeof(float) + s->buffers * s->taps * TX_MMA_ROW_BYTES;
@@ -37,12 +37,6 @@ static uint32_t end_of_scales(const tx_mma_schedule *s)
     return end_of_signals(s) + s->tiling.slices * (s->is_split        ? scale_bytes
                                                    : s->is_normalised ? moment_bytes
                                                                       : 0);
-}
-
-uint32_t tx_mma_scratch_bytes(const tx_mma_schedule *s)
-{
-    return end_of_scales(s) +
-           (s->is_pipelined && s->is_split ? s->buffers * s->shape.tile_m * (uint32_t)sizeof(float) : 0);
 }
 
 static void emit_rows(tx_code *code, const tx_product *product, const tx_mma_schedule *s)
@@ -95,19 +89,14 @@ static void emit_columns(tx_code *code, const tx_product *product, const tx_mma_
 static void choose_skeleton(tx_code *code, const tx_mma_schedule *s)
 {
     uint32_t producers = s->is_pipelined ? tx_producer_items(code->target) : 0;
-    const char *whole = s->is_pipelined
-                            ? tx_arena_format(code->arena, "%s\n%s", tx_cl_signals, tx_cl_mma_pipeline)
-                            : tx_cl_mma_tile;
+    const char *whole = s->is_pipelined ? tx_cl_mma_pipeline : tx_cl_mma_tile;
     code->skeleton = tx_arena_format(code->arena, "%s\n%s\n%s\n%s\n%s", tx_cl_mma_ring,
                                      s->is_split ? tx_cl_mma_split : tx_cl_mma_halves, tx_cl_mma_epilogue,
                                      whole, tx_cl_mma_end);
     code->group_size = tx_mma_group_size(s) + producers * (1 + tx_mma_alternates(s));
     tx_code_define_int(code, "PIPELINED", s->is_pipelined);
-    if (s->is_pipelined) {
+    if (s->is_pipelined)
         tx_code_define_int(code, "ALTERNATE", tx_mma_alternates(s));
-        tx_code_define_int(code, "PRODUCER_REGISTERS", s->is_split ? (s->shape.tile_n > 128 ? 56 : 88) : 40);
-        tx_code_define_int(code, "UNITS_AT", end_of_scales(s));
-    }
 }
 
 void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)

@@ -126,19 +126,17 @@ static tx_demand pipelined_demand_of(const problem *p, const tx_mma_schedule *s,
 {
     double units = p->candidates->target->compute_units, tiles = ceil(tiling.tiles / units),
            steps = tiles * tiling.iterations;
-    double m = s->shape.tile_m, n = s->shape.tile_n, results = m * n, columns = n * s->taps;
-    return (tx_demand){
-        .groups = fmin(tiling.tiles, units),
-        .is_stage = true,
-        .mma = instruction_for(p->candidates, &s->shape),
-        .counts = { [TX_EVENT_PIPELINED_PRODUCT] = steps * m * columns * p->depth * (s->is_split ? 3 : 1),
-                    [TX_EVENT_PIPELINED_BYTE] = steps * (m + columns) * TX_MMA_ROW_BYTES,
-                    [TX_EVENT_PRODUCED_ROW] = s->is_split * steps * m,
-                    [TX_EVENT_PIPELINED_STEP] = steps,
-                    [TX_EVENT_PIPELINED_RESULT] = results * (tx_mma_alternates(s) ? 2 : tiles),
-                    [TX_EVENT_OVERLAPPED_RESULT] = tx_mma_alternates(s) * results * (tiles - 1),
-                    [TX_EVENT_PIPELINE_START] = 1 }
-    };
+    double m = s->shape.tile_m, n = s->shape.tile_n, results = m * n;
+    return (
+        tx_demand){ .groups = fmin(tiling.tiles, units),
+                    .is_stage = true,
+                    .mma = instruction_for(p->candidates, &s->shape),
+                    .counts = { [TX_EVENT_PIPELINED_PRODUCT] = steps * results * p->depth,
+                                [TX_EVENT_PIPELINED_BYTE] = steps * (m + n) * TX_MMA_ROW_BYTES,
+                                [TX_EVENT_PIPELINED_STEP] = steps,
+                                [TX_EVENT_PIPELINED_RESULT] = results * (tx_mma_alternates(s) ? 2 : tiles),
+                                [TX_EVENT_OVERLAPPED_RESULT] = tx_mma_alternates(s) * results * (tiles - 1),
+                                [TX_EVENT_PIPELINE_START] = 1 } };
 }
 
 static void add_schedule(problem *p, const tx_mma_schedule *s, tx_tiling_counts counts)
@@ -210,16 +208,16 @@ static void add_splits(problem *p, tx_mma_shape shape)
         }
 }
 
-/* The producer of a split product takes each row whole, so its taps cannot share rows. */
+/* One warpgroup cannot fetch fast enough for narrow tiles, for windows, or if it must split floats too. */
 static void add_pipelines(problem *p)
 {
-    static const tx_mma_shape shapes[] = { { 128, 192, 4, 1, true }, { 128, 128, 4, 1, true },
-                                           { 128, 64, 4, 1, true },  { 128, 256, 8, 1, true },
-                                           { 128, 192, 8, 1, true }, { 128, 128, 8, 1, true },
-                                           { 128, 96, 8, 1, true } };
+    static const tx_mma_shape shapes[] = {
+        { 128, 192, 4, 1, true }, { 128, 128, 4, 1, true }, { 128, 256, 8, 1, true }, { 128, 192, 8, 1, true }
+    };
     tx_candidates *candidates = p->candidates;
     if (candidates->is_stage || !p->is_bulk || p->fetch != TX_FETCH_COPIED ||
-        !instruction_for(candidates, shapes) || (p->is_split && p->product->taps > 1))
+        !instruction_for(candidates, shapes) || p->is_split || p->product->k.count > 1 ||
+        p->product->taps > 1)
         return;
     for (const tx_mma_shape *shape = shapes; shape < shapes + TX_COUNT(shapes); shape++) {
         tx_mma_schedule s = schedule_of(p, *shape);
@@ -230,9 +228,7 @@ static void add_pipelines(problem *p)
              !tx_candidate_fits(candidates, PIPELINED_ITEMS, tx_mma_scratch_bytes(&s), true);)
             s.buffers--;
         s.ahead = s.buffers / 2;
-        if (s.buffers >= FEWEST_PIPELINED_BUFFERS &&
-            (p->is_split ? sums <= MOST_SPLIT_SUMS && !tx_mma_alternates(&s)
-                         : sums <= 128 || !s.is_normalised))
+        if (s.buffers >= FEWEST_PIPELINED_BUFFERS && (sums <= 128 || !s.is_normalised))
             add_schedule(p, &s, tx_count_tiling(candidates->graph->pool, p->product, &s.tiling));
     }
 }

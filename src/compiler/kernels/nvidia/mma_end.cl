@@ -37,8 +37,3 @@
 #undef FULL
 #undef EMPTY
 #undef TURN
-#undef LANDED
-#undef UNITS
-#undef TURNS
-#undef A_PART
-#undef B_PART

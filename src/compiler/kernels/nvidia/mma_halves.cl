@@ -12,8 +12,8 @@ FUNCTION void NAME(multiply)(float sums[BLOCKS_M][WARP_N / 2], local const uchar
         const int tap = turn / (STEP_DEPTH / 16), k = turn % (STEP_DEPTH / 16);
         UNROLL
         for (int i = 0; i < BLOCKS_M; i++)
-            warpgroup_product(WARP_N, true, sums[i], a_rows, i * WARPS_M * 16 + tap * SPACING, k, b_rows,
-                              tap * TILE_N, k);
+            warpgroup_product(WARP_N, sums[i], a_rows, i * WARPS_M * 16 + tap * SPACING, b_rows, tap * TILE_N,
+                              k);
     }
     commit_warpgroup_products();
 #else

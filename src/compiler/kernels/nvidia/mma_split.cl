@@ -172,3 +172,7 @@ FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local ucha
         sums[i / (WARP_N / 2)][at + 1] *= scale.y;
     }
 }
+
+#undef TURNS
+#undef A_PART
+#undef B_PART
