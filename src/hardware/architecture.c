@@ -52,7 +52,7 @@ const tx_architecture tx_intel = {
     .vendor = TX_VENDOR_INTEL,
     .core = { 8, 16, 57344, 128, 64 * TX_KIB },
     .rates = { 1100, 64, 64, { 32, 64 }, { 8, 24 }, 15e-6 },
-    .habits = { 128, 128, .local_tiles = true },
+    .habits = { 128, 128, .local_tiles = true, .unrolls_eagerly = true },
 };
 
 const tx_architecture tx_amd = {
@@ -60,7 +60,7 @@ const tx_architecture tx_amd = {
     .vendor = TX_VENDOR_AMD,
     .core = { 1, 64, 65536, 256, 64 * TX_KIB },
     .rates = { 1800, 64, 128, { 32, 64 }, { 5, 32 }, 8e-6 },
-    .habits = { 64, 64, .local_tiles = true },
+    .habits = { 64, 64, .local_tiles = true, .unrolls_eagerly = true },
 };
 
 const tx_architecture *tx_vendor_architecture(tx_vendor vendor)

@@ -103,6 +103,7 @@ typedef struct {
     tx_box box; /* if it has a rank, work-items find their work by their global ids, and not by `tile` */
     uint32_t group_size, scratch_bytes;
     bool is_hidden;
+    bool keeps_loops;        /* the compiler is told not to unroll them */
     bool uses_unit;          /* it issues the sub-group's matrix instruction */
     bool has_offset;         /* its range may start at a global offset */
     bool has_foreign_source; /* the skeleton is the caller's, and may use doubles */

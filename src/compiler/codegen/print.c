@@ -109,6 +109,8 @@ static void print_for(tx_printer *printer, const tx_statement *loop)
     const char *counter = tx_printer_value(printer, loop->target);
     const char *from = tx_printer_value(printer, loop->args[0]),
                *to = tx_printer_operand(printer, loop->args[1]);
+    if (printer->code->keeps_loops)
+        tx_printer_line(printer, "#pragma unroll 1");
     tx_printer_line(printer, "for (%s %s = %s; %s < %s; %s += %s) {", tx_c_type(loop->target), counter, from,
                     counter, to, counter, tx_printer_value(printer, loop->args[2]));
     tx_printer_forget_registers(printer);

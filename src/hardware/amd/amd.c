@@ -62,7 +62,8 @@ static const tx_mma mfma = {
 /* The driver counts work-group processors, which are pairs of compute units. */
 #define RDNA(instruction, rate)                                                                              \
     .vendor = TX_VENDOR_AMD, .core = { 1, 32, 131072, 256, 128 * TX_KIB },                                   \
-    .rates = { 2300, 128, 256, { 48, 128 }, { 8, 48 }, 8e-6 }, .habits = { 64, 64, .local_tiles = true },    \
+    .rates = { 2300, 128, 256, { 48, 128 }, { 8, 48 }, 8e-6 },                                               \
+    .habits = { 64, 64, .local_tiles = true, .unrolls_eagerly = true },                                      \
     .matrix_units = { { &(instruction), (rate) } }
 
 static const tx_architecture rdna2 = { .name = "rdna2", RDNA(dot2, 256) };
@@ -74,7 +75,7 @@ static const tx_architecture cdna = {
     .vendor = TX_VENDOR_AMD,
     .core = { 1, 64, 131072, 256, 64 * TX_KIB },
     .rates = { 1700, 64, 128, { 32, 64 }, { 8, 32 }, 8e-6 },
-    .habits = { 64, 64, .local_tiles = true },
+    .habits = { 64, 64, .local_tiles = true, .unrolls_eagerly = true },
     .matrix_units = { { &mfma, 512 } },
 };
 

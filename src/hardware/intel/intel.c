@@ -31,7 +31,8 @@ static const tx_mma dpas_16 = {
 /* The driver counts vector engines, of which a core has `engines`. */
 #define XE(engines, instruction)                                                                             \
     .vendor = TX_VENDOR_INTEL, .core = { (engines), 16, 131072, 128, 128 * TX_KIB },                         \
-    .rates = { 2100, 128, 128, { 32, 64 }, { 7, 24 }, 15e-6 }, .habits = { 128, 128, .local_tiles = true },  \
+    .rates = { 2100, 128, 128, { 32, 64 }, { 7, 24 }, 15e-6 },                                               \
+    .habits = { 128, 128, .local_tiles = true, .unrolls_eagerly = true },                                    \
     .matrix_units = { { &(instruction), 2048 } }
 
 static const tx_architecture xe_hpg = { .name = "xe-hpg", XE(16, dpas_8) };

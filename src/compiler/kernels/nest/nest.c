@@ -80,6 +80,9 @@ static void start_walk(nest *n, walk *w, trip_fn *trip, const void *context)
 {
     tx_pool *pool = n->pool;
     int64_t team = n->dispatch.team;
+    n->code->keeps_loops =
+        n->code->target->architecture->habits.unrolls_eagerly &&
+        w->trips * tx_register_tile_points(&n->register_tile, ~0U) >= MOST_UNROLLED_POINTS / 4;
     if (w->rounds > 1)
         w->first = tx_code_for(n->code, "step", n->member, w->steps, team * w->trips);
     for (int64_t i = 0; i < w->trips; i++) {

@@ -12,6 +12,8 @@ enum {
     LONGEST_WINDOW = 11, /* an inner axis up to this long is unrolled whole */
     MOST_TAPS = 11,
     MOST_UNROLLED_POINTS = 800,
+    OTHER_REGISTERS = 24,
+    SPILLING_COST = 20, /* beyond every rank */
     MOST_SCHEDULES = 8
 };
 
@@ -172,6 +174,15 @@ static void add_windows(const problem *p, tx_nest_schedule s, double cost)
     add(p, "nest", &s, cost - 0.5);
 }
 
+/* Each result has a sum, and about half a register for each unrolled tap. */
+static bool window_spills(const problem *p, const tx_nest_schedule *s)
+{
+    const tx_target *target = p->candidates->target;
+    return !target->is_cpu &&
+           count_points(&p->outer, s) * (2 + count_points(&p->inner, s)) / 2 + OTHER_REGISTERS >
+               target->architecture->core.item_registers;
+}
+
 /* Maps, pools, depthwise convolutions and direct products: a vector of results, times a few neighbours that
  * share loads with it. The default is the largest block that leaves enough work-items. */
 static void add_along_outer(const problem *p, bool is_window)
@@ -195,7 +206,7 @@ static void add_along_outer(const problem *p, bool is_window)
         size_t rank = 2 * items >= p->enough ? i : 2 * TX_COUNT(shapes) - i;
         double cost = (double)rank;
         if (is_window)
-            add_windows(p, s, cost);
+            add_windows(p, s, window_spills(p, &s) ? cost + SPILLING_COST : cost);
         else
             add_with_teams(p, s, cost);
     }

@@ -6,7 +6,14 @@
 
 extern const char tx_cl_tiled[];
 
-enum { LANES = 4, STEP_CHUNKS = 4, CHUNK_BYTES = 16, LARGEST_GROUP = 256, MOST_SCHEDULES = 12 };
+enum {
+    LANES = 4,
+    STEP_CHUNKS = 4,
+    CHUNK_BYTES = 16,
+    LARGEST_GROUP = 256,
+    OTHER_REGISTERS = 22,
+    MOST_SCHEDULES = 12
+};
 
 typedef struct {
     tx_tiling tiling;
@@ -24,6 +31,14 @@ static uint32_t scratch_bytes(const schedule *s)
     uint32_t tiles = (t->tile_m + t->tile_n) * (STEP_CHUNKS + 1) * CHUNK_BYTES;
     uint32_t sums = t->slices > 1 ? t->tile_m * t->tile_n * (uint32_t)sizeof(float) : 0;
     return (uint32_t)tx_max(tiles, sums) * t->slices;
+}
+
+/* Sums, a chunk of each row and column, and the chunks in flight with their addresses. */
+static uint32_t count_registers(const schedule *s)
+{
+    const tx_tiling *t = &s->tiling;
+    uint32_t loads = (t->tile_m + t->tile_n) * STEP_CHUNKS * t->slices / group_size(s);
+    return OTHER_REGISTERS + s->own_m * s->own_n + LANES * (s->own_m + s->own_n) + (LANES + 2) * loads;
 }
 
 static void generate(tx_code *code, const tx_node *node, const void *context)
@@ -83,6 +98,7 @@ void tx_add_tiled_candidates(tx_candidates *candidates)
                            shapes[i][2],
                            shapes[i][3] };
             if (group_size(&s) > LARGEST_GROUP ||
+                count_registers(&s) > target->architecture->core.item_registers ||
                 !tx_candidate_fits(candidates, group_size(&s), scratch_bytes(&s), false))
                 continue;
             const char *name = tx_arena_format(candidates->arena, "tiled %ux%u by %ux%u slices %u",

@@ -6,7 +6,7 @@
 
 extern const char tx_cl_subgroup_attention[];
 
-enum { SMALLEST_GROUP = 64, LARGEST_GROUP = 256, OTHER_REGISTERS = 56, MOST_OWN_KEYS = 16 };
+enum { SMALLEST_GROUP = 64, LARGEST_GROUP = 256, OTHER_REGISTERS = 68, MOST_OWN_KEYS = 16 };
 
 typedef struct {
     const tx_mma *mma;

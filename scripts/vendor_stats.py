@@ -1,0 +1,113 @@
+"""Compiles models' kernels with Intel's and AMD's own compilers, and says how they use each chip.
+
+It needs no GPU. Its first use on a Debian system fetches the compilers, which are 670 MB. Shares are of the
+multiply-adds of one run. The exit status is 1 if a kernel spills registers or does not compile.
+"""
+
+import argparse
+import math
+import re
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from vendor_compilers import CompileError, Kernel, compile_for
+
+PROFILES = {
+    "tgllp": "intel",
+    "mtl": "intel",
+    "dg2": "intel-xmx",
+    "lnl": "intel-xe2",
+    "bmg": "intel-xe2",
+    "gfx90c": "amd",
+    "gfx1030": "amd-rdna2",
+    "gfx1100": "amd-rdna3",
+    "gfx1201": "amd-rdna4",
+    "gfx90a": "amd-cdna",
+    "gfx942": "amd-cdna",
+}
+PRODUCTS = ("conv_", "matmul_", "product_", "matvec_", "depthwise_", "attention_")
+COUNTED = ("all", "fma", "half", "matrix", "local")
+
+
+@dataclass(frozen=True)
+class Statistics:
+    kernels: list[Kernel]
+    schedules: dict[str, str]
+    work: Counter[str]
+
+    def share(self, has: Callable[[Kernel], object]) -> float:
+        return sum(self.work[kernel.name] for kernel in self.kernels if has(kernel)) / (
+            self.work.total() or 1
+        )
+
+    def spilling(self) -> list[Kernel]:
+        return [kernel for kernel in self.kernels if kernel.spill_bytes]
+
+
+def multiply_adds(kernel: str, axes: list[int]) -> int:
+    """Attention's last three axes are the columns of its values, its keys and their depth."""
+    if kernel.startswith("attention_"):
+        return math.prod(axes) // axes[-3] + math.prod(axes) // axes[-1]
+    return math.prod(axes) if kernel.startswith(PRODUCTS) else 0
+
+
+def measure(texelrt: Path, model: Path, chip: str, precision: str) -> Statistics:
+    def emit(stage: str) -> str:
+        options = ["--target", PROFILES[chip], "--precision", precision, "--stage", stage]
+        return subprocess.check_output([texelrt, "emit", model, *options], text=True, timeout=300)
+
+    launches = re.findall(r"(?m)^launch \d+: (\w+) \((.*?)\), axes \[(.*?)\]", emit("plan"))
+    work: Counter[str] = Counter()
+    for name, _, axes in launches:
+        work[name] += multiply_adds(name, [int(size) for size in re.findall(r"\d+", axes)])
+    return Statistics(compile_for(chip, emit("source")), {name: text for name, text, _ in launches}, work)
+
+
+def print_kernels(found: Statistics, kernels: list[Kernel]) -> None:
+    for k in kernels:
+        loop = ", ".join(f"{k.loop[kind]} {kind}" for kind in COUNTED if k.loop[kind]) or "none"
+        print(
+            f"  {k.name} ({found.schedules.get(k.name)}): {found.share(k.__eq__):.1%}, {k.lanes} lanes,"
+            f" {k.registers} registers, {k.spill_bytes} B spilt, {k.local_bytes} B local; loop: {loop}"
+        )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add = parser.add_argument
+    add("models", nargs="+", type=Path, metavar="MODEL")
+    add("--chips", nargs="+", choices=PROFILES, required=True, metavar="CHIP", help=" ".join(PROFILES))
+    add("--precision", choices=("f16", "f32"), default="f16", help="default: f16")
+    add("--kernels", action="store_true", help="list all kernels, and not only those that spill")
+    add(
+        "--texelrt",
+        type=Path,
+        default=Path(__file__).resolve().parent.parent / "build" / "texelrt",
+        metavar="BIN",
+    )
+    args = parser.parse_args()
+    spills = 0
+    for model in args.models:
+        for chip in args.chips:
+            try:
+                found = measure(args.texelrt, model, chip, args.precision)
+            except (CompileError, subprocess.SubprocessError, OSError) as error:
+                print(f"vendor_stats: {model} for {chip}: {error}", file=sys.stderr)
+                return 1
+            spills += len(found.spilling())
+            print(
+                f"{model} {chip}: {len(found.spilling())} of {len(found.kernels)} kernels spill;"
+                f" matrix units {found.share(lambda k: k.loop['matrix']):.1%},"
+                f" packed halves {found.share(lambda k: k.loop['half']):.1%}",
+                flush=True,
+            )
+            print_kernels(found, found.kernels if args.kernels else found.spilling())
+    return int(spills > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
