@@ -94,10 +94,13 @@ static void bound(pass *p, size_t *position)
     const tx_expr *first = tx_graph_load(p->graph, found.first, &index),
                   *last = tx_graph_load(p->graph, found.last, &index);
     const tx_expr *zero = tx_number(pool, TX_INT32, 0),
-                  *is_unsure = tx_less(pool, tx_binary(pool, TX_OP_MIN, first, last), zero);
-    node->operands[TX_OPERAND_FIRST_KEY] = tx_select(pool, is_unsure, zero, first);
-    node->operands[TX_OPERAND_LAST_KEY] =
-        tx_select(pool, is_unsure, tx_cast(pool, TX_INT32, tx_sub(pool, keys, tx_int(pool, 1))), last);
+                  *end = tx_cast(pool, TX_INT32, tx_sub(pool, keys, tx_int(pool, 1)));
+    /* A launch that is timed again may find other data in their memory, and must still end. */
+    const tx_expr *is_sure = tx_and(pool, tx_binary(pool, TX_OP_LESS_EQUAL, zero, first),
+                                    tx_and(pool, tx_binary(pool, TX_OP_LESS_EQUAL, first, last),
+                                           tx_binary(pool, TX_OP_LESS_EQUAL, last, end)));
+    node->operands[TX_OPERAND_FIRST_KEY] = tx_select(pool, is_sure, first, zero);
+    node->operands[TX_OPERAND_LAST_KEY] = tx_select(pool, is_sure, last, end);
     const tx_expr *length =
         tx_sub(pool, node->operands[TX_OPERAND_LAST_KEY], node->operands[TX_OPERAND_FIRST_KEY]);
     node->operands[TX_OPERAND_IS_SOLID] =

@@ -1,0 +1,102 @@
+"""The sub-group skeletons on each matrix instruction: through its twin, and by its maker's compiler."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import nets
+from harness import BINARY, dumped, model_file, succeed, tune_every_candidate
+from nets import Net
+from vendor_compilers import TOOLS
+from vendor_stats import measure
+
+full = pytest.mark.full
+INSTRUCTIONS = {
+    "intel-xmx": "dpas",
+    "intel-xe2": "dpas",
+    "amd-rdna2": "dot2",
+    "amd-rdna3": "wmma",
+    "amd-rdna4": "wmma",
+    "amd-cdna": "mfma",
+    "nvidia-turing": "mma8",
+}
+PRODUCT = Net("h = MatMul(x, w) y = Add(h, b)", {"x": (37, 100)}, {"w": (100, 43), "b": (43,)})
+WINDOW = Net(
+    "a = Conv(x, v) y = Conv<pads=[1,1,1,1]>(a, w)",
+    {"x": (2, 3, 9, 8)},
+    {"v": (24, 3, 1, 1), "w": (40, 24, 3, 3)},
+)
+
+
+def kernels_on_units(net, target, folder, *options):
+    """Checks the results, and names the kinds of kernel that issued the instruction."""
+    net.check("f16", "--target", target, "--dump", folder, *options)
+    kernels = dumped(folder).split("#define KERNEL ")[1:]
+    return {text.split("_")[0] for text in kernels if re.search(r"kernel UNIT_KERNEL .*void KERNEL", text)}
+
+
+@pytest.fixture(autouse=True)
+def on_a_cpu():
+    if any(device["is_gpu"] for device in json.loads(succeed("devices", "--json"))):
+        pytest.skip("a GPU does not emulate another's matrix units")
+
+
+@pytest.mark.parametrize("target", INSTRUCTIONS)
+def test_a_product_is_right_on_every_instruction(target, tmp_path):
+    assert f"({INSTRUCTIONS[target]} " in PRODUCT.plan(tmp_path, "--precision", "f16", "--target", target)
+    assert kernels_on_units(PRODUCT, target, tmp_path) == {"matmul"}
+
+
+@pytest.mark.parametrize(
+    "target", [name if name == "amd-rdna3" else pytest.param(name, marks=full) for name in INSTRUCTIONS]
+)
+def test_windows_and_masked_attention(target, tmp_path):
+    assert "conv" in kernels_on_units(WINDOW, target, tmp_path / "window")
+    used = kernels_on_units(nets.attention(37, 70, 40, 24), target, tmp_path / "attention")
+    assert ("attention" in used) == (target != "amd-rdna2")
+
+
+def test_an_instruction_with_a_wrong_map_is_given_up_once(tmp_path):
+    cache = "--cache", tmp_path / "cache"
+    assert "(dpas " in PRODUCT.plan(tmp_path, "--precision", "f16", "--target", "emulated-mismapped")
+    assert not kernels_on_units(PRODUCT, "emulated-mismapped", tmp_path / "first", *cache)
+    assert "unit_trial" in dumped(tmp_path / "first")
+    assert not kernels_on_units(PRODUCT, "emulated-mismapped", tmp_path / "second", *cache)
+    assert "unit_trial" not in dumped(tmp_path / "second")
+
+
+@pytest.mark.parametrize("options", [("--portable", "--precision", "f16"), ("--precision", "f32")])
+def test_floats_and_portable_kernels_hold_no_instruction(options, tmp_path):
+    assert "unit_multiply" not in PRODUCT.emit(tmp_path, "--target", "amd-rdna3", *options)
+
+
+def test_an_operand_beyond_a_half_is_not_lost(tmp_path):
+    x = np.random.default_rng(0).uniform(-1e6, 1e6, (37, 100))
+    Net(PRODUCT.text, {"x": x}, PRODUCT.weights).check("f16", "--target", "intel-xe2")
+
+
+@full
+@pytest.mark.parametrize("target", INSTRUCTIONS)
+@pytest.mark.parametrize("name", ["product", "attention"])
+def test_every_candidate_agrees_with_the_plain_kernel(name, target, tmp_path):
+    large = Net(PRODUCT.text, {"x": (1500, 100)}, {"w": (100, 600), "b": (600,)})
+    net = large if name == "product" else nets.attention(70, 100, 64, 64)
+    timed = {text.split()[0] for text in tune_every_candidate(*net.build(), tmp_path, "f16", target)}
+    assert (INSTRUCTIONS[target] in timed) == ((name, target) != ("attention", "amd-rdna2"))
+
+
+@full
+@pytest.mark.skipif(not TOOLS.exists(), reason="scripts/vendor_stats.py has not fetched the compilers")
+@pytest.mark.parametrize("chip", ["tgllp", "dg2", "bmg", "gfx1030", "gfx1100", "gfx1201", "gfx942"])
+def test_the_makers_compilers_use_the_units_and_spill_nothing(chip, tmp_path):
+    block = Net(
+        "a = Conv(x, u) d = Conv<group=128, pads=[2,2,2,2]>(a, v) y = Conv<pads=[1,1,1,1]>(d, w)",
+        {"x": (1, 64, 96, 96)},
+        {"u": (128, 64, 1, 1), "v": (128, 1, 5, 5), "w": (128, 128, 3, 3)},
+    )
+    for net in block, nets.attention(512, 512, 64, 64):
+        found = measure(BINARY, model_file(net.build()[0], tmp_path), chip, "f16")
+        assert not found.spilling()
+        assert (found.share(lambda kernel: kernel.loop["matrix"]) > 0.9) == (chip not in ("tgllp", "gfx1030"))
