@@ -136,8 +136,9 @@ typedef char *tx_source_fn(void *context, const char *source);
  * second may be "off". */
 typedef struct {
     uint32_t size;
-    const char *select;    /* an index, or part of a name in any case; NULL: the best GPU, else a CPU */
-    const char *target;    /* lowers limits and features to those of a profile: adreno, mali, intel, amd,
+    const char *select; /* an index, or part of a name in any case; NULL: the best GPU, else a CPU */
+    const char
+        *target;           /* lowers limits and features to those of a profile: adreno, mali, intel, amd,
                               nvidia, minimal, or a generation such as intel-xmx; docs/matrix-units.md lists those */
     const char *cache_dir; /* programs and tuning; NULL: texelrt in the user's folder of caches */
     bool no_cache;         /* read and write no cache on disk */

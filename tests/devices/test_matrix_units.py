@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 
 import nets
-from harness import BINARY, dumped, model_file, succeed, tune_every_candidate
+from harness import BINARY, ROOT, dumped, model_file, succeed, tune_every_candidate
 from nets import Net
-from vendor_compilers import TOOLS
-from vendor_stats import measure
+from vendor_compilers import TOOLS, compile_for
+from vendor_stats import PROFILES, measure
 
 full = pytest.mark.full
+needs_compilers = pytest.mark.skipif(
+    not TOOLS.exists(), reason="scripts/vendor_stats.py has not fetched them"
+)
 INSTRUCTIONS = {
     "intel-xmx": "dpas",
     "intel-xe2": "dpas",
@@ -88,7 +91,32 @@ def test_every_candidate_agrees_with_the_plain_kernel(name, target, tmp_path):
 
 
 @full
-@pytest.mark.skipif(not TOOLS.exists(), reason="scripts/vendor_stats.py has not fetched the compilers")
+@pytest.mark.parametrize("storage", ["buffer", "image"])
+@pytest.mark.parametrize("name", nets.FAMILIES)
+def test_every_family_in_either_storage(name, storage):
+    nets.FAMILIES[name].check("f16", "--target", "intel-xe2", "--storage", storage)
+
+
+@full
+@pytest.mark.parametrize("target", ["intel-xmx", "amd-rdna3"])
+def test_no_access_is_out_of_bounds_or_racing(target, tmp_path, oclgrind):
+    assert kernels_on_units(PRODUCT, target, tmp_path / "product", "--cache", "off")
+    assert kernels_on_units(nets.attention(20, 70, 16, 8), target, tmp_path / "attention", "--cache", "off")
+
+
+@full
+@needs_compilers
+@pytest.mark.parametrize("chip", ["dg2", "bmg", "gfx1030", "gfx1100", "gfx1201", "gfx942"])
+def test_the_trial_compiles(chip, tmp_path):
+    """If it did not, no such device would ever use its instruction."""
+    source = PRODUCT.emit(tmp_path, "--target", PROFILES[chip], "--precision", "f16")
+    trial = (ROOT / "src" / "session" / "unit_trial.cl").read_text()
+    (kernel,) = compile_for(chip, f"{source.split('#define KERNEL ')[0]}\n#define ITEMS 128\n{trial}")
+    assert kernel.name == "unit_trial"
+
+
+@full
+@needs_compilers
 @pytest.mark.parametrize("chip", ["tgllp", "dg2", "bmg", "gfx1030", "gfx1100", "gfx1201", "gfx942"])
 def test_the_makers_compilers_use_the_units_and_spill_nothing(chip, tmp_path):
     block = Net(

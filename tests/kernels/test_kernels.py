@@ -134,6 +134,18 @@ def test_narrow_groups_few_columns_and_odd_rows_on_tensor_cores(tmp_path):
     net.check("f16", *options)
 
 
+def test_merged_groups_whose_results_need_a_floats_digits(tmp_path):
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-99, 99, shape) * 1.0 for shape in ((1, 8, 5, 6), (8, 4, 3, 3)))
+    net = nets.Net(
+        "g = Conv<group=2>(x, w) q = Mul(g, third) y = Round(q)", {"x": x}, {"w": w, "third": 1 / 3}
+    )
+    options = "--target", "emulated-mma"
+    graph = net.emit(tmp_path, "--precision", "f16", "--stage", "graph", *options)
+    assert "float32[8, 8, 3, 3]" in graph and "reduce sum" in graph
+    net.check("f16", *options)
+
+
 @pytest.mark.parametrize(("rows", "is_streamed"), [(100, False), (600, True)])
 def test_only_large_outputs_are_streamed_past_the_cache(rows, is_streamed, tmp_path):
     net = nets.Net("y = Add(x, row)", {"x": (rows, 1), "row": (4096,)})

@@ -17,16 +17,31 @@ typedef struct {
 
 static driver answers;
 
+/* A GPU's name, and the sub-group sizes that Intel's driver would list. */
+static struct {
+    const char *name;
+    size_t subgroups[3];
+} gpu;
+
 /* Every number that the test does not set is 1. */
 static cl_int CL_API_CALL device_info(cl_device_id id, cl_device_info what, size_t size, void *value,
                                       size_t *needed)
 {
     (void)id;
-    const char *text = what == CL_DEVICE_VERSION            ? answers.version
+    if (what == CL_DEVICE_SUB_GROUP_SIZES_INTEL) {
+        memcpy(value, gpu.subgroups, sizeof gpu.subgroups);
+        return CL_SUCCESS;
+    }
+    const char *text = what == CL_DEVICE_NAME ? gpu.name
+                       : what == CL_DEVICE_VENDOR && gpu.name && gpu.name[0] == 'g'
+                           ? "Advanced Micro Devices, Inc."
+                       : what == CL_DEVICE_VERSION          ? answers.version
                        : what == CL_DEVICE_EXTENSIONS       ? answers.extensions
                        : what == CL_DEVICE_OPENCL_C_VERSION ? "OpenCL C 2.0"
                                                             : NULL;
-    uint64_t number = what == CL_DEVICE_HALF_FP_CONFIG ? answers.halves : 1;
+    uint64_t number = what == CL_DEVICE_HALF_FP_CONFIG     ? answers.halves
+                      : what == CL_DEVICE_TYPE && gpu.name ? CL_DEVICE_TYPE_GPU
+                                                           : 1;
     size_t length = text ? strlen(text) + 1 : sizeof number;
     if (needed)
         *needed = length;
@@ -89,6 +104,32 @@ static void an_address_is_no_proof_of_a_function(void **state)
     assert_true(device.extensions.CreateCommandQueueWithProperties != NULL);
 }
 
+/* 0 if it gets no matrix instruction. */
+static uint32_t instruction_lanes(const char *name, const char *extensions, size_t smallest_subgroup)
+{
+    gpu.name = name;
+    memcpy(gpu.subgroups, (size_t[]){ 32, smallest_subgroup, 16 }, sizeof gpu.subgroups);
+    const tx_cl_device device = query((driver){ "OpenCL 3.0", extensions, 0 });
+    gpu.name = NULL;
+    const tx_mma *mma = tx_subgroup_mma(&device.target, TX_PRECISION_F16);
+    assert_int_equal(device.info.tensor_cores, mma && mma->lanes > 1);
+    return mma ? mma->lanes : 0;
+}
+
+static void matrix_units_are_known_by_extension_or_by_name(void **state)
+{
+    (void)state;
+    const char *dpas = "cl_intel_subgroup_matrix_multiply_accumulate";
+    assert_int_equal(instruction_lanes("Intel(R) Arc(TM) A770 Graphics", dpas, 8), 8);
+    assert_int_equal(instruction_lanes("Intel(R) Arc(TM) B580 Graphics", dpas, 16), 16);
+    assert_int_equal(instruction_lanes("Intel(R) Iris(R) Xe Graphics", "", 8), 0);
+    assert_int_equal(instruction_lanes("gfx1030", "", 0), 1);
+    assert_int_equal(instruction_lanes("gfx1151", "", 0), 32);
+    assert_int_equal(instruction_lanes("gfx90a:sramecc+:xnack-", "", 0), 64);
+    assert_int_equal(instruction_lanes("gfx90c", "", 0), 0);
+    assert_int_equal(instruction_lanes("AMD Radeon Graphics (radeonsi, gfx1103_r1)", "", 0), 0);
+}
+
 static void wsl_is_not_advised_to_install_a_linux_driver_for_nvidia(void **state)
 {
     (void)state;
@@ -109,6 +150,7 @@ int main(void)
         cmocka_unit_test(halves_that_cannot_overflow_are_not_used),
         cmocka_unit_test(subgroups_need_the_extension_before_opencl_3),
         cmocka_unit_test(an_address_is_no_proof_of_a_function),
+        cmocka_unit_test(matrix_units_are_known_by_extension_or_by_name),
         cmocka_unit_test(wsl_is_not_advised_to_install_a_linux_driver_for_nvidia),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -318,13 +318,15 @@ static void emit_check(const tx_register_tile *register_tile, uint32_t axes, con
     } while (tx_register_tile_next(register_tile, axes, &point));
 }
 
-/* A value that is not finite spoils every column of its merged group, so one column of a few shows it. */
+/* A value that is not finite spoils every column of its merged group, so one column of a few shows it. A
+ * product that has become a plain sum no longer knows its columns, and checks all. */
 static void watch_merged_groups(const tx_register_tile *register_tile, uint32_t axes,
                                 const tx_expr *const *results, const tx_expr *guard)
 {
     tx_pool *pool = register_tile->code->pool;
     const tx_node *node = register_tile->node;
-    uint64_t columns = node->operands[1]->slots & ~node->operands[0]->slots;
+    uint64_t columns =
+        node->kind == TX_NODE_CONTRACT ? node->operands[1]->slots & ~node->operands[0]->slots : 0;
     guard = tx_and(pool, guard, tx_register_tile_in_range(register_tile, axes));
     tx_point point = { 0 };
     do {
