@@ -8,16 +8,14 @@
 
 #include <string.h>
 
-#define LIMITS TX_PROFILE_LIMITS
-#define MODERN TX_PROFILE_MODERN
-
 /* Each holds the limits of the lesser devices of its family, and the features of its recent ones. */
 static const tx_profile standard[] = {
-    { "adreno", &tx_adreno, .limits = { LIMITS(2, 256, 32, 256), MODERN(200) } },
-    { "mali", &tx_mali, .limits = { LIMITS(8, 256, 32, 256), MODERN(200) } },
-    { "intel", &tx_intel, .limits = { LIMITS(24, 256, 64, 1024), MODERN(300) } },
-    { "amd", &tx_amd, .limits = { LIMITS(32, 256, 32, 2048), MODERN(200), .fp64 = true } },
-    { "minimal", &tx_other_gpu, .limits = { LIMITS(1, 64, 32, 128), .language = 120 } },
+    { "adreno", &tx_adreno, .limits = { TX_PROFILE_LIMITS(2, 256, 32, 256), TX_PROFILE_MODERN(200) } },
+    { "mali", &tx_mali, .limits = { TX_PROFILE_LIMITS(8, 256, 32, 256), TX_PROFILE_MODERN(200) } },
+    { "intel", &tx_intel, .limits = { TX_PROFILE_LIMITS(24, 256, 64, 1024), TX_PROFILE_MODERN(300) } },
+    { "amd", &tx_amd,
+      .limits = { TX_PROFILE_LIMITS(32, 256, 32, 2048), TX_PROFILE_MODERN(200), .fp64 = true } },
+    { "minimal", &tx_other_gpu, .limits = { TX_PROFILE_LIMITS(1, 64, 32, 128), .language = 120 } },
     { 0 },
 };
 

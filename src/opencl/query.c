@@ -105,9 +105,9 @@ static uint32_t group_limit(const tx_cl_device *device)
 /* 0 if the driver does not answer. */
 static uint32_t smallest_intel_subgroup(const tx_cl_device *device)
 {
-    enum { DEVICE_SUB_GROUP_SIZES_INTEL = 0x4108, MOST_SIZES = 8 };
+    enum { MOST_SIZES = 8 };
     size_t sizes[MOST_SIZES] = { 0 };
-    if (device->api->GetDeviceInfo(device->id, DEVICE_SUB_GROUP_SIZES_INTEL, sizeof sizes, sizes, NULL) !=
+    if (device->api->GetDeviceInfo(device->id, CL_DEVICE_SUB_GROUP_SIZES_INTEL, sizeof sizes, sizes, NULL) !=
         CL_SUCCESS)
         return 0;
     for (size_t i = 1; i < MOST_SIZES && sizes[i]; i++)

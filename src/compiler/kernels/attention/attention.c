@@ -302,14 +302,15 @@ void tx_add_attention_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
     const tx_mma *mma = tx_node_mma(candidates->target, candidates->precision, node);
-    bool has_tensor_cores = mma != NULL;
+    bool fits_halves = true;
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
-        has_tensor_cores &= !tx_needs_float(candidates->graph, node->operands[i]);
+        fits_halves &= !tx_needs_float(candidates->graph, node->operands[i]);
     add_rows(candidates);
     size_t first = candidates->list.count;
-    if (has_tensor_cores)
+    if (fits_halves && mma)
         add_tensor_cores(candidates, mma);
-    tx_add_subgroup_attention(candidates);
+    if (fits_halves)
+        tx_add_subgroup_attention(candidates);
     tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
     first = candidates->list.count;
     for (uint32_t queries = 8; queries <= 64; queries *= 2)

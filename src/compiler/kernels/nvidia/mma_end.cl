@@ -32,6 +32,7 @@
 #undef FOR_SOME
 #undef FOR_OWNED
 #undef EPILOGUE_BATCH
+#undef CLEAR_SUMS
 #undef FETCHERS
 #undef CONSUMERS
 #undef FULL

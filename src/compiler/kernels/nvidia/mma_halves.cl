@@ -80,6 +80,14 @@ FUNCTION float NAME(scale_of)(PARAMETERS, local uchar *scratch, int row)
 }
 #endif
 
+/* As a constant, zero can make the assembler serialise the products of a whole persistent kernel. */
+#define CLEAR_SUMS()                                                                                         \
+    UNROLL for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++)                                                   \
+    {                                                                                                        \
+        sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = as_float(tile >> 31);                                     \
+        keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);                                             \
+    }
+
 FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local uchar *scratch, int slice, int id,
                         int tile)
 {
@@ -87,13 +95,7 @@ FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local ucha
 #if IS_NORMALISED
     float moments[BLOCKS_M][8] = { { 0 } };
 #endif
-    UNROLL
-    for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++) {
-        /* Zero. As a constant, it can make the assembler serialise the products of a whole persistent kernel.
-         */
-        sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = as_float(tile >> 31);
-        keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
-    }
+    CLEAR_SUMS()
 #pragma unroll 1
     for (int i = 0, reading = 0, filling = AHEAD % BUFFERS, lap = 0; i < ITERATIONS; i++) {
 #if BULK

@@ -68,11 +68,7 @@ FUNCTION void NAME(sum_steps)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], loca
 #if IS_NORMALISED
     float moments[BLOCKS_M][8] = { { 0 } };
 #endif
-    UNROLL
-    for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++) {
-        sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = as_float(tile >> 31);
-        keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
-    }
+    CLEAR_SUMS()
     int last = 0;
 #pragma unroll 1
     for (int i = 0; i < ITERATIONS; i++) {

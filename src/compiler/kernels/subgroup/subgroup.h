@@ -5,15 +5,15 @@
 
 #include "compiler/kernels/candidates.h"
 
-enum { TX_CHUNK_BYTES = 16, TX_CHUNK_REGISTERS = 4 };
-
 /* Of a tile, as TILE_CHUNKS in hardware/subgroup/fragments.cl. */
 static inline uint32_t tx_subgroup_tile_bytes(uint32_t rows, uint32_t chunks)
 {
-    return (rows + 2) * chunks * TX_CHUNK_BYTES;
+    return (rows + 2) * chunks * TX_VECTOR_BYTES;
 }
 
 void tx_add_subgroup_products(tx_candidates *candidates);
+
+/* The operands must fit halves. */
 void tx_add_subgroup_attention(tx_candidates *candidates);
 
 #endif

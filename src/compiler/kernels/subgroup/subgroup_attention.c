@@ -83,7 +83,7 @@ static tx_demand demand_of(const tx_candidates *candidates, const schedule *s)
                                         products / (mma->m * mma->n * mma->k) * fragment_bytes,
                                     [TX_EVENT_SCORE] = 2 * scores,
                                     [TX_EVENT_RESCALING] = turns * group_size(s),
-                                    [TX_EVENT_KEY_BYTE] = turns * s->keys * chunks * TX_CHUNK_BYTES,
+                                    [TX_EVENT_KEY_BYTE] = turns * s->keys * chunks * TX_VECTOR_BYTES,
                                     [TX_EVENT_UNBUFFERED_STEP] = turns,
                                     [TX_EVENT_ATTENTION_START] = 1 } };
 }
@@ -115,10 +115,9 @@ static void add(tx_candidates *candidates, schedule s)
 void tx_add_subgroup_attention(tx_candidates *candidates)
 {
     schedule s = { .mma = tx_subgroup_mma(candidates->target, candidates->precision) };
-    bool is_suited = s.mma && s.mma->lanes > 1;
-    for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
-        is_suited = is_suited && !tx_needs_float(candidates->graph, candidates->node->operands[i]);
-    for (s.queries = 16; is_suited && s.queries <= 64; s.queries *= 2)
+    if (!s.mma || s.mma->lanes == 1)
+        return;
+    for (s.queries = 16; s.queries <= 64; s.queries *= 2)
         for (s.keys = 32; s.keys <= 64; s.keys *= 2)
             for (s.grid_n = 1; s.grid_n <= 8; s.grid_n *= 2)
                 add(candidates, s);

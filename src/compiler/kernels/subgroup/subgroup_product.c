@@ -12,6 +12,7 @@ enum {
     SMALLEST_GROUP = 64,
     LARGEST_GROUP = 256,
     MOST_SUMS = 64,
+    CHUNK_REGISTERS = 4,
     OTHER_REGISTERS = 28,
     FEWEST_COLUMNS = 4,
     MOST_SCHEDULES = 12
@@ -69,7 +70,7 @@ static uint32_t count_registers(const problem *p, const schedule *s)
     uint32_t for_a = p->fetch != TX_FETCH_COPIED ? 16 : p->product.k.count > 1 ? 5 : 2;
     return OTHER_REGISTERS + t->tile_m * t->tile_n / items +
            (tx_fragment_elements(&s->mma->a) + own_n(s) * tx_fragment_elements(&s->mma->b)) / 2 +
-           loads_a * (TX_CHUNK_REGISTERS + for_a) + loads_b * (TX_CHUNK_REGISTERS + 2);
+           loads_a * (CHUNK_REGISTERS + for_a) + loads_b * (CHUNK_REGISTERS + 2);
 }
 
 static void generate(tx_code *code, const tx_node *node, const void *context)
@@ -106,8 +107,8 @@ static tx_demand demand_of(const problem *p, const schedule *s)
                          .counts = { [TX_EVENT_MATRIX_PRODUCT] = terms * results,
                                      [TX_EVENT_FRAGMENT_BYTE] =
                                          terms / s->mma->k * slice_items(s) * count_fragment_elements(s) * 2,
-                                     [TX_EVENT_COPIED_BYTE] = staged * TX_CHUNK_BYTES,
-                                     [TX_EVENT_CACHED_BYTE] = staged * TX_CHUNK_BYTES,
+                                     [TX_EVENT_COPIED_BYTE] = staged * TX_VECTOR_BYTES,
+                                     [TX_EVENT_CACHED_BYTE] = staged * TX_VECTOR_BYTES,
                                      [TX_EVENT_TILED_STEP] = counts.iterations,
                                      [TX_EVENT_TILED_RESULT] = results * t->slices,
                                      [TX_EVENT_TILED_START] = 1 } };
