@@ -12,7 +12,7 @@ import harness
 from flow import parse
 from harness import BINARY, ROOT, environment, model_file, succeed
 from package import DEVICE, execute, python, texelrt
-from starting import LAYER
+from starting import LAYER, helper_script
 
 SHAPE = "--shape", "batch=2", "--shape", "length=5"
 PROGRAM = """
@@ -105,17 +105,21 @@ def test_a_tensor_converts_to_numpy():
 
 
 @pytest.mark.parametrize("through", ["texelrt", "onnxruntime"])
-def test_a_long_build_shows_on_a_terminal_and_nowhere_else(model, tmp_path, through):
-    """Without its own cache, PoCL takes some seconds for these kernels."""
-    graph = "g (float[2, 5, 24] x) => (float[2, 5, 3] y) { a = Tile(x, times) y, i = TopK(a, k) }"
-    model_file(parse(graph, k=np.array([3]), times=np.array([1, 1, 400])), tmp_path)
+def test_a_long_build_shows_on_a_terminal_and_nowhere_else(model, tmp_path, through, monkeypatch):
+    """The kernels fill two programs, so helpers get them. Those dawdle, however fast the machine is."""
+    layers = " ".join(f"s{i} = Softmax(t{i}) t{i + 1} = Mul(s{i}, k{i})" for i in range(26))
+    graph = f"g (float[2, 5, 24] x) => (float[2, 5, 24] t26) {{ t0 = Neg(x) {layers} }}"
+    model_file(parse(graph, **{f"k{i}": np.array(i + 2.0) for i in range(26)}), tmp_path)
+    helper_script(
+        tmp_path,
+        monkeypatch,
+        "while select.select([channel], [], [], 1.5)[0] and channel.recv(1 << 16): pass",
+    )
     program = PROGRAM.replace(
         "session = texelrt.", f"import {through}; texelrt.install(); session = {through}."
     )
     words = [sys.executable, "-c", program.rpartition("print")[0], model, "{}"]
-    env = environment(
-        PYTHONPATH=str(ROOT / "python"), TEXELRT_DEVICE="0", TEXELRT_CACHE="off", POCL_KERNEL_CACHE="0"
-    )
+    env = environment(PYTHONPATH=str(ROOT / "python"), TEXELRT_DEVICE="0", TEXELRT_CACHE="off")
     reader, terminal = pty.openpty()
     with subprocess.Popen(words, env=env, stderr=subprocess.PIPE) as piped:
         subprocess.run(words, env=env, stderr=terminal, check=True)

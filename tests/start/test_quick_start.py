@@ -12,24 +12,10 @@ import harness
 from flow import parse
 from harness import BINARY, ROOT, environment, model_file, reference, relative_error, succeed
 from package import execute, texelrt
-from starting import LAYER, SEGMENTS, WEIGHTS, open_session, request, settle, wait_until
+from starting import LAYER, SEGMENTS, WEIGHTS, helper_script, open_session, request, settle, wait_until
 
 FIXED = parse("g (float[5, 24] x) => (float[5, 24] y) { p = MatMul(x, w) y = Tanh(p) }", w=WEIGHTS)
 CUBE = "--shape", "x=2x7x24"
-
-
-def helper_script(folder, monkeypatch, body: str) -> None:
-    """Stands in for the helper: it accepts its orders, detaches itself, and then does something else."""
-    path = folder / "helper"
-    path.write_text(f"""#!{sys.executable}
-import os, select, socket
-if os.fork() == 0:
-    channel = socket.socket(fileno=0)
-    channel.sendall(channel.recv(32))
-    {body}
-""")
-    path.chmod(0o755)
-    monkeypatch.setenv("TEXELRT_HELPER", str(path))
 
 
 NEVER_ENDS = "while channel.recv(1 << 16): pass"

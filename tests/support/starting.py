@@ -1,6 +1,7 @@
 """What the tests of quick starts and compiled models share."""
 
 import itertools
+import sys
 import time
 from pathlib import Path
 
@@ -38,6 +39,20 @@ def request(session, model: onnx.ModelProto, *shape: int, tolerance: float = 1e-
     feeds = {"x": np.random.default_rng(shape).normal(size=shape).astype(np.float32)}
     assert relative_error(session.run(None, feeds)[0], reference(model, feeds)["y"]) <= tolerance
     return session.stats()
+
+
+def helper_script(folder, monkeypatch, body: str) -> None:
+    """Stands in for the helper: it accepts its orders, detaches itself, and then does something else."""
+    path = folder / "helper"
+    path.write_text(f"""#!{sys.executable}
+import os, select, socket
+if os.fork() == 0:
+    channel = socket.socket(fileno=0)
+    channel.sendall(channel.recv(32))
+    {body}
+""")
+    path.chmod(0o755)
+    monkeypatch.setenv("TEXELRT_HELPER", str(path))
 
 
 def wait_until(condition, seconds: float = 120) -> None:
