@@ -20,7 +20,7 @@ enum { TX_BYTECODE_REGISTERS = 24, TX_OPERAND_NONE = 254, TX_OPERAND_IMMEDIATE =
 /* Likewise, but a lane at a time, which keeps the kernel short. */
 #define TX_RARE_CODES(X) \
     X(FLOOR, floor(x)) X(CEIL, ceil(x)) X(ROUND, rint(x)) X(REM, fmod(x, z)) X(POW, pow(x, z)) \
-    X(EXPM1, expm1(x)) X(LOG, log(x)) X(LOG1P, log1p(x)) X(SIN, sin(x)) X(COS, cos(x)) X(TAN, tan(x)) \
+    X(EXPM1, expm1(x)) X(LOG, log(x)) X(LOG1P, log1p(x)) X(SIN, sine) X(COS, cosine) X(TAN, sine / cosine) \
     X(ASIN, asin(x)) X(ACOS, acos(x)) X(ATAN, atan(x)) X(SINH, sinh(x)) X(COSH, cosh(x)) X(ASINH, asinh(x)) \
     X(ACOSH, acosh(x)) X(ATANH, atanh(x)) X(ERF, erf(x)) X(GELU_TANH, gelu_tanh_float(x)) \
     X(ROUND_HALF, round_half(x)) X(ROUND_BFLOAT, round_bfloat(x))

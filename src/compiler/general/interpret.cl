@@ -113,6 +113,12 @@ FUNCTION void store_float(global uchar *to, uint at, uint element, float x)
         ((global ushort *)to)[at] = narrow_bfloat(x);
 }
 
+/* A GPU has no vector arithmetic, so a long function of four lanes would be four copies of it, which take
+ * long to build. This returns the vector of `function`, which is of x.s0 and z.s0, from one copy. */
+#define RETURN_IN_TURNS(function)                                                                            \
+    _Pragma("unroll 1") EACH_LANE x = (float4)(x.s123, function), z = z.s1230;                               \
+    return x
+
 FUNCTION FLOATS common_float(uint code, FLOATS x, FLOATS z)
 {
     switch (code) {
@@ -122,13 +128,6 @@ FUNCTION FLOATS common_float(uint code, FLOATS x, FLOATS z)
         return x - z;
     case OP_F_MUL:
         return x * z;
-    case OP_F_DIV: { /* as exact_quotient */
-        const FLOATS rough = x / z;
-        const FLOATS rough_head = AS(float)(AS(uint)(rough) & HEAD_BITS),
-                     z_head = AS(float)(AS(uint)(z) & HEAD_BITS);
-        const FLOATS correction = REMAINDER(x, rough, rough_head, z, z_head) / z;
-        return select(rough, rough + correction, fabs(correction) < fabs(rough) * 0x1p-21f);
-    }
     case OP_F_MIN:
         return select(z, x, (x < z) | (x != x));
     case OP_F_MAX:
@@ -137,16 +136,34 @@ FUNCTION FLOATS common_float(uint code, FLOATS x, FLOATS z)
         return -x;
     case OP_F_ABS:
         return fabs(x);
-    case OP_F_SQRT:
-        return sqrt(x);
     case OP_F_EXP:
         return exp(x);
     case OP_F_SIGMOID:
         return 1 / (1 + exp(-x));
+#if LANES == 4
+    case OP_F_DIV:
+        RETURN_IN_TURNS(exact_quotient(x.s0, z.s0));
+    case OP_F_SQRT:
+        RETURN_IN_TURNS(sqrt(x.s0));
+    case OP_F_TANH:
+        RETURN_IN_TURNS(tanh(x.s0));
+    case OP_F_GELU:
+        RETURN_IN_TURNS(x.s0 / 2 * (1 + erf(x.s0 * M_SQRT1_2_F)));
+#else
+    case OP_F_DIV: { /* as exact_quotient */
+        const FLOATS rough = x / z;
+        const FLOATS rough_head = AS(float)(AS(uint)(rough) & HEAD_BITS),
+                     z_head = AS(float)(AS(uint)(z) & HEAD_BITS);
+        const FLOATS correction = REMAINDER(x, rough, rough_head, z, z_head) / z;
+        return select(rough, rough + correction, fabs(correction) < fabs(rough) * 0x1p-21f);
+    }
+    case OP_F_SQRT:
+        return sqrt(x);
     case OP_F_TANH:
         return tanh(x);
     case OP_F_GELU:
         return x / 2 * (1 + erf(x * M_SQRT1_2_F));
+#endif
     default:
         return x;
     }
@@ -154,7 +171,9 @@ FUNCTION FLOATS common_float(uint code, FLOATS x, FLOATS z)
 
 FUNCTION float rare_float(uint code, float x, float z)
 {
-    float y = 0;
+    float y = 0, sine = 0, cosine = 0;
+    if (code >= OP_SIN && code <= OP_TAN) /* which share the long reduction of their argument */
+        sine = sincos(x, &cosine);
     switch (code) {
         RARE_CASES
     }

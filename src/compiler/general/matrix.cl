@@ -36,6 +36,14 @@ FUNCTION uint8 locate_column(const place *p, uint column)
     return locate(p->words, 4 + p->counts.s3, p->counts.s4, min(p->first_n + column, p->WIDTH - 1));
 }
 
+/* Fills in `ROWS` places from one copy of a lookup, which sees `row`. */
+#define LOCATE_EACH(places, lookup)                                                                          \
+    _Pragma("unroll 1") for (int row = 0; row < ROWS; row++)                                                 \
+    {                                                                                                        \
+        MOVE_UP(places);                                                                                     \
+        (places)[ROWS - 1] = lookup;                                                                         \
+    }
+
 FUNCTION uint8 locate_term(const place *p, uint term)
 {
     return locate(p->words, 4 + p->counts.s3 + p->counts.s4, p->counts.s5, term);

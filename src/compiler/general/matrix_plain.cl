@@ -8,13 +8,10 @@ GENERAL_KERNEL(SIDE *SIDE) matrix(PRODUCT_ARGUMENTS)
     const place p = place_of(words, (uint)get_global_id(0) / (SIDE * SIDE));
     const uint4 limits = RECORD(2).lo;
     const uint x = get_local_id(0) % SIDE, y = get_local_id(0) / SIDE;
-    uint4 from_a[ROWS];
-    uint from_b[ROWS];
-    EACH_ROW
-    {
-        from_a[row] = locate_row(&p, y * ROWS + row).lo;
-        from_b[row] = p.start.s4 + locate_column(&p, y + row * SIDE).s4;
-    }
+    uint4 from_a[ROWS] = { 0 };
+    uint from_b[ROWS] = { 0 };
+    LOCATE_EACH(from_a, locate_row(&p, y * ROWS + row).lo)
+    LOCATE_EACH(from_b, p.start.s4 + locate_column(&p, y + row * SIDE).s4)
 
     local float4 tile_a[SIDE][SIDE + 1], tile_b[SIDE][SIDE + 1];
     float4 parts[ROWS], totals[ROWS];
@@ -52,9 +49,8 @@ GENERAL_KERNEL(SIDE *SIDE) matrix(PRODUCT_ARGUMENTS)
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
-    uint8 ends[LANES];
-#pragma unroll
-    EACH_LANE ends[lane] = locate_column(&p, x + lane * SIDE);
+    uint8 ends[LANES] = { 0 };
+    LOCATE_EACH(ends, locate_column(&p, x + row * SIDE))
     EACH_ROW parts[row] += totals[row];
 #pragma unroll 1
     for (uint row = y * ROWS; row < (y + 1) * ROWS && p.first_m + row < p.HEIGHT; row++) {

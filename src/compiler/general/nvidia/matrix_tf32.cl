@@ -61,13 +61,10 @@ GENERAL_KERNEL(128) matrix(PRODUCT_ARGUMENTS)
     const uint id = get_local_id(0), group = (uint)get_global_id(0) / 128;
     const place p = place_of(words, group);
     const uint8 limits = RECORD(2);
-    uint4 from_a[ROWS];
-    uint from_b[ROWS];
-    EACH_ROW
-    {
-        from_a[row] = locate_row(&p, id / 8 + 16 * row).lo;
-        from_b[row] = p.start.s4 + locate_column(&p, id / 8 + 16 * row).s4;
-    }
+    uint4 from_a[ROWS] = { 0 };
+    uint from_b[ROWS] = { 0 };
+    LOCATE_EACH(from_a, locate_row(&p, id / 8 + 16 * row).lo)
+    LOCATE_EACH(from_b, p.start.s4 + locate_column(&p, id / 8 + 16 * row).s4)
     local float4 stages[2][2 * TILE * 8];
 #if HAS_DIALECT
     local uint *exchange = 0;
@@ -127,9 +124,8 @@ GENERAL_KERNEL(128) matrix(PRODUCT_ARGUMENTS)
         *(local float2 *)(to + 8 * RESULT_PITCH) = sums.hi;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    uint8 ends[LANES];
-#pragma unroll
-    EACH_LANE ends[lane] = locate_column(&p, id % SIDE + lane * SIDE);
+    uint8 ends[LANES] = { 0 };
+    LOCATE_EACH(ends, locate_column(&p, id % SIDE + row * SIDE))
 #pragma unroll 1
     for (uint row = id / SIDE; row < TILE && p.first_m + row < p.HEIGHT; row += 128 / SIDE) {
         local const float *own = results + row * RESULT_PITCH + id % SIDE;
