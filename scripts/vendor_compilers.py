@@ -31,7 +31,7 @@ class Kernel:
     loop: Counter[str]  # kinds of instruction in the shortest loop that has the most products
 
 
-def fetch() -> None:
+def fetch(packages: Sequence[str], architecture: str, tree: Path) -> None:
     """Uses an apt state of its own, so the machine's packages and lists stay as they are."""
     with tempfile.TemporaryDirectory() as name:
         state = Path(name)
@@ -50,10 +50,12 @@ def fetch() -> None:
             "Cache": "cache",
         }
         apt = ["apt-get", "-qq", "-y", *(f"-oDir::{key}={state / place}" for key, place in places.items())]
+        apt += [f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}"]
         subprocess.run([*apt, "update"], check=True, timeout=300)
-        subprocess.run([*apt, "install", "-d", "--no-install-recommends", *PACKAGES], check=True, timeout=600)
+        subprocess.run([*apt, "install", "-d", "--no-install-recommends", *packages], check=True, timeout=600)
         for package in state.glob("cache/archives/*.deb"):
-            subprocess.run(["dpkg", "-x", package, TOOLS], check=True, timeout=300)
+            tree.mkdir(parents=True, exist_ok=True)
+            subprocess.run(["dpkg", "-x", package, tree], check=True, timeout=300)
 
 
 def run_tool(pattern: str, arguments: Sequence[str], folder: Path, **variables: str) -> None:
@@ -167,8 +169,8 @@ def compile_for_intel(chip: str, source: Path) -> Iterator[Kernel]:
 
 
 def compile_for(chip: str, source: str) -> list[Kernel]:
-    if not TOOLS.exists():
-        fetch()
+    if not (TOOLS / "usr").exists():
+        fetch(PACKAGES, "amd64", TOOLS)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.cl"
         path.write_text(source)

@@ -1,7 +1,8 @@
-"""Compiles models' kernels with Intel's and AMD's own compilers, and says how they use each chip.
+"""Compiles models' kernels with Intel's, AMD's and Mesa's compilers, and says how they use each chip.
 
-It needs no GPU. Its first use on a Debian system fetches the compilers, which are 670 MB. Shares are of the
-multiply-adds of one run. The exit status is 1 if a kernel spills registers or does not compile.
+It needs no GPU. Its first use on a Debian system fetches the compilers, which are about 700 MB for each set.
+Shares are of the multiply-adds of one run. The exit status is 1 if a kernel spills registers or does not
+compile.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from mesa_compilers import CHIPS, compile_with_mesa
 from vendor_compilers import CompileError, Kernel, compile_for
 
 PROFILES = {
@@ -28,6 +30,8 @@ PROFILES = {
     "gfx1201": "amd-rdna4",
     "gfx90a": "amd-cdna",
     "gfx942": "amd-cdna",
+    "a740": "adreno",
+    "g610": "mali",
 }
 PRODUCTS = ("conv_", "matmul_", "product_", "matvec_", "depthwise_", "attention_")
 COUNTED = ("all", "fma", "half", "matrix", "local")
@@ -43,6 +47,12 @@ class Statistics:
         return sum(self.work[kernel.name] for kernel in self.kernels if has(kernel)) / (
             self.work.total() or 1
         )
+
+    def loop_length(self) -> float:
+        """The instructions of the hot loops for 128 multiply-adds, weighted by work."""
+        looping = [kernel for kernel in self.kernels if kernel.loop["fma"]]
+        total = sum(self.work[k.name] * 128 * k.loop["all"] / k.loop["fma"] for k in looping)
+        return total / (sum(self.work[kernel.name] for kernel in looping) or 1)
 
     def spilling(self) -> list[Kernel]:
         return [kernel for kernel in self.kernels if kernel.spill_bytes]
@@ -64,7 +74,8 @@ def measure(texelrt: Path, model: Path, chip: str, precision: str) -> Statistics
     work: Counter[str] = Counter()
     for name, _, axes in launches:
         work[name] += multiply_adds(name, [int(size) for size in re.findall(r"\d+", axes)])
-    return Statistics(compile_for(chip, emit("source")), {name: text for name, text, _ in launches}, work)
+    kernels = list((compile_with_mesa if chip in CHIPS else compile_for)(chip, emit("source")))
+    return Statistics(kernels, {name: text for name, text, _ in launches}, work)
 
 
 def print_kernels(found: Statistics, kernels: list[Kernel]) -> None:
@@ -99,9 +110,12 @@ def main() -> int:
                 print(f"vendor_stats: {model} for {chip}: {error}", file=sys.stderr)
                 return 1
             spills += len(found.spilling())
+            use = f"matrix units {found.share(lambda k: k.loop['matrix']):.1%}"
+            if chip in CHIPS:
+                use = f"{found.loop_length():.0f} instructions for 128 multiply-adds"
             print(
-                f"{model} {chip}: {len(found.spilling())} of {len(found.kernels)} kernels spill;"
-                f" matrix units {found.share(lambda k: k.loop['matrix']):.1%},"
+                f"{model} {chip}: {len(found.spilling())} of {len(found.kernels)} kernels spill,"
+                f" with {found.share(lambda k: k.spill_bytes):.1%} of the work; {use},"
                 f" packed halves {found.share(lambda k: k.loop['half']):.1%}",
                 flush=True,
             )

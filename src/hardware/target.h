@@ -105,6 +105,12 @@ bool tx_target_shuffles(const tx_target *target);
 /* Whether kernels hold halves in registers. A dialect has helpers of its own for that. */
 bool tx_target_has_native_half(const tx_target *target);
 
+/* Whether it is a GPU whose products are best left to registers and caches, with no tiles in local memory. */
+static inline bool tx_target_multiplies_in_registers(const tx_target *target)
+{
+    return !target->is_cpu && !target->architecture->habits.local_tiles;
+}
+
 /* Whether short nodes that need nothing from each other can run at the same time. */
 bool tx_target_overlaps_nodes(const tx_target *target);
 

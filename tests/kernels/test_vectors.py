@@ -60,7 +60,9 @@ def test_every_type_is_accessed_and_converted_as_a_vector(lanes, tmp_path, rng):
     source = succeed("emit", model_file(model, tmp_path), "--target", "amd")
     for dtype, name in TYPES.items():
         if dtype == "float16":
-            assert f"load_native({lanes}, " in source and re.search(rf"store_half{lanes}(_rte)?\(", source)
+            assert re.search(rf"load_native\((global, )?{lanes}, ", source) and re.search(
+                rf"store_half{lanes}(_rte)?\(", source
+            )
         else:
             assert re.search(rf"const {name}{lanes} t\d+ = (vload{lanes}|\*)", source), dtype
             assert dtype in ("bool", "int8") or f"convert_{name}{lanes}(t" in source, dtype

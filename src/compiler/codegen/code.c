@@ -98,6 +98,16 @@ void tx_code_add(tx_code *code, const tx_statement *statement)
         (void)TX_APPEND(code->arena, &function->statements, *statement);
 }
 
+void tx_statement_visit(tx_pool *pool, const tx_statement *statement, tx_visit_fn *visit, void *context)
+{
+    for (size_t k = 0; k < TX_COUNT(statement->args) + statement->lanes; k++) {
+        const tx_expr *e =
+            k < statement->lanes ? statement->values[k] : statement->args[k - statement->lanes];
+        if (e)
+            tx_visit(pool, e, visit, context);
+    }
+}
+
 const tx_expr *tx_code_let(tx_code *code, const tx_expr *value)
 {
     const tx_expr *target = tx_code_register(code, value->type);
@@ -200,15 +210,8 @@ void tx_code_await_at(tx_code *code, tx_code_mark mark)
     if (!function || !code->is_stage)
         return;
     early_reads found = { .code = code, .slots = mark.slots };
-    for (size_t i = mark.statement; i < function->statements.count; i++) {
-        const tx_statement *statement = &function->statements.at[i];
-        for (size_t k = 0; k < TX_COUNT(statement->args) + statement->lanes; k++) {
-            const tx_expr *e =
-                k < statement->lanes ? statement->values[k] : statement->args[k - statement->lanes];
-            if (e)
-                tx_visit(code->pool, e, note_early_read, &found);
-        }
-    }
+    for (size_t i = mark.statement; i < function->statements.count; i++)
+        tx_statement_visit(code->pool, &function->statements.at[i], note_early_read, &found);
     for (uint32_t i = 0; i < found.count; i++)
         insert(code, mark.statement + i,
                &(tx_statement){ .kind = TX_STATEMENT_EVALUATE, .args = { found.reads[i] } });

@@ -50,11 +50,11 @@ typedef enum {
                              max */
     TX_STATEMENT_SHUFFLE, /* declares `target` as args[1] of the work-item whose id differs by the bits
                              args[0] */
-    TX_STATEMENT_GROUP_REDUCE, /* declares `target` as args[0] over the group, by `text`: add, min or max. It
-                                  needs sub-groups, and a float of scratch for each work-item */
-    TX_STATEMENT_HALF_DOT, /* declares `target` as values[0] * values[1] + values[2] * values[3] ..., computed
-                              in native halves */
-    TX_STATEMENT_RAISE,    /* if args[0], the work-item reports the fault args[1] */
+    TX_STATEMENT_GROUP_REDUCE,  /* declares `target` as args[0] over the group, by `text`: add, min or max. It
+                                   needs sub-groups, and a float of scratch for each work-item */
+    TX_STATEMENT_HALF_PRODUCTS, /* `text` assigns a vector of native halves: the first half of `values` times
+                                   the second, or else zeros */
+    TX_STATEMENT_RAISE,         /* if args[0], the work-item reports the fault args[1] */
     TX_STATEMENT_BARRIER,
     TX_STATEMENT_EVALUATE, /* computes args[0] here, for later statements */
     TX_STATEMENT_AWAIT, /* in a stage, waits for the earlier stages; only constants may be touched before */
@@ -144,6 +144,9 @@ const tx_expr *tx_code_variable(tx_code *code, const char *name, const tx_expr *
 const tx_expr *tx_code_register(tx_code *code, tx_dtype type);
 
 void tx_code_add(tx_code *code, const tx_statement *statement);
+
+/* Calls `visit` on all parts of each of a statement's operands. */
+void tx_statement_visit(tx_pool *pool, const tx_statement *statement, tx_visit_fn *visit, void *context);
 
 /* Short forms. Those that declare something return it. */
 const tx_expr *tx_code_let(tx_code *code, const tx_expr *value);

@@ -3,7 +3,7 @@
 
 #include "base/dtype.h"
 #include "base/hash.h"
-#include "compiler/codegen/printer.h"
+#include "compiler/codegen/cursors.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -80,7 +80,7 @@ static void print_write(tx_printer *printer, const tx_statement *write)
     else if (lanes == 4 && is_streamed(printer->code, value))
         line = FORMAT("store_streamed(a%d + %s, %s);", number, at, data);
     else if (lanes > 1)
-        line = FORMAT("*(global %s%d *)(a%d + %s) = %s;", type, lanes, number, at, data);
+        line = FORMAT("*(%s %s%d *)(a%d + %s) = %s;", tx_c_space(value), type, lanes, number, at, data);
     else
         line = FORMAT("a%d[%s] = %s;", number, at, data);
     if (tx_is_int(write->args[0], true))
@@ -109,6 +109,8 @@ static void print_for(tx_printer *printer, const tx_statement *loop)
     const char *counter = tx_printer_value(printer, loop->target);
     const char *from = tx_printer_value(printer, loop->args[0]),
                *to = tx_printer_operand(printer, loop->args[1]);
+    if (tx_target_multiplies_in_registers(printer->code->target))
+        tx_cursors_open(printer, (size_t)(loop - printer->function->statements.at));
     if (printer->code->keeps_loops)
         tx_printer_line(printer, "#pragma unroll 1");
     tx_printer_line(printer, "for (%s %s = %s; %s < %s; %s += %s) {", tx_c_type(loop->target), counter, from,
@@ -122,17 +124,25 @@ static const char *scratch_element(tx_printer *printer, tx_dtype type, const tx_
     return FORMAT("((local %s *)scratch)[%s]", tx_c_element_type(type), tx_printer_value(printer, position));
 }
 
-static void print_half_dot(tx_printer *printer, const tx_statement *dot)
+static const char *print_halves(tx_printer *printer, const tx_expr *const *values, uint32_t lanes)
 {
-    const char *sum = "";
-    for (uint32_t i = 0; i < dot->lanes; i++)
-        sum = FORMAT("%s%s%s", sum,
-                     i == 0  ? ""
-                     : i % 2 ? " * "
-                             : " + ",
-                     tx_printer_half(printer, dot->values[i]));
+    bool is_scalar = true;
+    for (uint32_t lane = 1; lane < lanes; lane++)
+        is_scalar &= values[lane] == values[0];
+    const char *list = tx_printer_half(printer, values[0]);
+    for (uint32_t lane = 1; lane < lanes && !is_scalar; lane++)
+        list = FORMAT("%s, %s", list, tx_printer_half(printer, values[lane]));
+    return is_scalar ? list : FORMAT("(half%" PRIu32 ")(%s)", lanes, list);
+}
+
+static void print_half_products(tx_printer *printer, const tx_statement *s)
+{
+    uint32_t lanes = s->lanes / 2;
+    const char *first = lanes ? print_halves(printer, s->values, lanes) : "";
+    const char *products =
+        lanes ? FORMAT("%s * %s", first, print_halves(printer, s->values + lanes, lanes)) : "0";
     printer->helpers |= TX_USES_HALVES;
-    declare(printer, dot->target, FORMAT("widen_native(%s)", sum));
+    tx_printer_line(printer, "%s %s;", s->text, products);
 }
 
 /* Operands are printed one statement at a time, so that the order of their declarations is fixed. */
@@ -159,6 +169,7 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         tx_printer_open_scope(printer);
         break;
     case TX_STATEMENT_END:
+        tx_cursors_close(printer, (size_t)(s - printer->function->statements.at));
         tx_printer_close_scope(printer);
         tx_printer_line(printer, "}");
         break;
@@ -195,8 +206,8 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         printer->helpers |= TX_USES_SUBGROUPS;
         declare(printer, s->target, FORMAT("group_reduce_%s(%s, (local float *)scratch)", s->text, first));
         break;
-    case TX_STATEMENT_HALF_DOT:
-        print_half_dot(printer, s);
+    case TX_STATEMENT_HALF_PRODUCTS:
+        print_half_products(printer, s);
         break;
     case TX_STATEMENT_RAISE:
         first = tx_printer_value(printer, s->args[0]);

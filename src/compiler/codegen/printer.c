@@ -2,6 +2,7 @@
 #include "compiler/codegen/printer.h"
 
 #include "base/dtype.h"
+#include "compiler/codegen/cursors.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -176,10 +177,11 @@ static bool is_inside_image(tx_pool *pool, const tx_value *value, const tx_expr 
 static phrase print_texel(tx_printer *printer, const tx_expr *e, const tx_value *value)
 {
     const tx_code *code = printer->code;
-    const char *x = FORMAT("(int)%s", tx_printer_operand(printer, e->args[1]));
-    const char *y = tx_printer_operand(printer, e->args[2]);
+    const char *x = tx_cursor_text(printer, e, 0), *y = tx_cursor_text(printer, e, 1);
+    x = FORMAT("(int)%s", x ? x : tx_printer_operand(printer, e->args[1]));
+    y = y ? y : tx_printer_operand(printer, e->args[2]);
     if (!tx_is_int(e->args[0], true))
-        x = FORMAT("%s ? %s : -1", tx_printer_operand(printer, e->args[0]), x);
+        y = FORMAT("(%s ? %s : -1)", tx_printer_operand(printer, e->args[0]), y);
     bool is_direct = code->target->language >= 120 && is_inside_image(code->pool, value, e);
     return (phrase){ FORMAT("%s(a%d, %s(int2)(%s, (int)%s))",
                             is_native_half(printer, e) ? "read_native" : "read_imagef", (int)e->value.i,
@@ -200,25 +202,28 @@ static phrase print_read(tx_printer *printer, const tx_expr *e, const char *type
     printer->helpers |= is_native_half(printer, e) ? TX_USES_HALVES : 0;
     if (value->layout.is_image)
         return print_texel(printer, e, value);
-    const char *at = tx_printer_operand(printer, e->args[1]), *read;
+    const char *cursor = tx_cursor_text(printer, e, 0),
+               *at = cursor ? NULL : tx_printer_operand(printer, e->args[1]);
+    const char *from = cursor ? cursor : FORMAT("a%d + %s", number, at), *read;
+    const char *element = cursor ? FORMAT("%s[0]", cursor) : FORMAT("a%d[%s]", number, at);
     bool is_loose = tx_is_loose_access(value, e->lanes);
     if (is_native_half(printer, e))
-        read = FORMAT("%sload_native(%d, a%d + %s)", is_loose ? "v" : "", e->lanes, number, at);
+        read = is_loose ? FORMAT("vload_native(%d, %s)", e->lanes, from)
+                        : FORMAT("load_native(%s, %d, %s)", tx_c_space(value), e->lanes, from);
     else if (is_loose)
-        read = FORMAT("vload%s%d(0, a%d + %s)", value->stored == TX_FLOAT16 ? "_half" : "", e->lanes, number,
-                      at);
+        read = FORMAT("vload%s%d(0, %s)", value->stored == TX_FLOAT16 ? "_half" : "", e->lanes, from);
     else if (value->stored == TX_FLOAT16 && !tx_is_int(e->args[0], true))
-        return (phrase){ FORMAT("load_half%d_if(%s, a%d + %s)", e->lanes,
-                                tx_printer_operand(printer, e->args[0]), number, at),
-                         ATOM };
+        return (phrase){
+            FORMAT("load_half%d_if(%s, %s)", e->lanes, tx_printer_operand(printer, e->args[0]), from), ATOM
+        };
     else if (value->stored == TX_FLOAT16)
-        read = FORMAT("load_half%d(a%d + %s)", e->lanes, number, at);
+        read = FORMAT("load_half%d(%s)", e->lanes, from);
     else if (value->stored == TX_BFLOAT16)
-        read = FORMAT("widen_bfloat(a%d[%s])", number, at);
+        read = FORMAT("widen_bfloat(%s)", element);
     else if (e->lanes > 1)
-        read = FORMAT("*(global const %s *)(a%d + %s)", type, number, at);
+        read = FORMAT("*(%s const %s *)(%s)", tx_c_space(value), type, from);
     else
-        read = FORMAT("a%d[%s]", number, at);
+        read = element;
     if (tx_is_int(e->args[0], true))
         return (phrase){ read, ATOM };
     return (phrase){ FORMAT("%s ? %s : (%s)0", tx_printer_operand(printer, e->args[0]), read, type), LOOSE };

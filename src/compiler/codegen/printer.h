@@ -5,7 +5,7 @@
 
 #include "compiler/codegen/code.h"
 
-enum { TX_MAX_NESTING = 16 };
+enum { TX_MAX_NESTING = 16, TX_MOST_CURSORS = 12 };
 
 /* Helpers that are not in the prelude. Each is a bit. */
 enum {
@@ -15,6 +15,13 @@ enum {
     TX_USES_STREAMING = 8,
     TX_USES_SUBGROUPS = 16
 };
+
+/* See cursors.h. */
+typedef struct {
+    int parameter; /* into which it points; negative for a coordinate */
+    const tx_expr *at, *stride;
+    const char *name;
+} tx_cursor;
 
 typedef struct {
     const tx_code *code;
@@ -26,6 +33,10 @@ typedef struct {
     size_t temporary_count, temporary_capacity;
     uint32_t next_name, epoch;
     uint32_t depth, scopes[TX_MAX_NESTING], next_scope;
+
+    tx_cursor cursors[TX_MOST_CURSORS]; /* of the loop being printed */
+    uint32_t cursor_count;
+    size_t cursors_end; /* the place of that loop's END */
 } tx_printer;
 
 /* Counts the uses of `e` and what it contains. Do so for a whole function before printing any of it. */
@@ -54,6 +65,12 @@ const char *tx_c_type(const tx_expr *e);
 /* Whether an access to a buffer must go through vloadn or vstoren, as a vector pointer would be misaligned.
  */
 bool tx_is_loose_access(const tx_value *value, uint32_t lanes);
+
+/* The address space of a buffer. */
+static inline const char *tx_c_space(const tx_value *value)
+{
+    return value->is_local ? "local" : "global";
+}
 
 /* The type of an element in memory. */
 const char *tx_c_element_type(tx_dtype type);

@@ -29,6 +29,19 @@ void tx_register_tile_place(tx_register_tile *register_tile, uint32_t axis, cons
                                         : tx_less(pool, register_tile->index[axis], extent);
 }
 
+void tx_register_tile_repeat_last(tx_register_tile *register_tile, uint32_t axes)
+{
+    tx_pool *pool = register_tile->code->pool;
+    for (uint32_t axis = 0; axis < register_tile->node->axes.rank; axis++) {
+        if (!(axes >> axis & 1) || tx_is_int(register_tile->in_range[axis], true))
+            continue;
+        register_tile->index[axis] =
+            tx_binary(pool, TX_OP_MIN, register_tile->index[axis],
+                      tx_sub(pool, register_tile->node->axes.at[axis], tx_int(pool, 1)));
+        register_tile->in_range[axis] = tx_bool(pool, true);
+    }
+}
+
 /* Points count with the node's fastest axis changing first. */
 bool tx_register_tile_next(const tx_register_tile *register_tile, uint32_t axes, tx_point *point)
 {

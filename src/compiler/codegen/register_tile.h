@@ -32,6 +32,10 @@ tx_register_tile tx_register_tile_create(tx_code *code, const tx_node *node);
 void tx_register_tile_place(tx_register_tile *register_tile, uint32_t axis, const tx_expr *start,
                             uint32_t block);
 
+/* Along these axes, lanes that overhang stand for the last point instead, so that their loads need no guard.
+ * It must not store then. */
+void tx_register_tile_repeat_last(tx_register_tile *register_tile, uint32_t axes);
+
 /* `axes` has a bit for each axis to walk or count. Returns false after the last point. */
 bool tx_register_tile_next(const tx_register_tile *register_tile, uint32_t axes, tx_point *point);
 uint32_t tx_register_tile_number(const tx_register_tile *register_tile, uint32_t axes, const tx_point *point);

@@ -10,11 +10,16 @@ typedef struct {
     uint32_t team;               /* work-items that share the inner axes */
     uint32_t group_size;         /* 0 leaves it to the dispatcher */
     bool along_inner;            /* the vector axis is an inner one */
+    bool has_half_sums;          /* see half_products.h */
     bool is_boxed;               /* asks the dispatcher for a range of up to three dimensions */
 } tx_nest_schedule;
 
 /* Ends with the plain kernel. */
 void tx_add_nest_candidates(tx_candidates *candidates);
+
+/* The blocks that suit the node and its registers, each with no team. */
+enum { TX_NEST_SHAPES = 8 };
+size_t tx_list_nest_blocks(tx_candidates *candidates, tx_nest_schedule out[TX_NEST_SHAPES]);
 
 /* How many trips over the inner axes, of this many points each, are unrolled together. */
 int64_t tx_nest_unrolled_trips(const tx_target *target, uint32_t team, int64_t points);
@@ -23,6 +28,9 @@ tx_demand tx_nest_stage_demand(const tx_candidates *candidates, const tx_nest_sc
 
 /* The second operand of a contraction, packed for this schedule if it is constant. */
 const tx_expr *tx_nest_weights(tx_code *code, const tx_node *node, const tx_nest_schedule *schedule);
+
+/* What the node does, for the name of its kernel. */
+const char *tx_nest_label(const tx_node *node);
 
 void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule);
 

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "compiler/kernels/axes.h"
 #include "compiler/kernels/matvec/matvec.h"
+#include "compiler/kernels/nest/half_products.h"
 #include "compiler/kernels/nest/nest.h"
 #include "compiler/kernels/nest/team.h"
 
@@ -24,7 +25,8 @@ typedef struct {
     tx_axes outer, inner;
     uint32_t lanes;   /* elements in 16 bytes of the narrowest float tensor, or of a map's bytes */
     uint32_t twofold; /* a bit for each axis along which two results belong to one work-item */
-    int64_t enough;   /* work-items that keep the device busy */
+    bool multiplies_halves;
+    int64_t enough; /* work-items that keep the device busy */
 } problem;
 
 static int64_t extent(const problem *p, uint32_t axis)
@@ -94,6 +96,12 @@ static uint32_t choose_team(const problem *p, const tx_nest_schedule *s)
     return (uint32_t)tx_min(team, largest_team(p, s));
 }
 
+static tx_nest_schedule with_half_sums(const problem *p, tx_nest_schedule s)
+{
+    s.has_half_sums = p->multiplies_halves && count_points(&p->inner, &s) > 1;
+    return s;
+}
+
 static bool can_be_boxed(const problem *p, const tx_nest_schedule *s)
 {
     return s->team == 1 && p->outer.count > 1;
@@ -114,7 +122,8 @@ static void add(const problem *p, const char *family, const tx_nest_schedule *s,
         name = tx_arena_format(arena, "%s group %u", name, s->group_size);
     if (s->is_boxed && can_be_boxed(p, s))
         name = tx_arena_format(arena, "%s boxed", name);
-    tx_candidate candidate = { name, cost, tx_generate_nest, s, NULL };
+    const tx_nest_schedule finished = with_half_sums(p, *s);
+    tx_candidate candidate = { name, cost, tx_generate_nest, &finished, NULL };
     tx_demand demand;
     if (p->candidates->is_stage) {
         demand = tx_nest_stage_demand(p->candidates, s);
@@ -137,14 +146,18 @@ static void add_with_teams(const problem *p, tx_nest_schedule s, double cost)
 }
 
 /* Rows of a norm, sums along memory, and matrix-vector products. */
+static tx_nest_schedule along_inner(const problem *p, uint32_t lanes)
+{
+    tx_nest_schedule s = plain_schedule(p);
+    s.along_inner = true;
+    widen(p, &s, tx_axes_last(&p->inner), lanes);
+    return s;
+}
+
 static void add_along_inner(const problem *p)
 {
-    for (uint32_t lanes = p->lanes, rank = 0; lanes >= p->lanes / 2; lanes /= 2, rank++) {
-        tx_nest_schedule s = plain_schedule(p);
-        s.along_inner = true;
-        widen(p, &s, tx_axes_last(&p->inner), lanes);
-        add_with_teams(p, s, 2.5 * rank);
-    }
+    for (uint32_t lanes = p->lanes, rank = 0; lanes >= p->lanes / 2; lanes /= 2, rank++)
+        add_with_teams(p, along_inner(p, lanes), 2.5 * rank);
 }
 
 /* Unrolls the last short inner axes: a window's rows, and its columns if they are few. */
@@ -174,41 +187,55 @@ static void add_windows(const problem *p, tx_nest_schedule s, double cost)
     add(p, "nest", &s, cost - 0.5);
 }
 
-/* Each result has a sum, and about half a register for each unrolled tap. */
-static bool window_spills(const problem *p, const tx_nest_schedule *s)
+/* In a window, each result has a sum, and about half a register for each unrolled tap. A product holds its
+ * sums, those in halves, and the operands of a trip. */
+static bool spills(const problem *p, const tx_nest_schedule *s, bool is_window)
 {
     const tx_target *target = p->candidates->target;
-    return !target->is_cpu &&
-           count_points(&p->outer, s) * (2 + count_points(&p->inner, s)) / 2 + OTHER_REGISTERS >
-               target->architecture->core.item_registers;
+    int64_t results = count_points(&p->outer, s), terms = count_points(&p->inner, s),
+            held = results * (2 + terms) / 2;
+    if (!is_window &&
+        (p->node->kind != TX_NODE_CONTRACT || !tx_target_multiplies_in_registers(target) || !p->outer.count))
+        return false;
+    if (!is_window) {
+        int64_t columns = s->block[tx_axes_last(&p->outer)], operands = (results / columns + columns) * terms;
+        held = results + (p->multiplies_halves ? results + operands : operands) / 2;
+    }
+    return !target->is_cpu && held + OTHER_REGISTERS > target->architecture->core.item_registers;
 }
 
-/* Maps, pools, depthwise convolutions and direct products: a vector of results, times a few neighbours that
- * share loads with it. The default is the largest block that leaves enough work-items. */
+/* Maps, pools, depthwise convolutions and direct products take a vector of results, times a few neighbours
+ * that share loads with it. These are what the widest vector is divided by, and the neighbours; largest
+ * first. */
+static const uint32_t shapes[TX_NEST_SHAPES][2] = { { 1, 4 }, { 2, 4 }, { 1, 2 }, { 2, 2 },
+                                                    { 1, 1 }, { 2, 1 }, { 4, 2 }, { 4, 1 } };
+
+static bool take_shape(const problem *p, size_t shape, bool is_window, tx_nest_schedule *out)
+{
+    bool shares_loads = (p->node->kind == TX_NODE_CONTRACT || is_window) && p->outer.count > 1;
+    *out = plain_schedule(p);
+    if (p->outer.count > 0)
+        widen(p, out, tx_axes_last(&p->outer), p->lanes / shapes[shape][0]);
+    if (shares_loads)
+        widen(p, out, p->outer.at[p->outer.count - 2], shapes[shape][1]);
+    if (is_window)
+        unroll_window(p, out, MOST_TAPS);
+    else if (p->node->kind == TX_NODE_CONTRACT && p->inner.count > 0)
+        widen(p, out, tx_axes_last(&p->inner), TEXEL_LANES);
+    return shares_loads || shapes[shape][1] == 1;
+}
+
+/* The default is the largest block that leaves enough work-items. */
 static void add_along_outer(const problem *p, bool is_window)
 {
-    static const uint32_t shapes[][2] = { { 1, 4 }, { 2, 4 }, { 1, 2 }, { 2, 2 },
-                                          { 1, 1 }, { 2, 1 }, { 4, 2 }, { 4, 1 } };
-    bool shares_loads = (p->node->kind == TX_NODE_CONTRACT || is_window) && p->outer.count > 1;
-    for (size_t i = 0; i < TX_COUNT(shapes); i++) {
-        if (shapes[i][1] > 1 && !shares_loads)
+    for (size_t i = 0; i < TX_NEST_SHAPES; i++) {
+        tx_nest_schedule s;
+        if (!take_shape(p, i, is_window, &s))
             continue;
-        tx_nest_schedule s = plain_schedule(p);
-        if (p->outer.count > 0)
-            widen(p, &s, tx_axes_last(&p->outer), p->lanes / shapes[i][0]);
-        if (shares_loads)
-            widen(p, &s, p->outer.at[p->outer.count - 2], shapes[i][1]);
-        if (is_window)
-            unroll_window(p, &s, MOST_TAPS);
-        else if (p->node->kind == TX_NODE_CONTRACT && p->inner.count > 0)
-            widen(p, &s, tx_axes_last(&p->inner), TEXEL_LANES);
         int64_t items = count_blocks(p, &p->outer, &s) * (is_window ? 1 : choose_team(p, &s));
-        size_t rank = 2 * items >= p->enough ? i : 2 * TX_COUNT(shapes) - i;
-        double cost = (double)rank;
-        if (is_window)
-            add_windows(p, s, window_spills(p, &s) ? cost + SPILLING_COST : cost);
-        else
-            add_with_teams(p, s, cost);
+        size_t rank = 2 * items >= p->enough ? i : 2 * (size_t)TX_NEST_SHAPES - i;
+        double cost = (double)rank + (spills(p, &s, is_window) ? SPILLING_COST : 0);
+        (is_window ? add_windows : add_with_teams)(p, s, cost);
     }
 }
 
@@ -284,7 +311,7 @@ static void add_group_sizes(const problem *p)
     add(p, "nest", &s, 0);
 }
 
-void tx_add_nest_candidates(tx_candidates *candidates)
+static problem problem_of(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
     const tx_target *target = candidates->target;
@@ -302,7 +329,27 @@ void tx_add_nest_candidates(tx_candidates *candidates)
     p.twofold |= node->partner ? 1U << node->paired_axis : 0;
     for (uint32_t i = 0; i < node->store_count; i++)
         note_tensor(&p, node->stores[i].value, UINT64_MAX);
+    p.multiplies_halves = tx_multiplies_halves(candidates->graph, target, node);
+    return p;
+}
 
+size_t tx_list_nest_blocks(tx_candidates *candidates, tx_nest_schedule out[TX_NEST_SHAPES])
+{
+    const problem p = problem_of(candidates);
+    size_t count = 0;
+    if (reads_along_inner(&p))
+        out[count++] = with_half_sums(&p, along_inner(&p, p.lanes));
+    for (size_t i = 0; i < TX_NEST_SHAPES && !(count && out->along_inner); i++) {
+        tx_nest_schedule s;
+        if (take_shape(&p, i, is_window(&p), &s) && !spills(&p, &s, is_window(&p)))
+            out[count++] = with_half_sums(&p, s);
+    }
+    return count;
+}
+
+void tx_add_nest_candidates(tx_candidates *candidates)
+{
+    const problem p = problem_of(candidates);
     size_t first = candidates->list.count;
     if (reads_along_inner(&p))
         add_along_inner(&p);
