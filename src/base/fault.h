@@ -26,13 +26,17 @@ typedef struct {
 } tx_status_bits;
 
 /* What the host needs to know of a launch that may report a fault. No string is NULL. */
-typedef struct {
+typedef struct tx_site {
     const char *node;
     const char *rows; /* the node that computes the rows that it normalises; else empty */
     bool is_wide;     /* it stores floats already, so only a run in f32 avoids its overflow */
 
     /* Of a check of indices, for its message; else empty. */
     const char *subject, *bounds;
+
+    /* In a region, that of the next phase; else NULL. The detail of a fault there counts its phase. */
+    const struct tx_site *next;
+    uint32_t next_number; /* which takes its place among a session's sites */
 } tx_site;
 
 #endif

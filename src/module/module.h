@@ -8,6 +8,7 @@
 
 #include "base/fault.h"
 #include "base/file.h"
+#include "base/way.h"
 #include "hardware/grid.h"
 #include "module/cells.h"
 #include "module/host_step.h"
@@ -124,12 +125,14 @@ typedef struct {
     bool is_written;
 } tx_binding;
 
-/* A convolution that can be computed in two ways, between which tuning chooses. */
+/* Work that can be done in two ways, between which tuning chooses. */
 typedef struct {
     uint64_t problem;
     const char *label; /* for reports */
-    const char *usual; /* the way that is taken unless one is forced */
-    size_t last;       /* the launch that stores its result */
+    const char *names[TX_WAYS];
+    tx_way usual;     /* that is taken unless one is forced */
+    size_t last;      /* the launch that stores its results */
+    uint32_t results; /* how many they are; they are the last tensors that it writes */
 } tx_alternative;
 
 /* What messages, the profiler and the tuner know of a launch. */

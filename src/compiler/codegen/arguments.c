@@ -86,6 +86,8 @@ tx_status tx_check_arguments(const tx_code *code, uint32_t symbols, tx_error *er
     for (size_t i = 0; i < code->parameters.count; i++) {
         const tx_parameter *parameter = &code->parameters.at[i];
         bool is_image = parameter->value && parameter->value->layout.is_image;
+        if (tx_is_local_parameter(parameter))
+            continue;
         bytes += is_image ? IMAGE_BYTES : BUFFER_BYTES;
         images[parameter->is_written] += is_image;
     }

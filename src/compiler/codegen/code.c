@@ -1,6 +1,8 @@
 /* Builds the kernel IR. */
 #include "compiler/codegen/code.h"
 
+#include "base/integer.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -10,6 +12,12 @@ const tx_expr *tx_code_work_items(const tx_code *code)
 {
     return code->work_items ? code->work_items
                             : tx_mul(code->pool, code->tiles, tx_int(code->pool, code->group_size));
+}
+
+int64_t tx_local_tensor_bytes(tx_pool *pool, const tx_value *value)
+{
+    int64_t elements = tx_min(tx_layout_size(pool, &value->layout, &value->shape).at[0]->hi, INT32_MAX);
+    return tx_round_up(elements * (int64_t)tx_dtype_size(value->stored), TX_VECTOR_BYTES) + TX_VECTOR_BYTES;
 }
 
 uint32_t tx_code_tensor(tx_code *code, const tx_value *value, bool is_written)

@@ -102,6 +102,7 @@ typedef struct {
     const tx_expr *work_items; /* NULL if every tile has a whole group */
     tx_box box; /* if it has a rank, work-items find their work by their global ids, and not by `tile` */
     uint32_t group_size, scratch_bytes;
+    uint32_t phases; /* if not 0, NAME(tile1) and so on follow NAME(tile), with barriers between them */
     bool is_hidden;
     bool keeps_loops;        /* the compiler is told not to unroll them */
     bool uses_unit;          /* it issues the sub-group's matrix instruction */
@@ -109,8 +110,16 @@ typedef struct {
     bool has_foreign_source; /* the skeleton is the caller's, and may use doubles */
 } tx_code;
 
+static inline bool tx_is_local_parameter(const tx_parameter *parameter)
+{
+    return parameter->value && parameter->value->is_local;
+}
+
 /* The size of the kernel's range. */
 const tx_expr *tx_code_work_items(const tx_code *code);
+
+/* What a tensor in local memory takes at its largest, with room for a vector that overhangs its end. */
+int64_t tx_local_tensor_bytes(tx_pool *pool, const tx_value *value);
 
 /* Whether the prelude's SMALL_DIV and SMALL_MOD are right, and faster than DIV and MOD. */
 static inline bool tx_is_small_division(const tx_expr *dividend, const tx_expr *divisor)

@@ -274,6 +274,10 @@ static void print_parameter(tx_text *text, const tx_parameter *parameter, size_t
     const char *alias = value && !is_stage ? "restrict " : "";
     bool is_image = value && value->layout.is_image,
          declares = form == AS_PARAMETERS || form == AS_KERNEL_PARAMETERS;
+    if (tx_is_local_parameter(parameter)) {
+        tx_text_add(text, form == AS_PARAMETERS ? "local %s *a%zu" : "(local %s *)a%zu", type, number);
+        return;
+    }
     if (is_image && declares)
         tx_text_add(text, "%s_only image2d_t ", parameter->is_written ? "write" : "read");
     else if (form == AS_PARAMETERS)
@@ -294,8 +298,10 @@ static void print_parameter(tx_text *text, const tx_parameter *parameter, size_t
 static void print_list(tx_text *text, const tx_code *code, uint32_t symbols, list_form form)
 {
     const char *separator = form == AS_PARAMETERS || form == AS_ARGUMENTS ? ", " : ",\n        ";
-    for (size_t i = 0; i < code->parameters.count; i++) {
-        tx_text_add(text, "%s", i ? separator : "");
+    for (size_t i = 0, printed = 0; i < code->parameters.count; i++) {
+        if (form == AS_KERNEL_PARAMETERS && tx_is_local_parameter(&code->parameters.at[i]))
+            continue;
+        tx_text_add(text, "%s", printed++ ? separator : "");
         if (code->parameters.at[i].kind == TX_PARAMETER_STATUS && form != AS_KERNEL_PARAMETERS)
             tx_text_add(text, "%swatch", form == AS_PARAMETERS ? "uint *" : "");
         else
@@ -323,14 +329,19 @@ static void print_call(tx_text *text, const tx_code *code, uint32_t symbols, lis
     while (status < code->parameters.count && code->parameters.at[status].kind != TX_PARAMETER_STATUS)
         status++;
     bool reports = status < code->parameters.count;
-    tx_text_add(text, "%s    NAME(tile)(", reports ? "    uint watch[2] = { 0, 0 };\n" : "");
-    print_list(text, code, symbols, form);
-    tx_text_add(text, ",\n        tile, %s);\n%s", scratch, reports ? "    if (fault_of(watch))\n" : "");
-    if (reports && code->is_stage)
-        tx_text_add(text, "        report_in_stage(gate->state, words[%zu], fault_of(watch));\n", status);
-    else if (reports)
-        tx_text_add(text, "        report_fault((global uint *)heap%zu, offset%zu, fault_of(watch));\n",
-                    status, status);
+    tx_text_add(text, "%s", reports ? "    uint watch[2] = { 0, 0 };\n" : "");
+    for (uint32_t phase = 0; phase == 0 || phase < code->phases; phase++) {
+        tx_text_add(text, "%s    NAME(tile%.0u)(",
+                    phase ? "    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n" : "", phase);
+        print_list(text, code, symbols, form);
+        tx_text_add(text, ",\n        tile, %s);\n%s", scratch, reports ? "    if (fault_of(watch))\n" : "");
+        if (reports && code->is_stage)
+            tx_text_add(text, "        report_in_stage(gate->state, words[%zu], fault_of(watch));\n", status);
+        else if (reports)
+            tx_text_add(text,
+                        "        report_fault((global uint *)heap%zu, offset%zu, fault_of(watch)%s%.0u);\n",
+                        status, status, phase ? " + " : "", phase * TX_FAULT_KINDS);
+    }
     tx_text_add(text, "}\n\n");
 }
 
@@ -369,6 +380,10 @@ static void print_wrapper(tx_text *text, const tx_code *code, uint32_t symbols)
     tx_text_add(text, ")\n{\n");
     if (code->scratch_bytes)
         tx_text_add(text, "    local uint4 scratch[%" PRIu32 "];\n", (code->scratch_bytes + 15) / 16);
+    for (size_t i = 0; i < code->parameters.count; i++)
+        if (tx_is_local_parameter(&code->parameters.at[i]))
+            tx_text_add(text, "    local uint4 a%zu[%" PRId64 "];\n", i,
+                        tx_local_tensor_bytes(code->pool, code->parameters.at[i].value) / TX_VECTOR_BYTES);
     print_tile(text, code);
     tx_text_add(text, "%s", code->is_hidden ? "    exit_while_hidden();\n" : "");
     print_call(text, code, symbols, AS_KERNEL_ARGUMENTS,
@@ -423,8 +438,9 @@ static void print_arguments(tx_text *text, const tx_code *code)
         const tx_value *value = code->parameters.at[i].value;
         if (!value)
             continue;
-        const char *role = value->kind == TX_VALUE_CONSTANT ? "constant" : "read";
-        tx_text_add(text, "// a%zu: %s %s", i, code->parameters.at[i].is_written ? "written" : role,
+        const char *role = value->is_local ? "local" : value->kind == TX_VALUE_CONSTANT ? "constant" : "read";
+        tx_text_add(text, "// a%zu: %s %s", i,
+                    code->parameters.at[i].is_written && !value->is_local ? "written" : role,
                     tx_dtype_name(value->stored));
         tx_dims_print(text, &value->shape);
         tx_text_add(text, " ");

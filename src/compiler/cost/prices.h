@@ -86,6 +86,13 @@
     X(SHUFFLE, WAIT, CYCLE, 12.87) \
     X(MEETING, WAIT, CYCLE, 67.32) /* of a team, in local memory */ \
     X(MET_VALUE, WAIT, CYCLE, 5.94) \
+    /* Loop nests in regions, on phones. These prices are nominal. */ \
+    X(BLOCK_POINT, SERIAL, LANE, 1) \
+    X(BLOCK_LOAD, SERIAL, LANE, 3) \
+    X(BLOCK_ELEMENT, SERIAL, LANE, 0.25) /* of a product's operand */ \
+    X(BLOCK_START, EPILOGUE, LANE, 40) \
+    X(BLOCK_RESULT, EPILOGUE, LANE, 8) \
+    X(BLOCK_MET_VALUE, EPILOGUE, LANE, 2) \
     /* Work that has no schedule yet. */ \
     X(OPERATION, SERIAL, LANE, 1.1151) /* a multiply-add is two */ \
     X(MATRIX_OPERATION, SERIAL, MATRIX, 1.0036) \

@@ -7,6 +7,7 @@
 #include "compiler/kernels/matvec/matvec.h"
 #include "compiler/kernels/nest/nest.h"
 #include "compiler/kernels/nvidia/mma.h"
+#include "compiler/kernels/region/region.h"
 #include "compiler/kernels/serial/serial.h"
 #include "compiler/kernels/subgroup/subgroup.h"
 
@@ -14,6 +15,10 @@
  */
 void tx_rank_candidates(tx_candidates *candidates)
 {
+    if (candidates->node->region) {
+        tx_add_region_candidates(candidates);
+        return;
+    }
     if (candidates->node->kind == TX_NODE_CUSTOM) {
         tx_add_custom_candidate(candidates);
         return;
@@ -79,5 +84,9 @@ uint64_t tx_problem_key(tx_graph *graph, const tx_node *node)
         state.hash =
             hash_dims(graph->pool, hash_tensor(graph->pool, state.hash, store->value), &store->index);
     }
+    for (uint32_t i = 0; node->region && i < node->region->count; i++)
+        state.hash =
+            tx_hash_word(tx_hash_word(state.hash, tx_problem_key(graph, node->region->members[i].node)),
+                         node->region->members[i].kept_stores);
     return state.hash;
 }

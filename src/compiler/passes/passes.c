@@ -3,6 +3,8 @@
 
 #include "compiler/passes/recognise/recognise.h"
 
+#include <string.h>
+
 typedef struct {
     const char *name;
     void (*run)(tx_graph *graph);
@@ -39,6 +41,14 @@ static const pass passes[] = {
     { "pairing products", NULL, tx_pair_products, true },    /* late: no other pass knows of pairs */
     { "splitting operands", NULL, tx_split_operands, true }, /* after layouts: those put the weights second */
 };
+
+tx_way tx_choose_way(tx_algorithm *algorithm, const tx_pass_options *options)
+{
+    const char *tuned = options->choice ? options->choice(options->choice_context, algorithm->problem) : NULL;
+    for (tx_way way = 0; tuned && way < TX_WAYS; way++)
+        algorithm->usual = strcmp(tuned, algorithm->names[way]) == 0 ? way : algorithm->usual;
+    return options->forced ? *options->forced : algorithm->usual;
+}
 
 static tx_status run_pass(const pass *p, tx_graph *graph, const tx_pass_options *options, tx_error *err)
 {

@@ -6,9 +6,6 @@
 #include "hardware/target.h"
 #include "ir/graph/graph.h"
 
-#define TX_ALGORITHM_DIRECT "direct"
-#define TX_ALGORITHM_WINOGRAD "winograd"
-
 /* What tuning chose for a problem, or NULL. A name that is no candidate is ignored. */
 typedef const char *tx_choice_fn(void *context, uint64_t problem);
 
@@ -20,13 +17,16 @@ typedef struct {
     size_t wide_node_count;
     tx_choice_fn *choice; /* may be NULL */
     void *choice_context;
-    const char *algorithm; /* NULL, or the one to take wherever there is a choice */
-    bool is_general;       /* the graph is for the general kernels */
+    const tx_way *forced; /* NULL, or the one to take wherever there is a choice */
+    bool is_general;      /* the graph is for the general kernels */
 } tx_pass_options;
 
 /* Before the passes: says how an input or an output lies in the memory bound to it. False if the form is for
  * another type or rank. */
 bool tx_take_form(tx_value *port, const tx_form *form);
+
+/* Lets tuning overrule the algorithm's usual way, and gives the way to take. */
+tx_way tx_choose_way(tx_algorithm *algorithm, const tx_pass_options *options);
 
 tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error *err);
 

@@ -144,23 +144,22 @@ static double relative_cost(const convolution *c, const tx_target *target, bool 
 }
 
 /* Lets the tuner see the choice. NULL if the work alone, without the launches, makes it hopeless. */
-static const tx_algorithm *offer(const convolution *c, const tx_pass_options *options)
+static tx_algorithm *offer(const convolution *c, const tx_pass_options *options)
 {
     const double hopeless = 3;
     tx_algorithm *algorithm =
         relative_cost(c, options->target, false) < hopeless ? TX_NEW(c->graph->arena, tx_algorithm, 1) : NULL;
     if (!algorithm)
         return NULL;
-    uint64_t key = tx_hash_string(tx_problem_key(c->graph, c->node), TX_ALGORITHM_WINOGRAD);
+    *algorithm = (tx_algorithm){ .names = { "direct", "winograd" },
+                                 .usual = relative_cost(c, options->target, true) < 1 ? TX_WAY_SPECIAL
+                                                                                      : TX_WAY_PLAIN };
+    uint64_t key = tx_hash_string(tx_problem_key(c->graph, c->node), algorithm->names[TX_WAY_SPECIAL]);
     algorithm->problem = tx_hash_word(tx_hash_word(key, options->precision), tx_wants_images(options));
     algorithm->label = tx_arena_format(
         c->graph->arena, "conv_%" PRId64 "_to_%" PRId64 "_in_%" PRId64 "_tiles",
         tx_hint(c->pool, c->node->axes.at[c->input]), tx_hint(c->pool, c->node->axes.at[c->output]),
         tx_hint(c->pool, tx_dims_product(c->pool, &c->tiles)));
-    algorithm->usual = options->choice ? options->choice(options->choice_context, algorithm->problem) : NULL;
-    if (!algorithm->usual)
-        algorithm->usual =
-            relative_cost(c, options->target, true) < 1 ? TX_ALGORITHM_WINOGRAD : TX_ALGORITHM_DIRECT;
     return algorithm;
 }
 
@@ -307,9 +306,9 @@ void tx_use_winograd(tx_graph *graph, const tx_pass_options *options)
         convolution c = { .graph = graph, .pool = graph->pool, .node = node };
         if (!recognise(&c))
             continue;
-        node->algorithm = offer(&c, options);
-        if (!node->algorithm || strcmp(options->algorithm ? options->algorithm : node->algorithm->usual,
-                                       TX_ALGORITHM_WINOGRAD) != 0)
+        tx_algorithm *algorithm = offer(&c, options);
+        node->algorithm = algorithm;
+        if (!algorithm || tx_choose_way(algorithm, options) == TX_WAY_PLAIN)
             continue;
         const tx_value *sums = add_products(&c, add_data(&c, i), i + 1);
         become_map(c.pool, node, transform_sums(&c, sums, tx_int(c.pool, 0), 0));

@@ -40,7 +40,7 @@ static tx_status compile_graph(tx_plan *plan, const tx_compile_request *request,
                                       .wide_node_count = request->wide_node_count,
                                       .choice = request->choice,
                                       .choice_context = request->choice_context,
-                                      .algorithm = request->algorithm };
+                                      .forced = request->forced };
     TX_TRY(tx_optimize(plan->graph, &options, err));
     tx_grow_in_place(plan);
     if (plan->is_quick) {
@@ -48,7 +48,7 @@ static tx_status compile_graph(tx_plan *plan, const tx_compile_request *request,
         TX_TRY(tx_graph_status(plan->graph, err));
         TX_TRY(tx_graph_verify(plan->graph, err));
     }
-    TX_TRY(tx_plan_generate(plan, request, err));
+    TX_TRY(tx_plan_generate(plan, &options, err));
     TX_TRY(tx_plan_verify(plan, err));
     return tx_plan_export(plan, out, err);
 }

@@ -22,7 +22,7 @@ typedef struct {
     size_t wide_node_count;
     tx_choice_fn *choice; /* may be NULL */
     void *choice_context;
-    const char *algorithm; /* NULL, or the one to take wherever there is a choice */
+    const tx_way *forced; /* NULL, or the one to take wherever there is a choice */
 } tx_compile_request;
 
 /* What the compiler knew when it made a module. It packs that module's weights and makes other kernels for

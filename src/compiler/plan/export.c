@@ -171,19 +171,34 @@ static uint32_t export_alternative(exporter *x, const tx_planned_launch *launche
         tx_alternative *known = &module->alternatives.at[i - 1];
         if (launches[known->last].node->algorithm == algorithm) {
             known->last = position;
+            known->results = launches[position].node->store_count;
             return (uint32_t)i;
         }
     }
-    const tx_alternative made = { algorithm->problem, copy_text(x, algorithm->label),
-                                  copy_text(x, algorithm->usual), position };
+    const tx_alternative made = { algorithm->problem,
+                                  copy_text(x, algorithm->label),
+                                  { copy_text(x, algorithm->names[0]), copy_text(x, algorithm->names[1]) },
+                                  algorithm->usual,
+                                  position,
+                                  launches[position].node->store_count };
     APPEND(x, &module->alternatives, made);
     return (uint32_t)module->alternatives.count;
 }
 
 static tx_site export_site(exporter *x, const tx_site *site)
 {
-    return (tx_site){ copy_text(x, site->node), copy_text(x, site->rows), site->is_wide,
-                      copy_text(x, site->subject), copy_text(x, site->bounds) };
+    tx_site copy = { copy_text(x, site->node),
+                     copy_text(x, site->rows),
+                     site->is_wide,
+                     copy_text(x, site->subject),
+                     copy_text(x, site->bounds),
+                     NULL,
+                     0 };
+    if (site->next) {
+        const tx_site next = export_site(x, site->next);
+        copy.next = tx_arena_copy(x->arena, &next, sizeof next);
+    }
+    return copy;
 }
 
 static tx_launch_notes export_notes(exporter *x, const tx_planned_launch *planned)

@@ -7,7 +7,9 @@
 #include "compiler/codegen/print.h"
 #include "compiler/general/general.h"
 #include "compiler/kernels/kernels.h"
+#include "compiler/kernels/region/region.h"
 #include "compiler/plan/levels.h"
+#include "compiler/plan/regions.h"
 #include "compiler/plan/stages.h"
 
 #include <math.h>
@@ -76,7 +78,7 @@ static void count_load(void *context, const tx_expr *load)
 static double least_traffic(const tx_plan *plan, const tx_node *node, const tx_block *block, bool is_written)
 {
     double whole = (double)tx_hint(plan->graph->pool, block->bytes);
-    if (is_written || node->kind == TX_NODE_CUSTOM)
+    if (is_written || node->kind == TX_NODE_CUSTOM || node->region)
         return whole;
     read_count count = { plan->graph, node, block->value, 0 };
     tx_node_visit_loads(plan->graph, node, count_load, &count);
@@ -105,6 +107,8 @@ static tx_status bind(tx_plan *plan, const tx_code *code, size_t position, tx_pl
     launch->bindings = TX_NEW(&plan->arena, tx_binding, code->parameters.count);
     for (size_t i = 0; i < code->parameters.count; i++) {
         const tx_parameter *parameter = &code->parameters.at[i];
+        if (tx_is_local_parameter(parameter))
+            continue;
         const tx_block scratch = { .kind = kinds[parameter->kind],
                                    .bytes = parameter->bytes,
                                    .first = position };
@@ -140,6 +144,14 @@ static void bind_general(tx_plan *plan, const tx_general_launch *general, size_t
                       : none);
 }
 
+/* The nodes that a launch computes, in order; NULL past the last. */
+static const tx_node *member_at(const tx_node *node, uint32_t index)
+{
+    if (!node->region)
+        return index == 0 ? node : NULL;
+    return index < node->region->count ? node->region->members[index].node : NULL;
+}
+
 static void find_double(void *context, const tx_expr *e)
 {
     *(bool *)context |= e->type == TX_FLOAT64;
@@ -165,9 +177,10 @@ static bool node_has(const tx_plan *plan, const tx_node *node, tx_visit_fn *find
 
 static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error *err)
 {
-    return !plan->target.fp64 && node_has(plan, node, find_double)
-               ? tx_fail(err, TX_UNSUPPORTED, "it needs float64, which this device lacks")
-               : TX_OK;
+    for (uint32_t i = 0; !plan->target.fp64 && member_at(node, i); i++)
+        if (node_has(plan, member_at(node, i), find_double))
+            return tx_fail(err, TX_UNSUPPORTED, "it needs float64, which this device lacks");
+    return TX_OK;
 }
 
 static const char *origin_of(const tx_node *node)
@@ -175,20 +188,38 @@ static const char *origin_of(const tx_node *node)
     return node && node->origins.count ? node->origins.at[0] : "";
 }
 
-static tx_site describe_site(const tx_graph *graph, const tx_node *node)
+/* From one of the launch's members on. */
+static tx_site describe_site(const tx_graph *graph, const tx_node *launched, uint32_t first)
 {
-    return (tx_site){ .node = origin_of(node),
-                      .rows = origin_of(
-                          node->is_normalised ? tx_graph_source(graph, node->operands[0])->producer : NULL),
-                      .is_wide = node->stores[0].value->needs_range,
-                      .subject = node->check ? node->check->subject : "",
-                      .bounds = node->check ? node->check->bounds : "" };
+    const tx_node *node = member_at(launched, first);
+    tx_site site = { .node = origin_of(node),
+                     .rows = origin_of(
+                         node->is_normalised ? tx_graph_source(graph, node->operands[0])->producer : NULL),
+                     .is_wide = node->stores[0].value->needs_range,
+                     .subject = node->check ? node->check->subject : "",
+                     .bounds = node->check ? node->check->bounds : "" };
+    if (member_at(launched, first + 1)) {
+        const tx_site next = describe_site(graph, launched, first + 1);
+        site.next = tx_arena_copy(graph->arena, &next, sizeof next);
+    }
+    return site;
 }
 
 /* A row of equal numbers must equal its mean, or a small epsilon would magnify the difference. */
 static bool takes_means(const tx_node *node)
 {
-    return node->kind == TX_NODE_NORM && node->norm == TX_NORM_LAYER;
+    bool found = false;
+    for (uint32_t i = 0; member_at(node, i); i++)
+        found |= member_at(node, i)->kind == TX_NODE_NORM && member_at(node, i)->norm == TX_NORM_LAYER;
+    return found;
+}
+
+static double count_operations(const tx_graph *graph, const tx_node *node)
+{
+    double operations = 0;
+    for (uint32_t i = 0; member_at(node, i); i++)
+        operations += tx_node_operations(graph, member_at(node, i), tx_hint);
+    return operations;
 }
 
 static const char *describe_events(tx_arena *arena, const tx_target *target, const tx_demand *demand)
@@ -202,20 +233,30 @@ static const char *describe_events(tx_arena *arena, const tx_target *target, con
     return events;
 }
 
-/* Drivers reset a kernel that runs for about two seconds, and an estimate may be far too low. Gives how many
- * work-items one launch may have at any of the plan's sizes, or 0 if it may have all. */
-static int64_t bound_work_items(const tx_code *code, const tx_node *node)
+/* With its inner axes at their longest. */
+static double longest_seconds_of(const tx_code *code, const tx_node *node)
 {
-    const double longest_seconds = 0.05, general_slowness = 5;
-    if (code->is_stage || code->target->is_cpu)
-        return 0;
-    const tx_expr *work_items = tx_code_work_items(code);
+    const double general_slowness = 5;
     double seconds = tx_node_seconds(code->graph, code->target, code->precision, node) *
                      (node->general ? general_slowness : 1);
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
         if (node->inner >> axis & 1)
             seconds *= (double)node->axes.at[axis]->hi /
                        fmax(1, (double)tx_expected(code->pool, node->axes.at[axis]));
+    return seconds;
+}
+
+/* Drivers reset a kernel that runs for about two seconds, and an estimate may be far too low. Gives how many
+ * work-items one launch may have at any of the plan's sizes, or 0 if it may have all. */
+static int64_t bound_work_items(const tx_code *code, const tx_node *launched)
+{
+    const double longest_seconds = 0.05;
+    if (code->is_stage || code->target->is_cpu)
+        return 0;
+    const tx_expr *work_items = tx_code_work_items(code);
+    double seconds = 0;
+    for (uint32_t i = 0; member_at(launched, i); i++)
+        seconds += longest_seconds_of(code, member_at(launched, i));
     double most = (double)tx_expected(code->pool, work_items) * longest_seconds / seconds;
     double filling = (double)code->group_size * code->target->compute_units; /* fewer would end no sooner */
     return fmax(most, filling) < (double)work_items->hi ? (int64_t)fmax(most, filling) : 0;
@@ -241,7 +282,7 @@ static tx_status take_general(tx_plan *plan, const tx_general_launch *general, s
     launch->kernel = plan->general;
     launch->kernel.name = general->kernel;
     launch->body = launch->kernel;
-    launch->site = describe_site(plan->graph, launch->node);
+    launch->site = describe_site(plan->graph, launch->node, 0);
     launch->tiles = general->tiles;
     launch->work_items = tx_code_work_items(&code);
     launch->most_work_items = bound_work_items(&code, launch->node);
@@ -249,7 +290,7 @@ static tx_status take_general(tx_plan *plan, const tx_general_launch *general, s
     launch->schedule = general->schedule;
     launch->events = "";
     launch->candidate_count = 1;
-    launch->operations = tx_node_operations(plan->graph, launch->node, tx_hint);
+    launch->operations = count_operations(plan->graph, launch->node);
     bind_general(plan, general, position, launch);
     return tx_graph_status(plan->graph, err);
 }
@@ -296,7 +337,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     TX_TRY(tx_check_arguments(&code, printed.symbols, err));
     launch->kernel = launch->body = (tx_kernel){ printed.name, printed.source, printed.hash,
                                                  .is_hidden = code.is_hidden && tx_target_hides(&target) };
-    launch->site = describe_site(plan->graph, launch->node);
+    launch->site = describe_site(plan->graph, launch->node, 0);
     launch->scratch_bytes = code.scratch_bytes;
     launch->symbols = printed.symbols;
     launch->tiles = code.tiles;
@@ -306,7 +347,7 @@ static tx_status generate(tx_plan *plan, tx_arena *arena, size_t position, const
     launch->schedule = tx_arena_format(&plan->arena, "%s", candidate->name);
     launch->events = describe_events(&plan->arena, &target, candidate->demand);
     launch->candidate_count = (uint32_t)candidates.list.count;
-    launch->operations = tx_node_operations(plan->graph, launch->node, tx_hint);
+    launch->operations = count_operations(plan->graph, launch->node);
     return bind(plan, &code, position, launch, err);
 }
 
@@ -361,7 +402,7 @@ void tx_plan_keep_trials(tx_plan *plan, size_t count)
     plan->trials.count = count;
 }
 
-static tx_status add_launches(tx_plan *plan, const tx_compile_request *request, tx_error *err)
+static tx_status add_launches(tx_plan *plan, const tx_pass_options *options, tx_error *err)
 {
     tx_graph *graph = plan->graph;
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -371,13 +412,14 @@ static tx_status add_launches(tx_plan *plan, const tx_compile_request *request, 
     for (size_t i = 0; i < graph->nodes.count && !plan->rounds; i++)
         plan->rounds = node_has(plan, graph->nodes.at[i], find_rounding);
     const tx_seat *seats = tx_form_levels(plan);
-    if (!seats)
+    const tx_node *const *nodes = seats ? tx_form_regions(plan, options) : NULL;
+    if (!nodes)
         return tx_fail_memory(err);
     uint32_t place = 0;
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        const tx_node *node = graph->nodes.at[i];
+        const tx_node *node = nodes[i];
         place = i > 0 && seats[i].level == seats[i - 1].level ? place : 0;
-        if (tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
+        if (!node || tx_is_int(tx_dims_product(graph->pool, &node->stores[0].value->shape), 0))
             continue;
         tx_planned_launch launch = {
             .node = node, .is_stage = seats[i].is_stage, .place = place++, .units = seats[i].units
@@ -385,7 +427,7 @@ static tx_status add_launches(tx_plan *plan, const tx_compile_request *request, 
         launch.problem = tx_problem_key(graph, node) ^ plan->precision ^ (uint64_t)launch.is_stage << 8 ^
                          (uint64_t)(plan->target.compute_units - launch.units) << 16;
         const char *wanted =
-            request->choice ? request->choice(request->choice_context, launch.problem) : NULL;
+            options->choice ? options->choice(options->choice_context, launch.problem) : NULL;
         TX_TRY(make_launch(plan, plan->launches.count, wanted, &launch, err));
         if (!TX_APPEND(&plan->arena, &plan->launches, launch))
             return tx_fail_memory(err);
@@ -408,8 +450,8 @@ static tx_status write_prelude(tx_plan *plan, tx_error *err)
     return plan->prelude ? TX_OK : tx_fail_memory(err);
 }
 
-tx_status tx_plan_generate(tx_plan *plan, const tx_compile_request *request, tx_error *err)
+tx_status tx_plan_generate(tx_plan *plan, const tx_pass_options *options, tx_error *err)
 {
-    TX_TRY(add_launches(plan, request, err));
+    TX_TRY(add_launches(plan, options, err));
     return write_prelude(plan, err);
 }

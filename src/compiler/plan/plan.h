@@ -5,6 +5,7 @@
 
 #include "base/fault.h"
 #include "compiler/dispatch/dispatch.h"
+#include "compiler/passes/passes.h"
 #include "compiler/plan/compile.h"
 #include "onnx/import/import.h"
 
@@ -96,7 +97,7 @@ tx_status tx_plan_import(tx_plan *plan, const tx_compile_request *request, const
 bool tx_plan_find_bound_sizes(const tx_plan *plan, tx_bound_sizes *out);
 
 /* After the passes: generates a launch for each node, and the prelude. */
-tx_status tx_plan_generate(tx_plan *plan, const tx_compile_request *request, tx_error *err);
+tx_status tx_plan_generate(tx_plan *plan, const tx_pass_options *options, tx_error *err);
 
 /* Each activation is written once, in a level before it is read, within its lifetime; each output is written;
  * each group size is within the target's limit. */

@@ -10,6 +10,7 @@
 
 #include "base/fault.h"
 #include "base/file.h"
+#include "base/way.h"
 #include "ir/layout/layout.h"
 
 typedef struct tx_node tx_node;
@@ -125,11 +126,12 @@ typedef struct {
 
 enum { TX_MAX_STORES = 4, TX_RESULT_REGISTER = 0, TX_PARTNER_REGISTER = 1 };
 
-/* A convolution that can be computed in two ways, between which tuning chooses. */
+/* Work that can be done in two ways, between which tuning chooses. */
 typedef struct {
     uint64_t problem;
-    const char *label; /* for reports */
-    const char *usual; /* the way that is taken unless one is forced */
+    const char *label;          /* for reports */
+    const char *names[TX_WAYS]; /* by which tuning results refer to the ways */
+    tx_way usual;               /* that is taken unless one is forced */
 } tx_algorithm;
 
 /* What makes a map or a reduction a check: it stores nothing, and reports a fault unless each of its int64
@@ -165,6 +167,7 @@ struct tx_node {
     const struct tx_magnitudes *columns; /* of a contraction's constant weights, while precision is chosen */
     tx_attention attention;
     struct tx_custom *custom;
+    const struct tx_region *region; /* of a copy of a node that stands for all of a region that it ends */
     tx_general_kind general;
     uint32_t splits;               /* of the sums of TX_GENERAL_MATRIX */
     const tx_algorithm *algorithm; /* that it is a part of, or NULL */

@@ -40,13 +40,17 @@ static const uint32_t *add_site(tx_status_word *word, tx_site site, tx_bytes key
 
 tx_status tx_status_word_enrol(tx_status_word *word, const tx_site *site, uint32_t *number, tx_error *err)
 {
+    tx_site own = *site;
+    if (site->next)
+        TX_TRY(tx_status_word_enrol(word, site->next, &own.next_number, err));
+    own.next = NULL;
     tx_text text = { 0 };
-    tx_text_add(&text, "%s%c%s%c%s%c%s%c%d", site->node, 0, site->rows, 0, site->subject, 0, site->bounds, 0,
-                site->is_wide);
+    tx_text_add(&text, "%s%c%s%c%s%c%s%c%d %" PRIu32, site->node, 0, site->rows, 0, site->subject, 0,
+                site->bounds, 0, site->is_wide, own.next_number);
     const tx_bytes key = { (const uint8_t *)text.data, text.length };
     const uint32_t *found = text.failed ? NULL : tx_names_find(&word->numbers, key);
     if (!found && !text.failed)
-        found = add_site(word, *site, key);
+        found = add_site(word, own, key);
     tx_text_release(&text);
     *number = found ? *found : 0;
     return found ? TX_OK : tx_fail_memory(err);
@@ -59,7 +63,10 @@ tx_fault tx_fault_decode(tx_status_bits bits, const tx_site *sites, size_t site_
         return (tx_fault){ .kind = kind };
     if (bits.site == 0 || bits.site > site_count)
         return (tx_fault){ 0 };
-    return (tx_fault){ kind, (bits.fault - (int32_t)kind) / TX_FAULT_KINDS, &sites[bits.site - 1] };
+    tx_fault fault = { kind, (bits.fault - (int32_t)kind) / TX_FAULT_KINDS, &sites[bits.site - 1] };
+    for (; fault.detail > 0 && fault.site->next_number; fault.detail--)
+        fault.site = &sites[fault.site->next_number - 1];
+    return fault;
 }
 
 tx_status tx_status_word_read(const tx_status_word *word, tx_fault *out, tx_error *err)

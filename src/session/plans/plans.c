@@ -224,7 +224,7 @@ tx_compile_request tx_plans_request(const tx_plans *plans, tx_position start)
                                  .storage = plans->storage,
                                  .wide_nodes = plans->widening->nodes.at,
                                  .wide_node_count = plans->widening->nodes.count,
-                                 .algorithm = plans->algorithm };
+                                 .forced = plans->forced };
 }
 
 /* Weights that no half can hold turn the session to floats, unless only the tuner's trial has them. */
@@ -237,7 +237,7 @@ static tx_status add(tx_plans *plans, tx_position start, tx_build_purpose purpos
         tx_compile_request request = tx_plans_request(plans, start);
         request.is_quick = purpose == TX_BUILD_AT_ONCE;
         status = tx_load_plan(&plans->loader, request, purpose, &loaded, err);
-        if (status == TX_OK || !plans->loader.weights_overflow || plans->algorithm)
+        if (status == TX_OK || !plans->loader.weights_overflow || plans->forced)
             break;
         tx_widening_give_up(plans->widening);
     }
@@ -348,10 +348,10 @@ void tx_plans_change_model(tx_plans *plans, const tx_model *model)
     plans->model = model;
 }
 
-void tx_plans_force(tx_plans *plans, const char *algorithm)
+void tx_plans_force(tx_plans *plans, const tx_way *way)
 {
     tx_plans_drop(plans);
-    plans->algorithm = algorithm;
+    plans->forced = way;
 }
 
 static const tx_held_slabs *holds_at(const void *context, size_t index)

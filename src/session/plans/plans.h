@@ -27,8 +27,8 @@ typedef struct {
     const tx_input_ranges *ranges; /* of a compiled model; else NULL */
     tx_widening *widening;
 
-    unsigned insistence;   /* while not 0, only final plans will do */
-    const char *algorithm; /* forced on new plans while the tuner tries it; else NULL */
+    unsigned insistence;  /* while not 0, only final plans will do */
+    const tx_way *forced; /* on new plans while the tuner tries it; else NULL */
     tx_arena arena;
     TX_LIST(tx_cached_plan) cached; /* oldest first, and so the most specialised first */
     uint64_t clock;
@@ -60,9 +60,9 @@ void tx_plans_drop(tx_plans *plans);
 /* Turns to another model with the same weights, which therefore stay for the next plans. */
 void tx_plans_change_model(tx_plans *plans, const tx_model *model);
 
-/* Drops the plans, and compiles the next ones with this algorithm wherever there is a choice, unless it is
+/* Drops the plans, and compiles the next ones in this way wherever there is a choice, unless it is
  * NULL. */
-void tx_plans_force(tx_plans *plans, const char *algorithm);
+void tx_plans_force(tx_plans *plans, const tx_way *way);
 
 uint64_t tx_plans_weight_bytes(const tx_plans *plans);
 

@@ -1,24 +1,20 @@
-/* Runs the model once with every convolution direct and once with Winograd's algorithm wherever it applies,
- * so that each is timed with its real inputs, its transforms and its epilogue. */
+/* Runs the model once in the plain way and once in the special way wherever there is one, so that each is
+ * timed with its real inputs and all its launches. */
 #include "session/timing/algorithms.h"
 
-#include "compiler/passes/passes.h"
 #include "session/timing/profile.h"
 #include "session/timing/snapshot.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { DIRECT, WINOGRAD, SIDES };
-static const char *const names[SIDES] = { TX_ALGORITHM_DIRECT, TX_ALGORITHM_WINOGRAD };
-
-/* The first convolution that poses a problem stands for all. */
+/* The first work that poses a problem stands for all. */
 typedef struct {
     uint64_t problem;
-    int incumbent;
-    bool was_run[SIDES];
-    double seconds[SIDES];
+    tx_way incumbent;
+    const char *rival; /* its name */
+    bool was_run[TX_WAYS];
+    double seconds[TX_WAYS];
     tx_elements want;
 } duel;
 
@@ -26,7 +22,7 @@ typedef struct {
     tx_session *session;
     tx_arena arena;
     TX_LIST(duel) duels;
-    int side;
+    tx_way side;
     tx_snapshot snapshot;
     tx_elements got;
 } tournament;
@@ -38,12 +34,14 @@ static duel *find_duel(tournament *t, const tx_alternative *algorithm)
         if (t->duels.at[i].problem == algorithm->problem)
             return t->duels.at[i].was_run[t->side] ? NULL : &t->duels.at[i];
     duel fresh = { .problem = algorithm->problem,
-                   .incumbent = strcmp(algorithm->usual, names[WINOGRAD]) == 0 ? WINOGRAD : DIRECT };
-    return t->side == DIRECT && TX_APPEND(&t->arena, &t->duels, fresh) ? &t->duels.at[t->duels.count - 1]
-                                                                       : NULL;
+                   .incumbent = algorithm->usual,
+                   .rival = tx_arena_format(&t->arena, "%s", algorithm->names[!algorithm->usual]) };
+    return t->side == TX_WAY_PLAIN && TX_APPEND(&t->arena, &t->duels, fresh)
+               ? &t->duels.at[t->duels.count - 1]
+               : NULL;
 }
 
-/* Keeps the direct result, or holds Winograd's against it. */
+/* Keeps the plain result, or holds the special one against it. */
 static tx_status judge(tournament *t, duel *d, const tx_executable *executable,
                        const tx_alternative *algorithm, tx_error *err)
 {
@@ -52,17 +50,18 @@ static tx_status judge(tournament *t, duel *d, const tx_executable *executable,
     size_t launch = algorithm->last;
     TX_TRY(tx_snapshot_take(&t->snapshot, &session->runner.queue, executable, launch,
                             &executable->steps[launch], err));
-    TX_TRY(
-        tx_snapshot_elements(&t->snapshot, executable, launch, t->side == DIRECT ? &d->want : &t->got, err));
+    TX_TRY(tx_snapshot_elements(&t->snapshot, executable, launch, algorithm->results,
+                                t->side == TX_WAY_PLAIN ? &d->want : &t->got, err));
     d->was_run[t->side] = true;
-    double error = t->side == DIRECT ? 0 : tx_elements_error(&t->got, &d->want);
+    double error = t->side == TX_WAY_PLAIN ? 0 : tx_elements_error(&t->got, &d->want);
     tx_error line;
     if (error <= tx_snapshot_tolerance(session->widening.precision)) {
-        tx_error_set(&line, "timed %s | %s | %.1f us", label, names[t->side], d->seconds[t->side] * 1e6);
+        tx_error_set(&line, "timed %s | %s | %.1f us", label, algorithm->names[t->side],
+                     d->seconds[t->side] * 1e6);
     } else {
         d->seconds[t->side] = INFINITY;
-        tx_error_set(&line, "rejected launch %zu %s | %s | its result is off by %.3g of the direct one",
-                     launch, label, names[t->side], error);
+        tx_error_set(&line, "rejected launch %zu %s | %s | its result is off by %.3g of the plain one",
+                     launch, label, algorithm->names[t->side], error);
     }
     return tx_report(&session->progress, line.text, 0, 1000, err);
 }
@@ -97,7 +96,7 @@ static tx_status time_segment(void *context, tx_executable *executable, bool is_
 static tx_status run_side(tournament *t, tx_error *err)
 {
     tx_session *session = t->session;
-    tx_plans_force(&session->plans, names[t->side]);
+    tx_plans_force(&session->plans, &t->side);
     tx_error cause;
     tx_status status =
         tx_session_observe(session, &(tx_observer){ .segment = time_segment, .context = t }, &cause);
@@ -107,7 +106,8 @@ static tx_status run_side(tournament *t, tx_error *err)
     if (status == TX_OK)
         return TX_OK;
     tx_error line;
-    tx_error_set(&line, "rejected launch 0 convolutions | %s | %s", names[t->side], cause.text);
+    tx_error_set(&line, "rejected launch 0 algorithms | %s | %s",
+                 t->side == TX_WAY_PLAIN ? "plain" : "special", cause.text);
     return tx_report(&session->progress, line.text, 0, 1000, err);
 }
 
@@ -115,11 +115,10 @@ static tx_status remember_winners(const tournament *t, size_t *tuned, size_t *im
 {
     for (size_t i = 0; i < t->duels.count; i++) {
         const duel *d = &t->duels.at[i];
-        int rival = d->incumbent == DIRECT ? WINOGRAD : DIRECT;
-        *tuned += d->was_run[WINOGRAD];
-        if (d->was_run[DIRECT] && d->was_run[WINOGRAD] &&
-            d->seconds[rival] < d->seconds[d->incumbent] * (1 - TX_LEAST_GAIN)) {
-            TX_TRY(tx_device_remember(t->session->device, d->problem, names[rival], err));
+        *tuned += d->was_run[TX_WAY_SPECIAL];
+        if (d->was_run[TX_WAY_PLAIN] && d->was_run[TX_WAY_SPECIAL] &&
+            d->seconds[!d->incumbent] < d->seconds[d->incumbent] * (1 - TX_LEAST_GAIN)) {
+            TX_TRY(tx_device_remember(t->session->device, d->problem, d->rival, err));
             ++*improved;
         }
     }
@@ -130,7 +129,7 @@ tx_status tx_tune_algorithms(tx_session *session, size_t *tuned, size_t *improve
 {
     tournament t = { .session = session };
     tx_status status = TX_OK;
-    for (; t.side < SIDES && status == TX_OK; t.side++)
+    for (; t.side < TX_WAYS && status == TX_OK; t.side++)
         status = run_side(&t, err);
     if (status == TX_OK)
         status = remember_winners(&t, tuned, improved, err);

@@ -231,15 +231,18 @@ static bool append_elements(tx_elements *out, const uint8_t *data, const tx_buff
 }
 
 tx_status tx_snapshot_elements(const tx_snapshot *snapshot, const tx_executable *executable, size_t launch,
-                               tx_elements *out, tx_error *err)
+                               uint32_t tensors, tx_elements *out, tx_error *err)
 {
     const tx_launch *planned = &executable->module->launches.at[launch];
     const uint8_t *data = snapshot->data;
     out->count = 0;
+    uint32_t left = 0;
+    for (uint32_t b = 0; b < planned->binding_count; b++)
+        left += written_bytes(executable, planned->bindings[b]) > 0;
     for (uint32_t b = 0; b < planned->binding_count; b++) {
         size_t bytes = written_bytes(executable, planned->bindings[b]);
         const tx_buffer *buffer = &executable->module->buffers.at[planned->bindings[b].buffer];
-        if (bytes && !append_elements(out, data, buffer, executable->sizes))
+        if (bytes && left-- <= tensors && !append_elements(out, data, buffer, executable->sizes))
             return tx_fail_memory(err);
         data += bytes;
     }

@@ -28,9 +28,9 @@ typedef struct {
     size_t count;
 } tx_elements;
 
-/* Replaces `out` by the tensors that the launch's node stores, one after another. */
+/* Replaces `out` by the last `tensors` that the launch stores, one after another. */
 tx_status tx_snapshot_elements(const tx_snapshot *snapshot, const tx_executable *executable, size_t launch,
-                               tx_elements *out, tx_error *err);
+                               uint32_t tensors, tx_elements *out, tx_error *err);
 
 /* As tx_snapshot_error, over all elements. It is infinite if their numbers differ. */
 double tx_elements_error(const tx_elements *got, const tx_elements *want);

@@ -21,6 +21,10 @@ void tx_add_nest_candidates(tx_candidates *candidates);
 enum { TX_NEST_SHAPES = 8 };
 size_t tx_list_nest_blocks(tx_candidates *candidates, tx_nest_schedule out[TX_NEST_SHAPES]);
 
+/* The family, the blocks and the team, for the name of a candidate. */
+const char *tx_nest_name(tx_arena *arena, const char *family, const tx_node *node,
+                         const tx_nest_schedule *schedule);
+
 /* How many trips over the inner axes, of this many points each, are unrolled together. */
 int64_t tx_nest_unrolled_trips(const tx_target *target, uint32_t team, int64_t points);
 
@@ -31,6 +35,15 @@ const tx_expr *tx_nest_weights(tx_code *code, const tx_node *node, const tx_nest
 
 /* What the node does, for the name of its kernel. */
 const char *tx_nest_label(const tx_node *node);
+
+/* Adds the next phase to a kernel whose groups and tiles are set. Each dimension of `tiling` is cut into
+ * tiles of its block. `axes` has the node's axis for each, or a number that is none of them. */
+void tx_generate_nest_phase(tx_code *code, const tx_node *node, const tx_nest_schedule *schedule,
+                            const tx_dimensions *tiling, const uint8_t *axes);
+
+/* Adds what a group does in such a phase, apart from reading memory. `extents` are those of its tile. */
+void tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule *schedule,
+                         const int64_t *extents, tx_demand *demand);
 
 void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule);
 

@@ -107,17 +107,19 @@ static bool can_be_boxed(const problem *p, const tx_nest_schedule *s)
     return s->team == 1 && p->outer.count > 1;
 }
 
+const char *tx_nest_name(tx_arena *arena, const char *family, const tx_node *node, const tx_nest_schedule *s)
+{
+    const tx_axes all = tx_axes_of(node, ~0U);
+    const char *name = family;
+    for (uint32_t i = 0; i < all.count; i++)
+        name = tx_arena_format(arena, "%s%s%u", name, i ? "x" : " ", s->block[all.at[i]]);
+    return s->team > 1 ? tx_arena_format(arena, "%s team %u", name, s->team) : name;
+}
+
 static void add(const problem *p, const char *family, const tx_nest_schedule *s, double cost)
 {
     tx_arena *arena = p->candidates->arena;
-    const char *name = family;
-    for (uint32_t place = 0, printed = 0; place < p->node->axes.rank; place++) {
-        uint32_t axis = p->node->order[place];
-        if ((p->outer.mask | p->inner.mask) >> axis & 1)
-            name = tx_arena_format(arena, "%s%s%u", name, printed++ ? "x" : " ", s->block[axis]);
-    }
-    if (s->team > 1)
-        name = tx_arena_format(arena, "%s team %u", name, s->team);
+    const char *name = tx_nest_name(arena, family, p->node, s);
     if (s->group_size)
         name = tx_arena_format(arena, "%s group %u", name, s->group_size);
     if (s->is_boxed && can_be_boxed(p, s))
