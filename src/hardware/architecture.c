@@ -7,6 +7,7 @@
 /* A CPU runs one group at a time on each core, and its local memory is ordinary memory. */
 const tx_architecture tx_cpu = {
     .name = "cpu",
+    .is_proven = true,
     .core = { .compute_units = 1,
               .lanes = 64,
               .registers = 256,

@@ -69,6 +69,7 @@ typedef struct {
     tx_core core;
     tx_rates rates;
     tx_habits habits;
+    bool is_proven; /* its kernels are tested on such a device with its usual driver, so they need no trial */
 
     /* Beyond standard OpenCL. The fields are those of tx_target. */
     const tx_dialect *dialect;

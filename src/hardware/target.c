@@ -232,7 +232,7 @@ bool tx_target_overlaps_nodes(const tx_target *target)
 
 bool tx_target_prefers_images(const tx_target *target)
 {
-    return target->images && target->architecture->habits.images;
+    return target->images && target->architecture->habits.images && !(target->shuns & TX_SHUNS_IMAGES);
 }
 
 uint64_t tx_target_hash(const tx_target *t)
@@ -257,6 +257,7 @@ uint64_t tx_target_hash(const tx_target *t)
                                 t->uneven_groups,
                                 t->command_buffers,
                                 t->anonymous,
+                                t->shuns,
                                 t->subgroup_unit,
                                 t->uncovers,
                                 t->bulk_copies,

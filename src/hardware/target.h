@@ -8,6 +8,15 @@
 /* How kernels issue the matrix instruction of an architecture that has no dialect. */
 typedef enum { TX_UNIT_UNUSED, TX_UNIT_NATIVE, TX_UNIT_TWIN } tx_unit_use;
 
+/* Standard OpenCL that a driver has got wrong, and that the compiler can do without. Each is a bit. */
+enum {
+    TX_SHUNS_IMAGES = 1,
+    TX_SHUNS_TILED = 2,
+    TX_SHUNS_MATVEC = 4,
+    TX_SHUNS_ATTENTION = 8,
+    TX_SHUNS_REGIONS = 16
+};
+
 typedef struct {
     const tx_architecture *architecture; /* its cores, rates and habits */
     tx_vendor vendor;                    /* the architecture's */
@@ -22,9 +31,10 @@ typedef struct {
     uint32_t language;    /* the version of OpenCL C that kernels are written in: 110, 120, 200 or 300 */
     bool subgroups;       /* sub_group_reduce_add and its kin */
     bool uneven_groups;   /* a range's last group may be smaller than the others */
-    bool command_buffers; /* cl_khr_command_buffer */
+    bool command_buffers; /* cl_khr_command_buffer, or Qualcomm's recordable queues */
     bool anonymous;       /* no property of the device: kernels get names that say nothing */
-    bool is_generation;   /* of a profile: it stands for one architecture, and not for all of its vendor's */
+    uint32_t shuns;
+    bool is_generation; /* of a profile: it stands for one architecture, and not for all of its vendor's */
 
     /* Beyond standard OpenCL. All but the first need a dialect. */
     tx_unit_use subgroup_unit;

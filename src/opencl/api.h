@@ -78,6 +78,14 @@ typedef struct {
                                               const cl_event *, cl_event *);
     cl_int(CL_API_CALL *ReleaseCommandBuffer)(tx_cl_command_buffer);
     cl_mem(CL_API_CALL *CreateBufferNV)(cl_context, cl_mem_flags, cl_bitfield, size_t, void *, cl_int *);
+
+    /* Of cl_qcom_recordable_queues. A replay takes four lists of changes, and then events. */
+    tx_cl_command_buffer(CL_API_CALL *NewRecording)(cl_command_queue, cl_int *);
+    cl_int(CL_API_CALL *EndRecording)(tx_cl_command_buffer);
+    cl_int(CL_API_CALL *EnqueueRecording)(cl_command_queue, tx_cl_command_buffer, size_t, const void *,
+                                          size_t, const void *, size_t, const void *, size_t, const void *,
+                                          cl_uint, const cl_event *, cl_event *);
+    cl_int(CL_API_CALL *ReleaseRecording)(tx_cl_command_buffer);
 } tx_cl_extensions;
 
 /* Stores a function's address in a member of either table, as ISO C has no cast for that. False if it is

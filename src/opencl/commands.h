@@ -1,5 +1,6 @@
-/* Command buffers (cl_khr_command_buffer): launches recorded once, with their arguments, and queued by one
- * call. They only save time, so a failure here has no message: the caller launches one by one instead. */
+/* Command buffers (cl_khr_command_buffer, or else cl_qcom_recordable_queues): launches recorded once, with
+ * their arguments, and queued by one call. They only save time, so a failure here has no message: the caller
+ * launches one by one instead. */
 #ifndef TX_OPENCL_COMMANDS_H
 #define TX_OPENCL_COMMANDS_H
 
@@ -9,6 +10,8 @@
 typedef struct {
     tx_cl_queue *queue;
     tx_cl_command_buffer handle;
+    cl_command_queue
+        recorder; /* for Qualcomm's kind, which notes the launches of a queue of its own; else NULL */
     cl_uint last; /* the sync point of the last launch */
     bool has_launch;
 } tx_cl_commands;

@@ -57,4 +57,6 @@ void tx_cl_disconnect(tx_cl_device *device)
     device->extensions = (tx_cl_extensions){ .CreateCommandBuffer = no_commands };
     REFUSE(device->extensions.EnqueueCommandBuffer)
     REFUSE(device->extensions.ReleaseCommandBuffer)
+    REFUSE(device->extensions.EnqueueRecording)
+    REFUSE(device->extensions.ReleaseRecording)
 }

@@ -223,6 +223,21 @@ tx_status tx_cl_kernel_create(const tx_cl_context *context, cl_program program, 
     return status;
 }
 
+/* AMD's private memory is only what did not fit the registers. Others may count the registers in it. */
+uint64_t tx_cl_kernel_spills(const tx_cl_context *context, cl_kernel kernel)
+{
+    static const cl_kernel_work_group_info queries[TX_VENDOR_NVIDIA + 1] = {
+        [TX_VENDOR_INTEL] = 0x4109, /* CL_KERNEL_SPILL_MEM_SIZE_INTEL */
+        [TX_VENDOR_AMD] = CL_KERNEL_PRIVATE_MEM_SIZE,
+    };
+    cl_kernel_work_group_info query = queries[context->device->target.vendor];
+    cl_ulong bytes = 0;
+    return query && context->api->GetKernelWorkGroupInfo(kernel, context->device->id, query, sizeof bytes,
+                                                         &bytes, NULL) == CL_SUCCESS
+               ? bytes
+               : 0;
+}
+
 void tx_cl_kernel_release(const tx_cl_context *context, cl_kernel kernel)
 {
     if (kernel)

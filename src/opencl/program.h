@@ -27,6 +27,9 @@ void tx_cl_program_release(const tx_cl_context *context, cl_program program);
 /* Fails if the kernel cannot run in groups of `*group_size`, and then lowers that to what it allows. */
 tx_status tx_cl_kernel_create(const tx_cl_context *context, cl_program program, const char *name,
                               size_t *group_size, cl_kernel *out, tx_error *err);
+
+/* The bytes of registers that a kernel spills, where the driver tells; else 0. */
+uint64_t tx_cl_kernel_spills(const tx_cl_context *context, cl_kernel kernel);
 void tx_cl_kernel_release(const tx_cl_context *context, cl_kernel kernel);
 tx_status tx_cl_kernel_set(const tx_cl_context *context, cl_kernel kernel, uint32_t index, const void *value,
                            size_t size, tx_error *err);

@@ -175,7 +175,8 @@ static bool find_function(const tx_cl_device *device, void *member, const char *
                                 device->api->GetExtensionFunctionAddressForPlatform(device->platform, name));
 }
 
-#define FIND(name) find_function(device, (void *)&device->extensions.name, "cl" #name "KHR")
+#define FIND_OF(maker, name) find_function(device, (void *)&device->extensions.name, "cl" #name maker)
+#define FIND(name) FIND_OF("KHR", name)
 
 static void query_queues(tx_cl_device *device, const char *extensions)
 {
@@ -188,6 +189,9 @@ static void query_queues(tx_cl_device *device, const char *extensions)
                                      FIND(CreateCommandBuffer) && FIND(CommandNDRangeKernel) &&
                                      FIND(FinalizeCommandBuffer) && FIND(EnqueueCommandBuffer) &&
                                      FIND(ReleaseCommandBuffer);
+    if (!device->target.command_buffers && has_extension(extensions, "cl_qcom_recordable_queues"))
+        device->target.command_buffers = FIND_OF("QCOM", EndRecording) && FIND_OF("QCOM", EnqueueRecording) &&
+                                         FIND_OF("QCOM", ReleaseRecording) && FIND_OF("QCOM", NewRecording);
 }
 
 /* A device may round halves only towards zero. An overflow then gives 65504, which no watch would notice.

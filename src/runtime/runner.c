@@ -15,7 +15,7 @@ tx_status tx_runner_open(tx_runner *runner, const tx_runner_options *options, tx
                            .queued_runs.queue = queue,
                            .supplier = options->supplier,
                            .progress = options->progress };
-    TX_TRY(tx_cl_queue_open(queue, options->context, false, err));
+    TX_TRY(tx_cl_queue_open(queue, options->context, options->has_own_queue, err));
     TX_TRY(tx_cells_create(&runner->cells, &runner->heaps, options->read_image, options->definitions,
                            options->outputs, err));
     TX_TRY(tx_ports_create(&runner->ports, &runner->cells, options->inputs, options->outputs, err));

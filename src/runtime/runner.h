@@ -28,6 +28,7 @@ typedef struct {
 
 typedef struct {
     const tx_cl_context *context;
+    bool has_own_queue; /* even if the context has the caller's */
     uint64_t max_alloc_bytes;
     size_t definitions;     /* the cells before those of the outputs */
     size_t inputs, outputs; /* the most that will be added to the ports */

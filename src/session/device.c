@@ -239,25 +239,31 @@ void tx_device_close(tx_device *device)
     free(device);
 }
 
-tx_target tx_device_target(const tx_device *device)
+tx_target tx_target_without(tx_target target, unsigned features)
 {
-    tx_target target = device->target;
-    unsigned given_up = atomic_load(&device->given_up);
-    if (given_up & TX_FEATURE_DIALECT)
+    target.fp16 &= !(features & TX_FEATURE_HALVES);
+    target.subgroups &= !(features & TX_FEATURE_SUBGROUPS);
+    target.uneven_groups &= !(features & TX_FEATURE_UNEVEN_GROUPS);
+    target.shuns |= features / TX_FEATURE_SHUNNED;
+    if (features & TX_FEATURE_DIALECT)
         tx_target_make_portable(&target);
-    if (given_up & TX_FEATURE_UNIT)
+    if (features & TX_FEATURE_UNIT)
         target.subgroup_unit = TX_UNIT_UNUSED;
-    if (given_up & TX_FEATURE_HIDDEN)
+    if (features & TX_FEATURE_HIDDEN)
         tx_target_drop_hidden(&target);
-    if (given_up & TX_FEATURE_PERSISTENT)
+    if (features & TX_FEATURE_PERSISTENT)
         target.persistent = (tx_persistent_rules){ 0 };
     return target;
 }
 
-void tx_device_give_up(tx_device *device, tx_feature feature)
+tx_target tx_device_target(const tx_device *device)
 {
-    if (!(atomic_fetch_or(&device->given_up, feature) & feature) &&
-        feature & (TX_FEATURE_DIALECT | TX_FEATURE_UNIT))
+    return tx_target_without(device->target, atomic_load(&device->given_up));
+}
+
+void tx_device_give_up(tx_device *device, unsigned features)
+{
+    if (features & ~atomic_fetch_or(&device->given_up, features) & (TX_FEATURE_DIALECT | TX_FEATURE_UNIT))
         device->info.tensor_cores = false;
 }
 

@@ -17,12 +17,17 @@ typedef struct {
     tx_executable *executable;
 } tx_conversion;
 
-/* What a device gives up once its driver has refused it. Each is a bit. */
+/* What a device gives up once its driver has refused it, or has got it wrong. Each is a bit. */
 typedef enum {
     TX_FEATURE_DIALECT = 1,
     TX_FEATURE_HIDDEN = 2,
     TX_FEATURE_PERSISTENT = 4,
-    TX_FEATURE_UNIT = 8
+    TX_FEATURE_UNIT = 8,
+    TX_FEATURE_HALVES = 16,
+    TX_FEATURE_SUBGROUPS = 32,
+    TX_FEATURE_UNEVEN_GROUPS = 64,
+    TX_FEATURE_SHUNNED = 128, /* times any of the bits of a target's `shuns` */
+    TX_FEATURE_END = TX_FEATURE_SHUNNED * TX_SHUNS_REGIONS * 2
 } tx_feature;
 
 struct tx_device {
@@ -31,6 +36,7 @@ struct tx_device {
     tx_target target; /* as the options narrowed it; read it through tx_device_target */
     atomic_uint given_up;
     atomic_bool has_proved_unit;
+    atomic_uint proven; /* a bit for each precision and storage whose families have had their trial */
     tx_cache cache;
     tx_programs programs;
 
@@ -45,7 +51,8 @@ struct tx_device {
 
 /* What to compile for now: without the features that it has given up. */
 tx_target tx_device_target(const tx_device *device);
-void tx_device_give_up(tx_device *device, tx_feature feature);
+tx_target tx_target_without(tx_target target, unsigned features);
+void tx_device_give_up(tx_device *device, unsigned features);
 
 /* The weights that the sessions of a model share. A slab stays as long as any weight in it is used, so quick
  * plans keep theirs apart, unless memory matters more. */

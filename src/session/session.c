@@ -20,6 +20,7 @@ static tx_status open_runner(tx_session *session, tx_error *err)
     size_t inputs = tx_model_input_count(model), outputs = tx_model_output_count(model);
     const tx_runner_options options = {
         .context = &session->device->context,
+        .has_own_queue = session->is_trial,
         .max_alloc_bytes = session->device->target.max_alloc_bytes,
         .definitions = model->definition_count,
         .inputs = inputs + model->optional_inputs.count,
@@ -76,6 +77,8 @@ static tx_status set_up(tx_session *session, tx_error *err)
                                 .queue = &session->runner.queue,
                                 .progress = &session->progress,
                                 .mark = mark_of(session),
+                                .is_trial = session->is_trial,
+                                .builds_ahead = session->is_trial,
                                 .choice = tx_device_choice,
                                 .choice_context = device },
                     .model = session->model,
@@ -116,6 +119,32 @@ static void release(tx_session *session)
     free(session);
 }
 
+static tx_status create(tx_device *device, const tx_model *model, const tx_session_options *options,
+                        bool is_trial, tx_session **out, tx_error *err)
+{
+    tx_session *session = malloc(sizeof *session);
+    if (!session)
+        return tx_fail_memory(err);
+    *session = (tx_session){ .device = device,
+                             .model = model,
+                             .options = *options,
+                             .is_trial = is_trial,
+                             .progress = { options->progress, options->progress_context },
+                             .widening.precision = options->precision };
+    tx_status status = set_up(session, err);
+    if (status == TX_OK)
+        *out = session;
+    else
+        release(session);
+    return status;
+}
+
+tx_status tx_session_create_trial(tx_device *device, const tx_model *model, const tx_session_options *options,
+                                  tx_session **out, tx_error *err)
+{
+    return create(device, model, options, true, out, err);
+}
+
 tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_session_options *options,
                             tx_session **out, tx_error *err)
 {
@@ -133,21 +162,7 @@ tx_status tx_session_create(tx_device *device, const tx_model *model, const tx_s
     chosen.has_precision = 1;
     TX_TRY(tx_options_check_modes(chosen.precision, chosen.storage, err));
     TX_TRY(tx_model_check_operators(model, err));
-
-    tx_session *session = malloc(sizeof *session);
-    if (!session)
-        return tx_fail_memory(err);
-    *session = (tx_session){ .device = device,
-                             .model = model,
-                             .options = chosen,
-                             .progress = { chosen.progress, chosen.progress_context },
-                             .widening.precision = chosen.precision };
-    tx_status status = set_up(session, err);
-    if (status == TX_OK)
-        *out = session;
-    else
-        release(session);
-    return status;
+    return create(device, model, &chosen, false, out, err);
 }
 
 void tx_session_destroy(tx_session *session)

@@ -12,6 +12,7 @@ struct tx_session {
     const tx_model *model;
     tx_session_options options; /* as they were given */
     tx_input_ranges ranges;     /* if the model is compiled for this device */
+    bool is_trial;
     tx_arena arena;
     tx_session_stats stats; /* gathered from the parts when asked for */
 
@@ -25,6 +26,10 @@ struct tx_session {
         size_t tuned, improved;
     } problems; /* timing/tune.c */
 };
+
+/* For the library's own trials, which any thread may run at any time. The options are complete. */
+tx_status tx_session_create_trial(tx_device *device, const tx_model *model, const tx_session_options *options,
+                                  tx_session **out, tx_error *err);
 
 /* Fails for NULL, and in a forked child. */
 tx_status tx_session_check(const tx_session *session, tx_error *err);

@@ -562,6 +562,6 @@ void layer_discover(void)
                                                 layer_FinalizeCommandBuffer,
                                                 layer_EnqueueCommandBuffer,
                                                 layer_ReleaseCommandBuffer,
-                                                NULL };
+                                                .CreateBufferNV = NULL };
     (void)TX_APPEND(&discovered.arena, &discovered.devices, device);
 }

@@ -104,6 +104,15 @@ static void an_address_is_no_proof_of_a_function(void **state)
     assert_true(device.extensions.CreateCommandQueueWithProperties != NULL);
 }
 
+static void recordable_queues_stand_in_for_command_buffers(void **state)
+{
+    (void)state;
+    tx_cl_device device = query((driver){ "OpenCL 3.0", "cl_qcom_recordable_queues", 0 });
+    assert_true(device.target.command_buffers && device.extensions.NewRecording);
+    device = query((driver){ "OpenCL 3.0", "cl_qcom_recordable_queues cl_khr_command_buffer", 0 });
+    assert_true(device.target.command_buffers && !device.extensions.NewRecording);
+}
+
 /* 0 if it gets no matrix instruction. */
 static uint32_t instruction_lanes(const char *name, const char *extensions, size_t smallest_subgroup)
 {
@@ -150,6 +159,7 @@ int main(void)
         cmocka_unit_test(halves_that_cannot_overflow_are_not_used),
         cmocka_unit_test(subgroups_need_the_extension_before_opencl_3),
         cmocka_unit_test(an_address_is_no_proof_of_a_function),
+        cmocka_unit_test(recordable_queues_stand_in_for_command_buffers),
         cmocka_unit_test(matrix_units_are_known_by_extension_or_by_name),
         cmocka_unit_test(wsl_is_not_advised_to_install_a_linux_driver_for_nvidia),
     };

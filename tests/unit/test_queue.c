@@ -195,6 +195,98 @@ static void replays_keep_their_order_without_waits(void **state)
 }
 #endif
 
+/* A stand-in for Qualcomm's driver, whose queue for recording is this struct. */
+static struct {
+    tx_cl_range ranges[STEPS];
+    size_t count, queues, recordings;
+    bool is_open, refuses;
+} tape;
+
+static cl_command_queue CL_API_CALL taped_queue(cl_context context, cl_device_id id,
+                                                cl_command_queue_properties mode, cl_int *code)
+{
+    (void)context, (void)id;
+    assert_int_equal(mode, 1U << 30);
+    tape.queues++;
+    *code = CL_SUCCESS;
+    return (cl_command_queue)&tape;
+}
+
+static cl_int CL_API_CALL taped_release_queue(cl_command_queue queue)
+{
+    tape.queues -= queue == (cl_command_queue)&tape;
+    return queue == (cl_command_queue)&tape ? CL_SUCCESS : real->api->ReleaseCommandQueue(queue);
+}
+
+static tx_cl_command_buffer CL_API_CALL taped_start(cl_command_queue queue, cl_int *code)
+{
+    assert_ptr_equal(queue, &tape);
+    tape.is_open = true;
+    tape.recordings++;
+    *code = CL_SUCCESS;
+    return (tx_cl_command_buffer)tape.ranges;
+}
+
+static cl_int CL_API_CALL taped_launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
+                                       const size_t *offset, const size_t *global, const size_t *local,
+                                       cl_uint count, const cl_event *after, cl_event *event)
+{
+    if (queue != (cl_command_queue)&tape)
+        return noted_launch(queue, kernel, rank, offset, global, local, count, after, event);
+    assert_true(tape.is_open && rank == 1 && tape.count < STEPS);
+    tape.ranges[tape.count++] = (tx_cl_range){ .kernel = kernel, .global = *global, .local = *local };
+    return CL_SUCCESS;
+}
+
+static cl_int CL_API_CALL taped_end(tx_cl_command_buffer recording)
+{
+    assert_ptr_equal(recording, tape.ranges);
+    tape.is_open = false;
+    return tape.refuses ? CL_OUT_OF_RESOURCES : CL_SUCCESS;
+}
+
+static cl_int CL_API_CALL taped_replay(cl_command_queue queue, tx_cl_command_buffer recording,
+                                       size_t arguments, const void *a, size_t offsets, const void *b,
+                                       size_t globals, const void *c, size_t locals, const void *d,
+                                       cl_uint count, const cl_event *after, cl_event *event)
+{
+    assert_false(tape.is_open || !recording || arguments || offsets || globals || locals || a || b || c || d);
+    seen.replays++;
+    for (const tx_cl_range *r = tape.ranges; r < tape.ranges + tape.count; r++)
+        assert_int_equal(real->api->EnqueueNDRangeKernel(queue, r->kernel, 1, NULL, &r->global, &r->local,
+                                                         count, after, event),
+                         CL_SUCCESS);
+    return CL_SUCCESS;
+}
+
+static cl_int CL_API_CALL taped_release(tx_cl_command_buffer recording)
+{
+    assert_ptr_equal(recording, tape.ranges);
+    tape.recordings--;
+    return CL_SUCCESS;
+}
+
+static void a_recordable_queue_replays_or_is_given_up(void **state)
+{
+    (void)state;
+    for (int refuses = 0; refuses < 2; refuses++) {
+        start((tx_device_options){ 0 });
+        memset(&tape, 0, sizeof tape);
+        tape.refuses = refuses;
+        seen.launches_are_slow = device->context.settings.command_buffers = true;
+        wrapped.extensions = (tx_cl_extensions){ .NewRecording = taped_start,
+                                                 .EndRecording = taped_end,
+                                                 .EnqueueRecording = taped_replay,
+                                                 .ReleaseRecording = taped_release };
+        api.CreateCommandQueue = taped_queue;
+        api.ReleaseCommandQueue = taped_release_queue;
+        api.EnqueueNDRangeKernel = taped_launch;
+        run_and_stop(3, true);
+        assert_int_equal(seen.replays, refuses ? 0 : RUNS - 4);
+        assert_int_equal(tape.queues + tape.recordings, 0);
+    }
+}
+
 static char *change_factor(void *context, const char *text)
 {
     char *copy = strdup(text);
@@ -268,6 +360,7 @@ int main(void)
         cmocka_unit_test(a_replay_is_kept_only_if_it_is_faster),
         cmocka_unit_test(replays_keep_their_order_without_waits),
 #endif
+        cmocka_unit_test(a_recordable_queue_replays_or_is_given_up),
         cmocka_unit_test(the_callback_rewrites_source),
         cmocka_unit_test(priorities_reach_the_driver),
     };

@@ -178,6 +178,7 @@ static void hash_covers_every_field(void **state)
                               AT(uneven_groups),
                               AT(command_buffers),
                               AT(anonymous),
+                              AT(shuns),
                               AT(clock_mhz),
                               AT(uncovers),
                               AT(bulk_copies),

@@ -33,10 +33,12 @@ void tx_rank_candidates(tx_candidates *candidates)
         return;
     }
     if (candidates->node->kind == TX_NODE_CONTRACT) {
-        tx_add_matvec_candidates(candidates);
+        if (!(candidates->target->shuns & TX_SHUNS_MATVEC))
+            tx_add_matvec_candidates(candidates);
         tx_add_tensor_core_candidates(candidates);
         tx_add_subgroup_products(candidates);
-        tx_add_tiled_candidates(candidates);
+        if (!(candidates->target->shuns & TX_SHUNS_TILED))
+            tx_add_tiled_candidates(candidates);
         tx_keep_cheapest(candidates, 0, candidates->list.count);
     }
     tx_add_nest_candidates(candidates);

@@ -15,7 +15,8 @@ typedef struct {
 static void recognise_attention(tx_graph *graph, const tx_pass_options *options)
 {
     const tx_mma *mma = tx_halves_mma(options->target);
-    tx_recognise_attention(graph, mma && tx_mma_reads_local_memory(mma));
+    if (!(options->target->shuns & TX_SHUNS_ATTENTION))
+        tx_recognise_attention(graph, mma && tx_mma_reads_local_memory(mma));
 }
 
 static const pass passes[] = {

@@ -62,8 +62,9 @@ void tx_packer_release(tx_packer *packer);
 
 /* ---- Other candidates. Each module of a plan starts with the buffers of those before it. ---- */
 
-/* Gives a launch the next of its candidates that can be generated. TX_UNSUPPORTED if none is left. */
-tx_status tx_plan_replace(tx_plan *plan, size_t launch, tx_error *err);
+/* Gives a launch the first of its candidates from this rank on that can be generated, and its name to
+ * `schedule`, which may be NULL. TX_UNSUPPORTED if there is none. */
+tx_status tx_plan_replace(tx_plan *plan, size_t launch, uint32_t rank, const char **schedule, tx_error *err);
 
 /* A module of the plan as it now is. */
 tx_status tx_plan_export(const tx_plan *plan, tx_module **out, tx_error *err);

@@ -379,11 +379,13 @@ static tx_status make_variant(tx_plan *plan, size_t launch, uint32_t candidate, 
     return TX_OK;
 }
 
-tx_status tx_plan_replace(tx_plan *plan, size_t launch, tx_error *err)
+tx_status tx_plan_replace(tx_plan *plan, size_t launch, uint32_t rank, const char **schedule, tx_error *err)
 {
     tx_planned_launch *failed = &plan->launches.at[launch];
-    for (uint32_t candidate = failed->candidate + 1; candidate < failed->candidate_count; candidate++) {
+    for (uint32_t candidate = rank; candidate < failed->candidate_count; candidate++) {
         tx_status status = make_variant(plan, launch, candidate, failed, err);
+        if (status == TX_OK && schedule)
+            *schedule = failed->schedule;
         if (status == TX_OK || status == TX_NO_MEMORY)
             return status;
     }

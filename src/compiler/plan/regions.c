@@ -135,7 +135,8 @@ const tx_node *const *tx_form_regions(tx_plan *plan, const tx_pass_options *opti
     const tx_node **launched = TX_NEW(&plan->arena, const tx_node *, count);
     for (size_t i = 0; launched && i < count; i++)
         launched[i] = graph->nodes.at[i];
-    if (!launched || plan->is_quick || !tx_target_multiplies_in_registers(&plan->target))
+    if (!launched || plan->is_quick || plan->target.shuns & TX_SHUNS_REGIONS ||
+        !tx_target_multiplies_in_registers(&plan->target))
         return launched;
     former f = { .plan = plan };
     f.endings = TX_NEW(&f.arena, ending, count);

@@ -134,6 +134,7 @@ static const tx_architecture sm_86 = {
 
 static const tx_architecture sm_90 = {
     .name = "sm_90",
+    .is_proven = true,
     LARGE_CORES,
     .matrix_units = { { &wgmma, 1920 }, { &mma_sync, 1260 }, { &tf32, 630 } },
     .uncovers = true,

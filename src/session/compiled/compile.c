@@ -136,6 +136,8 @@ static tx_status add_programs(compilation *c, const tx_executable *executable, t
         add_entry(c, program->key, binary, size);
         free(binary);
     }
+    for (size_t i = 0; i < executable->module->launches.count; i++) /* loading may have made choices too */
+        (void)note_choice(c, executable->module->launches.at[i].notes.problem);
     add_witness(c, executable->module);
     tx_text recipe = { 0 };
     tx_programs_list(&recipe, executable->program_of, count);

@@ -3,7 +3,7 @@
 #include "session/nvidia/ptx_trial.h"
 
 #include "compiler/codegen/print.h"
-#include "session/trial.h"
+#include "session/trials/trial.h"
 
 /* Its helpers need sm_80. */
 static const char trial[] = "\nkernel void ptx_trial(global float *x)\n"

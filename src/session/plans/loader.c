@@ -3,9 +3,13 @@
 #include "session/plans/loader.h"
 
 #include "base/tasks.h"
+#include "opencl/program.h"
 #include "session/nvidia/ptx_trial.h"
 #include "session/plans/witnesses.h"
-#include "session/trial.h"
+#include "session/trials/trial.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
 
 void tx_loaded_plan_release(tx_loaded_plan *loaded)
 {
@@ -16,7 +20,7 @@ void tx_loaded_plan_release(tx_loaded_plan *loaded)
 
 static tx_target target_of(const tx_loader *loader)
 {
-    tx_target target = tx_device_target(loader->device);
+    tx_target target = tx_target_without(tx_device_target(loader->device), loader->doubted);
     if (loader->group_limit) {
         target.max_group_size = loader->group_limit;
         target.persistent = (tx_persistent_rules){ 0 };
@@ -131,7 +135,7 @@ static tx_status take_next_candidate(const tx_loader *loader, const tx_loaded_pl
     const tx_kernel *kernel = &module->kernels.at[failed->kernel];
     TX_TRY(report_rejected(loader, module, index, cause, err));
     if (!tx_device_refuses_ptx(loader->device, &loaded->target, module->prelude)) {
-        tx_status status = tx_plan_replace(loaded->plan, index, err);
+        tx_status status = tx_plan_replace(loaded->plan, index, failed->notes.candidate + 1, NULL, err);
         if (status != TX_UNSUPPORTED)
             return status;
     }
@@ -161,15 +165,53 @@ static tx_status answer_refusal(tx_loader *loader, const tx_loaded_plan *loaded,
     return status;
 }
 
-static tx_status make_steps(tx_loader *loader, const tx_loaded_plan *loaded, bool *has_replaced,
-                            tx_error *err)
+/* What a launch has met while it gave way to other candidates because of spills. */
+typedef struct {
+    uint32_t tries, best;
+    uint64_t least_bytes;
+} spilling;
+
+/* A kernel that spills gives way to the next candidates but the plain one, and the one that spills least
+ * stays. That is remembered like a result of tuning, which may itself have chosen one that spills. */
+static tx_status answer_spills(tx_loader *loader, const tx_loaded_plan *loaded, size_t index, spilling *s,
+                               bool *has_replaced, tx_error *err)
+{
+    enum { MOST_TRIES = 3, HARMLESS_BYTES = 32 };
+    const tx_launch_notes *notes = &loaded->executable->module->launches.at[index].notes;
+    uint64_t bytes =
+        tx_cl_kernel_spills(&loader->device->context, loaded->executable->steps[index].range.kernel);
+    if (s->tries >= MOST_TRIES || (s->tries == 0 && (bytes <= HARMLESS_BYTES || notes->candidate_count < 3 ||
+                                                     loader->choice(loader->choice_context, notes->problem))))
+        return TX_OK;
+    if (s->tries++ == 0 || bytes < s->least_bytes)
+        *s = (spilling){ s->tries, notes->candidate, bytes };
+    bool goes_on =
+        bytes > HARMLESS_BYTES && s->tries < MOST_TRIES && notes->candidate + 2 < notes->candidate_count;
+    const char *schedule = notes->schedule;
+    if (goes_on || s->best != notes->candidate) {
+        tx_error cause;
+        tx_error_set(&cause, "it spills %" PRIu64 " bytes of registers", bytes);
+        TX_TRY(report_rejected(loader, loaded->executable->module, index, &cause, err));
+        tx_status status =
+            tx_plan_replace(loaded->plan, index, goes_on ? notes->candidate + 1 : s->best, &schedule, err);
+        *has_replaced |= status == TX_OK;
+        TX_TRY(status == TX_UNSUPPORTED ? TX_OK : status);
+    }
+    s->tries = goes_on ? s->tries : MOST_TRIES;
+    return goes_on ? TX_OK : tx_device_remember(loader->device, notes->problem, schedule, err);
+}
+
+static tx_status make_steps(tx_loader *loader, const tx_loaded_plan *loaded, spilling *spills,
+                            bool *has_replaced, tx_error *err)
 {
     *has_replaced = false;
     for (size_t i = 0; i < loaded->executable->module->launches.count; i++) {
         tx_error cause;
         tx_status status = tx_executable_make_step(loaded->executable, i, &cause);
-        if (status == TX_OK)
+        if (status == TX_OK) {
+            TX_TRY(answer_spills(loader, loaded, i, &spills[i], has_replaced, err));
             continue;
+        }
         if (status != TX_DEVICE)
             return tx_fail(err, status, "%s", cause.text);
         TX_TRY(answer_refusal(loader, loaded, i, &cause, err));
@@ -181,8 +223,9 @@ static tx_status make_steps(tx_loader *loader, const tx_loaded_plan *loaded, boo
 /* ---- Whole plans ---- */
 
 /* It takes the module. The executable before it keeps its programs and weights alive meanwhile. */
-static tx_status load_module(tx_loader *loader, tx_loaded_plan *loaded, tx_module *module,
-                             tx_weights *weights, tx_build_purpose purpose, tx_error *err)
+static tx_status load_until_settled(tx_loader *loader, tx_loaded_plan *loaded, tx_module *module,
+                                    tx_weights *weights, tx_build_purpose purpose, spilling *spills,
+                                    tx_error *err)
 {
     for (;;) {
         tx_executable *before = loaded->executable;
@@ -193,11 +236,23 @@ static tx_status load_module(tx_loader *loader, tx_loaded_plan *loaded, tx_modul
         tx_executable_destroy(before);
         TX_TRY(status);
         bool has_replaced;
-        TX_TRY(make_steps(loader, loaded, &has_replaced, err));
+        TX_TRY(make_steps(loader, loaded, spills, &has_replaced, err));
         if (!has_replaced)
             return TX_OK;
         TX_TRY(tx_plan_export(loaded->plan, &module, err));
     }
+}
+
+static tx_status load_module(tx_loader *loader, tx_loaded_plan *loaded, tx_module *module,
+                             tx_weights *weights, tx_build_purpose purpose, tx_error *err)
+{
+    spilling *spills = calloc(module->launches.count + 1, sizeof *spills);
+    if (!spills)
+        tx_module_destroy(module);
+    tx_status status = spills ? load_until_settled(loader, loaded, module, weights, purpose, spills, err)
+                              : tx_fail_memory(err);
+    free(spills);
+    return status;
 }
 
 /* Where a quick module's weights go: with the final ones if they are large and packed alike. NULL if they are
@@ -227,6 +282,10 @@ tx_status tx_load_plan(tx_loader *loader, tx_compile_request request, tx_build_p
     loader->weights_overflow = false;
     if (request.precision == TX_PRECISION_F16 && !request.is_quick)
         tx_device_prove_unit(loader->device);
+    if (!request.is_quick && !loader->is_trial)
+        TX_TRY(tx_device_prove_families(
+            loader->device, request.precision, request.storage,
+            purpose == TX_BUILD_NOTHING || loader->compiled ? NULL : loader->progress, err));
     for (;;) {
         request.target = target_of(loader);
         *out = (tx_loaded_plan){ .target = request.target, .is_quick = request.is_quick };

@@ -25,6 +25,8 @@ typedef struct {
     uint64_t mark;                    /* a key in the cache for the model, the device and the options */
     bool wants_own_sizes;             /* it follows no witnesses */
     bool builds_ahead;                /* see tx_build_options */
+    bool is_trial;                    /* its plans are the proof that others wait for */
+    unsigned doubted;                 /* features that such a plan does without */
     tx_choice_fn *choice;
     void *choice_context;
 

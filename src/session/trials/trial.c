@@ -1,5 +1,5 @@
 /* Builds and runs the kernel of a trial. */
-#include "session/trial.h"
+#include "session/trials/trial.h"
 
 #include "opencl/program.h"
 

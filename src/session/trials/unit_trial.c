@@ -3,7 +3,7 @@
  */
 #include "base/hash.h"
 #include "compiler/codegen/print.h"
-#include "session/trial.h"
+#include "session/trials/trial.h"
 
 #include <math.h>
 #include <stdlib.h>

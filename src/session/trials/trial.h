@@ -1,6 +1,6 @@
 /* Small kernels that prove a feature on a device before models rely on it. */
-#ifndef TX_SESSION_TRIAL_H
-#define TX_SESSION_TRIAL_H
+#ifndef TX_SESSION_TRIALS_TRIAL_H
+#define TX_SESSION_TRIALS_TRIAL_H
 
 #include "session/device.h"
 
@@ -12,5 +12,11 @@ tx_status tx_run_trial(tx_device *device, tx_text *source, const char *kernel, s
 /* Gives up the device's sub-group instruction unless its products equal the host's. A verdict is cached, and
  * a failure that may not be the instruction's is not. */
 void tx_device_prove_unit(tx_device *device);
+
+/* Gives up the kernel families and features that the device gets wrong in a small model. The verdict is
+ * cached. With no `progress`, only the cache is asked. It fails if it is cancelled, or if nothing at all is
+ * right. */
+tx_status tx_device_prove_families(tx_device *device, tx_precision precision, tx_storage storage,
+                                   const tx_progress *progress, tx_error *err);
 
 #endif
