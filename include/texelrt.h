@@ -532,6 +532,57 @@ TX_API tx_status tx_device_measure_peaks(tx_device *device, tx_precision precisi
  * data stays in the device's caches can beat it. */
 TX_API double tx_launch_floor(const tx_launch_info *launch, const tx_peaks *peaks);
 
+/* ---- Generating tokens. docs/generating.md has an example. ---- */
+
+typedef struct tx_generator tx_generator;
+
+typedef struct {
+    uint32_t size;
+    uint32_t context_length; /* the most tokens in the sequence; 0: 4096 */
+    uint32_t chunk_length;   /* the most tokens of a prompt in one run, which bounds its memory; 0: 512 */
+    uint32_t steps;          /* that are queued at a time, up to 16; 0: as many as take about 20 ms */
+} tx_generator_options;
+
+/* Zero is the greedy choice. The penalty comes first, then the temperature, `top_k` and `top_p`. */
+typedef struct {
+    uint32_t size;
+    float temperature; /* divides the logits; 0 takes the likeliest token */
+    uint32_t top_k;    /* keeps so many of the likeliest; 0: all */
+    float top_p;       /* keeps the fewest of those that have this share of their probability; 0: all */
+    float repetition_penalty; /* shrinks the logits of the tokens in the sequence by this factor; 0: none */
+} tx_sampling;
+
+/* Runs a decoder with a key/value cache, whose inputs and outputs it knows by their names. It fails with
+ * TX_UNSUPPORTED, naming it, for an input that it cannot fill. Lifetimes and threads are as for a session. */
+TX_API tx_status tx_generator_create(tx_device *device, const tx_model *model,
+                                     const tx_session_options *session_options,
+                                     const tx_generator_options *options, tx_generator **out, tx_error *err);
+TX_API void tx_generator_destroy(tx_generator *generator);
+
+TX_API tx_status tx_generator_set_sampling(tx_generator *generator, const tx_sampling *sampling,
+                                           tx_error *err);
+
+/* After the same seed, the same calls draw the same numbers. Without one, generators differ. */
+TX_API tx_status tx_generator_seed(tx_generator *generator, uint64_t seed, tx_error *err);
+
+/* Replaces the sequence. What the cache holds of its start is kept, so a chat passes all its turns each time.
+ */
+TX_API tx_status tx_generator_set_tokens(tx_generator *generator, const int32_t *tokens, size_t count,
+                                         tx_error *err);
+
+/* Chooses the next token, and appends it to the sequence. It fails with TX_MISUSE if that is empty or fills
+ * the context. A failure or a cancellation leaves the sequence as it was. */
+TX_API tx_status tx_generator_next(tx_generator *generator, int32_t *token, tx_error *err);
+
+typedef struct {
+    size_t length;                   /* of the sequence */
+    uint64_t tokens_run;             /* through the model, since the generator was created */
+    const tx_session_stats *session; /* of the session that it runs */
+} tx_generator_stats;
+
+/* Valid until the next call on the generator. */
+TX_API const tx_generator_stats *tx_generator_get_stats(tx_generator *generator);
+
 /* ---- Operators of the caller's own. docs/custom-operators.md has an example. ---- */
 
 #define TX_MAX_CUSTOM_OUTPUTS 4

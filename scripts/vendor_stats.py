@@ -6,7 +6,6 @@ compile.
 """
 
 import argparse
-import math
 import re
 import subprocess
 import sys
@@ -58,22 +57,15 @@ class Statistics:
         return [kernel for kernel in self.kernels if kernel.spill_bytes]
 
 
-def multiply_adds(kernel: str, axes: list[int]) -> int:
-    """Attention's last three axes are the columns of its values, its keys and their depth."""
-    if kernel.startswith("attention_"):
-        return math.prod(axes) // axes[-3] + math.prod(axes) // axes[-1]
-    return math.prod(axes) if kernel.startswith(PRODUCTS) else 0
-
-
 def measure(texelrt: Path, model: Path, chip: str, precision: str) -> Statistics:
     def emit(stage: str) -> str:
         options = ["--target", PROFILES[chip], "--precision", precision, "--stage", stage]
         return subprocess.check_output([texelrt, "emit", model, *options], text=True, timeout=300)
 
-    launches = re.findall(r"(?m)^launch \d+: (\w+) \((.*?)\), axes \[(.*?)\]", emit("plan"))
+    launches = re.findall(r"(?m)^launch \d+: (\w+) \((.*?)\), axes .*?, (\d+) operations", emit("plan"))
     work: Counter[str] = Counter()
-    for name, _, axes in launches:
-        work[name] += multiply_adds(name, [int(size) for size in re.findall(r"\d+", axes)])
+    for name, _, operations in launches:
+        work[name] += int(operations) * any(product in name for product in PRODUCTS)
     kernels = list((compile_with_mesa if chip in CHIPS else compile_for)(chip, emit("source")))
     return Statistics(kernels, {name: text for name, text, _ in launches}, work)
 

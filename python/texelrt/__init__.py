@@ -2,6 +2,7 @@
 
 from texelrt import provider
 from texelrt._device import Device, DeviceInfo, Tensor, devices
+from texelrt._generator import Generator, GeneratorStats
 from texelrt._library import Error, Status, version
 from texelrt._session import InferenceSession, Launch, ModelMetadata, NodeArg, Stats
 from texelrt.provider import install
@@ -11,6 +12,8 @@ __all__ = [
     "Device",
     "DeviceInfo",
     "Error",
+    "Generator",
+    "GeneratorStats",
     "InferenceSession",
     "Launch",
     "ModelMetadata",

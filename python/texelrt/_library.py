@@ -12,6 +12,7 @@ from ctypes import (
     c_bool,
     c_char_p,
     c_double,
+    c_float,
     c_int,
     c_int64,
     c_size_t,
@@ -117,6 +118,23 @@ class SessionStats(Structure):
     ]
 
 
+class GeneratorOptions(Structure):
+    _fields_ = fields(c_uint32, "size context_length chunk_length steps")
+
+
+class Sampling(Structure):
+    _fields_ = [
+        ("size", c_uint32),
+        ("temperature", c_float),
+        ("top_k", c_uint32),
+        *fields(c_float, "top_p repetition_penalty"),
+    ]
+
+
+class GeneratorStats(Structure):
+    _fields_ = [("length", c_size_t), ("tokens_run", c_uint64), ("session", POINTER(SessionStats))]
+
+
 class Meter(Structure):
     _fields_ = [*fields(c_void_p, "next next_context"), ("since", c_double), ("drawn", c_int)]
 
@@ -174,6 +192,7 @@ def load() -> ctypes.CDLL:
         "tx_model_input": POINTER(PortInfo),
         "tx_model_output": POINTER(PortInfo),
         "tx_session_get_stats": POINTER(SessionStats),
+        "tx_generator_get_stats": POINTER(GeneratorStats),
         "tx_session_launch": POINTER(LaunchInfo),
         "tx_launch_floor": c_double,
         "tx_host_memory_data": c_void_p,

@@ -22,6 +22,7 @@ from texelrt._library import (
     Peaks,
     PortInfo,
     SessionOptions,
+    SessionStats,
     Shape,
     Status,
     call,
@@ -123,6 +124,26 @@ def default_precision() -> Precision:
     return name
 
 
+def session_options(
+    precision: Precision, storage: Storage, start: Start | None, interruptions: Interruptions
+) -> SessionOptions:
+    return SessionOptions(
+        size=sizeof(SessionOptions),
+        precision=choice_number(precision, Precision, "precision"),
+        storage=choice_number(storage, Storage, "storage"),
+        has_precision=1,
+        progress=interruptions.function,
+        progress_context=interruptions.context,
+        progress_seconds=Interruptions.SECONDS,
+        start=0 if start is None else 1 + choice_number(start, Start, "start"),
+    )
+
+
+def read_stats(stats: SessionStats) -> Stats:
+    values = members(stats)
+    return Stats(**values | {"precision": get_args(Precision)[values["precision"]]})
+
+
 def load_model(source: Path | bytes, data_dir: Path | None) -> Handle:
     if isinstance(source, Path):
         return Handle("tx_model_load_file", encode(str(source)), destroy="tx_model_destroy")
@@ -171,16 +192,7 @@ class InferenceSession:
         self._overridden: set[str] = set()  # optional inputs that may hold an earlier feed
         self._accepted: dict[str, tuple[object, Shape]] = {}  # the last shape and type of each input
         self._pairs: dict[tuple[str, str], tuple[bytes | None, bytes | None]] = {}  # checked and encoded
-        self._options = SessionOptions(
-            size=sizeof(SessionOptions),
-            precision=choice_number(precision, Precision, "precision"),
-            storage=choice_number(storage, Storage, "storage"),
-            has_precision=1,
-            progress=self._interruptions.function,
-            progress_context=self._interruptions.context,
-            progress_seconds=Interruptions.SECONDS,
-            start=0 if start is None else 1 + choice_number(start, Start, "start"),
-        )
+        self._options = session_options(precision, storage, start, self._interruptions)
         self._model = model = load_model(self._source, self._data_dir)
         self._device_handle = open_device(self.device)
         call("tx_model_check", model, self._device_handle, None, None)
@@ -321,8 +333,7 @@ class InferenceSession:
 
     def stats(self) -> Stats:
         with self._turns.take():
-            values = members(library.tx_session_get_stats(self._handle).contents)
-        return Stats(**values | {"precision": get_args(Precision)[values["precision"]]})
+            return read_stats(library.tx_session_get_stats(self._handle).contents)
 
     def _learn_pair(self, output: str, name: str) -> tuple[bytes | None, bytes | None]:
         check_name(output, self._output_names, "output")

@@ -67,3 +67,13 @@ def test_suppression_of_crowded_boxes(rng, storage):
     feeds = {"b": rng.uniform(0, 1, (2, 700, 4)) * [9, 9, 3, 3], "s": rng.uniform(0, 1, (2, 3, 700))}
     limits = [(2**62, 0.1), (5, 0.5), (5, 2.0)]
     check(model, *[{**feeds, "most": [most], "least": [least]} for most, least in limits], storage=storage)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_a_few_of_a_long_row_are_sifted_out(rng, largest):
+    model = parse(
+        f"g (float[2, N] x) => (float[2, 40] v, int64[2, 40] i) {{ v, i = TopK<largest = {largest}>(x, k) }}",
+        k=[40],
+    )
+    ties, together = rng.normal(0, 3, (2, 30011)).round(), np.sort(rng.normal(size=(2, 30011)))
+    check(model, {"x": ties}, {"x": together}, {"x": np.zeros((2, 29000))})

@@ -317,7 +317,72 @@ def diffusion(r):
         )
 
 
-FAMILIES = [groups, attention, rotations, fusions, quantized, states, diffusion]
+# Windowed caches and experts
+
+
+def windows(r):
+    weights = {"cos": np.cos(angles := r(20, 8)), "sin": np.sin(angles)}
+    nodes = grouped([(", do_rotary=1, local_window_size=3, sliding_window_cache=1", ", cos, sin")])
+    for lengths, queries, capacity in ([2], 2, 3), ([7], 7, 3), ([3, 9], 1, 3), ([6, 8], 1, 5), ([13], 6, 5):
+        feeds = grouped_step(r, lengths, queries, capacity)
+        spare = capacity - 2
+        kept = [total - spare * max(0, math.ceil((total - capacity) / spare)) for total in lengths]
+        is_kept = (np.arange(capacity) < np.array(kept)[:, None])[:, None, :, None]
+        yield Contributed(
+            f"window_{lengths[-1]}_of_{capacity}",
+            nodes,
+            {name: value for name, value in feeds.items() if name not in ("bias", "ids")},
+            weights,
+            defined=lambda name, x, is_kept=is_kept: x if name[0] == "y" else np.where(is_kept, x, 0),
+        )
+
+
+def with_raw_shares(nodes: str, feeds: dict, weights: dict) -> dict:
+    """ONNX Runtime's QMoE for CPUs normalises the shares even where it is told not to."""
+    results, powers = by_oracle(nodes, feeds, weights), np.sort(np.exp(feeds["scores"]))
+    return results | {"raw": results["y"] * (powers[:, -2:].sum(1) / powers.sum(1)).reshape(2, 3, 1)}
+
+
+def experts(r):
+    feeds = {"x": r(2, 3, 32), "scores": 3 * r(6, 5)}
+    gated = 'activation_type="swiglu", swiglu_fusion=1, activation_alpha=1.7, activation_beta=1.0'
+    gated += ", swiglu_limit=0.9"
+    floats = {
+        "up": r(5, 64, 32) / 4,
+        "b": r(5, 64),
+        "down": r(5, 32, 64),
+        "c": r(5, 32),
+        "narrow": r(5, 32, 32),
+    }
+    nodes = f"""plain = ms.MoE<k=2>(x, scores, up, b, down, c)
+        gated = ms.MoE<k=3, normalize_routing_weights=1, {gated}>(x, scores, up, b, narrow, c)"""
+    for kind in "gelu", "silu", "identity":
+        nodes += f' {kind} = ms.MoE<k=1, activation_type="{kind}">(x, scores, up, "", down)'
+    yield Contributed("experts", nodes, feeds, floats, tolerance=1e-4)
+
+    def codes(*shape):
+        return r.rng.integers(0, 256, shape).astype(np.uint8)
+
+    for bits, blocks in (4, ()), (8, ()), (4, (2,)), (2, (2,)):
+        weights = {"up": codes(5, 64, 4 * bits), "down": codes(5, 32, 4 * bits), "b": r(5, 64), "c": r(5, 32)}
+        weights |= {"s": r(5, 64, *blocks) / 2**bits, "t": r(5, 32, *blocks) / 2**bits}
+        options = f"k=2, expert_weight_bits={bits}, {gated}" + ", block_size=16" * len(blocks)
+        given = "x, scores, up, s, b, down, t, c"
+        nodes = f"""y = ms.QMoE<{options}, normalize_routing_weights=1>({given})
+            raw = ms.QMoE<{options}>({given})
+            mixed = ms.QMoE<{options}, normalize_routing_weights=1>(
+                {given}, "", "", "", "", "", "", mixing)"""
+        if blocks:
+            weights |= {"z": codes(5, 64, 1), "o": codes(5, 32, 1)}
+            nodes += f' shifted = ms.QMoE<{options}, normalize_routing_weights=1>({given}, "", "", "", z, o)'
+        name = f"experts_of_{bits}_bits" + "_in_blocks" * len(blocks)
+        arguments = nodes, feeds | {"mixing": 2 + r(6, 5)}, weights
+        yield Contributed(
+            name, *arguments, tolerance=1e-4, expect=functools.partial(with_raw_shares, *arguments)
+        )
+
+
+FAMILIES = [windows, experts, groups, attention, rotations, fusions, quantized, states, diffusion]
 
 
 @functools.cache

@@ -4,7 +4,6 @@
 #include "compiler/general/finish.h"
 #include "compiler/general/products.h"
 #include "compiler/kernels/kernels.h"
-#include "compiler/kernels/nest/nest.h"
 #include "compiler/kernels/operands.h"
 #include "compiler/kernels/packing.h"
 #include "compiler/kernels/product/product.h"
@@ -100,25 +99,6 @@ static void add_epilogue(const splitter *s, const tx_node *node, uint32_t axes, 
 
 /* ---- Sums ---- */
 
-/* Packs constant weights as the node's own kernel would, so that both kinds of module share them. */
-static const tx_expr *packed_weights(const splitter *s, const tx_node *node)
-{
-    tx_arena arena = { 0 };
-    tx_code code = { .arena = &arena, .graph = s->graph, .pool = s->pool, .target = s->target };
-    tx_candidates candidates = { .arena = &arena, .graph = s->graph, .target = s->target, .node = node };
-    tx_rank_candidates(&candidates);
-    const tx_product product = tx_product_of(node);
-    const tx_expr *weights =
-        candidates.list.count && candidates.list.at[0].generate == tx_generate_nest
-            ? tx_nest_weights(&code, node, candidates.list.at[0].schedule)
-            : tx_product_weights(&code, &product, &(tx_tiling){ TX_TEXEL_LANES, 1, 1, 1, 1, 1, false },
-                                 TX_FLOAT32)
-                  .expr;
-    s->graph->arena->failed |= arena.failed;
-    tx_arena_release(&arena);
-    return weights;
-}
-
 /* The axes of an operand, with those fastest along which its kernel reads. */
 static tx_axes axes_to_copy(const tx_node *node, const tx_expr *operand, bool is_matrix)
 {
@@ -184,7 +164,7 @@ static void join_splits(const splitter *s, const tx_node *node, tx_store parts, 
 static void add_sum(const splitter *s, tx_node *node)
 {
     if (node->kind == TX_NODE_CONTRACT && tx_graph_is_constant(s->graph, node->operands[1]))
-        node->operands[1] = packed_weights(s, node);
+        node->operands[1] = tx_weights_as_packed(s->graph, s->target, TX_PRECISION_F32, node);
     uint32_t splits = node->kind == TX_NODE_CONTRACT ? tx_count_matrix_splits(s->pool, s->target, node) : 0;
     tx_general_kind kind = splits ? TX_GENERAL_MATRIX : TX_GENERAL_DIRECT;
     const tx_axes outer = tx_axes_of(node, ~node->inner), inner = tx_axes_of(node, node->inner);

@@ -1,6 +1,7 @@
 /* Ranks the kernels that can compute a node on a target. */
 #include "compiler/kernels/kernels.h"
 
+#include "base/dtype.h"
 #include "base/hash.h"
 #include "compiler/kernels/attention/attention.h"
 #include "compiler/kernels/custom/custom.h"
@@ -42,6 +43,28 @@ void tx_rank_candidates(tx_candidates *candidates)
         tx_keep_cheapest(candidates, 0, candidates->list.count);
     }
     tx_add_nest_candidates(candidates);
+}
+
+const tx_expr *tx_weights_as_packed(tx_graph *graph, const tx_target *target, tx_precision precision,
+                                    const tx_node *node)
+{
+    tx_arena arena = { 0 };
+    tx_code code = {
+        .arena = &arena, .graph = graph, .pool = graph->pool, .target = target, .precision = precision
+    };
+    tx_candidates candidates = {
+        .arena = &arena, .graph = graph, .target = target, .precision = precision, .node = node
+    };
+    tx_rank_candidates(&candidates);
+    const tx_product product = tx_product_of(node);
+    tx_dtype type = tx_precision_dtype(precision);
+    const tx_tiling tiling = { TX_VECTOR_BYTES / (uint32_t)tx_dtype_size(type), 1, 1, 1, 1, 1, false };
+    const tx_expr *weights = candidates.list.count && candidates.list.at[0].generate == tx_generate_nest
+                                 ? tx_nest_weights(&code, node, candidates.list.at[0].schedule)
+                                 : tx_product_weights(&code, &product, &tiling, type).expr;
+    graph->arena->failed |= arena.failed;
+    tx_arena_release(&arena);
+    return weights;
 }
 
 typedef struct {

@@ -170,16 +170,32 @@ static void note_final_reader(void *context, const tx_expr *load)
     state->reader = reader;
 }
 
+static bool has_sibling(const tx_graph *graph, const tx_node *product)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const tx_node *node = graph->nodes.at[i];
+        if (node && node != product && node->kind == TX_NODE_CONTRACT &&
+            node->operands[0] == product->operands[0])
+            return true;
+    }
+    return false;
+}
+
 /* A second store gains nothing if only a map reads it, which could as well read the first, as in a rotary
  * embedding. Its own map then returns, to be inlined there. It goes straight after the anchor, since the
- * reader may have joined a node that stands before the map's former place. */
+ * reader may have joined a node that stands before the map's former place. So does a copy to an output, as
+ * to an empty cache, which would keep siblings from merging, and so from sharing their weights with other
+ * plans. */
 static void drop_second_store(fusion *f, tx_node *anchor)
 {
     const tx_value *first = anchor->stores[0].value;
     const tx_value *second = anchor->stores[1].value;
     const tensor_state *state = &f->tensors[second->id];
-    if (!state->map || tx_value_is_fixed(second) || !state->reader || state->has_other_readers ||
-        state->reader->kind != TX_NODE_MAP || !f->tensors[first->id].reader ||
+    bool is_for_map = !tx_value_is_fixed(second) && state->reader && !state->has_other_readers &&
+                      state->reader->kind == TX_NODE_MAP;
+    bool is_copy = second->port >= 0 && anchor->stores[1].expr == anchor->stores[0].expr &&
+                   has_sibling(f->graph, anchor);
+    if (!state->map || !(is_for_map || is_copy) || !f->tensors[first->id].reader ||
         tx_weigh(f->graph, state->map->stores[0].expr).arithmetic > CHEAP_ARITHMETIC)
         return;
     f->source_count = 0;

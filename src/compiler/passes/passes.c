@@ -24,6 +24,8 @@ static const pass passes[] = {
       false }, /* first: pruning sees only what expressions load */
     { "recognising norms", tx_recognise_norms, NULL, false },
     { "recognising attention", NULL, recognise_attention, true }, /* after norms: needs the softmax whole */
+    { "narrowing to what is read", tx_narrow_to_reads, NULL,
+      false }, /* after those: it may cut a pattern in two */
     { "bounding keys", tx_bound_keys, NULL, true },
     { "spreading sums", NULL, tx_spread_sums, false }, /* before epilogues: leaves maps to fuse */
     { "merging groups", NULL, tx_merge_groups, false },
@@ -39,6 +41,7 @@ static const pass passes[] = {
     { "splitting large tensors", NULL, tx_split_large, false }, /* after precision: halves take less room */
     { "limiting tensors", NULL, tx_limit_tensors, false },      /* after splitting: each piece is a tensor */
     { "choosing layouts", NULL, tx_choose_layouts, false },
+    { "tying weights", NULL, tx_tie_weights, false },        /* after layouts: those decide the packing */
     { "pairing products", NULL, tx_pair_products, true },    /* late: no other pass knows of pairs */
     { "splitting operands", NULL, tx_split_operands, true }, /* after layouts: those put the weights second */
 };

@@ -35,6 +35,9 @@ tx_status tx_optimize(tx_graph *graph, const tx_pass_options *options, tx_error 
 /* Chooses each custom node's kernel, and puts maps around it that convert to and from its storage. */
 void tx_place_custom(tx_graph *graph, const tx_pass_options *options);
 
+/* Where only one place along an open axis is ever read, such as the last token's, computes only that. */
+void tx_narrow_to_reads(tx_graph *graph);
+
 /* Finds the span of keys that a mask leaves to each query, so that attention can skip the others. */
 void tx_bound_keys(tx_graph *graph);
 
@@ -75,6 +78,9 @@ void tx_split_large(tx_graph *graph, const tx_pass_options *options);
 
 /* Moves parts of a node into maps of their own, until the device can take its tensors as arguments. */
 void tx_limit_tensors(tx_graph *graph, const tx_pass_options *options);
+
+/* Makes gathers from a product's large weights, as of tied embeddings, read the product's packed copy. */
+void tx_tie_weights(tx_graph *graph, const tx_pass_options *options);
 
 /* For matrix instructions, joins the two products of a gated MLP, or the halves of one, with their
  * combination. */

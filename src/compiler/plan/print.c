@@ -32,7 +32,7 @@ static void print_launch(tx_text *text, const tx_planned_launch *launch, size_t 
     tx_text_add(text, "%s %zu: %s (%s), axes ", launch->is_stage ? "stage" : "launch", number,
                 launch->body.name, launch->schedule);
     tx_dims_print(text, &launch->node->axes);
-    tx_text_add(text, ", ");
+    tx_text_add(text, ", %.0f operations, ", launch->operations);
     tx_expr_print(text, launch->tiles);
     tx_text_add(text, " groups of %u", launch->group_size);
     for (uint32_t side = 0; side < launch->box.rank; side++)

@@ -148,7 +148,11 @@ static tx_value *build_map(tx_graph *graph, const tx_node *draft, tx_dtype type,
     const tx_expr *body = draft->stores[0].expr;
     int64_t count = tx_dims_count(shape);
     tx_value *value = NULL;
-    if (count >= 0 && count <= TX_SMALL_ELEMENTS && tx_graph_provenance(graph, body) <= TX_FROM_SIZES)
+    /* More floats than a shape has are no scales, but such as a position's angles, which make a long formula.
+     */
+    bool is_table = count > TX_MAX_RANK && tx_dtype_is_float(type) && !tx_graph_is_constant(graph, body);
+    if (count >= 0 && count <= TX_SMALL_ELEMENTS && !is_table &&
+        tx_graph_provenance(graph, body) <= TX_FROM_SIZES)
         value = tx_graph_fold(graph, draft, type, shape);
     if (value)
         return value;
@@ -227,6 +231,12 @@ static tx_value *build_combination(tx_graph *graph, const tx_node *draft, tx_dty
         else if (empty)
             body = tx_const(pool, body->type, tx_reduce_identity(draft->reduce, body->type));
         return tx_graph_map(graph, type, shape, body);
+    }
+    if (draft->reduce == TX_REDUCE_SUM && body->op == TX_OP_CONST && !tx_dtype_is_float(body->type) &&
+        body->type != TX_BOOL) {
+        const tx_dims terms = tx_node_inner_extents(draft); /* such as the length of a mask of ones */
+        return tx_graph_map(graph, type, shape,
+                            tx_mul(pool, body, tx_cast(pool, body->type, tx_dims_product(pool, &terms))));
     }
     int64_t work = tx_dims_count(&draft->axes);
     if (work >= 0 && tx_graph_is_constant(graph, body))

@@ -86,8 +86,9 @@ tx_status tx_resolve_ranges(const tx_model *model, const tx_dim_range *dims, siz
             int best_fit = 0;
             for (size_t i = 0; i < count; i++) {
                 int closeness = fit(model, dims[i].name, port, axis);
-                best = closeness > best_fit ? (tx_input_range){ input, axis, i, dims[i].min, dims[i].max }
-                                            : best;
+                best = closeness > best_fit
+                           ? (tx_input_range){ input, axis, i, dims[i].min, dims[i].max, false }
+                           : best;
                 best_fit = closeness > best_fit ? closeness : best_fit;
             }
             if (best_fit && !TX_APPEND(arena, out, best))
@@ -113,7 +114,7 @@ bool tx_find_step(const tx_input_ranges *ranges, size_t input, uint32_t axis, in
     if (!range || size < range->min || size > range->max)
         return false;
     for (*hi = range->max;; *hi /= STEP_RATIO) {
-        bool is_lowest = *hi <= FIRST_STEP || *hi / STEP_RATIO < 2 * range->min;
+        bool is_lowest = range->is_whole || *hi <= FIRST_STEP || *hi / STEP_RATIO < 2 * range->min;
         *lo = is_lowest ? range->min : *hi / STEP_RATIO + 1;
         if (size >= *lo)
             return true;

@@ -10,6 +10,7 @@ typedef struct {
     uint32_t axis;
     size_t dim; /* the place of its tx_dim_range */
     int64_t min, max;
+    bool is_whole; /* it is not cut into steps */
 } tx_input_range;
 
 typedef TX_LIST(tx_input_range) tx_input_ranges;

@@ -2,11 +2,18 @@
  *
  * A sort ranks each block of a row by counting, and then merges neighbouring runs until one is left. Each
  * element of a merged run finds itself by a binary search, so every pass is a plain map. Only the first
- * `count` of a run are kept. */
+ * `count` of a run are kept. Where those are few, most of the row is first ruled out by its blocks' extremes.
+ */
 #include "onnx/lowering/ordering.h"
 
 /* Counting takes a block's length in comparisons for each key, and saves passes. */
-enum { SHORTEST_BLOCK = 32, LONGEST_BLOCK = 1024, COUNTING_BUDGET = 1 << 24, RADIX = 32 };
+enum {
+    SHORTEST_BLOCK = 32,
+    LONGEST_BLOCK = 4096,
+    COUNTING_BUDGET = 1 << 24,
+    RADIX = 32,
+    SHORTEST_SIFTED = 8
+};
 
 const tx_expr *tx_load_cell(tx_lowering *l, const tx_value *matrix, const tx_expr *row, const tx_expr *column,
                             const tx_expr *valid)
@@ -216,11 +223,10 @@ static tx_status check_length(tx_lowering *l, const tx_expr *length)
     return tx_decline_size(l, "an axis of %" PRId64 " elements is too long", tx_hint(l->pool, length));
 }
 
-tx_status tx_put_order(tx_lowering *l, const tx_value *keys, const tx_expr *count, bool falling,
-                       tx_value **out)
+static tx_status put_sorted(tx_lowering *l, const tx_value *keys, const tx_expr *count, bool falling,
+                            tx_value **out)
 {
     sorter s = { .keys = keys, .length = keys->shape.at[1], .count = count, .falling = falling };
-    TX_TRY(check_length(l, s.length));
     int64_t bound = bound_of(l, s.length), size = tx_hint(l->pool, tx_dims_product(l->pool, &keys->shape));
     s.span = LONGEST_BLOCK;
     while (s.span > SHORTEST_BLOCK && s.span * size > COUNTING_BUDGET)
@@ -231,6 +237,75 @@ tx_status tx_put_order(tx_lowering *l, const tx_value *keys, const tx_expr *coun
     tx_dims shape = { 2, { keys->shape.at[0], count } }, at = tx_dims_vars(l->pool, &shape, 0);
     tx_dims index = { 3, { at.at[0], tx_int(l->pool, 0), at.at[1] } };
     return tx_put_map(l, TX_INT32, &shape, tx_graph_load(l->graph, s.positions, &index), out);
+}
+
+/* The key at a position, or beyond the end one that no other follows. */
+static const tx_expr *padded_key(tx_lowering *l, const tx_value *keys, const tx_expr *position,
+                                 tx_reduce_kind extreme)
+{
+    const tx_expr *is_there = tx_less(l->pool, position, keys->shape.at[1]);
+    const tx_expr *key = tx_load_cell(l, keys, tx_var(l->pool, 0, keys->shape.at[0]), position, is_there);
+    return tx_select(l->pool, is_there, key, tx_neutral(l, extreme, key->type));
+}
+
+/* Where in a row a place among the keys of the `chosen` blocks lies. */
+static const tx_expr *position_of(tx_lowering *l, const tx_value *chosen, const tx_expr *blocks,
+                                  int64_t block, const tx_expr *place)
+{
+    tx_pool *pool = l->pool;
+    const tx_expr *size = tx_int(pool, block);
+    const tx_expr *number = tx_load_cell(l, chosen, tx_var(pool, 0, chosen->shape.at[0]),
+                                         tx_floor_div(pool, place, size), tx_bool(pool, true));
+    return tx_mad(pool, tx_as_index(l, number, blocks), block, tx_mod(pool, place, size));
+}
+
+/* The first `count` keys lie in the `count` blocks with the best extremes. Those blocks are taken in the
+ * order of the row, so that equal keys keep theirs. */
+static tx_status put_sifted(tx_lowering *l, const tx_value *keys, const tx_expr *count, bool falling,
+                            int64_t block, tx_value **out)
+{
+    tx_pool *pool = l->pool;
+    tx_reduce_kind extreme = falling ? TX_REDUCE_MAX : TX_REDUCE_MIN;
+    const tx_expr *rows = keys->shape.at[0], *blocks = tx_blocks(pool, keys->shape.at[1], block),
+                  *row = tx_var(pool, 0, rows), *yes = tx_bool(pool, true);
+    tx_dims shape = { 2, { rows, blocks } }, inner = { 0 };
+    const tx_expr *position = tx_mad(pool, tx_var(pool, 1, blocks), block,
+                                     tx_add_inner_axis(l, &shape, &inner, tx_int(pool, block)));
+    tx_value *extremes, *best, *order, *chosen, *candidates;
+    TX_TRY(tx_put_reduce(l, keys->type, &shape, &inner, extreme, padded_key(l, keys, position, extreme),
+                         &extremes));
+    TX_TRY(put_sorted(l, extremes, count, falling, &best));
+    TX_TRY(put_sorted(l, best, count, false, &order));
+    const tx_expr *place = tx_var(pool, 1, count);
+    TX_TRY(tx_put_map(
+        l, TX_INT32, &order->shape,
+        tx_load_cell(l, best, row, tx_as_index(l, tx_load_cell(l, order, row, place, yes), count), yes),
+        &chosen));
+    shape.at[1] = tx_times(l, count, block);
+    TX_TRY(tx_put_map(
+        l, keys->type, &shape,
+        padded_key(l, keys, position_of(l, chosen, blocks, block, tx_var(pool, 1, shape.at[1])), extreme),
+        &candidates));
+    TX_TRY(put_sorted(l, candidates, count, falling, &order));
+    position = position_of(l, chosen, blocks, block,
+                           tx_as_index(l, tx_load_cell(l, order, row, place, yes), shape.at[1]));
+    return tx_put_map(l, TX_INT32, &order->shape, tx_cast(pool, TX_INT32, position), out);
+}
+
+/* A minimum would pass on a NaN, which must come last. */
+tx_status tx_put_order(tx_lowering *l, const tx_value *keys, const tx_expr *count, bool falling,
+                       tx_value **out)
+{
+    const tx_expr *length = keys->shape.at[1];
+    TX_TRY(check_length(l, length));
+    if (length->lo <= LONGEST_BLOCK || (!falling && tx_dtype_is_float(keys->type)) ||
+        tx_size_below(l, count, 1))
+        return put_sorted(l, keys, count, falling, out);
+    int64_t most = count->op == TX_OP_CONST ? count->value.i : bound_of(l, count), block = 1;
+    while (2 * block * block * most <= length->lo)
+        block *= 2;
+    return block < SHORTEST_SIFTED ? put_sorted(l, keys, count, falling, out)
+                                   : put_sifted(l, keys, count, falling, block, out);
 }
 
 /* ---- Running totals ---- */

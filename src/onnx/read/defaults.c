@@ -89,7 +89,7 @@ static tx_status repeat_changes(tx_model *model, const tx_onnx_graph *from, tx_e
     return TX_OK;
 }
 
-static tx_status fill_copy(tx_model *model, const tx_model *original, tx_error *err)
+void tx_onnx_start_copy(tx_model *model, const tx_model *original)
 {
     *model = (tx_model){ .original = original,
                          .info = original->info,
@@ -100,6 +100,11 @@ static tx_status fill_copy(tx_model *model, const tx_model *original, tx_error *
     model->graph = copy_graph(&model->arena, original->graph);
     for (size_t i = 0; model->graph && i < original->optional_inputs.count; i++)
         (void)TX_APPEND(&model->arena, &model->graph->input_ports, original->optional_inputs.at[i]);
+}
+
+static tx_status fill_copy(tx_model *model, const tx_model *original, tx_error *err)
+{
+    tx_onnx_start_copy(model, original);
     tx_onnx_loader loader = { .wire = { .err = err }, .model = model };
     if (tx_onnx_loader_ok(&loader))
         tx_onnx_link(&loader);

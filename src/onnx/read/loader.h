@@ -63,6 +63,9 @@ void tx_onnx_parse(tx_onnx_loader *loader, tx_bytes message);
 /* Resolves names, sorts the nodes and marks those that are needed or constant. */
 void tx_onnx_link(tx_onnx_loader *loader);
 
+/* Fills in a model that borrows from another and is not linked yet. A failure shows in its arena. */
+void tx_onnx_start_copy(tx_model *model, const tx_model *original);
+
 /* Marks the constant nodes of a linked graph again. */
 void tx_onnx_mark_constants(const tx_onnx_graph *graph);
 

@@ -111,6 +111,15 @@ tx_status tx_cell_feed_back(tx_cells *cells, tx_cell *input, tx_cell *output, bo
     return rehouse(cells, input, (uint32_t)axis, after->bytes, err);
 }
 
+void tx_cell_shorten(tx_cell *input, int64_t steps)
+{
+    tx_datum *tensor = input->datum;
+    int64_t *length = &tensor->shape.dims[tensor->growing_axis];
+    tensor->bytes = tensor->bytes / (size_t)*length * (size_t)steps;
+    *length = steps;
+    tensor->is_on_host = false;
+}
+
 tx_status tx_cell_extend(tx_cells *cells, tx_cell *output, tx_cell *input, const tx_shape *shape,
                          bool in_place, tx_error *err)
 {

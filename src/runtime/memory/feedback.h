@@ -15,6 +15,15 @@ void tx_cell_set_aside(tx_cell *input);
 /* False if nothing was fed back. */
 bool tx_cell_restore(tx_cell *input);
 
+/* Whether the cell's tensor can lose its last steps, and that is all that it takes. */
+static inline bool tx_cell_can_shorten(const tx_cell *input)
+{
+    return input->is_fed_back && input->datum->grows;
+}
+
+/* Keeps its first `steps`, which are not 0. So does the output that it came from. */
+void tx_cell_shorten(tx_cell *input, int64_t steps);
+
 /* Fills `output` with a longer tensor in the layout of the one in `input` and, if `in_place`, in its memory.
  */
 tx_status tx_cell_extend(tx_cells *cells, tx_cell *output, tx_cell *input, const tx_shape *shape,

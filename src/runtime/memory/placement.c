@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/integer.h"
+#include "base/names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -256,6 +257,7 @@ static bool add_up(tx_placement *placement, const tx_module *module)
     uint64_t *change = TX_NEW(&placement->arena, uint64_t, module->launches.count + 1), live = 0;
     if (!change)
         return false;
+    tx_names weights = { 0 }; /* those that are tied share their memory */
     for (size_t i = 0; i < module->buffers.count; i++) {
         tx_spot *spot = &placement->spots[i];
         tx_buffer_kind kind = module->buffers.at[i].kind;
@@ -264,7 +266,9 @@ static bool add_up(tx_placement *placement, const tx_module *module)
         if (kind == TX_BUFFER_INPUT || kind == TX_BUFFER_OUTPUT) {
             live += spot->bytes;
         } else if (kind == TX_BUFFER_WEIGHT) {
-            placement->weight_bytes += spot->bytes;
+            const tx_bytes key = { (const uint8_t *)&module->buffers.at[i].weight, sizeof(uint64_t) };
+            placement->weight_bytes += tx_names_find(&weights, key) ? 0 : spot->bytes;
+            tx_names_add(&placement->arena, &weights, key, spot);
         } else if (kind == TX_BUFFER_COUNTERS) {
             spot->offset = aligned(placement->counter_bytes);
             placement->counter_bytes = spot->offset + spot->bytes;

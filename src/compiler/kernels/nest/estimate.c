@@ -73,7 +73,9 @@ static double count_loads(const tx_node *node, const tx_nest_schedule *s, const 
     return points / lanes * (neighbours + taps - 1) / (neighbours * taps); /* which share most of a window */
 }
 
-void tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule *s, const int64_t *extents,
+enum { MOST_UNROLLED_ROUNDS = 4 };
+
+bool tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule *s, const int64_t *extents,
                          tx_demand *demand)
 {
     const tx_node *node = candidates->node;
@@ -100,4 +102,9 @@ void tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule
     counts[TX_EVENT_BLOCK_MET_VALUE] += busy * meetings * results * fmin(team, 8);
     counts[TX_EVENT_NEST_ROUND] += passes * ceil(trips / together);
     counts[TX_EVENT_MEETING] += passes * meetings + 1;
+    /* Compilers unroll a short sum, hoist what all passes share of it, and spill that if registers are
+     * scarce. */
+    return passes == 1 || node->kind != TX_NODE_CONTRACT || blocks[1] == 1 ||
+           trips > MOST_UNROLLED_ROUNDS * together ||
+           8 * results <= candidates->target->architecture->core.item_registers;
 }

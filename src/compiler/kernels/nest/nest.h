@@ -41,8 +41,9 @@ const char *tx_nest_label(const tx_node *node);
 void tx_generate_nest_phase(tx_code *code, const tx_node *node, const tx_nest_schedule *schedule,
                             const tx_dimensions *tiling, const uint8_t *axes);
 
-/* Adds what a group does in such a phase, apart from reading memory. `extents` are those of its tile. */
-void tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule *schedule,
+/* Adds what a group does in such a phase, apart from reading memory. `extents` are those of its tile. False
+ * if it would spill. */
+bool tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule *schedule,
                          const int64_t *extents, tx_demand *demand);
 
 void tx_generate_nest(tx_code *code, const tx_node *node, const void *schedule);

@@ -29,12 +29,16 @@ static const tx_expr *open_items(tx_nest *n)
     const tx_dispatch *dispatch = &n->dispatch;
     n->local_id =
         tx_code_input(code, tx_code_variable(code, "id", tx_int(n->pool, code->group_size)), "LOCAL_ID");
+    const tx_expr *passes =
+        dispatch->team == 1 ? tx_blocks(n->pool, dispatch->items, code->group_size) : dispatch->tiles;
+    const tx_expr *pass = tx_code_for(code, "pass", tx_int(n->pool, 0), passes, 1);
     if (dispatch->team == 1) {
         n->active = tx_bool(n->pool, true);
         n->member = tx_int(n->pool, 0);
-        return tx_code_for(code, "item", n->local_id, dispatch->items, code->group_size);
+        const tx_expr *item = tx_mad(n->pool, pass, code->group_size, n->local_id);
+        tx_code_if(code, tx_less(n->pool, item, dispatch->items));
+        return tx_code_let_index(code, "item", dispatch->items, item);
     }
-    const tx_expr *pass = tx_code_for(code, "pass", tx_int(n->pool, 0), dispatch->tiles, 1);
     if (pass->op == TX_OP_VAR) /* so that a meeting waits for the readers of the one before */
         code->scratch_bytes = (uint32_t)tx_max(code->scratch_bytes, 1);
     const tx_work work = tx_dispatch_work(n->pool, dispatch, pass, n->local_id);
@@ -69,5 +73,7 @@ void tx_generate_nest_phase(tx_code *code, const tx_node *node, const tx_nest_sc
                 start.at[i] = start_along(&n, axes[cut], origins.at[cut], tiling->at[cut].block, start.at[i]);
     tx_nest_place_at(&n, &n.outer, &start);
     tx_nest_compute(&n);
+    if (schedule->team == 1)
+        tx_code_end(code);
     tx_code_end(code);
 }

@@ -126,7 +126,8 @@ static bool add_phase(const search *s, uint32_t member, const int64_t *extents, 
                 fmax(demand.local_bytes, tile_bytes + count_scratch(m->node, &phase, c->schedule.group_size));
             if (demand.local_bytes + TX_VECTOR_BYTES > own.target->local_bytes)
                 break;
-            tx_count_nest_phase(&own, &phase, extents, &demand);
+            if (!tx_count_nest_phase(&own, &phase, extents, &demand))
+                break;
             double seconds = tx_demand_seconds(own.target, &demand);
             if (seconds < c->seconds) {
                 c->seconds = seconds;

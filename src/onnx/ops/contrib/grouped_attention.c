@@ -3,6 +3,8 @@
  *
  * A step is a prompt if it has as many queries as the whole sequence; its shorter entries are padded at the
  * end. A step whose keys are empty borrows the cache of another layer, which holds the step's tokens already.
+ * A windowed cache holds only the latest rows. The step attends to those and its own, and then drops the
+ * oldest.
  */
 #include "onnx/ops/contrib/attention_parts.h"
 #include "onnx/ops/statistic.h"
@@ -33,11 +35,13 @@ typedef struct {
     const tx_expr *past_rows, *rows; /* of the cache, before and after */
     const tx_expr *is_prompt;
     bool borrows;
+    int64_t window, capacity; /* of a windowed cache; else 0 */
 
     /* These are for the batch entry i0. */
-    const tx_expr *count; /* of its queries, less any padding that COUNTS declares */
-    const tx_expr *first; /* the place of its first query in the sequence */
-    const tx_expr *end;   /* the length of its sequence after the step */
+    const tx_expr *count;   /* of its queries, less any padding that COUNTS declares */
+    const tx_expr *first;   /* the row of its first query */
+    const tx_expr *end;     /* its rows after the step */
+    const tx_expr *dropped; /* the tokens before row 0 */
 } step;
 
 /* ---- Lengths ---- */
@@ -48,9 +52,33 @@ static tx_status refuse_other_caches(tx_lowering *l)
     if (l->in[K_SCALE] || l->in[V_SCALE] || tx_attribute_choice(l, "k_quant_type", kinds) ||
         tx_attribute_choice(l, "v_quant_type", kinds))
         return tx_decline(l, "a quantized cache is not supported");
-    if (tx_attribute_int(l, "sliding_window_cache", 0))
-        return tx_decline(l, "sliding_window_cache is not supported");
     return TX_OK;
+}
+
+/* An empty cache stands for one as long as the window. */
+static tx_status read_window(step *s)
+{
+    tx_lowering *l = s->l;
+    TX_TRY(tx_require_input(l, PAST_KEY));
+    s->window = tx_attribute_count(l, "local_window_size", 0);
+    s->capacity = tx_size_is(l, s->past_rows, 0) ? s->window : tx_fix(l->pool, s->past_rows).i;
+    if (s->capacity < s->window)
+        return tx_refuse(l, "a cache of %" PRId64 " rows cannot hold local_window_size=%" PRId64, s->capacity,
+                         s->window);
+    if (s->borrows || l->in[SCORE_BIAS] || tx_wants_output(l, 3))
+        return tx_decline(l, "a windowed cache cannot be borrowed, or have its scores biased or given out");
+    s->rows = tx_add(l->pool, s->past_rows, s->queries);
+    return TX_OK;
+}
+
+/* How many of a sequence's tokens a windowed cache has let go. It drops what it can spare at once. */
+static const tx_expr *count_dropped(const step *s, const tx_expr *tokens)
+{
+    tx_lowering *l = s->l;
+    int64_t spare = s->capacity - s->window + 1;
+    const tx_expr *excess =
+        tx_binary(l->pool, TX_OP_MAX, tx_plus(l, tokens, -s->capacity), tx_int(l->pool, 0));
+    return tx_times(l, tx_blocks(l->pool, excess, spare), spare);
 }
 
 static tx_status read_sizes(step *s, tx_value *const given[3])
@@ -78,7 +106,7 @@ static tx_status read_sizes(step *s, tx_value *const given[3])
             tx_hint(pool, s->past_rows), tx_hint(pool, s->total));
     s->rows = grows ? s->total : s->past_rows;
     s->is_prompt = l->in[COUNTS] ? tx_bool(pool, false) : tx_equal(pool, s->queries, s->total);
-    return TX_OK;
+    return tx_attribute_int(l, "sliding_window_cache", 0) ? read_window(s) : TX_OK;
 }
 
 /* A number from data that must lie in [0, highest]. */
@@ -104,9 +132,14 @@ static tx_status read_lengths(step *s)
         s->count = checked(l, "query_seqlens", tx_load_own(l, l->in[COUNTS]), s->queries);
     }
     const tx_expr *before = tx_sub(pool, tx_plus(l, tx_cast(pool, TX_INT64, last), 1), s->count);
+    before = tx_select(pool, s->is_prompt, tx_int(pool, 0), before);
+    s->dropped = tx_int(pool, 0);
+    if (s->window) {
+        s->dropped = count_dropped(s, checked(l, "past length", before, s->total));
+        last = tx_sub(pool, tx_cast(pool, TX_INT64, last), s->dropped);
+    }
     s->end = tx_plus(l, checked(l, "seqlens_k", last, tx_plus(l, s->rows, -1)), 1);
-    s->first =
-        checked(l, "past length", tx_select(pool, s->is_prompt, tx_int(pool, 0), before), s->past_rows);
+    s->first = checked(l, "past length", tx_sub(pool, before, s->dropped), s->past_rows);
     return TX_OK;
 }
 
@@ -154,7 +187,7 @@ static tx_status rotate(const step *s, tx_value **x)
     TX_TRY(tx_expect_rank(l, COS, 2, 2));
     TX_TRY(tx_expect_shape(l, SIN, &l->in[COS]->shape));
     tx_dims at = tx_dims_vars(pool, &(*x)->shape, 0);
-    const tx_expr *position = tx_add(pool, s->first, at.at[2]);
+    const tx_expr *position = tx_add(pool, tx_add(pool, s->dropped, s->first), at.at[2]);
     if (l->in[POSITIONS])
         TX_TRY(read_position_ids(s, &at, &position));
     if (l->in[COUNTS]) /* padding may lie beyond the tables */
@@ -186,7 +219,8 @@ static tx_status put_cache(const step *s, size_t past, tx_value **x)
     const tx_expr *e = s->borrows
                            ? tx_number(pool, tx_dtype_computed((*x)->type), 0)
                            : tx_graph_load_if(l->graph, *x, &fresh, tx_within(pool, fresh.at[2], s->count));
-    if (l->in[past]) {
+    if (l->in[past] && (l->in[past]->shape.rank != 4 ||
+                        !tx_size_is(l, l->in[past]->shape.at[2], 0))) { /* else its heads may have any size */
         tx_dims expected = shape;
         expected.at[2] = s->past_rows;
         TX_TRY(tx_expect_shape(l, past, &expected));
@@ -194,6 +228,19 @@ static tx_status put_cache(const step *s, size_t past, tx_value **x)
         e = tx_select(pool, is_old, tx_graph_load_if(l->graph, l->in[past], &index, is_old), e);
     }
     return tx_put_map(l, (*x)->type, &shape, e, x);
+}
+
+static tx_status put_window(const step *s, tx_value **x)
+{
+    tx_lowering *l = s->l;
+    tx_pool *pool = l->pool;
+    tx_dims shape = (*x)->shape;
+    shape.at[2] = tx_int(pool, s->capacity);
+    tx_dims index = tx_dims_vars(pool, &shape, 0);
+    index.at[2] = tx_add(pool, index.at[2],
+                         tx_sub(pool, count_dropped(s, tx_add(pool, s->dropped, s->end)), s->dropped));
+    return tx_put_map(l, (*x)->type, &shape,
+                      tx_graph_load_if(l->graph, *x, &index, tx_within(pool, index.at[2], s->end)), x);
 }
 
 /* ---- Scores ---- */
@@ -274,6 +321,8 @@ tx_status tx_lower_group_query_attention(tx_lowering *l)
     for (size_t i = KEY; i <= VALUE; i++) {
         TX_TRY(put_cache(&s, PAST_KEY + i - KEY, &given[i]));
         l->out[i] = given[i];
+        if (s.window)
+            TX_TRY(put_window(&s, &l->out[i]));
     }
     tx_attention_parts parts = tx_attention_parts_of(l, given);
     TX_TRY(mask_scores(&s, &parts));

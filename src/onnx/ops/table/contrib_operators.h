@@ -26,6 +26,7 @@
     X(MatMulBnb4,                       7, "fZf",                1, matmul_bnb4,              0) \
     X(MatMulIntegerToFloat,             7, "ZZff|ZZf",           1, matmul_integer_to_float,  0) \
     X(MatMulNBits,                      7, "fZf|NZf",            1, matmul_bits,              0) \
+    X(MoE,                              7, "fff|fffff",          1, mixture_of_experts,       0) \
     X(MultiHeadAttention,               7, "f|fffZfffZZ",        4, multi_head_attention,     0) \
     X(NhwcConv,                         7, "ff|f",               1, channels_last_conv,       0) \
     X(QAttention,                       7, "ZZfff|ZZZf",         2, quantized_attention,      0) \
@@ -40,6 +41,7 @@
     X(QLinearSigmoid,                   7, "zF|zFz",             1, qlinear_unary,            TX_OP_SIGMOID) \
     X(QLinearSoftmax,                   7, "zF|zFz",             1, qlinear_softmax,          TX_NORM_SOFTMAX) \
     X(QLinearWhere,                     7, "BzFzzFzFz",          1, qlinear_where,            0) \
+    X(QMoE,                             7, "ffA|AfAAfAAfAAAfA+", 1, mixture_of_experts,       1) \
     X(QuantizeLinear,                   7, "NA|A",               1, quantize,                 0) \
     X(QuickGelu,                        7, "f",                  1, quick_gelu,               0) \
     X(RotaryEmbedding,                  7, "fZff",               1, positioned_rotation,      0) \

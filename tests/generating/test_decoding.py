@@ -1,0 +1,128 @@
+"""A generator's tokens against ONNX Runtime's, for decoders of each form."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from tokenizers import Tokenizer
+
+from generate import reference_logits
+from harness import ROOT, environment, hopper_profile
+from llama import SIZES, Llama
+from package import DEVICE, execute, texelrt
+
+TINY = SIZES["tiny"]
+FORMS = {"plain": (False,), "fused": (True,), "four bits": (True, True), "window": (True, False, 8)}
+
+
+def expect_greedy(generator, folder, prompt, count, tolerance=0.0):
+    reply = list(generator.tokens(prompt, max_tokens=count))
+    want = reference_logits(onnxruntime.InferenceSession(folder / "model.onnx"), prompt, reply)
+    assert len(reply) == count and np.all(want[range(count), reply] >= want.max(1) - tolerance)
+    return reply
+
+
+def open_generator(folder, **options):
+    generator = texelrt.Generator(folder, **{"device": DEVICE} | options)
+    generator.stop_tokens.clear()
+    return generator
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_turns_keep_the_cache_and_one_copy_of_the_weights(tmp_path, rng, form):
+    folder = Llama(TINY, *FORMS[form]).save(tmp_path)
+    generator, sequence = open_generator(folder), []
+    for length in 9, 5, 14:
+        before = generator.stats().tokens_run
+        sequence += rng.integers(0, TINY.vocabulary, length).tolist()
+        sequence += expect_greedy(generator, folder, sequence, 21)
+        assert generator.stats().tokens_run - before <= length + 21 + 16
+    assert len(set(sequence)) > 40
+    stats = generator.stats().session
+    assert stats.plans_made <= 3
+    assert stats.weight_bytes <= 1.1 * (folder / "model.onnx.data").stat().st_size
+
+    changed = [*sequence[:30], 7, 8]
+    before = generator.stats().tokens_run
+    expect_greedy(generator, folder, changed, 1)
+    assert generator.stats().tokens_run - before == (32 if form == "window" else 2)
+    expect_greedy(generator, folder, changed[::-1], 4)
+
+
+def test_a_long_prompt_runs_in_chunks(tmp_path, rng):
+    folder = Llama(TINY, False).save(tmp_path)
+    generator = open_generator(folder)
+    expect_greedy(generator, folder, rng.integers(0, TINY.vocabulary, 1500).tolist(), 5)
+    logits_of_a_chunk = 4 * 512 * TINY.vocabulary
+    assert generator.stats().session.device_bytes < logits_of_a_chunk
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"start": "quick", "device": texelrt.Device(cache=False)},
+        {"precision": "f16", "device": texelrt.Device(target="mali", cache=False)},
+        pytest.param(
+            {"precision": "f16", "device": texelrt.Device(target=hopper_profile(), cache=False)},
+            marks=pytest.mark.full,
+        ),
+    ],
+)
+def test_other_kernels(tmp_path, rng, options):
+    folder = Llama(TINY, True, True).save(tmp_path)
+    prompt = rng.integers(0, TINY.vocabulary, 20).tolist()
+    expect_greedy(
+        open_generator(folder, **options), folder, prompt, 40, 0.02 if "precision" in options else 0
+    )
+
+
+def test_a_full_context_is_an_error_that_loses_nothing(tmp_path):
+    folder = Llama(TINY, True).save(tmp_path)
+    generator, reply = open_generator(folder, context_length=30), []
+    with pytest.raises(texelrt.Error, match="context of 30 tokens is full"):
+        for token in generator.tokens([5, 6, 7]):
+            reply.append(token)
+    with pytest.raises(texelrt.Error, match="31 tokens are more than the context"):
+        generator.tokens([5] * 31)
+    assert reply == expect_greedy(generator, folder, [5, 6, 7], 27)
+
+
+@pytest.mark.full
+def test_the_benchmark():
+    options = "--size", "tiny", "--precision", "f32", "--depths", 9, "--tokens", 8
+    env = environment(PYTHONPATH=str(ROOT / "python"))
+    assert (
+        execute(sys.executable, ROOT / "bench" / "generate.py", *options, env=env)
+        .splitlines()[2]
+        .startswith("| 9 |")
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["optimum-float", "optimum-4-bit", "genai-float", "genai-4-bit"])
+def test_smollm2_over_three_turns(name):
+    """docs/generating.md says how these are exported."""
+    folder = Path(os.environ["TEXELRT_EXPORTS"]) / "smollm2" / name
+    generator, words = texelrt.Generator(folder), Tokenizer.from_file(str(folder / "tokenizer.json"))
+    options = onnxruntime.SessionOptions()
+    options.add_free_dimension_override_by_name("kv_cache_dim", 64)
+    oracle = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    generator.messages.append({"role": "system", "content": "Be brief."})
+    text = "<|im_start|>system\nBe brief.<|im_end|>\n"
+    for question in (
+        "What is the capital of France?",
+        "Tell me a story about it.",
+        "Name three of its sights.",
+    ):
+        text += f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
+        prompt, want = words.encode(text).ids, []
+        while len(want) < 24 and words.token_to_id("<|im_end|>") not in want:
+            want.append(int(reference_logits(oracle, prompt + want, [0]).argmax()))
+        assert "".join(generator.chat(question, max_tokens=24)) == words.decode(want)
+        text += words.decode(want) + "<|im_end|>\n"
+    stored = sum(file.stat().st_size for file in folder.glob("model.onnx*"))
+    cache = 30 * 2 * 3 * 64 * 4 * generator.stats().length
+    assert generator.stats().session.device_bytes <= 1.2 * (stored + cache)
