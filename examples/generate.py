@@ -3,7 +3,7 @@
     python examples/generate.py distilgpt2.onnx tokenizer.json "The lighthouse keeper said that"
 
 The model takes `tokens` and tensors named `past...`, and gives `logits` and tensors named `present...`.
-scripts/export_trained.py writes one.
+scripts/export_trained.py writes one. texelrt.Generator has such a loop for published decoders.
 """
 
 import argparse

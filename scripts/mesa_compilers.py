@@ -88,7 +88,8 @@ def read_mali(name: str, log: str) -> Kernel:
     lines = re.findall(r"(?m)^   [A-Z].*", before.rpartition("\n}\n")[2])
     listing = ""
     for place, line in enumerate(lines):
-        target = re.sub(r"(BRANCH.*)offset:(-?\d+)", lambda m, at=place: f"{m[1]}l{at + 1 + int(m[2])}", line)
+        branch = re.search(r"BRANCH.*offset:(-?\d+)", line)
+        target = f"{line} l{place + 1 + int(branch[1])}" if branch else line
         listing += f"l{place}:\n{target}\n"
     loop = hottest_loop(listing, r"(l\d+):", r"BRANCH.* (l\d+)", mali_kinds)
     spills, registers = re.findall(r"(\d+):\d+ spills.* (\d+) registers", summary)[0]

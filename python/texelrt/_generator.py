@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from ctypes import byref, c_int32, c_size_t, c_uint64, sizeof
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -149,7 +149,7 @@ class Generator:
             )
 
     def _begin(self, prompt: Sequence[int], choices: Choices) -> None:
-        given = self._sampling | choices
+        given: dict[str, Any] = {**self._sampling, **choices}
         sampling = Sampling(
             sizeof(Sampling),
             given.get("temperature", 1 if {"top_k", "top_p"} & set(choices) else 0),

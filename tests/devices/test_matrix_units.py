@@ -110,7 +110,7 @@ def test_no_access_is_out_of_bounds_or_racing(target, tmp_path, oclgrind):
 def test_the_trial_compiles(chip, tmp_path):
     """If it did not, no such device would ever use its instruction."""
     source = PRODUCT.emit(tmp_path, "--target", PROFILES[chip], "--precision", "f16")
-    trial = (ROOT / "src" / "session" / "unit_trial.cl").read_text()
+    trial = (ROOT / "src" / "session" / "trials" / "unit_trial.cl").read_text()
     (kernel,) = compile_for(chip, f"{source.split('#define KERNEL ')[0]}\n#define ITEMS 128\n{trial}")
     assert kernel.name == "unit_trial"
 
@@ -128,3 +128,17 @@ def test_the_makers_compilers_use_the_units_and_spill_nothing(chip, tmp_path):
         found = measure(BINARY, model_file(net.build()[0], tmp_path), chip, "f16")
         assert not found.spilling()
         assert (found.share(lambda kernel: kernel.loop["matrix"]) > 0.9) == (chip not in ("tgllp", "gfx1030"))
+
+
+@full
+@needs_compilers
+@pytest.mark.parametrize("chip", ["a740", "g610"])
+def test_mesa_finds_short_loops_of_halves_and_no_spills(chip, tmp_path):
+    block = Net(
+        "a = Conv<pads=[1,1,1,1]>(x, u) y = Conv(a, w)",
+        {"x": (1, 24, 28, 28)},
+        {"u": (256, 24, 3, 3), "w": (128, 256, 1, 1)},
+    )
+    found = measure(BINARY, model_file(block.build()[0], tmp_path), chip, "f16")
+    assert not found.spilling()
+    assert found.share(lambda kernel: kernel.loop["half"]) > 0.9 and found.loop_length() < 220

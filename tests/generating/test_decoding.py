@@ -9,9 +9,9 @@ import onnxruntime
 import pytest
 from tokenizers import Tokenizer
 
-from generate import reference_logits
+from generator import reference_logits
 from harness import ROOT, environment, hopper_profile
-from llama import SIZES, Llama
+from llama import SIZES, Llama, Size
 from package import DEVICE, execute, texelrt
 
 TINY = SIZES["tiny"]
@@ -64,7 +64,6 @@ def test_a_long_prompt_runs_in_chunks(tmp_path, rng):
     "options",
     [
         {"start": "quick", "device": texelrt.Device(cache=False)},
-        {"precision": "f16", "device": texelrt.Device(target="mali", cache=False)},
         pytest.param(
             {"precision": "f16", "device": texelrt.Device(target=hopper_profile(), cache=False)},
             marks=pytest.mark.full,
@@ -77,6 +76,13 @@ def test_other_kernels(tmp_path, rng, options):
     expect_greedy(
         open_generator(folder, **options), folder, prompt, 40, 0.02 if "precision" in options else 0
     )
+
+
+def test_a_phone_holds_one_copy_of_the_codes(tmp_path, rng):
+    folder = Llama(Size(1, 8, 8, 64, 1024, 4096, 256), True, True).save(tmp_path)
+    generator = open_generator(folder, precision="f16", device=texelrt.Device(target="mali", cache=False))
+    expect_greedy(generator, folder, rng.integers(0, 4096, 9).tolist(), 8, 0.02)
+    assert generator.stats().session.device_bytes < 1.2 * (folder / "model.onnx.data").stat().st_size
 
 
 def test_a_full_context_is_an_error_that_loses_nothing(tmp_path):
@@ -95,7 +101,7 @@ def test_the_benchmark():
     options = "--size", "tiny", "--precision", "f32", "--depths", 9, "--tokens", 8
     env = environment(PYTHONPATH=str(ROOT / "python"))
     assert (
-        execute(sys.executable, ROOT / "bench" / "generate.py", *options, env=env)
+        execute(sys.executable, ROOT / "bench" / "generator.py", *options, env=env)
         .splitlines()[2]
         .startswith("| 9 |")
     )

@@ -238,17 +238,38 @@ static void add_depths(const problem *p, schedule s)
     }
 }
 
+static bool suits_weights(tx_graph *graph, const tx_product *product)
+{
+    const tx_expr *weights = product->node->operands[1];
+    if (product->n.count != 1 || product->k.count == 0 || product->k.mask & ~weights->slots ||
+        !(weights->has & TX_HAS_LOAD) || !tx_graph_is_constant(graph, weights))
+        return false;
+    tx_axes all = tx_axes_of(product->node, (uint32_t)weights->slots);
+    int64_t count = tx_product_size(graph->pool, product, &all, 1);
+    return count >= FEWEST_WEIGHTS && count <= INT32_MAX;
+}
+
 bool tx_is_matvec(tx_graph *graph, const tx_node *node)
 {
     const tx_product product = tx_product_of(node);
-    const tx_expr *weights = node->operands[1];
-    if (product.n.count != 1 || product.k.count == 0 || product.k.mask & ~weights->slots ||
-        !(weights->has & TX_HAS_LOAD) || !tx_graph_is_constant(graph, weights))
+    if (!suits_weights(graph, &product))
         return false;
-    tx_axes all = tx_axes_of(node, (uint32_t)weights->slots);
-    int64_t count = tx_product_size(graph->pool, &product, &all, 1);
     int64_t rows = tx_product_size(graph->pool, &product, &product.m, 1);
-    return rows >= 1 && rows <= MOST_ROWS && count >= FEWEST_WEIGHTS && count <= INT32_MAX;
+    return rows >= 1 && rows <= MOST_ROWS;
+}
+
+bool tx_shares_matvec_codes(const tx_code *code, const tx_node *node, tx_axes *order)
+{
+    const tx_product product = tx_product_of(node);
+    const tx_candidates candidates = {
+        .graph = code->graph, .target = code->target, .precision = code->precision, .node = node
+    };
+    if (code->target->is_cpu || product.k.count != 1 || !suits_weights(code->graph, &product) ||
+        tx_axes_steps(code->pool, node, &product.m, 1)->op == TX_OP_CONST ||
+        choose_packing(&candidates, &product).form != CODES)
+        return false;
+    *order = packing_order(&product);
+    return true;
 }
 
 void tx_add_matvec_candidates(tx_candidates *candidates)

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "compiler/kernels/axes.h"
 #include "compiler/kernels/blocks.h"
+#include "compiler/kernels/matvec/matvec.h"
 #include "compiler/kernels/nest/half_products.h"
 #include "compiler/kernels/nest/internal.h"
 #include "compiler/kernels/operands.h"
@@ -156,6 +157,7 @@ const tx_expr *tx_nest_weights(tx_code *code, const tx_node *node, const tx_nest
     tx_axes order = tx_axes_of(node, schedule->along_inner ? ~node->inner : node->inner);
     const tx_axes faster = tx_axes_of(node, schedule->along_inner ? node->inner : ~node->inner);
     tx_axes_append(&order, &faster);
+    (void)tx_shares_matvec_codes(code, node, &order);
     uint32_t block = order.count ? schedule->block[tx_axes_last(&order)] : 1;
     return tx_pack_weights(code, node, node->operands[1], &order, block, tx_precision_dtype(code->precision));
 }

@@ -1,6 +1,6 @@
 """Times a step of a seeded decoder like Llama, by hand and through the generator, and llama.cpp's.
 
-    python bench/generate.py --size 1b --weights 4-bit --llama-bench DIR/llama-bench --gguf FILE
+    python bench/generator.py --size 1b --weights 4-bit --llama-bench DIR/llama-bench --gguf FILE
 
 A step by hand sets the inputs, runs, copies the logits and feeds the cache back. Its logits are checked
 against ONNX Runtime, and each of the generator's tokens must be the likeliest there, within the same
