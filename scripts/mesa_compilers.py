@@ -59,10 +59,14 @@ def adreno_kinds(line: str) -> Counter[str]:
         "all": "",
         "fma": r"(mad\.f\d+|mul\.f)$",
         "half": r"mad\.f16",
+        "dot": r"dp4acc",
         "local": r"(ld|st)l",
     }
     repeats = 1 + number("rpt", instruction[1])
-    return Counter({kind: repeats for kind, pattern in patterns.items() if re.match(pattern, instruction[2])})
+    found = Counter(
+        {kind: repeats for kind, pattern in patterns.items() if re.match(pattern, instruction[2])}
+    )
+    return Counter(all=repeats, fma=4 * repeats, dot=4 * repeats) if found["dot"] else found
 
 
 def read_adreno(name: str, log: str) -> Kernel:
@@ -75,9 +79,11 @@ def read_adreno(name: str, log: str) -> Kernel:
 
 
 def mali_kinds(line: str) -> Counter[str]:
-    """An instruction on a pair of halves is two multiply-adds."""
+    """An instruction on a pair of halves is two multiply-adds, and one on bytes is four."""
     if not re.match(r"   [A-Z]", line) or line.startswith("   NOP"):
         return Counter()
+    if line.startswith("   IDP"):
+        return Counter(all=1, fma=4, dot=4)
     pairs = 2 * line.startswith("   FMA.v2f16")
     return Counter(all=1, fma=pairs or line.startswith("   FMA.f32"), half=pairs)
 

@@ -33,7 +33,7 @@ PROFILES = {
     "g610": "mali",
 }
 PRODUCTS = ("conv_", "matmul_", "product_", "matvec_", "depthwise_", "attention_")
-COUNTED = ("all", "fma", "half", "matrix", "local")
+COUNTED = ("all", "fma", "half", "dot", "matrix", "local")
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ const tx_architecture tx_adreno = {
     .vendor = TX_VENDOR_ADRENO,
     .core = { 1, 64, 65536, 192, 32 * TX_KIB },
     .rates = { 600, 256, 128, { 64, 64 }, { 20, 32 }, 10e-6 },
-    .habits = { 64, 128, .images = true },
+    .habits = { 64, 128, .images = true, .unsigned_data = true },
 };
 
 /* Its local memory is ordinary memory. */

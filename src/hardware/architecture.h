@@ -45,6 +45,7 @@ typedef struct {
     bool local_tiles;           /* products gain from tiles in local memory */
     bool images;                /* images are faster than buffers */
     bool aligned_vectors;       /* vloadn and vstoren are slow, as wide accesses need their full alignment */
+    bool unsigned_data;         /* its dot product of bytes takes signed weights only with unsigned data */
     bool unrolls_eagerly;       /* its compiler unrolls long bodies, and spills to hold all their loads */
     bool flat_ranges;           /* a range of three dimensions gains nothing */
 } tx_habits;

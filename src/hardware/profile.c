@@ -10,8 +10,12 @@
 
 /* Each holds the limits of the lesser devices of its family, and the features of its recent ones. */
 static const tx_profile standard[] = {
-    { "adreno", &tx_adreno, .limits = { TX_PROFILE_LIMITS(2, 256, 32, 256), TX_PROFILE_MODERN(200) } },
-    { "mali", &tx_mali, .limits = { TX_PROFILE_LIMITS(8, 256, 32, 256), TX_PROFILE_MODERN(200) } },
+    { "adreno", &tx_adreno,
+      .limits = { TX_PROFILE_LIMITS(2, 256, 32, 256), TX_PROFILE_MODERN(200),
+                  .byte_dots = TX_DOTS_KHRONOS } },
+    { "mali", &tx_mali,
+      .limits = { TX_PROFILE_LIMITS(8, 256, 32, 256), TX_PROFILE_MODERN(200),
+                  .byte_dots = TX_DOTS_KHRONOS } },
     { "intel", &tx_intel, .limits = { TX_PROFILE_LIMITS(24, 256, 64, 1024), TX_PROFILE_MODERN(300) } },
     { "amd", &tx_amd,
       .limits = { TX_PROFILE_LIMITS(32, 256, 32, 2048), TX_PROFILE_MODERN(200), .fp64 = true } },

@@ -65,6 +65,8 @@ void tx_target_restrict(tx_target *target, const tx_target *profile)
     if (tx_target_is_emulated(profile) ||
         unit == TX_UNIT_TWIN) /* the number of units steers the choice of tiles */
         target->compute_units = profile->compute_units;
+    if (!profile->byte_dots || (target->is_cpu && !target->byte_dots))
+        target->byte_dots = profile->byte_dots ? TX_DOTS_TWIN : TX_DOTS_NONE;
     target->is_cpu = profile->is_cpu;
     target->max_group_size = lesser(target->max_group_size, profile->max_group_size);
     target->local_bytes = lesser(target->local_bytes, profile->local_bytes);
@@ -255,6 +257,7 @@ uint64_t tx_target_hash(const tx_target *t)
                                 t->language,
                                 t->subgroups,
                                 t->uneven_groups,
+                                t->byte_dots,
                                 t->command_buffers,
                                 t->anonymous,
                                 t->shuns,

@@ -8,6 +8,10 @@
 /* How kernels issue the matrix instruction of an architecture that has no dialect. */
 typedef enum { TX_UNIT_UNUSED, TX_UNIT_NATIVE, TX_UNIT_TWIN } tx_unit_use;
 
+/* How kernels issue the dot product of four bytes. Some compilers define the macros of extensions that they
+ * lack. */
+typedef enum { TX_DOTS_NONE, TX_DOTS_TWIN, TX_DOTS_KHRONOS, TX_DOTS_ARM, TX_DOTS_QUALCOMM } tx_byte_dots;
+
 /* Standard OpenCL that a driver has got wrong, and that the compiler can do without. Each is a bit. */
 enum {
     TX_SHUNS_IMAGES = 1,
@@ -33,6 +37,7 @@ typedef struct {
     bool uneven_groups;   /* a range's last group may be smaller than the others */
     bool command_buffers; /* cl_khr_command_buffer, or Qualcomm's recordable queues */
     bool anonymous;       /* no property of the device: kernels get names that say nothing */
+    tx_byte_dots byte_dots;
     uint32_t shuns;
     bool is_generation; /* of a profile: it stands for one architecture, and not for all of its vendor's */
 

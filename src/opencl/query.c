@@ -149,6 +149,15 @@ static uint32_t parse_version(const char *text, const char *prefix)
     return 100U * (uint32_t)(text[0] - '0') + 10U * (uint32_t)(text[2] - '0');
 }
 
+static tx_byte_dots query_byte_dots(const char *extensions)
+{
+    if (has_extension(extensions, "cl_khr_integer_dot_product"))
+        return TX_DOTS_KHRONOS;
+    if (has_extension(extensions, "cl_arm_integer_dot_product_int8"))
+        return TX_DOTS_ARM;
+    return has_extension(extensions, "cl_qcom_dot_product8") ? TX_DOTS_QUALCOMM : TX_DOTS_NONE;
+}
+
 /* Kernels keep to OpenCL C 1.2 unless a later version has something for them. A device of OpenCL 3 takes
  * OpenCL C 3.0, whatever the older query says. */
 static void query_language(tx_cl_device *device, const char *extensions, tx_arena *arena)
@@ -216,6 +225,7 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
         .max_argument_bytes = device_limit(device, CL_DEVICE_MAX_PARAMETER_SIZE, sizeof(size_t)),
         .images = device_number(device, CL_DEVICE_IMAGE_SUPPORT, sizeof(cl_bool)) != 0,
         .fp16 = has_sound_halves(device, extensions),
+        .byte_dots = query_byte_dots(extensions),
         .fp64 = has_extension(extensions, "cl_khr_fp64"),
     };
     if (!target.max_argument_bytes)

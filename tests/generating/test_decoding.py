@@ -79,7 +79,7 @@ def test_other_kernels(tmp_path, rng, options):
 
 
 def test_a_phone_holds_one_copy_of_the_codes(tmp_path, rng):
-    folder = Llama(Size(1, 8, 8, 64, 1024, 4096, 256), True, True).save(tmp_path)
+    folder = Llama(Size(3, 8, 8, 64, 1024, 4096, 256), True, True).save(tmp_path)
     generator = open_generator(folder, precision="f16", device=texelrt.Device(target="mali", cache=False))
     expect_greedy(generator, folder, rng.integers(0, 4096, 9).tolist(), 8, 0.02)
     assert generator.stats().session.device_bytes < 1.2 * (folder / "model.onnx.data").stat().st_size

@@ -1,6 +1,7 @@
 /* Drivers that miscompile or spill, as the default device with some calls replaced. */
 #include "scratch_folder.h"
 #include "session/device.h"
+#include "session/trials/trial.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -128,6 +129,18 @@ static void a_miscompiled_family_is_not_used(void **state)
     assert_true(seen.programs == 0 && strncmp(seen.schedule, "nest", 4) == 0);
 }
 
+static void a_wrong_dot_product_is_not_used(void **state)
+{
+    (void)state;
+    tx_device *device = open_faulty((fault){ "= dot_bytes(", "=-dot_bytes(", NULL, 0 }, "mali");
+    assert_int_not_equal(tx_device_target(device).byte_dots, TX_DOTS_NONE);
+    assert_int_equal(
+        tx_device_prove_families(device, TX_PRECISION_F32, TX_STORAGE_AUTO, &(tx_progress){ 0 }, NULL),
+        TX_OK);
+    assert_int_equal(atomic_load(&device->given_up), TX_FEATURE_BYTE_DOTS);
+    tx_device_close(device);
+}
+
 static void a_driver_that_is_wrong_in_all_gives_no_result(void **state)
 {
     (void)state;
@@ -179,6 +192,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_CACHE(a_sound_driver_keeps_everything_after_one_trial),
         WITH_CACHE(a_miscompiled_family_is_not_used),
+        WITH_CACHE(a_wrong_dot_product_is_not_used),
         WITH_CACHE(a_driver_that_is_wrong_in_all_gives_no_result),
         WITH_CACHE(a_kernel_that_spills_gives_way_to_the_one_that_spills_least),
     };

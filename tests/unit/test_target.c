@@ -176,6 +176,7 @@ static void hash_covers_every_field(void **state)
                               AT(language),
                               AT(subgroups),
                               AT(uneven_groups),
+                              AT(byte_dots),
                               AT(command_buffers),
                               AT(anonymous),
                               AT(shuns),

@@ -54,6 +54,7 @@ typedef enum {
                                    needs sub-groups, and a float of scratch for each work-item */
     TX_STATEMENT_HALF_PRODUCTS, /* `text` assigns a vector of native halves: the first half of `values` times
                                    the second, or else zeros */
+    TX_STATEMENT_BYTES,         /* declares `target` as the helper `text` of bytes.cl gives it for `values` */
     TX_STATEMENT_RAISE,         /* if args[0], the work-item reports the fault args[1] */
     TX_STATEMENT_BARRIER,
     TX_STATEMENT_EVALUATE, /* computes args[0] here, for later statements */

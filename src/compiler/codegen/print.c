@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-extern const char tx_cl_doubles[], tx_cl_halves[], tx_cl_stretch[], tx_cl_subgroups[];
+extern const char tx_cl_bytes[], tx_cl_doubles[], tx_cl_halves[], tx_cl_stretch[], tx_cl_subgroups[];
 
 #define FORMAT(...) tx_arena_format(printer->code->arena, __VA_ARGS__)
 
@@ -27,6 +27,14 @@ static const tx_expr *converted_read(const tx_statement *statement)
     return read && read->lanes == statement->lanes ? read : NULL;
 }
 
+static const char *print_values(tx_printer *printer, const tx_statement *statement)
+{
+    const char *list = "";
+    for (uint32_t lane = 0; lane < statement->lanes; lane++)
+        list = FORMAT("%s%s%s", list, lane ? ", " : "", tx_printer_value(printer, statement->values[lane]));
+    return list;
+}
+
 static const char *print_lanes(tx_printer *printer, const tx_statement *statement, const char *type)
 {
     const tx_expr *read = converted_read(statement);
@@ -35,9 +43,7 @@ static const char *print_lanes(tx_printer *printer, const tx_statement *statemen
         return FORMAT("convert_%s%d%s(%s)", type, read->lanes, saturates ? "_sat" : "",
                       tx_printer_value(printer, read));
     }
-    const char *list = "";
-    for (uint32_t lane = 0; lane < statement->lanes; lane++)
-        list = FORMAT("%s%s%s", list, lane ? ", " : "", tx_printer_value(printer, statement->values[lane]));
+    const char *list = print_values(printer, statement);
     return statement->lanes == 1 ? list : FORMAT("(%s%" PRIu32 ")(%s)", type, statement->lanes, list);
 }
 
@@ -208,6 +214,10 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         break;
     case TX_STATEMENT_HALF_PRODUCTS:
         print_half_products(printer, s);
+        break;
+    case TX_STATEMENT_BYTES:
+        printer->helpers |= TX_USES_BYTES;
+        declare(printer, s->target, FORMAT("%s(%s)", s->text, print_values(printer, s)));
         break;
     case TX_STATEMENT_RAISE:
         first = tx_printer_value(printer, s->args[0]);
@@ -424,8 +434,15 @@ static usage print_body(tx_text *text, const tx_code *code)
 
 static void print_helpers(tx_text *text, const tx_target *target, uint32_t helpers)
 {
-    const char *const sources[] = { tx_cl_doubles, tx_cl_halves, tx_cl_stretch,
-                                    target->dialect ? target->dialect->streaming : NULL, tx_cl_subgroups };
+    const char *const sources[] = { tx_cl_doubles,   tx_cl_halves,
+                                    tx_cl_stretch,   target->dialect ? target->dialect->streaming : NULL,
+                                    tx_cl_subgroups, tx_cl_bytes };
+    if (helpers & TX_USES_BYTES)
+        tx_text_add(text,
+                    "#define HAS_KHRONOS_DOT %d\n#define HAS_ARM_DOT %d\n#define HAS_QUALCOMM_DOT %d\n"
+                    "#define HAS_UNSIGNED_DATA %d\n",
+                    target->byte_dots == TX_DOTS_KHRONOS, target->byte_dots == TX_DOTS_ARM,
+                    target->byte_dots == TX_DOTS_QUALCOMM, target->architecture->habits.unsigned_data);
     for (size_t bit = 0; bit < TX_COUNT(sources); bit++)
         if (helpers >> bit & 1)
             tx_text_add(text, "%s", sources[bit]);

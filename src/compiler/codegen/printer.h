@@ -13,7 +13,8 @@ enum {
     TX_USES_HALVES = 2,
     TX_USES_STRETCH = 4,
     TX_USES_STREAMING = 8,
-    TX_USES_SUBGROUPS = 16
+    TX_USES_SUBGROUPS = 16,
+    TX_USES_BYTES = 32
 };
 
 /* See cursors.h. */

@@ -33,7 +33,7 @@ void tx_rank_candidates(tx_candidates *candidates)
         tx_add_attention_candidates(candidates);
         return;
     }
-    if (candidates->node->kind == TX_NODE_CONTRACT) {
+    if (candidates->node->kind == TX_NODE_CONTRACT && !candidates->node->byte_axes) {
         if (!(candidates->target->shuns & TX_SHUNS_MATVEC))
             tx_add_matvec_candidates(candidates);
         tx_add_tensor_core_candidates(candidates);

@@ -9,11 +9,6 @@ enum { MOST_STEPS = 256, WORD_BITS = 32, LARGEST_BLOCK = 1024, PROBE_SLOT = TX_M
 
 /* ---- Recognising ---- */
 
-/* (code - zero) * scale. The code is an int32, or NULL if there is no such form. */
-typedef struct {
-    const tx_expr *code, *zero, *scale;
-} affine;
-
 typedef struct {
     tx_graph *graph;
     int steps_left;
@@ -24,29 +19,30 @@ static bool is_number(const tx_expr *e, double value)
     return e->op == TX_OP_CONST && e->value.f == value;
 }
 
-static affine plain_codes(tx_pool *pool, const tx_expr *code)
+static tx_affine plain_codes(tx_pool *pool, const tx_expr *code)
 {
-    return (affine){ tx_cast(pool, TX_INT32, code), tx_number(pool, TX_FLOAT32, 0),
-                     tx_number(pool, TX_FLOAT32, 1) };
+    return (tx_affine){ tx_cast(pool, TX_INT32, code), tx_number(pool, TX_FLOAT32, 0),
+                        tx_number(pool, TX_FLOAT32, 1) };
 }
 
-static affine find_affine(search *s, const tx_expr *e);
+static tx_affine find_affine(search *s, const tx_expr *e);
 
 /* Merged products and guarded loads choose between weights. */
-static affine find_in_choice(search *s, const tx_expr *e)
+static tx_affine find_in_choice(search *s, const tx_expr *e)
 {
     tx_pool *pool = s->graph->pool;
-    affine a = find_affine(s, e->args[1]), b = find_affine(s, e->args[2]);
+    tx_affine a = find_affine(s, e->args[1]), b = find_affine(s, e->args[2]);
     if (!a.code || !b.code)
-        return (affine){ 0 };
-    return (affine){ tx_select(pool, e->args[0], a.code, b.code), tx_select(pool, e->args[0], a.zero, b.zero),
-                     tx_select(pool, e->args[0], a.scale, b.scale) };
+        return (tx_affine){ 0 };
+    return (tx_affine){ tx_select(pool, e->args[0], a.code, b.code),
+                        tx_select(pool, e->args[0], a.zero, b.zero),
+                        tx_select(pool, e->args[0], a.scale, b.scale) };
 }
 
-static affine find_affine(search *s, const tx_expr *e)
+static tx_affine find_affine(search *s, const tx_expr *e)
 {
     tx_pool *pool = s->graph->pool;
-    const affine none = { 0 };
+    const tx_affine none = { 0 };
     if (s->steps_left-- <= 0)
         return none;
     switch (e->op) {
@@ -66,16 +62,16 @@ static affine find_affine(search *s, const tx_expr *e)
     case TX_OP_SELECT:
         return find_in_choice(s, e);
     case TX_OP_SUB: {
-        affine a = find_affine(s, e->args[0]);
+        tx_affine a = find_affine(s, e->args[0]);
         return a.code && is_number(a.zero, 0) && is_number(a.scale, 1)
-                   ? (affine){ a.code, e->args[1], a.scale }
+                   ? (tx_affine){ a.code, e->args[1], a.scale }
                    : none;
     }
     case TX_OP_MUL:
         for (int side = 0; side < 2; side++) {
-            affine a = find_affine(s, e->args[side]);
+            tx_affine a = find_affine(s, e->args[side]);
             if (a.code)
-                return (affine){ a.code, a.zero, tx_mul(pool, a.scale, e->args[1 - side]) };
+                return (tx_affine){ a.code, a.zero, tx_mul(pool, a.scale, e->args[1 - side]) };
         }
         return none;
     default:
@@ -83,9 +79,14 @@ static affine find_affine(search *s, const tx_expr *e)
     }
 }
 
+tx_affine tx_find_affine(tx_graph *graph, const tx_expr *weights)
+{
+    return find_affine(&(search){ graph, MOST_STEPS }, weights);
+}
+
 bool tx_has_codes(tx_graph *graph, const tx_expr *weights)
 {
-    const tx_expr *code = find_affine(&(search){ graph, MOST_STEPS }, weights).code;
+    const tx_expr *code = tx_find_affine(graph, weights).code;
     return code && code->slots;
 }
 
@@ -166,7 +167,7 @@ static const tx_expr *pack_parameter(packer *p, const tx_expr *e)
     if (e->slots >> tx_axes_last(p->order) & 1)
         p->codes.block = tx_min(p->codes.block, blocks[tx_axes_last(p->order)]);
     grid g = make_grid(p, e->slots, blocks);
-    affine whole = find_affine(&(search){ p->graph, MOST_STEPS }, e);
+    tx_affine whole = tx_find_affine(p->graph, e);
     tx_dtype type = TX_FLOAT32;
     if (whole.code && is_number(whole.zero, 0) && is_number(whole.scale, 1))
         type = whole.code->lo >= 0 ? TX_UINT8 : whole.code->hi <= INT8_MAX ? TX_INT8 : type;
@@ -203,7 +204,7 @@ static bool pack_codes(tx_graph *graph, const tx_node *node, const tx_expr *weig
                        tx_dtype type, bool only_measures, tx_codes *out)
 {
     tx_pool *pool = graph->pool;
-    affine a = find_affine(&(search){ graph, MOST_STEPS }, weights);
+    tx_affine a = tx_find_affine(graph, weights);
     if (!a.code || a.code->hi - a.code->lo > UINT8_MAX || !order->count ||
         !(a.code->slots >> tx_axes_last(order) & 1))
         return false;

@@ -12,6 +12,14 @@ typedef struct {
     const tx_expr *code, *zero, *scale;
 } tx_codes;
 
+/* The same form over the model's own tensors. The code is an int32, or NULL if the weights have no such form.
+ */
+typedef struct {
+    const tx_expr *code, *zero, *scale;
+} tx_affine;
+
+tx_affine tx_find_affine(tx_graph *graph, const tx_expr *weights);
+
 /* Whether constant weights have that form. */
 bool tx_has_codes(tx_graph *graph, const tx_expr *weights);
 

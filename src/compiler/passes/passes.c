@@ -35,6 +35,7 @@ static const pass passes[] = {
     { "recognising activations", tx_recognise_activations, NULL, false },
     { "folding scales", tx_fold_scales, NULL, false },
     { "merging products", tx_merge_products, NULL, false },
+    { "multiplying bytes", NULL, tx_multiply_bytes, true },
     { "using Winograd", NULL, tx_use_winograd, true },
     { "choosing precision", NULL, tx_choose_precision, false },
     { "folding norms", NULL, tx_fold_norms, false },            /* after precision: needs rows of halves */

@@ -68,7 +68,8 @@ void tx_tie_weights(tx_graph *graph, const tx_pass_options *options)
 {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const tx_node *node = graph->nodes.at[i];
-        if (node->kind != TX_NODE_CONTRACT || !tx_graph_is_constant(graph, node->operands[1]))
+        if (node->kind != TX_NODE_CONTRACT || node->byte_axes ||
+            !tx_graph_is_constant(graph, node->operands[1]))
             continue;
         const tx_product product = tx_product_of(node);
         if (product.batch.count || product.m.count || product.n.count != 1 || product.k.count != 1)

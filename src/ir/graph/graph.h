@@ -150,6 +150,8 @@ typedef enum {
     TX_GENERAL_MATRIX
 } tx_general_kind;
 
+enum { TX_WORD_BYTES = 4 };
+
 struct tx_node {
     tx_node_kind kind;
     tx_dims axes;                             /* extents */
@@ -163,7 +165,9 @@ struct tx_node {
     bool is_split;          /* matrix instructions may take its float operands in pieces */
     bool has_merged_groups; /* a contraction has zero weights between groups that a NaN must not cross */
     bool needs_digits;      /* a contraction whose operands must not be narrowed */
-    const tx_check *check;  /* NULL unless it is a check, which no pass drops or fuses into another node */
+    uint32_t
+        byte_axes; /* if a contraction's int32 operands are bytes: the bit of an inner axis of whole words */
+    const tx_check *check; /* NULL unless it is a check, which no pass drops or fuses into another node */
     const struct tx_magnitudes *columns; /* of a contraction's constant weights, while precision is chosen */
     tx_attention attention;
     struct tx_custom *custom;

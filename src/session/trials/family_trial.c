@@ -26,7 +26,7 @@ static const struct {
     float scale;
 } tensors[] = {
     { "host_x", { TX_FLOAT32, 4, { 1, INPUTS, SIDE, SIDE } }, 1 },
-    { "window", { TX_FLOAT32, 4, { CHANNELS, INPUTS, 3, 3 } }, 0.25F },
+    { "window", { TX_FLOAT32, 4, { CHANNELS, INPUTS, 3, 3 } }, 0.125F },
     { "depthwise", { TX_FLOAT32, 4, { CHANNELS, 1, 3, 3 } }, 0.5F },
     { "pointwise", { TX_FLOAT32, 4, { CHANNELS, CHANNELS, 1, 1 } }, 0.125F },
     { "gains", { TX_FLOAT32, 1, { LENGTH } }, 32 },
@@ -40,7 +40,13 @@ static const struct {
     size_t count;
 } nodes[] = {
     { "Conv", "#x, window", "#a", "pads", { 1, 1, 1, 1 }, 4 },
-    { "Relu", "#a", "#r", NULL, { 0 }, 0 },
+    { "QuantizeLinear", "#x, step, zero", "#codes", NULL, { 0 }, 0 },
+    { "DequantizeLinear", "#codes, step, zero", "#coarse", NULL, { 0 }, 0 },
+    { "QuantizeLinear", "window, step, zero", "#bytes", NULL, { 0 }, 0 },
+    { "DequantizeLinear", "#bytes, step", "#weights", NULL, { 0 }, 0 },
+    { "Conv", "#coarse, #weights", "#b", "pads", { 1, 1, 1, 1 }, 4 },
+    { "Add", "#a, #b", "#c", NULL, { 0 }, 0 },
+    { "Relu", "#c", "#r", NULL, { 0 }, 0 },
     { "Conv", "#r, depthwise", "#d", "pads", { 1, 1, 1, 1 }, 4 },
     { NULL, NULL, NULL, "group", { CHANNELS }, 1 },
     { "Conv", "#d, pointwise", "#e", NULL, { 0 }, 0 },
@@ -86,6 +92,10 @@ static const float *add_tensors(tx_builder *builder, tx_arena *arena, size_t *in
     tx_builder_constant(builder, "heads", &(tx_shape){ TX_INT64, 1, { 4 } }, heads, sizeof heads);
     tx_builder_constant(builder, "rows", &(tx_shape){ TX_INT64, 1, { 2 } }, &heads[2], 2 * sizeof *heads);
     tx_builder_constant(builder, "last", &(tx_shape){ TX_INT64, 1, { 1 } }, &heads[3], sizeof *heads);
+    static const float step = 1.0F / 128; /* of the input's numbers, so that none is rounded */
+    static const int8_t zero = 0;
+    tx_builder_constant(builder, "step", &(tx_shape){ .type = TX_FLOAT32 }, &step, sizeof step);
+    tx_builder_constant(builder, "zero", &(tx_shape){ .type = TX_INT8 }, &zero, sizeof zero);
     tx_builder_input(builder, "device_x", &tensors[0].shape);
     return data;
 }

@@ -80,8 +80,11 @@ bool tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule
 {
     const tx_node *node = candidates->node;
     double blocks[2] = { 1, 1 }, team = s->team;
-    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
+    bool is_whole = true;
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++) {
         blocks[node->inner >> axis & 1] *= (double)tx_ceil_div(extents[axis], s->block[axis]);
+        is_whole &= node->axes.at[axis]->multiple % s->block[axis] == 0;
+    }
     double unit = s->team > 1 ? demand->group_size : candidates->target->architecture->core.lanes;
     double busy = ceil(blocks[0] * team / unit) * unit, passes = ceil(busy / demand->group_size);
     double results = count_block_points(s, ~(uint64_t)node->inner),
@@ -102,9 +105,9 @@ bool tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule
     counts[TX_EVENT_BLOCK_MET_VALUE] += busy * meetings * results * fmin(team, 8);
     counts[TX_EVENT_NEST_ROUND] += passes * ceil(trips / together);
     counts[TX_EVENT_MEETING] += passes * meetings + 1;
-    /* Compilers unroll a short sum, hoist what all passes share of it, and spill that if registers are
-     * scarce. */
-    return passes == 1 || node->kind != TX_NODE_CONTRACT || blocks[1] == 1 ||
-           trips > MOST_UNROLLED_ROUNDS * together ||
+    /* Compilers hoist what all passes share, and spill it if the sums fill the registers. That is most with a
+     * short sum, which they unroll, and with a block that overhangs, whose rows have an address each. */
+    bool is_lean = trips > MOST_UNROLLED_ROUNDS * together && is_whole;
+    return passes == 1 || node->kind != TX_NODE_CONTRACT || blocks[1] == 1 || is_lean ||
            8 * results <= candidates->target->architecture->core.item_registers;
 }

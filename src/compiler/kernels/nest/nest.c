@@ -6,6 +6,7 @@
 #include "compiler/kernels/axes.h"
 #include "compiler/kernels/blocks.h"
 #include "compiler/kernels/matvec/matvec.h"
+#include "compiler/kernels/nest/byte_products.h"
 #include "compiler/kernels/nest/half_products.h"
 #include "compiler/kernels/nest/internal.h"
 #include "compiler/kernels/operands.h"
@@ -52,14 +53,18 @@ static const tx_expr *inner_position(const tx_nest *n)
 
 typedef struct {
     const tx_accumulators *accumulators;
-    const tx_expr *term;
-    tx_half_sums *half; /* NULL if the terms go straight to the accumulators */
+    const tx_expr *term; /* of a product of bytes, the word of its weights */
+    tx_half_sums *half;  /* NULL if the terms go straight to the accumulators */
 } reduction;
 
 static void accumulate_trip(tx_nest *n, void *context, const tx_expr *valid)
 {
     const reduction *r = context;
     valid = tx_and(n->pool, valid, tx_register_tile_in_range(&n->register_tile, n->inner.mask));
+    if (n->node->byte_axes) {
+        tx_add_byte_products(&n->register_tile, r->accumulators, r->term, valid);
+        return;
+    }
     if (r->half) {
         tx_half_sums_add(r->half, valid);
         return;
@@ -132,7 +137,11 @@ static void reduce(tx_nest *n, tx_reduce_kind kind, const tx_expr *term, const t
 {
     tx_accumulators_declare(n->code, out, kind, term->type,
                             tx_register_tile_points(&n->register_tile, n->outer.mask));
-    reduction r = { out, weights ? tx_mul(n->pool, term, weights) : term, NULL };
+    reduction r = { out,
+                    n->node->byte_axes ? weights
+                    : weights          ? tx_mul(n->pool, term, weights)
+                                       : term,
+                    NULL };
     tx_walk w = tx_plan_walk(n);
     tx_half_sums half;
     uint32_t steady = n->outer.mask;
@@ -157,8 +166,11 @@ const tx_expr *tx_nest_weights(tx_code *code, const tx_node *node, const tx_nest
     tx_axes order = tx_axes_of(node, schedule->along_inner ? ~node->inner : node->inner);
     const tx_axes faster = tx_axes_of(node, schedule->along_inner ? node->inner : ~node->inner);
     tx_axes_append(&order, &faster);
-    (void)tx_shares_matvec_codes(code, node, &order);
+    if (!node->byte_axes)
+        (void)tx_shares_matvec_codes(code, node, &order);
     uint32_t block = order.count ? schedule->block[tx_axes_last(&order)] : 1;
+    if (node->byte_axes)
+        return tx_pack_byte_weights(code, node, &order, block);
     return tx_pack_weights(code, node, node->operands[1], &order, block, tx_precision_dtype(code->precision));
 }
 
@@ -275,6 +287,8 @@ const char *tx_nest_label(const tx_node *node)
         return "check";
     if (node->kind != TX_NODE_CONTRACT)
         return node->kind == TX_NODE_NORM ? norms[node->norm] : node->kind == TX_NODE_MAP ? "map" : "reduce";
+    if (node->byte_axes)
+        return "byte_product";
     uint64_t a = node->operands[0]->slots & ~(uint64_t)node->inner,
              b = node->operands[1]->slots & ~(uint64_t)node->inner;
     return !(b & ~a) ? "depthwise" : a & ~b ? "product" : "matvec";

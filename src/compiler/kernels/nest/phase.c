@@ -22,23 +22,34 @@ static const tx_expr *start_along(tx_nest *n, uint32_t axis, const tx_expr *orig
     return tx_add(pool, origin, within);
 }
 
-/* Without a team, nothing keeps an idle work-item from leaving. */
+/* Without a team, nothing keeps an idle work-item from leaving. By Mesa's compilers, a product spills least
+ * in a loop that counts its passes, and a pool in one that cannot be unrolled. Two blocks are left open. */
+static const tx_expr *open_own_items(tx_nest *n)
+{
+    tx_code *code = n->code;
+    tx_pool *pool = n->pool;
+    const tx_expr *items = n->dispatch.items, *item;
+    n->active = tx_bool(pool, true);
+    n->member = tx_int(pool, 0);
+    if (n->node->kind == TX_NODE_CONTRACT)
+        item = tx_mad(pool,
+                      tx_code_for(code, "pass", tx_int(pool, 0), tx_blocks(pool, items, code->group_size), 1),
+                      code->group_size, n->local_id);
+    else
+        item = tx_code_for(code, "next", n->local_id, items, code->group_size);
+    tx_code_if(code, tx_less(pool, item, items));
+    return tx_code_let_index(code, "item", items, item);
+}
+
 static const tx_expr *open_items(tx_nest *n)
 {
     tx_code *code = n->code;
     const tx_dispatch *dispatch = &n->dispatch;
     n->local_id =
         tx_code_input(code, tx_code_variable(code, "id", tx_int(n->pool, code->group_size)), "LOCAL_ID");
-    const tx_expr *passes =
-        dispatch->team == 1 ? tx_blocks(n->pool, dispatch->items, code->group_size) : dispatch->tiles;
-    const tx_expr *pass = tx_code_for(code, "pass", tx_int(n->pool, 0), passes, 1);
-    if (dispatch->team == 1) {
-        n->active = tx_bool(n->pool, true);
-        n->member = tx_int(n->pool, 0);
-        const tx_expr *item = tx_mad(n->pool, pass, code->group_size, n->local_id);
-        tx_code_if(code, tx_less(n->pool, item, dispatch->items));
-        return tx_code_let_index(code, "item", dispatch->items, item);
-    }
+    if (dispatch->team == 1)
+        return open_own_items(n);
+    const tx_expr *pass = tx_code_for(code, "pass", tx_int(n->pool, 0), dispatch->tiles, 1);
     if (pass->op == TX_OP_VAR) /* so that a meeting waits for the readers of the one before */
         code->scratch_bytes = (uint32_t)tx_max(code->scratch_bytes, 1);
     const tx_work work = tx_dispatch_work(n->pool, dispatch, pass, n->local_id);

@@ -60,7 +60,7 @@ static tx_nest_schedule plain_schedule(const problem *p)
 {
     tx_nest_schedule s = { .team = 1, .is_boxed = !p->candidates->target->architecture->habits.flat_ranges };
     for (uint32_t axis = 0; axis < TX_MAX_AXES; axis++)
-        s.block[axis] = p->twofold >> axis & 1 ? 2 : 1;
+        s.block[axis] = p->node->byte_axes >> axis & 1 ? TX_WORD_BYTES : p->twofold >> axis & 1 ? 2 : 1;
     for (uint32_t i = 0; i < p->node->store_count; i++) {
         const tx_store *store = &p->node->stores[i];
         const tx_layout *layout = &store->value->layout;
@@ -82,7 +82,7 @@ static int64_t largest_team(const problem *p, const tx_nest_schedule *s)
     int64_t group = tx_min(LARGEST_TEAM, tx_floor_pow2(target->max_group_size));
     bool is_narrow = p->node->operands[0] && p->node->operands[0]->type == TX_FLOAT32 &&
                      (p->node->kind != TX_NODE_REDUCE || !tx_reduce_is_arg(p->node->reduce));
-    int64_t scratch = count_points(&p->outer, s) * (is_narrow ? 4 : 16) * group;
+    int64_t scratch = count_points(&p->outer, s) * (is_narrow || p->node->byte_axes ? 4 : 16) * group;
     return scratch > target->local_bytes || target->is_cpu ? 1 : group;
 }
 
@@ -201,7 +201,8 @@ static bool spills(const problem *p, const tx_nest_schedule *s, bool is_window)
         return false;
     if (!is_window) {
         int64_t columns = s->block[tx_axes_last(&p->outer)], operands = (results / columns + columns) * terms;
-        held = results + (p->multiplies_halves ? results + operands : operands) / 2;
+        held = results + (p->node->byte_axes ? operands / TX_WORD_BYTES
+                                             : (p->multiplies_halves ? results + operands : operands) / 2);
     }
     return !target->is_cpu && held + OTHER_REGISTERS > target->architecture->core.item_registers;
 }
@@ -211,6 +212,15 @@ static bool spills(const problem *p, const tx_nest_schedule *s, bool is_window)
  * first. */
 static const uint32_t shapes[TX_NEST_SHAPES][2] = { { 1, 4 }, { 2, 4 }, { 1, 2 }, { 2, 2 },
                                                     { 1, 1 }, { 2, 1 }, { 4, 2 }, { 4, 1 } };
+
+/* One load takes up to 16 bytes of data. */
+static void widen_words(const problem *p, tx_nest_schedule *s)
+{
+    uint32_t axis = (uint32_t)__builtin_ctz(p->node->byte_axes);
+    for (s->block[axis] = TX_VECTOR_BYTES; s->block[axis] > TX_WORD_BYTES; s->block[axis] /= 2)
+        if (extent(p, axis) % s->block[axis] == 0 && !spills(p, s, false))
+            break;
+}
 
 static bool take_shape(const problem *p, size_t shape, bool is_window, tx_nest_schedule *out)
 {
@@ -222,6 +232,8 @@ static bool take_shape(const problem *p, size_t shape, bool is_window, tx_nest_s
         widen(p, out, p->outer.at[p->outer.count - 2], shapes[shape][1]);
     if (is_window)
         unroll_window(p, out, MOST_TAPS);
+    else if (p->node->byte_axes)
+        widen_words(p, out);
     else if (p->node->kind == TX_NODE_CONTRACT && p->inner.count > 0)
         widen(p, out, tx_axes_last(&p->inner), TEXEL_LANES);
     return shares_loads || shapes[shape][1] == 1;
@@ -278,6 +290,8 @@ static bool is_window(const problem *p)
 
 static bool reads_along_inner(const problem *p)
 {
+    if (p->node->byte_axes)
+        return false;
     /* With one set of weights for all results, as for a single output channel, only the data's order counts.
      */
     if (p->node->kind != TX_NODE_CONTRACT || p->inner.count == 0 ||
@@ -322,7 +336,7 @@ static problem problem_of(tx_candidates *candidates)
                   .pool = candidates->graph->pool,
                   .outer = tx_axes_of(node, ~node->inner),
                   .inner = tx_axes_of(node, node->inner),
-                  .lanes = target->is_cpu ? TX_MAX_LANES : TEXEL_LANES,
+                  .lanes = target->is_cpu || node->byte_axes ? TX_MAX_LANES : TEXEL_LANES,
                   .enough = (int64_t)target->compute_units * (target->is_cpu ? 16 : 256) };
     for (uint32_t axis = 0; node->kind == TX_NODE_REDUCE && axis < node->axes.rank;
          axis++) /* if they share all loads */

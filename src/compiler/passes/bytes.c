@@ -1,0 +1,215 @@
+/* Makes quantized models multiply integers. A tensor that is (code - zero) * scale is stored as its codes, if
+ * a product with quantized weights reads it. The product sums codes, and its epilogue applies the rest. */
+#include "compiler/kernels/quantized.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/tables.h"
+
+#include <math.h>
+
+/* Within these, a sum fits 32 bits, and the sums of the weights' columns fold. */
+enum { MOST_TERMS = 1 << 16, MOST_WEIGHTS = 1 << 26, HALF_RANGE = 128 };
+
+typedef struct {
+    const tx_expr *code;         /* a byte; NULL if there is no such form */
+    const tx_expr *zero, *scale; /* int32 and float, the same for all elements */
+    bool is_wanted, is_barred;
+    tx_value *codes;
+} quantized;
+
+typedef struct {
+    tx_graph *graph;
+    quantized *tensors;
+    size_t count;
+    tx_dtype type; /* of the codes of data */
+} conversion;
+
+/* ---- Recognising ---- */
+
+static bool is_uniform(const tx_expr *e)
+{
+    return !e->slots && !(e->has & TX_HAS_REGISTER);
+}
+
+/* A float as an int32, if it is known to be a small whole number; else NULL. */
+static const tx_expr *as_whole(tx_pool *pool, const tx_expr *e)
+{
+    if (e->op == TX_OP_CONST)
+        return e->value.f == rint(e->value.f) && fabs(e->value.f) <= UINT8_MAX ? tx_cast(pool, TX_INT32, e)
+                                                                               : NULL;
+    bool is_byte = e->op == TX_OP_CAST && (e->args[0]->type == TX_INT8 || e->args[0]->type == TX_UINT8);
+    return is_byte ? tx_cast(pool, TX_INT32, e->args[0]) : NULL;
+}
+
+static bool fits_byte(int64_t lo, int64_t hi)
+{
+    return lo >= INT8_MIN && hi <= INT8_MAX;
+}
+
+static quantized find_codes(const conversion *c, const tx_expr *e)
+{
+    tx_pool *pool = c->graph->pool;
+    quantized q = { .zero = tx_number(pool, TX_INT32, 0), .scale = tx_number(pool, TX_FLOAT32, 1) };
+    if (e->op == TX_OP_MUL && is_uniform(e->args[0]) != is_uniform(e->args[1])) {
+        q.scale = e->args[is_uniform(e->args[1])];
+        e = e->args[is_uniform(e->args[0])];
+    }
+    if (e->op == TX_OP_SUB && is_uniform(e->args[1])) {
+        q.zero = as_whole(pool, e->args[1]);
+        e = e->args[0];
+    }
+    const tx_expr *code = e->op == TX_OP_CAST ? as_whole(pool, e) : NULL;
+    if (!code || !q.zero)
+        return (quantized){ 0 };
+    int given = e->args[0]->type == TX_UINT8 ? HALF_RANGE : 0, kept = c->type == TX_UINT8 ? HALF_RANGE : 0;
+    if (!fits_byte(q.zero->lo - given, q.zero->hi - given))
+        return (quantized){ 0 };
+    const tx_expr *shift = tx_number(pool, TX_INT32, kept - given);
+    q.zero = tx_add(pool, q.zero, shift);
+    q.code = kept == given ? e->args[0] : tx_cast(pool, c->type, tx_add(pool, code, shift));
+    return q;
+}
+
+static bool is_surveyed(const conversion *c, const tx_expr *e)
+{
+    return e->op == TX_OP_LOAD && (size_t)e->value.i < c->count;
+}
+
+/* Of a tensor that is loaded, or of a map that has been inlined. */
+static quantized form_of(const conversion *c, const tx_expr *data)
+{
+    return is_surveyed(c, data) ? c->tensors[data->value.i] : find_codes(c, data);
+}
+
+/* The longest inner axis that is whole words, or TX_MAX_AXES. */
+static uint32_t find_byte_axis(const tx_node *node)
+{
+    uint32_t best = TX_MAX_AXES;
+    double terms = 1, weights = 1;
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++) {
+        const tx_expr *extent = node->axes.at[axis];
+        bool is_inner = node->inner >> axis & 1;
+        if (!is_inner && !(node->operands[1]->slots >> axis & 1))
+            continue;
+        if (extent->op != TX_OP_CONST)
+            return TX_MAX_AXES;
+        weights *= (double)extent->hi;
+        terms *= is_inner ? (double)extent->hi : 1;
+        if (is_inner && extent->hi % TX_WORD_BYTES == 0 &&
+            (best == TX_MAX_AXES || extent->hi > node->axes.at[best]->hi))
+            best = axis;
+    }
+    return terms <= MOST_TERMS && weights <= MOST_WEIGHTS && weights > 0 ? best : TX_MAX_AXES;
+}
+
+/* Gives the weights as int32 that fit a byte, without their `scale`; NULL unless the node can multiply bytes.
+ */
+static const tx_expr *find_byte_weights(const conversion *c, const tx_node *node, const tx_expr **scale)
+{
+    tx_pool *pool = c->graph->pool;
+    const tx_expr *data = node->operands[0];
+    if (!tx_has_constant_weights(c->graph, node) || !form_of(c, data).code ||
+        find_byte_axis(node) == TX_MAX_AXES ||
+        !(node->operands[1]->slots & ~data->slots & ~(uint64_t)node->inner))
+        return NULL;
+    const tx_affine weights = tx_find_affine(c->graph, node->operands[1]);
+    const tx_expr *zero = weights.code ? as_whole(pool, weights.zero) : NULL;
+    if (!zero || weights.scale->slots & node->inner ||
+        !fits_byte(weights.code->lo - zero->hi, weights.code->hi - zero->lo))
+        return NULL;
+    *scale = weights.scale;
+    return tx_sub(pool, weights.code, zero);
+}
+
+static void bar(void *context, const tx_expr *load)
+{
+    ((conversion *)context)->tensors[load->value.i].is_barred = true;
+}
+
+static void survey(conversion *c, const tx_node *node)
+{
+    const tx_expr *scale;
+    if (find_byte_weights(c, node, &scale) && is_surveyed(c, node->operands[0]))
+        c->tensors[node->operands[0]->value.i].is_wanted = true;
+    if (node->kind > TX_NODE_NORM)
+        tx_node_visit_loads(c->graph, node, bar, c);
+    for (uint32_t i = 0; node->kind <= TX_NODE_NORM && i < node->store_count; i++)
+        if (node->stores[i].value->type == TX_FLOAT32 && !tx_value_is_fixed(node->stores[i].value))
+            c->tensors[node->stores[i].value->id] = find_codes(c, node->stores[i].expr);
+}
+
+/* ---- Converting ---- */
+
+static const tx_expr *load_codes(const conversion *c, const tx_expr *load)
+{
+    const tx_dims index = tx_access_index(load);
+    return tx_access(c->graph->pool, TX_OP_LOAD, c->type, 1, c->tensors[load->value.i].codes->id,
+                     load->args[0], &index);
+}
+
+static const tx_expr *dequantize(void *context, const tx_expr *e)
+{
+    const conversion *c = context;
+    tx_pool *pool = c->graph->pool;
+    if (!is_surveyed(c, e) || !c->tensors[e->value.i].codes)
+        return e;
+    const quantized *q = &c->tensors[e->value.i];
+    const tx_expr *centred =
+        tx_sub(pool, tx_cast(pool, TX_FLOAT32, load_codes(c, e)), tx_cast(pool, TX_FLOAT32, q->zero));
+    return tx_select(pool, e->args[0], tx_mul(pool, centred, q->scale), tx_number(pool, TX_FLOAT32, 0));
+}
+
+/* Padding counts as the zero point, so that all results have the same excess: that times the sum of a column.
+ */
+static void multiply_bytes(const conversion *c, tx_node *node)
+{
+    tx_graph *graph = c->graph;
+    tx_pool *pool = graph->pool;
+    const tx_expr *scale, *weights = find_byte_weights(c, node, &scale), *data = node->operands[0],
+                          *column = weights;
+    const quantized q = weights ? form_of(c, data) : (quantized){ 0 };
+    if (!weights || (is_surveyed(c, data) && !q.codes))
+        return;
+    for (uint32_t axis = node->axes.rank; axis-- > 0;)
+        if (node->inner >> axis & 1 && !tx_is_int(node->axes.at[axis], 1))
+            column = tx_tabulate_sum(graph, &node->axes, axis, column);
+    const tx_expr *sum = tx_register(pool, TX_RESULT_REGISTER, TX_INT32);
+    const tx_expr *real = tx_cast(pool, TX_FLOAT32, tx_sub(pool, sum, tx_mul(pool, q.zero, column)));
+    real = tx_mul(pool, tx_mul(pool, real, scale->slots ? tx_tabulate(graph, &node->axes, scale) : scale),
+                  q.scale);
+    for (uint32_t i = 0; i < node->store_count; i++)
+        node->stores[i].expr = tx_replace(pool, node->stores[i].expr, node->result, real);
+    node->byte_axes = 1U << find_byte_axis(node);
+    node->result = sum;
+    node->operands[0] =
+        q.codes ? tx_select(pool, data->args[0], tx_cast(pool, TX_INT32, load_codes(c, data)), q.zero)
+                : tx_cast(pool, TX_INT32, q.code);
+    node->operands[1] = weights;
+}
+
+static void store_codes(const conversion *c, tx_node *node)
+{
+    for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
+        quantized *q = &c->tensors[store->value->id];
+        if (!q->is_wanted || q->is_barred)
+            continue;
+        q->codes = tx_graph_add_value(c->graph, c->type, &store->value->shape);
+        q->codes->name = store->value->name;
+        q->codes->producer = node;
+        *store = (tx_store){ q->codes, store->index, q->code };
+    }
+}
+
+void tx_multiply_bytes(tx_graph *graph, const tx_pass_options *options)
+{
+    if (!options->target->byte_dots || !tx_target_multiplies_in_registers(options->target))
+        return;
+    conversion c = { graph, TX_NEW(graph->arena, quantized, graph->values.count), graph->values.count,
+                     options->target->architecture->habits.unsigned_data ? TX_UINT8 : TX_INT8 };
+    for (size_t i = 0; c.tensors && i < graph->nodes.count; i++)
+        survey(&c, graph->nodes.at[i]);
+    for (size_t i = 0; !graph->arena->failed && i < graph->nodes.count; i++) {
+        store_codes(&c, graph->nodes.at[i]);
+        multiply_bytes(&c, graph->nodes.at[i]);
+        tx_node_rewrite(graph, graph->nodes.at[i], dequantize, &c);
+    }
+}
