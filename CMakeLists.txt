@@ -55,6 +55,11 @@ foreach(skeleton IN LISTS skeletons)
   embed_text(library_sources ${skeleton} tx_cl_${name})
 endforeach()
 
+# These walk graphs and gain nothing from unrolled loops, which would add a tenth to the library's size.
+set(graph_sources ${library_sources})
+list(FILTER graph_sources INCLUDE REGEX "/src/(onnx|compiler|session)/")
+set_source_files_properties(${graph_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+
 add_library(texelrt_objects OBJECT ${library_sources})
 target_include_directories(texelrt_objects PRIVATE include src)
 target_include_directories(texelrt_objects SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})

@@ -128,9 +128,11 @@ def test_activations_are_packed_by_channel_height_or_width(tmp_path):
         {"x": (2, 3, 7, 9), "tall": (2, 3, 11, 1)},
         {"w": (5, 3, 1, 1)},
     )
-    layouts = blocks(net.plan(tmp_path, *IMAGES), "activation")
+    options = "--target", "intel", "--storage", "image"  # which has no regions to hide the tensors in
+    layouts = blocks(net.plan(tmp_path, *options), "activation")
     assert "float32[2, 5, 7, 9] image(0 2 | 1/4 3)" in layouts
     assert {re.findall(r"(\d)/4", layout)[0] for layout in layouts} == {"1", "2", "3"}
+    net.check("f32", *options)
     net.check("f32", *IMAGES)
 
 
@@ -159,11 +161,12 @@ def test_a_tensor_beyond_the_image_size_takes_another_layout(tmp_path):
 
 
 def shuffle(mode: str, scale: int, channels: int, producer: str = "Conv<pads=[1,1,1,1]>(x, w0, b)") -> Net:
+    """The check of the gather's index stands between the two launches, so that they are no region."""
     wide = channels * scale * scale
     return Net(
         f"""a = {producer} s = DepthToSpace<blocksize={scale}, mode="{mode}">(a) r = PRelu(s, slope)
-        y = Conv<pads=[1,1,1,1]>(r, w1)""",
-        {"x": (2, wide, 7, 9)},
+        shift = Gather(b, i) c = Conv<pads=[1,1,1,1]>(r, w1) y = Add(c, shift)""",
+        {"x": (2, wide, 7, 9), "i": np.int64(1)},
         {"w0": (wide, wide, 3, 3), "b": (wide,), "slope": (channels, 1, 1), "w1": (5, channels, 3, 3)},
     )
 

@@ -1,4 +1,5 @@
 /* A device that calls itself NVIDIA's, and whose driver may refuse PTX. */
+#include "session/device.h"
 #include "stress.h"
 
 #include <stdio.h>
@@ -11,6 +12,8 @@ void refuse_ptx(void)
     layer.ptx_refusal = (ptx_refusal)number("refuses", PTX_WORKS);
     rig r = { 0 };
     MUST(rig_open(&r, &err));
+    atomic_store(&r.device->proven,
+                 ~0U); /* the layer has no twins for the shuffles and products of the families' trial */
     const tx_device_info *info = tx_device_get_info(r.device);
     printf("at_open=%d ", info->tensor_cores);
 

@@ -376,7 +376,7 @@ def experts(r):
             weights |= {"z": codes(5, 64, 1), "o": codes(5, 32, 1)}
             nodes += f' shifted = ms.QMoE<{options}, normalize_routing_weights=1>({given}, "", "", "", z, o)'
         name = f"experts_of_{bits}_bits" + "_in_blocks" * len(blocks)
-        arguments = nodes, feeds | {"mixing": 2 + r(6, 5)}, weights
+        arguments = nodes, feeds | {"mixing": np.exp(r(6, 5))}, weights
         yield Contributed(
             name, *arguments, tolerance=1e-4, expect=functools.partial(with_raw_shares, *arguments)
         )

@@ -9,7 +9,12 @@ bool tx_wants_textures(tx_graph *graph, const tx_target *target, const tx_node *
         return false;
     tx_tensors tensors = { 0 };
     tx_tensors_add_node(&tensors, graph, node);
-    return tensors.read_images + tensors.written_images > 0 && tensors.read_images < target->max_read_images;
+    bool meets_images = tensors.read_images + tensors.written_images > 0;
+    for (uint32_t i = 0; i < node->store_count; i++)
+        meets_images |= node->stores[i].value->replaces_image;
+    const tx_expr *data = node->operands[0];
+    meets_images |= data && data->op == TX_OP_LOAD && tx_graph_source(graph, data)->replaces_image;
+    return meets_images && tensors.read_images < target->max_read_images;
 }
 
 bool tx_make_texture(tx_pool *pool, const tx_target *target, tx_value *table)

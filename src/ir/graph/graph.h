@@ -47,10 +47,11 @@ typedef struct {
     const tx_recoding *recoding; /* of a table, or NULL */
     bool needs_range;            /* its values may not fit a half */
     bool needs_digits;           /* what reads it would show the rounding of a half */
-    bool is_pinned; /* a custom kernel, growth in place or a statistic needs it as it is now stored */
-    bool is_local;  /* a group's tile of a tensor, in local memory; only a kernel's own code names it */
-    bool is_cut;    /* a port beyond one allocation: nodes touch only its pieces (ir/layout/pieces.h) */
-    uint32_t piece; /* counts from 1 among the pieces of its port; else 0 */
+    bool is_pinned;      /* a custom kernel, growth in place or a statistic needs it as it is now stored */
+    bool is_local;       /* a group's tile of a tensor, in local memory; only a kernel's own code names it */
+    bool replaces_image; /* such a tile is of a tensor that would be one */
+    bool is_cut;         /* a port beyond one allocation: nodes touch only its pieces (ir/layout/pieces.h) */
+    uint32_t piece;      /* counts from 1 among the pieces of its port; else 0 */
 } tx_value;
 
 /* Whether the passes must keep it whole, and stored as it is. */

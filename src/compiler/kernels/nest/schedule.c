@@ -357,7 +357,9 @@ size_t tx_list_nest_blocks(tx_candidates *candidates, tx_nest_schedule out[TX_NE
         out[count++] = with_half_sums(&p, along_inner(&p, p.lanes));
     for (size_t i = 0; i < TX_NEST_SHAPES && !(count && out->along_inner); i++) {
         tx_nest_schedule s;
-        if (take_shape(&p, i, is_window(&p), &s) && !spills(&p, &s, is_window(&p)))
+        bool splits_texels = p.lanes / shapes[i][0] < TEXEL_LANES && p.node->kind == TX_NODE_CONTRACT &&
+                             tx_target_prefers_images(candidates->target);
+        if (!splits_texels && take_shape(&p, i, is_window(&p), &s) && !spills(&p, &s, is_window(&p)))
             out[count++] = with_half_sums(&p, s);
     }
     return count;

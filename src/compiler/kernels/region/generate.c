@@ -49,6 +49,7 @@ static tx_node phase_of(substitution *s, const tx_region *region, const uint32_t
         tile->stored = wanted.stored;
         tile->layout = wanted.layout;
         tile->is_local = true;
+        tile->replaces_image = store->value->layout.is_image;
         node.stores[node.store_count++] =
             (tx_store){ tile, index_in(s->graph->pool, tile, store->value, store->index), store->expr };
         s->wholes[s->count] = store->value;
