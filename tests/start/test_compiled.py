@@ -66,6 +66,31 @@ def test_a_model_of_several_segments(tmp_path):
         assert_ready(request(open_session(path, False), SEGMENTS, length, 24))
 
 
+def test_the_steps_of_a_cache_that_was_fed_back(tmp_path, rng):
+    model = parse(
+        """g (float[2, new, 24] x, float[2, old, 24] past) => (float[2, new, 24] y, float[2, all, 24] present) {
+            k = MatMul(x, w) present = Concat<axis = 1>(past, k) m = ReduceMax(present, axes) y = Add(x, m) }""",
+        w=WEIGHTS,
+        axes=[1],
+    )
+
+    def decode(session, prompt, steps):
+        feeds = whole = {"past": np.zeros((2, 0, 24), np.float32)}
+        for new in prompt, *[1] * steps:
+            x = {"x": rng.normal(size=(2, new, 24)).astype(np.float32)}
+            want = reference(model, whole | x)
+            assert relative_error(session.run(["y"], feeds | x)[0], want["y"]) < 1e-5
+            session.feed_back({"present": "past"})
+            feeds, whole = {}, {"past": want["present"]}
+            yield session.stats()
+
+    source, path = open_session(model, False), tmp_path / "decoder.texelrt"
+    list(decode(source, 3, 0))
+    source.compile(path, {"new": (1, 8), "old": (0, 100)})
+    for stats in decode(open_session(path, False), 5, 90):
+        assert_ready(stats)
+
+
 def test_tuning_goes_into_the_file(tmp_path):
     model = parse("g (float[40, 24] x) => (float[40, 24] y) { y = MatMul(x, w) }", w=WEIGHTS)
     path, feeds = tmp_path / "tuned.texelrt", {"x": np.ones((40, 24), np.float32)}

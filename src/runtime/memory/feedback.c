@@ -105,10 +105,13 @@ tx_status tx_cell_feed_back(tx_cells *cells, tx_cell *input, tx_cell *output, bo
     tx_cell_share(input, after);
     if (after->base)
         return rehouse(cells, input, after->growing_axis, after->bytes, err);
-    if (axis < 0 || after->grows)
-        return TX_OK;
+    return axis < 0 || after->grows ? TX_OK : tx_cell_make_growing(cells, input, (uint32_t)axis, err);
+}
+
+tx_status tx_cell_make_growing(tx_cells *cells, tx_cell *input, uint32_t axis, tx_error *err)
+{
     cells->has_growth = true;
-    return rehouse(cells, input, (uint32_t)axis, after->bytes, err);
+    return rehouse(cells, input, axis, input->datum->bytes, err);
 }
 
 void tx_cell_shorten(tx_cell *input, int64_t steps)

@@ -15,6 +15,9 @@ void tx_cell_set_aside(tx_cell *input);
 /* False if nothing was fed back. */
 bool tx_cell_restore(tx_cell *input);
 
+/* Gives the cell's tensor, which is not empty, room to grow along an axis. */
+tx_status tx_cell_make_growing(tx_cells *cells, tx_cell *input, uint32_t axis, tx_error *err);
+
 /* Whether the cell's tensor can lose its last steps, and that is all that it takes. */
 static inline bool tx_cell_can_shorten(const tx_cell *input)
 {

@@ -19,6 +19,7 @@ typedef struct {
     TX_LIST(tx_dim_range) dims;
     tx_input_ranges axes;
     tx_probes probes;
+    bool has_caches;
     TX_LIST(size_t) fruitful; /* the probes that have brought plans */
     tx_compiled_code code;
 } compilation;
@@ -37,7 +38,9 @@ static tx_status take_samples(compilation *c, tx_session *source, tx_error *err)
             return tx_fail(err, TX_MISUSE, "input '%s' has no declared shape, so it needs a value",
                            port->name);
         void *data = given ? TX_NEW(&c->arena, uint8_t, given->bytes) : NULL;
-        samples[i] = (tx_sample){ given ? given->shape : port->shape, data, given ? given->bytes : 0 };
+        samples[i] = (tx_sample){ given ? given->shape : port->shape, data, given ? given->bytes : 0,
+                                  given && given->grows, given ? given->growing_axis : 0 };
+        c->has_caches |= samples[i].grows;
         if (data)
             TX_TRY(tx_datum_read(&source->runner.cells, given, data, err));
     }
@@ -180,7 +183,8 @@ static tx_outline imagined_outline(void *context, size_t cell)
     const tx_onnx_uses *inputs = &view->c->probes.model->graph->inputs;
     for (size_t i = 0; i < inputs->count; i++)
         if (inputs->at[i].definition->id == cell)
-            return (tx_outline){ .shape = tx_probe_shape(&view->c->probes, view->number, i) };
+            return (tx_outline){ .shape = tx_probe_shape(&view->c->probes, view->number, i),
+                                 .grows = view->c->probes.are_steps && view->c->probes.samples[i].grows };
     return view->cells.outline(view->cells.context, cell);
 }
 
@@ -227,7 +231,7 @@ static tx_status cover(compilation *c, tx_error *err)
     size_t calm = 0, failures = 0, first_plan = plans->loader.plans_made;
     tx_status first_failure = TX_OK;
     tx_error cause;
-    c->fruitful.count = c->code.entries.count = c->code.tuning.count = 0;
+    c->fruitful.count = 0;
     for (size_t number = 0; number < PROBES && failures < MOST_FAILURES; number++) {
         const tx_module *first = find_first(c, number);
         if (first && (first->is_last || calm >= CALM_RUNS))
@@ -253,13 +257,22 @@ static tx_status cover(compilation *c, tx_error *err)
     return c->fruitful.count ? TX_OK : first_failure;
 }
 
-static tx_status tune(compilation *c, double seconds, tx_error *err)
+/* Only the plans that come of tuning go into the file. */
+static tx_status cover_and_tune(compilation *c, double seconds, tx_error *err)
 {
+    size_t entries = c->code.entries.count, choices = c->code.tuning.count;
+    if (c->probes.are_steps) /* so that no plan for plain caches seems to serve */
+        TX_TRY(tx_probe_feed(&c->probes, 0, c->session, err));
+    TX_TRY(cover(c, err));
+    if (seconds == 0)
+        return TX_OK;
     for (size_t i = 0; i < c->fruitful.count; i++) {
         TX_TRY(tx_probe_feed(&c->probes, c->fruitful.at[i], c->session, err));
         TX_TRY(tx_session_tune(c->session, seconds / (double)c->fruitful.count, err));
     }
     tx_plans_drop(&c->session->plans);
+    c->code.entries.count = entries;
+    c->code.tuning.count = choices;
     return cover(c, err);
 }
 
@@ -278,10 +291,12 @@ static tx_status compile(compilation *c, tx_session *source, const tx_compile_op
     plans->loader.builds_ahead = true;
     plans->loader.choice = note_choice;
     plans->loader.choice_context = c;
-    TX_TRY(cover(c, err));
-    if (options->tune_seconds > 0)
-        TX_TRY(tune(c, options->tune_seconds, err));
+    double seconds = options->tune_seconds / (1 + c->has_caches);
+    TX_TRY(cover_and_tune(c, seconds, err));
     TX_TRY(add_general_kernels(c, err));
+    c->probes.are_steps = c->has_caches;
+    if (c->has_caches)
+        TX_TRY(cover_and_tune(c, seconds, err));
     return tx_compiled_write(source->model, &c->code, path, err);
 }
 

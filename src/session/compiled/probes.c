@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/hash.h"
 #include "base/integer.h"
+#include "runtime/memory/feedback.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -38,8 +39,9 @@ tx_shape tx_probe_shape(const tx_probes *probes, size_t number, size_t input)
     tx_shape shape = probes->samples[input].shape;
     for (uint32_t axis = 0; axis < shape.rank; axis++) {
         const tx_input_range *range = tx_find_range(probes->axes, input, axis);
-        if (range)
-            shape.dims[axis] = size_of(&probes->dims[range->dim], range->dim, number);
+        if (range) /* no step has an empty cache */
+            shape.dims[axis] =
+                tx_max(size_of(&probes->dims[range->dim], range->dim, number), probes->are_steps);
     }
     return shape;
 }
@@ -80,6 +82,9 @@ tx_status tx_probe_feed(const tx_probes *probes, size_t number, tx_session *sess
         tx_status status = tx_session_set_input(session, port->name, &shape, data, bytes, err);
         free(data);
         TX_TRY(status);
+        if (probes->are_steps && sample->grows && bytes)
+            TX_TRY(tx_cell_make_growing(&session->runner.cells, session->runner.ports.inputs[input].cell,
+                                        sample->growing_axis, err));
     }
     return TX_OK;
 }

@@ -10,6 +10,8 @@ typedef struct {
     tx_shape shape;   /* its open dimensions are replaced */
     const void *data; /* to be repeated; NULL: values are made up */
     size_t bytes;
+    bool grows; /* it is a cache that has been fed back */
+    uint32_t growing_axis;
 } tx_sample;
 
 typedef struct {
@@ -18,6 +20,7 @@ typedef struct {
     size_t dim_count;
     const tx_input_ranges *axes;
     const tx_sample *samples; /* by input */
+    bool are_steps;           /* caches are as if they had been fed back */
 } tx_probes;
 
 /* Probes have numbers, and the same number always gives the same inputs. The first has the largest sizes. */

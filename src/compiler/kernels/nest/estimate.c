@@ -109,5 +109,5 @@ bool tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule
      * short sum, which they unroll, and with a block that overhangs, whose rows have an address each. */
     bool is_lean = trips > MOST_UNROLLED_ROUNDS * together && is_whole;
     return passes == 1 || node->kind != TX_NODE_CONTRACT || blocks[1] == 1 || is_lean ||
-           8 * results <= candidates->target->architecture->core.item_registers;
+           12 * results <= candidates->target->architecture->core.item_registers;
 }

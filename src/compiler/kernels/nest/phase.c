@@ -23,7 +23,7 @@ static const tx_expr *start_along(tx_nest *n, uint32_t axis, const tx_expr *orig
 }
 
 /* Without a team, nothing keeps an idle work-item from leaving. By Mesa's compilers, a product spills least
- * in a loop that counts its passes, and a pool in one that cannot be unrolled. Two blocks are left open. */
+ * in a loop that counts its passes, and a window in one that cannot be unrolled. Two blocks are left open. */
 static const tx_expr *open_own_items(tx_nest *n)
 {
     tx_code *code = n->code;
@@ -31,7 +31,7 @@ static const tx_expr *open_own_items(tx_nest *n)
     const tx_expr *items = n->dispatch.items, *item;
     n->active = tx_bool(pool, true);
     n->member = tx_int(pool, 0);
-    if (n->node->kind == TX_NODE_CONTRACT)
+    if (n->node->kind == TX_NODE_CONTRACT && n->node->operands[1]->slots & ~n->node->operands[0]->slots)
         item = tx_mad(pool,
                       tx_code_for(code, "pass", tx_int(pool, 0), tx_blocks(pool, items, code->group_size), 1),
                       code->group_size, n->local_id);
