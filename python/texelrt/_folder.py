@@ -28,14 +28,14 @@ class Folder:
             raise Error(f"'{path}' is not a folder", Status.IO)
         self.path = path
         genai, config = read_object(path / "genai_config.json"), read_object(path / "config.json")
-        self.generation = read_object(path / "generation_config.json") | genai.get("search", {})
-        self.model = config | config.get("text_config", {}) | genai.get("model", {})
+        self.generation = read_object(path / "generation_config.json") | (genai.get("search") or {})
+        self.model = config | (config.get("text_config") or {}) | (genai.get("model") or {})
         self.tokenizer = read_object(path / "special_tokens_map.json") | read_object(
             path / "tokenizer_config.json"
         )
 
     def model_file(self, name: str | None) -> Path:
-        if name := name or self.model.get("decoder", {}).get("filename"):
+        if name := name or (self.model.get("decoder") or {}).get("filename"):
             return self.path / name
         files = sorted([*self.path.glob("*.onnx"), *self.path.glob("onnx/*.onnx")])
         usual = [file for name in USUAL_FILES for file in files if file.name == name]

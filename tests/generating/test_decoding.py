@@ -1,10 +1,12 @@
 """A generator's tokens against ONNX Runtime's, for decoders of each form."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from tokenizers import Tokenizer
@@ -50,6 +52,18 @@ def test_turns_keep_the_cache_and_one_copy_of_the_weights(tmp_path, rng, form):
     expect_greedy(generator, folder, changed, 1)
     assert generator.stats().tokens_run - before == (32 if form == "window" else 2)
     expect_greedy(generator, folder, changed[::-1], 4)
+
+
+def test_a_window_of_open_size_is_no_cache_to_shorten(tmp_path):
+    """As onnxruntime-genai's builder declares it. The first prompt is just as long."""
+    folder = Llama(TINY, *FORMS["window"]).save(tmp_path / "fixed")
+    model = onnx.load(folder / "model.onnx")
+    for port in [*model.graph.input[2:], *model.graph.output[1:]]:
+        port.type.tensor_type.shape.dim[2].dim_param = f"rows of {port.name[:4]}"
+    onnx.save(model, shutil.copytree(folder, tmp_path / "open") / "model.onnx")
+    generator = open_generator(tmp_path / "open")
+    expect_greedy(generator, folder, [*range(8)], 1)
+    expect_greedy(generator, folder, [*range(6), 9], 12)
 
 
 def test_a_long_prompt_runs_in_chunks(tmp_path, rng):

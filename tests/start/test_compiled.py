@@ -68,8 +68,10 @@ def test_a_model_of_several_segments(tmp_path):
 
 def test_the_steps_of_a_cache_that_was_fed_back(tmp_path, rng):
     model = parse(
-        """g (float[2, new, 24] x, float[2, old, 24] past) => (float[2, new, 24] y, float[2, all, 24] present) {
-            k = MatMul(x, w) present = Concat<axis = 1>(past, k) m = ReduceMax(present, axes) y = Add(x, m) }""",
+        """g (float[2, new, 24] x, float[2, old, 24] past)
+                => (float[2, new, 24] y, float[2, all, 24] present) {
+            k = MatMul(x, w) present = Concat<axis = 1>(past, k)
+            m = ReduceMax(present, axes) y = Add(x, m) }""",
         w=WEIGHTS,
         axes=[1],
     )

@@ -9,15 +9,10 @@
 enum { CHEAP_ARITHMETIC = 6, CHEAP_LOADS = 4, SMALL_TENSOR = 1 << 20, HALF_LANES = 8 };
 
 typedef struct {
-    tx_node *node;
-    bool has_others;
-} readership;
-
-typedef struct {
     tx_graph *graph;
     const tx_target *target;
     bool copies_joins; /* tensor cores copy an operand ahead from several tensors */
-    readership *readers;
+    tx_readership *readers;
     tx_node *reader;
     const tx_store *store;
 
@@ -25,14 +20,6 @@ typedef struct {
     bool may_be_guarded; /* guards cut the reader's domain into pieces, as in a concat */
     double evaluations;
 } inlining;
-
-static void note_reader(void *context, const tx_expr *load)
-{
-    inlining *state = context;
-    readership *r = &state->readers[load->value.i];
-    r->has_others |= r->node && r->node != state->reader;
-    r->node = state->reader;
-}
 
 static double size_of(const inlining *state)
 {
@@ -111,7 +98,7 @@ static const tx_expr *expand_load(void *context, const tx_expr *e)
 static bool try_inline(inlining *state, const tx_node *map)
 {
     state->store = &map->stores[0];
-    const readership *readers = &state->readers[state->store->value->id];
+    const tx_readership *readers = &state->readers[state->store->value->id];
     state->reader = readers->node;
     if (map->kind != TX_NODE_MAP || map->store_count > 1 || tx_value_is_fixed(state->store->value) ||
         !readers->node || readers->has_others ||
@@ -127,13 +114,13 @@ void tx_inline_maps(tx_graph *graph, const tx_pass_options *options)
     inlining state = { .graph = graph,
                        .target = options->target,
                        .copies_joins = tx_halves_mma(options->target),
-                       .readers = TX_NEW(graph->arena, readership, graph->values.count) };
+                       .readers = TX_NEW(graph->arena, tx_readership, graph->values.count) };
     for (size_t position = graph->nodes.count; state.readers && position-- > 0;) {
         tx_node *node = graph->nodes.at[position];
         if (try_inline(&state, node))
             graph->nodes.at[position] = NULL;
         else
             state.reader = node;
-        tx_node_visit_loads(graph, node, note_reader, &state);
+        tx_note_reader(graph, state.readers, node, state.reader);
     }
 }

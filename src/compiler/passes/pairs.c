@@ -5,6 +5,7 @@
 #include "compiler/kernels/quantized.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/tables.h"
+#include "compiler/passes/weigh.h"
 
 /* A product, and the only node that reads its result. */
 typedef struct {
@@ -128,38 +129,21 @@ static void pair(const pairing *p)
     tx_node_inherit(p->graph, p->reader, p->product);
 }
 
-typedef struct {
-    tx_node *node;
-    bool is_shared;
-} readership;
-
-typedef struct {
-    readership *by_value;
-    tx_node *node;
-} census;
-
-static void note_reader(void *context, const tx_expr *load)
-{
-    const census *c = context;
-    readership *readers = &c->by_value[load->value.i];
-    *readers = (readership){ c->node, readers->is_shared || (readers->node && readers->node != c->node) };
-}
-
 void tx_pair_products(tx_graph *graph, const tx_pass_options *options)
 {
     if (!tx_halves_mma(options->target))
         return;
-    census c = { TX_NEW(graph->arena, readership, graph->values.count), NULL };
-    for (size_t i = 0; c.by_value && i < graph->nodes.count; i++)
-        tx_node_visit_loads(graph, c.node = graph->nodes.at[i], note_reader, &c);
-    for (size_t i = 0; c.by_value && i < graph->nodes.count; i++) {
+    tx_readership *all = TX_NEW(graph->arena, tx_readership, graph->values.count);
+    for (size_t i = 0; all && i < graph->nodes.count; i++)
+        tx_note_reader(graph, all, graph->nodes.at[i], graph->nodes.at[i]);
+    for (size_t i = 0; all && i < graph->nodes.count; i++) {
         const tx_node *node = graph->nodes.at[i];
-        const readership *readers = &c.by_value[node->stores[0].value->id];
+        const tx_readership *readers = &all[node->stores[0].value->id];
         pairing p = {
             .graph = graph, .product = node, .reader = readers->node, .axis = column_axis(graph, node)
         };
         if (p.axis < TX_MAX_AXES && node->store_count == 1 && stores_inner_buffers(node) && readers->node &&
-            !readers->is_shared && find_loads(&p, options->target))
+            !readers->has_others && find_loads(&p, options->target))
             pair(&p);
     }
 }

@@ -44,3 +44,20 @@ bool tx_can_share_kernel(tx_graph *graph, const tx_target *target, const tx_node
     tx_tensors_add_node(&tensors, graph, b);
     return tensors.count <= tx_most_tensors(graph, target);
 }
+
+typedef struct {
+    tx_readership *readers;
+    tx_node *reader;
+} census;
+
+static void note_load(void *context, const tx_expr *load)
+{
+    const census *c = context;
+    tx_readership *r = &c->readers[load->value.i];
+    *r = (tx_readership){ c->reader, r->has_others || (r->node && r->node != c->reader) };
+}
+
+void tx_note_reader(const tx_graph *graph, tx_readership *readers, const tx_node *node, tx_node *reader)
+{
+    tx_node_visit_loads(graph, node, note_load, &(census){ readers, reader });
+}

@@ -14,4 +14,13 @@ tx_weight tx_weigh(tx_graph *graph, const tx_expr *e);
 /* Whether one kernel can take both: its source, its registers and its list of arguments are all limited. */
 bool tx_can_share_kernel(tx_graph *graph, const tx_target *target, const tx_node *a, const tx_node *b);
 
+/* The nodes that read a tensor: the last to be noted, and whether there are others. */
+typedef struct {
+    tx_node *node;
+    bool has_others;
+} tx_readership;
+
+/* Notes `reader` for each tensor that `node` loads. `readers` is by tensor. */
+void tx_note_reader(const tx_graph *graph, tx_readership *readers, const tx_node *node, tx_node *reader);
+
 #endif

@@ -20,8 +20,10 @@ struct tx_generator {
     size_t length;
 
     /* steps.c */
-    size_t cached;       /* the tokens that the states hold; with none, the states may hold anything */
-    double step_seconds; /* of the last steps; 0 if there were none */
+    size_t cached;         /* the tokens that the states hold; with none, the states may hold anything */
+    size_t fitting_length; /* one at which all states were as long as the sequence; 0 if none */
+    bool are_caches;       /* they were so at another length too, so none is a window */
+    double step_seconds;   /* of the last steps; 0 if there were none */
 };
 
 /* Makes the states hold no more than the first `count` tokens. */

@@ -23,7 +23,7 @@ static tx_cell *cell_of(const tx_generator *g, const tx_decoder_state *state)
     return &g->session->runner.cells.at[tx_onnx_find(g->decoder.model->graph, state->input)->id];
 }
 
-static bool can_rewind(const tx_generator *g)
+static bool fit_sequence(const tx_generator *g)
 {
     for (size_t i = 0; i < g->decoder.states.count; i++) {
         const tx_cell *cell = cell_of(g, &g->decoder.states.at[i]);
@@ -32,6 +32,11 @@ static bool can_rewind(const tx_generator *g)
             return false;
     }
     return true;
+}
+
+static bool can_rewind(const tx_generator *g)
+{
+    return g->are_caches && fit_sequence(g);
 }
 
 /* A window or a recurrent state cannot go back, so it starts again. */
@@ -146,6 +151,10 @@ static tx_status run(tx_generator *g, size_t count, bool waits, tx_error *err)
     g->cached = 0;
     TX_TRY(pass_states_on(g, before == 0, err));
     g->cached = before + count;
+    if (!g->are_caches && fit_sequence(g)) {
+        g->are_caches = g->fitting_length && g->fitting_length != g->cached;
+        g->fitting_length = g->cached;
+    }
     return TX_OK;
 }
 
