@@ -205,7 +205,9 @@ void tx_multiply_bytes(tx_graph *graph, const tx_pass_options *options)
         return;
     conversion c = { graph, TX_NEW(graph->arena, quantized, graph->values.count), graph->values.count,
                      options->target->architecture->habits.unsigned_data ? TX_UINT8 : TX_INT8 };
-    for (size_t i = 0; c.tensors && i < graph->nodes.count; i++)
+    if (!c.tensors)
+        return;
+    for (size_t i = 0; i < graph->nodes.count; i++)
         survey(&c, graph->nodes.at[i]);
     for (size_t i = 0; !graph->arena->failed && i < graph->nodes.count; i++) {
         store_codes(&c, graph->nodes.at[i]);

@@ -73,7 +73,7 @@ static double count_loads(const tx_node *node, const tx_nest_schedule *s, const 
     return points / lanes * (neighbours + taps - 1) / (neighbours * taps); /* which share most of a window */
 }
 
-enum { MOST_UNROLLED_ROUNDS = 4 };
+enum { MOST_UNROLLED_ROUNDS = 4, FEWEST_RESULTS = 16 };
 
 bool tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule *s, const int64_t *extents,
                          tx_demand *demand)
@@ -106,8 +106,10 @@ bool tx_count_nest_phase(const tx_candidates *candidates, const tx_nest_schedule
     counts[TX_EVENT_NEST_ROUND] += passes * ceil(trips / together);
     counts[TX_EVENT_MEETING] += passes * meetings + 1;
     /* Compilers hoist what all passes share, and spill it if the sums fill the registers. That is most with a
-     * short sum, which they unroll, and with a block that overhangs, whose rows have an address each. */
+     * short sum, which they unroll, and with a block that overhangs, whose rows have an address each. A block
+     * that is small enough for few registers is slower than a launch. */
     bool is_lean = trips > MOST_UNROLLED_ROUNDS * together && is_whole;
-    return passes == 1 || node->kind != TX_NODE_CONTRACT || blocks[1] == 1 || is_lean ||
-           12 * results <= candidates->target->architecture->core.item_registers;
+    bool has_room =
+        results >= FEWEST_RESULTS && 12 * results <= candidates->target->architecture->core.item_registers;
+    return passes == 1 || node->kind != TX_NODE_CONTRACT || blocks[1] == 1 || is_lean || has_room;
 }
