@@ -38,6 +38,12 @@ def rng() -> np.random.Generator:
 
 
 @pytest.fixture
+def on_a_cpu():
+    if any(device["is_gpu"] for device in json.loads(succeed("devices", "--json"))):
+        pytest.skip("a GPU does not emulate another's matrix units")
+
+
+@pytest.fixture
 def intel(monkeypatch):
     """Makes Intel's runtime the only one. It vanishes silently if its libraries are not found."""
     if platform.machine() != "x86_64":

@@ -62,7 +62,7 @@ typedef struct {
     double multiply_adds; /* for each cycle and core, as kernels reach it */
 } tx_matrix_unit;
 
-enum { TX_MAX_MATRIX_UNITS = 4 };
+enum { TX_MAX_MATRIX_UNITS = 5 };
 
 typedef struct {
     const char *name;
@@ -75,7 +75,7 @@ typedef struct {
     /* Beyond standard OpenCL. The fields are those of tx_target. */
     const tx_dialect *dialect;
     tx_matrix_unit
-        matrix_units[TX_MAX_MATRIX_UNITS]; /* fastest first; without a dialect, one for sub-groups */
+        matrix_units[TX_MAX_MATRIX_UNITS]; /* fastest first; without a dialect, halves and then bytes */
     bool uncovers, bulk_copies;
     uint32_t large_local_bytes;
     tx_persistent_rules persistent;

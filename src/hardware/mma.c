@@ -1,9 +1,12 @@
 /* Prints the fragments of a matrix instruction as macros. */
 #include "hardware/mma.h"
 
+#include "base/dtype.h"
 #include "base/integer.h"
 
-extern const char tx_cl_fragments[], tx_cl_fragments_twin[];
+extern const char tx_cl_fragments[], tx_cl_fragments_twin[], tx_cl_dot4[];
+
+const tx_mma tx_dot4 = { TX_DOT4, .source = tx_cl_dot4 };
 
 enum { NUMBER_OF_BIT = 0x0f };
 
@@ -73,16 +76,20 @@ static void print_operand(tx_text *text, const char *operand, const tx_fragment 
                 types[tx_fragment_elements(fragment)], operand, types[1 << run_bits]);
 }
 
-void tx_print_subgroup_mma(tx_text *text, const tx_mma *mma, bool as_twin)
+void tx_print_subgroup_maps(tx_text *text, const tx_mma *mma, bool for_twin)
 {
     uint32_t sums = tx_fragment_elements(&mma->sums);
     tx_text_add(text,
                 "\n#define UNIT_M %u\n#define UNIT_N %u\n#define UNIT_K %u\n#define UNIT_LANES %u\n"
-                "#define UNIT_A_ALONG_K %d\n#define UNIT_SUMS %u\n#define UNIT_SUMS_WHOLE float%.0u\n",
-                mma->m, mma->n, mma->k, mma->lanes, (int)holder_of(mma->a.row[0]), sums, sums > 1 ? sums : 0);
+                "#define UNIT_A_ALONG_K %d\n#define UNIT_SUMS %u\n#define UNIT_SUMS_WHOLE float%.0u\n"
+                "#define UNIT_INTS_WHOLE int%.0u\n",
+                mma->m, mma->n, mma->k * (uint32_t)tx_dtype_size(mma->a_type) / 2, mma->lanes,
+                (int)holder_of(mma->a.row[0]), sums, sums > 1 ? sums : 0, sums > 1 ? sums : 0);
     print_operand(text, "A", &mma->a, mma->a.column);
     print_operand(text, "B", &mma->b, mma->b.row);
     print_fragment(text, "UNIT", "SUMS", &mma->sums);
-    tx_text_add(text, "\n%s\n%s\n%s", tx_cl_fragments, as_twin ? tx_cl_fragments_twin : "",
-                as_twin ? mma->twin : mma->source);
+    tx_text_add(text, "\n%s\n%s", tx_cl_fragments,
+                for_twin       ? tx_cl_fragments_twin
+                : mma->support ? mma->support
+                               : "");
 }

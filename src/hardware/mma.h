@@ -12,10 +12,13 @@
 
 #define TX_HALVES_TO_FLOATS .a_type = TX_FLOAT16, .b_type = TX_FLOAT16, .sum_type = TX_FLOAT32
 
+#define TX_BYTES_TO_INTS .a_type = TX_INT8, .b_type = TX_INT8, .sum_type = TX_INT32
+
 enum { TX_FRAGMENT_BITS = 8, TX_WARPGROUP_ITEMS = 128 };
 
 /* Which part of a matrix each work-item holds: the bits of a row's and of a column's number, lowest first.
- * Both lists are empty for an operand that the instruction reads from local memory. */
+ * Both lists are empty for an operand that the instruction reads from local memory. Two bytes along k count
+ * as one element, so an instruction for bytes has the maps of its sibling for halves. */
 typedef struct {
     uint8_t row[TX_FRAGMENT_BITS], column[TX_FRAGMENT_BITS];
 } tx_fragment;
@@ -26,7 +29,9 @@ typedef struct {
     uint32_t m, n, k;                  /* `n` is the largest, if the instruction comes in several widths */
     uint32_t lanes;                    /* the work-items that issue it together */
     tx_fragment a, b, sums;
-    bool is_hidden;     /* the driver refuses it in source, so it is uncovered in the program's binary */
+    bool is_hidden; /* the driver refuses it in source, so it is uncovered in the program's binary */
+    const char
+        *support; /* what a sub-group's instruction shares with its sibling, or NULL; a twin needs none */
     const char *source; /* OpenCL C helpers that issue it */
     const char *twin;   /* the same helpers in standard OpenCL C, which follow the fragments */
 } tx_mma;
@@ -43,8 +48,20 @@ void tx_print_fragments(tx_text *text, const tx_mma *mma);
 /* How many elements of a fragment each work-item holds. */
 uint32_t tx_fragment_elements(const tx_fragment *fragment);
 
-/* What the skeletons for sub-groups need of an instruction: its sizes and maps under the name UNIT,
- * hardware/subgroup/fragments.cl, and its source or its twin. */
-void tx_print_subgroup_mma(tx_text *text, const tx_mma *mma, bool as_twin);
+/* What the skeletons for sub-groups need of an instruction, or of its sibling: its sizes and maps under the
+ * name UNIT, and hardware/subgroup/fragments.cl. Its source or its twin must follow. */
+void tx_print_subgroup_maps(tx_text *text, const tx_mma *mma, bool for_twin);
+
+/* Four products of bytes by one work-item, in standard OpenCL with cl_khr_integer_dot_product. */
+extern const tx_mma tx_dot4;
+
+/* Its row, for a maker's own spelling of that instruction. */
+#define TX_DOT4                                                                                              \
+    .name = "dot4", TX_BYTES_TO_INTS, .m = 1, .n = 1, .k = 16, .lanes = 1, TX_ONE_CHUNK,                     \
+    .twin = tx_cl_dot4_twin
+#define TX_ONE_CHUNK                                                                                         \
+    .a = { .column = { TX_ELEMENT_BIT(0), TX_ELEMENT_BIT(1), TX_ELEMENT_BIT(2) } },                          \
+    .b = { .row = { TX_ELEMENT_BIT(0), TX_ELEMENT_BIT(1), TX_ELEMENT_BIT(2) } }
+extern const char tx_cl_dot4_twin[];
 
 #endif

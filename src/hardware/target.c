@@ -151,6 +151,17 @@ const tx_mma *tx_subgroup_mma(const tx_target *target, tx_precision precision)
                                                                   : NULL;
 }
 
+const tx_mma *tx_bytes_mma(const tx_target *target)
+{
+    if (target->shuns & TX_SHUNS_BYTES || target->is_cpu || !target->architecture->habits.local_tiles)
+        return NULL;
+    if (target->dialect)
+        return tx_find_mma(target, TX_INT8, TX_INT8, TX_INT32);
+    if (target->subgroup_unit)
+        return target->architecture->matrix_units[1].mma;
+    return target->byte_dots == TX_DOTS_KHRONOS || target->byte_dots == TX_DOTS_TWIN ? &tx_dot4 : NULL;
+}
+
 bool tx_target_has_matrix_units(const tx_target *target)
 {
     return tx_target_leaves_standard(target) ||
@@ -159,7 +170,8 @@ bool tx_target_has_matrix_units(const tx_target *target)
 
 double tx_mma_rate(const tx_target *target, const tx_mma *mma)
 {
-    return target->architecture->matrix_units[row_of(target, mma)].multiply_adds;
+    return mma == &tx_dot4 ? 4 * target->architecture->rates.multiply_adds
+                           : target->architecture->matrix_units[row_of(target, mma)].multiply_adds;
 }
 
 /* A faster instruction's helpers may build on a slower one's. */
@@ -180,6 +192,24 @@ void tx_print_mma_helpers(tx_text *text, const tx_target *target, const tx_mma *
     print_slowest_first(text, target, fastest);
     if (fastest && tx_mma_reads_local_memory(fastest))
         tx_text_add(text, "\n%s", target->dialect->pipeline);
+}
+
+void tx_print_subgroup_mma(tx_text *text, const tx_target *target, const tx_mma *mma, bool has_maps)
+{
+    bool is_twin =
+        mma == &tx_dot4 ? target->byte_dots == TX_DOTS_TWIN : target->subgroup_unit == TX_UNIT_TWIN;
+    if (!has_maps)
+        tx_print_subgroup_maps(text, mma, is_twin);
+    tx_text_add(text, "\n%s", is_twin ? mma->twin : mma->source);
+}
+
+void tx_print_byte_helpers(tx_text *text, const tx_target *target, tx_precision precision)
+{
+    const tx_mma *mma = tx_bytes_mma(target);
+    if (target->dialect)
+        print_slowest_first(text, target, mma);
+    else if (mma)
+        tx_print_subgroup_mma(text, target, mma, tx_subgroup_mma(target, precision));
 }
 
 uint32_t tx_producer_items(const tx_target *target)

@@ -18,7 +18,8 @@ enum {
     TX_SHUNS_TILED = 2,
     TX_SHUNS_MATVEC = 4,
     TX_SHUNS_ATTENTION = 8,
-    TX_SHUNS_REGIONS = 16
+    TX_SHUNS_REGIONS = 16,
+    TX_SHUNS_BYTES = 32
 };
 
 typedef struct {
@@ -87,6 +88,10 @@ static inline const tx_mma *tx_halves_mma(const tx_target *target)
 /* The instruction for the skeletons in compiler/kernels/subgroup, which multiply halves; or NULL. */
 const tx_mma *tx_subgroup_mma(const tx_target *target, tx_precision precision);
 
+/* The fastest instruction for tiles of signed bytes, or NULL. With a dialect it is that dialect's, and else
+ * one for the skeleton of sub-groups. */
+const tx_mma *tx_bytes_mma(const tx_target *target);
+
 /* Whether kernels can multiply on matrix units, and not only on their twins. */
 bool tx_target_has_matrix_units(const tx_target *target);
 
@@ -95,6 +100,13 @@ double tx_mma_rate(const tx_target *target, const tx_mma *mma);
 
 /* The helpers of an instruction and of the slower ones for its types, or their twins. Nothing for NULL. */
 void tx_print_mma_helpers(tx_text *text, const tx_target *target, const tx_mma *fastest);
+
+/* The helpers of a sub-group's instruction, or its twin, after its maps unless its sibling has printed those.
+ */
+void tx_print_subgroup_mma(tx_text *text, const tx_target *target, const tx_mma *mma, bool has_maps);
+
+/* The helpers of tx_bytes_mma, which follow the prelude and, in a dialect, the helpers for halves. */
+void tx_print_byte_helpers(tx_text *text, const tx_target *target, tx_precision precision);
 
 /* The work-items of a pipelined kernel that only fill buffers. Its twin has none. */
 uint32_t tx_producer_items(const tx_target *target);

@@ -199,6 +199,7 @@ typedef struct {
 
     TX_LIST(tx_buffer) buffers;
     const char *prelude;
+    bool multiplies_bytes;      /* which a device must first prove that it can */
     TX_LIST(tx_kernel) kernels; /* all different */
     TX_LIST(tx_launch) launches;
     TX_LIST(tx_alternative) alternatives;

@@ -149,9 +149,20 @@ static uint32_t parse_version(const char *text, const char *prefix)
     return 100U * (uint32_t)(text[0] - '0') + 10U * (uint32_t)(text[2] - '0');
 }
 
-static tx_byte_dots query_byte_dots(const char *extensions)
+/* A driver may offer the functions with no instruction behind them. Only the extension's second version
+ * tells. */
+static bool has_fast_dots(const tx_cl_device *device)
 {
-    if (has_extension(extensions, "cl_khr_integer_dot_product"))
+    enum { PACKED_ACCELERATION = 0x1075, SIGNED = 0, MIXED = 2, PROPERTIES = 6 };
+    cl_bool is_fast[PROPERTIES];
+    return device->api->GetDeviceInfo(device->id, PACKED_ACCELERATION, sizeof is_fast, is_fast, NULL) !=
+               CL_SUCCESS ||
+           is_fast[SIGNED] || is_fast[MIXED];
+}
+
+static tx_byte_dots query_byte_dots(const tx_cl_device *device, const char *extensions)
+{
+    if (has_extension(extensions, "cl_khr_integer_dot_product") && has_fast_dots(device))
         return TX_DOTS_KHRONOS;
     if (has_extension(extensions, "cl_arm_integer_dot_product_int8"))
         return TX_DOTS_ARM;
@@ -225,7 +236,7 @@ static tx_target query_target(const tx_cl_device *device, const char *extensions
         .max_argument_bytes = device_limit(device, CL_DEVICE_MAX_PARAMETER_SIZE, sizeof(size_t)),
         .images = device_number(device, CL_DEVICE_IMAGE_SUPPORT, sizeof(cl_bool)) != 0,
         .fp16 = has_sound_halves(device, extensions),
-        .byte_dots = query_byte_dots(extensions),
+        .byte_dots = query_byte_dots(device, extensions),
         .fp64 = has_extension(extensions, "cl_khr_fp64"),
     };
     if (!target.max_argument_bytes)

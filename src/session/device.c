@@ -244,7 +244,6 @@ tx_target tx_target_without(tx_target target, unsigned features)
     target.fp16 &= !(features & TX_FEATURE_HALVES);
     target.subgroups &= !(features & TX_FEATURE_SUBGROUPS);
     target.uneven_groups &= !(features & TX_FEATURE_UNEVEN_GROUPS);
-    target.byte_dots = features & TX_FEATURE_BYTE_DOTS ? TX_DOTS_NONE : target.byte_dots;
     target.shuns |= features / TX_FEATURE_SHUNNED;
     if (features & TX_FEATURE_DIALECT)
         tx_target_make_portable(&target);

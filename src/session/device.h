@@ -26,9 +26,8 @@ typedef enum {
     TX_FEATURE_HALVES = 16,
     TX_FEATURE_SUBGROUPS = 32,
     TX_FEATURE_UNEVEN_GROUPS = 64,
-    TX_FEATURE_BYTE_DOTS = 128,
-    TX_FEATURE_SHUNNED = 256, /* times any of the bits of a target's `shuns` */
-    TX_FEATURE_END = TX_FEATURE_SHUNNED * TX_SHUNS_REGIONS * 2
+    TX_FEATURE_SHUNNED = 128,                               /* times any of the bits of a target's `shuns` */
+    TX_FEATURE_BYTES = TX_FEATURE_SHUNNED * TX_SHUNS_BYTES, /* the last, which has a trial of its own */
 } tx_feature;
 
 struct tx_device {
@@ -36,7 +35,7 @@ struct tx_device {
     tx_device_info info;
     tx_target target; /* as the options narrowed it; read it through tx_device_target */
     atomic_uint given_up;
-    atomic_bool has_proved_unit;
+    atomic_bool has_proved_unit, has_tried_bytes;
     atomic_uint proven; /* a bit for each precision and storage whose families have had their trial */
     tx_cache cache;
     tx_programs programs;

@@ -1,17 +1,17 @@
 """The sub-group skeletons on each matrix instruction: through its twin, and by its maker's compiler."""
 
-import json
 import re
 
 import numpy as np
 import pytest
 
 import nets
-from harness import BINARY, ROOT, dumped, model_file, succeed, tune_every_candidate
+from harness import BINARY, ROOT, dumped, model_file, tune_every_candidate
 from nets import Net
 from vendor_compilers import TOOLS, compile_for
 from vendor_stats import PROFILES, measure
 
+pytestmark = pytest.mark.usefixtures("on_a_cpu")
 full = pytest.mark.full
 needs_compilers = pytest.mark.skipif(
     not TOOLS.exists(), reason="scripts/vendor_stats.py has not fetched them"
@@ -38,12 +38,6 @@ def kernels_on_units(net, target, folder, *options):
     net.check("f16", "--target", target, "--dump", folder, *options)
     kernels = dumped(folder).split("#define KERNEL ")[1:]
     return {text.split("_")[0] for text in kernels if re.search(r"kernel UNIT_KERNEL .*void KERNEL", text)}
-
-
-@pytest.fixture(autouse=True)
-def on_a_cpu():
-    if any(device["is_gpu"] for device in json.loads(succeed("devices", "--json"))):
-        pytest.skip("a GPU does not emulate another's matrix units")
 
 
 @pytest.mark.parametrize("target", INSTRUCTIONS)

@@ -1,13 +1,28 @@
-"""Quantized products on a dot-product instruction. Scales are powers of two, so all results are exact."""
+"""Quantized products on integer instructions. Scales are powers of two, so all results are exact."""
+
+import re
 
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from harness import run_model, tune_every_candidate
-from nets import Net
+from harness import dumped, hopper_profile, relative_error, run_model, tune_every_candidate
+from nets import TOLERANCE, Net
 
 rng = np.random.default_rng(0)
+full = pytest.mark.full
+INSTRUCTIONS = {
+    "intel": "dot4",
+    "intel-xmx": "dpas_i8",
+    "intel-xe2": "dpas_i8",
+    "amd-rdna2": "dot4",
+    "amd-rdna3": "wmma_i8",
+    "amd-rdna4": "wmma_i8",
+    "amd-cdna": "mfma_i8",
+    "nvidia-turing": "mma8_i8",
+    "emulated-mma": "mma_i8",
+    "emulated-chains": "wgmma_i8",
+}
 
 
 def codes(dtype, *shape):
@@ -77,12 +92,60 @@ def test_integers_are_multiplied_exactly(net, count, target, tmp_path):
     expect_exact(net, "--target", target)
 
 
-@pytest.mark.parametrize("runtime", ["oclgrind", "intel"], indirect=True)
-def test_on_other_runtimes(runtime):
-    expect_exact(CONVOLUTIONS, "--target", "adreno")
+def expect_exact_tiles(net, target, folder, count=1):
+    """No trial runs under `--dump`, and with no cache none is known, so a fault is not hidden."""
+    expect_exact(net, "--target", target, "--dump", folder, "--cache", "off")
+    assert dumped(folder).count("#define IS_INTEGER 1") == count
 
 
-@pytest.mark.full
+@pytest.mark.usefixtures("on_a_cpu")
+@pytest.mark.parametrize("target", INSTRUCTIONS)
+def test_convolutions_on_every_instruction(target, tmp_path):
+    assert f"({INSTRUCTIONS[target]} " in CONVOLUTIONS.plan(tmp_path, "--target", target)
+    expect_exact_tiles(CONVOLUTIONS, target, tmp_path, 2)
+
+
+@pytest.mark.usefixtures("on_a_cpu")
+@pytest.mark.parametrize("net, count", [(DYNAMIC, 1), (EXTREMES, 1), (PADDED, 1), (UNCENTRED, 0)])
+@pytest.mark.parametrize(
+    "target", [name if name == "intel-xe2" else pytest.param(name, marks=full) for name in INSTRUCTIONS]
+)
+def test_tiles_of_integers_are_exact(net, count, target, tmp_path):
+    expect_exact_tiles(net, target, tmp_path, count)
+
+
 @pytest.mark.parametrize("net", [CONVOLUTIONS, DYNAMIC])
-def test_every_candidate(net, tmp_path):
-    assert len(tune_every_candidate(*net.build(), tmp_path, "f32", "mali")) > 4
+def test_bytes_among_halves(net, tmp_path):
+    options = "--target", hopper_profile(), "--precision", "f16"
+    assert "mma_i8 " in net.plan(tmp_path, *options)
+    model, feeds = net.build()
+    got, want = run_model(model, feeds, *options), run_model(model, feeds)
+    assert max(relative_error(got[name], want[name]) for name in want) < TOLERANCE["f16"]
+
+
+@pytest.mark.usefixtures("on_a_cpu")
+def test_an_instruction_with_a_wrong_map_is_given_up(tmp_path):
+    options = "--target", "emulated-mismapped"
+    with pytest.raises(AssertionError, match="Mismatched"):
+        expect_exact(PADDED, *options, "--dump", tmp_path, "--cache", "off")
+    expect_exact(PADDED, *options)
+
+
+@pytest.mark.parametrize("net", [EXTREMES, PADDED])
+@pytest.mark.parametrize("start", ["quick", "full"])
+def test_sums_of_floats_stay_exact(net, start, tmp_path):
+    assert not re.search("_i8|dot4|byte_product", net.plan(tmp_path, "--target", "minimal"))
+    expect_exact(net, "--target", "minimal", "--start", start)
+
+
+@pytest.mark.parametrize("runtime", ["oclgrind", "intel"], indirect=True)
+@pytest.mark.parametrize("target", ["adreno", pytest.param("intel-xmx", marks=full)])
+def test_on_other_runtimes(runtime, target, tmp_path):
+    expect_exact(CONVOLUTIONS, "--target", target, "--dump", tmp_path)
+
+
+@full
+@pytest.mark.parametrize("net", [CONVOLUTIONS, DYNAMIC])
+@pytest.mark.parametrize("target", ["mali", "intel", "intel-xe2", "emulated-mma", "emulated-wgmma"])
+def test_every_candidate(net, target, tmp_path):
+    assert len(tune_every_candidate(*net.build(), tmp_path, "f32", target)) > 4

@@ -129,16 +129,21 @@ static void a_miscompiled_family_is_not_used(void **state)
     assert_true(seen.programs == 0 && strncmp(seen.schedule, "nest", 4) == 0);
 }
 
-static void a_wrong_dot_product_is_not_used(void **state)
+static void a_wrong_product_of_bytes_is_not_used(void **state)
 {
     (void)state;
-    tx_device *device = open_faulty((fault){ "= dot_bytes(", "=-dot_bytes(", NULL, 0 }, "mali");
-    assert_int_not_equal(tx_device_target(device).byte_dots, TX_DOTS_NONE);
-    assert_int_equal(
-        tx_device_prove_families(device, TX_PRECISION_F32, TX_STORAGE_AUTO, &(tx_progress){ 0 }, NULL),
-        TX_OK);
-    assert_int_equal(atomic_load(&device->given_up), TX_FEATURE_BYTE_DOTS);
-    tx_device_close(device);
+    static const struct {
+        const char *target;
+        fault fault;
+    } cases[] = { { "mali", { "= dot_bytes(", "=-dot_bytes(", NULL, 0 } },
+                  { "emulated-chains", { "MULTIPLY_TILES(WARP_N, ", "MULTIPLY_TILES(8,      ", NULL, 0 } },
+                  { "emulated-wgmma", { "a[i], j & 1 ? b", "a[i], j & 2 ? b", NULL, 0 } } };
+    for (size_t i = 0; i < TX_COUNT(cases); i++) {
+        tx_device *device = open_faulty(cases[i].fault, cases[i].target);
+        assert_int_equal(tx_device_prove_bytes(device, &(tx_progress){ 0 }, NULL), TX_OK);
+        assert_int_equal(atomic_load(&device->given_up), TX_FEATURE_BYTES);
+        tx_device_close(device);
+    }
 }
 
 static void a_driver_that_is_wrong_in_all_gives_no_result(void **state)
@@ -192,7 +197,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_CACHE(a_sound_driver_keeps_everything_after_one_trial),
         WITH_CACHE(a_miscompiled_family_is_not_used),
-        WITH_CACHE(a_wrong_dot_product_is_not_used),
+        WITH_CACHE(a_wrong_product_of_bytes_is_not_used),
         WITH_CACHE(a_driver_that_is_wrong_in_all_gives_no_result),
         WITH_CACHE(a_kernel_that_spills_gives_way_to_the_one_that_spills_least),
     };

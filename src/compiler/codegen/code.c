@@ -226,9 +226,9 @@ void tx_code_await_at(tx_code *code, tx_code_mark mark)
     insert(code, mark.statement + found.count, &(tx_statement){ .kind = TX_STATEMENT_AWAIT });
 }
 
-void tx_code_input_lanes(tx_code *code, const char *name, uint32_t lanes, const tx_expr **out)
+void tx_code_input_lanes(tx_code *code, const char *name, tx_dtype type, uint32_t lanes, const tx_expr **out)
 {
     for (uint32_t lane = 0; lane < lanes; lane++)
-        out[lane] = tx_code_input(code, tx_code_register(code, TX_FLOAT32),
+        out[lane] = tx_code_input(code, tx_code_register(code, type),
                                   tx_arena_format(code->arena, "%s.s%u", name, lane));
 }

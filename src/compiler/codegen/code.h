@@ -180,7 +180,7 @@ tx_code_mark tx_code_here(tx_code *code);
 /* In a stage, inserts the wait at a mark, and moves before it the reads of constants that can go there. */
 void tx_code_await_at(tx_code *code, tx_code_mark mark);
 
-/* Registers for the lanes of `name`, a float vector in the signature. */
-void tx_code_input_lanes(tx_code *code, const char *name, uint32_t lanes, const tx_expr **out);
+/* Registers for the lanes of `name`, a vector in the signature. */
+void tx_code_input_lanes(tx_code *code, const char *name, tx_dtype type, uint32_t lanes, const tx_expr **out);
 
 #endif

@@ -233,7 +233,7 @@ static void print_statement(tx_printer *printer, const tx_statement *s)
         tx_printer_line(printer, "AWAIT_INPUTS();");
         break;
     case TX_STATEMENT_RESULT:
-        first = print_vector(printer, s, "float");
+        first = print_vector(printer, s, tx_c_element_type(s->values[0]->type));
         tx_printer_line(printer, "%s%s%s;", s->text ? s->text : "return ", first, s->text ? ")" : "");
         break;
     }

@@ -109,7 +109,7 @@ typedef struct {
 static int64_t aligned_width(const tx_register_tile *register_tile, const tx_value *value, uint32_t axis,
                              const tx_expr *base, int64_t room)
 {
-    int64_t width = tx_min(TX_MAX_LANES, TX_VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored));
+    int64_t width = TX_VECTOR_BYTES / (int64_t)tx_dtype_size(value->stored);
     if (!tx_is_int(register_tile->in_range[axis], true))
         width = tx_min(width, room);
     while (base->multiple % width != 0 || register_tile->block[axis] % width != 0)
@@ -171,7 +171,7 @@ static const tx_expr *lower_load(void *context, const tx_expr *load)
     }
     /* A vector may overhang its own axis, since blocks are padded. Other overhanging lanes must not be read.
      */
-    run vector = find_run(register_tile, value, address.at[0], ~lanes_of(valid), ~0U, TX_MAX_LANES);
+    run vector = find_run(register_tile, value, address.at[0], ~lanes_of(valid), ~0U, TX_LONGEST_VECTOR);
     valid = tx_and(pool, valid,
                    tx_register_tile_in_range(register_tile, lanes_of(address.at[0]) & ~(1U << vector.axis)));
     if (vector.width == 1)

@@ -18,6 +18,8 @@ double tx_node_operations(const tx_graph *graph, const tx_node *node,
 
 const tx_mma *tx_node_mma(const tx_target *target, tx_precision precision, const tx_node *node)
 {
+    if (tx_multiplies_bytes(node))
+        return target->dialect ? tx_bytes_mma(target) : NULL;
     if (node->is_split)
         return tx_split_mma(target, precision);
     bool is_product = node->kind == TX_NODE_CONTRACT ? node->operands[1]->slots & ~node->operands[0]->slots

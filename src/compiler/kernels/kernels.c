@@ -33,12 +33,13 @@ void tx_rank_candidates(tx_candidates *candidates)
         tx_add_attention_candidates(candidates);
         return;
     }
-    if (candidates->node->kind == TX_NODE_CONTRACT && !candidates->node->byte_axes) {
-        if (!(candidates->target->shuns & TX_SHUNS_MATVEC))
+    if (candidates->node->kind == TX_NODE_CONTRACT) {
+        bool has_floats = !tx_multiplies_bytes(candidates->node);
+        if (has_floats && !(candidates->target->shuns & TX_SHUNS_MATVEC))
             tx_add_matvec_candidates(candidates);
         tx_add_tensor_core_candidates(candidates);
         tx_add_subgroup_products(candidates);
-        if (!(candidates->target->shuns & TX_SHUNS_TILED))
+        if (has_floats && !(candidates->target->shuns & TX_SHUNS_TILED))
             tx_add_tiled_candidates(candidates);
         tx_keep_cheapest(candidates, 0, candidates->list.count);
     }

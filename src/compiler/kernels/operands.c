@@ -1,6 +1,8 @@
 /* The generated functions through which a skeleton reads its operands and hands over its results. */
 #include "compiler/kernels/operands.h"
 
+#include "compiler/codegen/words.h"
+
 enum { MOST_EXTRA_ROWS = 512, MOST_EPILOGUE_READS = 3, MOST_SOURCES = 8 };
 
 /* In deviations of its row. Halves then have steps of 1/16 of a deviation at most. */
@@ -66,7 +68,7 @@ static const tx_expr *lower_chunk(tx_code *code, const tx_node *node, const tx_o
         inside = tx_register_tile_in_range(register_tile, operand->columns.mask);
     if (!is_load) /* a load is zero already where the register tile is not valid */
         inside = tx_and(pool, inside, register_tile->valid);
-    return tx_select(pool, inside, lowered, tx_number(pool, TX_FLOAT32, 0));
+    return tx_select(pool, inside, lowered, tx_number(pool, lowered->type, 0));
 }
 
 static void emit_result(const tx_register_tile *register_tile, const tx_operand *operand,
@@ -77,6 +79,20 @@ static void emit_result(const tx_register_tile *register_tile, const tx_operand 
     do
         result.values[result.lanes++] = tx_register_tile_at(register_tile, lowered, &point);
     while (tx_register_tile_next(register_tile, operand->columns.mask, &point));
+    tx_code_add(register_tile->code, &result);
+}
+
+static void emit_bytes(const tx_register_tile *register_tile, const tx_operand *operand,
+                       const tx_expr *lowered, const char *text)
+{
+    tx_statement result = { .kind = TX_STATEMENT_RESULT, .text = text };
+    tx_point point = { 0 };
+    while (result.lanes < TX_VECTOR_BYTES / TX_WORD_BYTES) {
+        const tx_expr *bytes[TX_WORD_BYTES];
+        for (size_t i = 0; i < TX_WORD_BYTES; i++, point.lane[tx_axes_last(&operand->columns)]++)
+            bytes[i] = tx_register_tile_at(register_tile, lowered, &point);
+        result.values[result.lanes++] = tx_join_bytes(register_tile->code, bytes);
+    }
     tx_code_add(register_tile->code, &result);
 }
 
@@ -93,6 +109,8 @@ void tx_emit_load(tx_code *code, const tx_node *node, const char *name, const tx
 typedef struct {
     uint32_t lanes, count;
     const tx_expr *reads[MOST_SOURCES], *conditions[MOST_SOURCES];
+    const tx_expr *fill,
+        *is_filled; /* a byte that is all of the chunk, as a zero point is in padding; or NULL */
 } sources;
 
 /* False unless each is an aligned chunk in a buffer, and all lanes choose alike. */
@@ -106,14 +124,22 @@ static bool find_sources(const tx_code *code, const tx_expr *e, const tx_expr *c
                find_sources(code, e->args[1], tx_and(pool, condition, e->args[0]), out) &&
                find_sources(code, e->args[2], tx_and(pool, condition, tx_unary(pool, TX_OP_NOT, e->args[0])),
                             out);
-    if (e == tx_number(pool, TX_FLOAT32, 0))
+    if (e == tx_number(pool, e->type, 0))
         return true;
+    if (e->type == TX_INT32 && !(e->slots & lane_slots) && !out->fill) {
+        out->fill = e;
+        out->is_filled = condition;
+        return true;
+    }
+    e = e->type == TX_INT32 && e->op == TX_OP_CAST ? e->args[0] : e;
     if (e->op != TX_OP_LANE || e->args[1]->op != TX_OP_VAR || e->args[0]->lanes != out->lanes ||
         e->args[0]->slots & lane_slots || out->count == MOST_SOURCES)
         return false;
     const tx_value *source = code->parameters.at[e->args[0]->value.i].value;
-    if (source->stored != (out->lanes == TX_MAX_LANES ? TX_FLOAT16 : TX_FLOAT32) || source->layout.is_image ||
-        source->layout.is_unaligned)
+    tx_dtype wanted = out->lanes == TX_VECTOR_BYTES ? TX_INT8
+                      : out->lanes == TX_MAX_LANES  ? TX_FLOAT16
+                                                    : TX_FLOAT32;
+    if (source->stored != wanted || source->layout.is_image || source->layout.is_unaligned)
         return false;
     out->reads[out->count] = e->args[0];
     out->conditions[out->count++] = condition;
@@ -126,42 +152,59 @@ static bool is_copied(const tx_code *code, const tx_expr *lowered, sources *out)
     return find_sources(code, lowered, tx_bool(code->pool, true), out) && out->count > 0;
 }
 
+static void emit_copies(tx_code *code, const sources *from, const char *copy)
+{
+    tx_pool *pool = code->pool;
+    const tx_expr *is_open = tx_bool(pool, true);
+    /* The last copy also gives the zeros where no condition holds. */
+    for (uint32_t i = 0; i < from->count; i++) {
+        const tx_expr *read = from->reads[i], *turn = i + 1 < from->count ? from->conditions[i] : is_open;
+        is_open = tx_and(pool, is_open, tx_unary(pool, TX_OP_NOT, turn));
+        if (from->count > 1)
+            tx_code_if(code, turn);
+        tx_code_add(code, &(tx_statement){
+                              .kind = TX_STATEMENT_COPY,
+                              .args = { tx_and(pool, read->args[0], from->conditions[i]), read->args[1] },
+                              .parameter = (uint32_t)read->value.i,
+                              .text = copy });
+        if (from->count > 1)
+            tx_code_end(code);
+    }
+}
+
 void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
                    tx_fetch_goal goal)
 {
     static const struct {
-        const char *to, *copy, *narrow;
-    } goals[] = { [TX_TO_LOCAL] = { "local uchar", "copy_chunk", "store_chunk(to, " },
-                  [TX_TO_LOCAL_AND_CACHE] = { "local uchar", "copy_chunk_cached", "store_chunk(to, " },
-                  [TX_TO_REGISTERS] = { "uint4", "hold_copy", "hold_floats(to, " } };
-    tx_pool *pool = code->pool;
+        const char *to, *copy, *narrow, *words;
+    } goals[] = { [TX_TO_LOCAL] = { "local uchar", "copy_chunk", "store_chunk(to, ",
+                                    "*(local uint4 *)to = (" },
+                  [TX_TO_LOCAL_AND_CACHE] = { "local uchar", "copy_chunk_cached", "store_chunk(to, ",
+                                              "*(local uint4 *)to = (" },
+                  [TX_TO_REGISTERS] = { "uint4", "hold_copy", "hold_floats(to, ", "*to = (" } };
     tx_code_function(
         code, "void", name,
         tx_arena_format(code->arena, "%s *to, int batch, int row, int step, int chunk", goals[goal].to));
     tx_register_tile register_tile;
-    const tx_expr *lowered = lower_chunk(code, node, operand, &register_tile), *is_open = tx_bool(pool, true);
+    const tx_expr *lowered = lower_chunk(code, node, operand, &register_tile);
     sources from = { .lanes = operand->lanes };
-    if (!is_copied(code, lowered, &from)) {
-        bool narrows = operand->lanes == TX_MAX_LANES;
+    bool copies = is_copied(code, lowered, &from), narrows = operand->lanes == TX_MAX_LANES;
+    if (copies && from.fill) {
+        tx_code_if(code, from.is_filled);
+        emit_bytes(&register_tile, operand, from.fill, goals[goal].words);
+        tx_code_end(code);
+        tx_code_if(code, tx_unary(code->pool, TX_OP_NOT, from.is_filled));
+        emit_copies(code, &from, goals[goal].copy);
+        tx_code_end(code);
+    } else if (copies) {
+        emit_copies(code, &from, goals[goal].copy);
+    } else if (operand->lanes == TX_VECTOR_BYTES) {
+        emit_bytes(&register_tile, operand, lowered, goals[goal].words);
+    } else {
         if (narrows)
             tx_code_status(code);
         emit_result(&register_tile, operand, lowered, narrows ? goals[goal].narrow : "store_floats(to, ",
                     narrows);
-        return;
-    }
-    /* The last copy also gives the zeros where no condition holds. */
-    for (uint32_t i = 0; i < from.count; i++) {
-        const tx_expr *read = from.reads[i], *turn = i + 1 < from.count ? from.conditions[i] : is_open;
-        is_open = tx_and(pool, is_open, tx_unary(pool, TX_OP_NOT, turn));
-        if (from.count > 1)
-            tx_code_if(code, turn);
-        tx_code_add(
-            code, &(tx_statement){ .kind = TX_STATEMENT_COPY,
-                                   .args = { tx_and(pool, read->args[0], from.conditions[i]), read->args[1] },
-                                   .parameter = (uint32_t)read->value.i,
-                                   .text = goals[goal].copy });
-        if (from.count > 1)
-            tx_code_end(code);
     }
 }
 
@@ -195,10 +238,11 @@ typedef struct {
 static void note_epilogue_load(void *context, const tx_expr *e)
 {
     epilogue_loads *loads = context;
-    bool is_wanted = e->op == TX_OP_LOAD && e->type == TX_FLOAT32 && !(e->has & TX_HAS_REGISTER) &&
+    const tx_expr *load = e->op == TX_OP_CAST && e->args[0]->type == TX_INT8 ? e->args[0] : e;
+    bool is_wanted = load->op == TX_OP_LOAD && e->type == TX_FLOAT32 && !(e->has & TX_HAS_REGISTER) &&
                      loads->count < MOST_EPILOGUE_READS;
-    for (uint32_t i = 0; is_wanted && i < e->count; i++)
-        is_wanted = !(e->args[i]->has & TX_HAS_LOAD);
+    for (uint32_t i = 0; is_wanted && i < load->count; i++)
+        is_wanted = !(load->args[i]->has & TX_HAS_LOAD);
     for (uint32_t i = 0; is_wanted && i < loads->count; i++)
         is_wanted = loads->at[i] != e;
     if (is_wanted)
@@ -220,21 +264,22 @@ static void emit_finish(tx_code *code, const tx_node *node, const tx_operand *re
     tx_pool *pool = code->pool;
     tx_code_function(
         code, "void", "finish",
-        tx_arena_format(code->arena, "int batch, int row, int chunk, float%u result, bool valid%s",
-                        result->lanes,
+        tx_arena_format(code->arena, "int batch, int row, int chunk, %s%u result, bool valid%s",
+                        tx_multiplies_bytes(node) ? "int" : "float", result->lanes,
                         ahead ? tx_arena_format(code->arena, ", const float%u *ahead", result->lanes) : ""));
     tx_node rest = *node;
     tx_register_tile register_tile = start_result(code, &rest, result);
     const tx_expr *lanes[TX_MAX_LANES];
     for (uint32_t i = 0; ahead && i < ahead->count; i++) {
-        tx_code_input_lanes(code, tx_arena_format(code->arena, "ahead[%u]", i), result->lanes, lanes);
+        tx_code_input_lanes(code, tx_arena_format(code->arena, "ahead[%u]", i), TX_FLOAT32, result->lanes,
+                            lanes);
         const tx_expr *lane = register_tile.lane[tx_axes_last(&result->columns)], *chosen = lanes[0];
         for (uint32_t k = 1; k < result->lanes; k++)
             chosen = tx_select(pool, tx_equal(pool, lane, tx_int(pool, k)), lanes[k], chosen);
         for (uint32_t k = 0; k < rest.store_count; k++)
             rest.stores[k].expr = tx_replace(pool, rest.stores[k].expr, ahead->at[i], chosen);
     }
-    tx_code_input_lanes(code, "result", result->lanes, lanes);
+    tx_code_input_lanes(code, "result", node->result->type, result->lanes, lanes);
     tx_register_tile_store(&register_tile, result->columns.mask, lanes,
                            tx_code_input(code, tx_code_register(code, TX_BOOL), "valid"));
 }

@@ -13,7 +13,7 @@ typedef struct {
     tx_axes batch, rows, columns;
     uint32_t row_padding; /* the last axis of `rows` is counted as if rounded up to a multiple of this */
     bool zero_extra_rows; /* rows past the end give zeros; otherwise the skeleton asks for none */
-    bool is_padded;       /* a row's last chunk is filled up with zeros in memory */
+    bool is_padded;       /* a row's last chunk is filled up with zeros in memory, or needs none */
     uint32_t lanes, step_chunks;
     const tx_expr *steps; /* how many steps the skeleton may name; chunks past the end give zeros */
 } tx_operand;
@@ -28,8 +28,8 @@ typedef enum {
 } tx_fetch_goal;
 
 /* void NAME(name)(PARAMETERS, local uchar *to, int batch, int row, int step, int chunk)
- * writes a chunk, which is eight halves or four floats, by an asynchronous copy if the operand is stored that
- * way. */
+ * writes a chunk, which is sixteen bytes, eight halves or four floats, by an asynchronous copy if the operand
+ * is stored that way. */
 void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const tx_operand *operand,
                    tx_fetch_goal goal);
 
@@ -40,7 +40,7 @@ tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_op
 
 /* void NAME(finish)(PARAMETERS, int batch, int row, int chunk, floatLANES result, bool valid)
  * runs the node's fused epilogue and stores. The row and the chunk are in range even if the result is not
- * valid. Only the axes and `lanes` of `result` are used. */
+ * valid. Only the axes and `lanes` of `result` are used. A product of bytes gives intLANES. */
 void tx_emit_finish(tx_code *code, const tx_node *node, const tx_operand *result);
 
 /* The same, with the epilogue's reads split off, so that they can be in flight early:

@@ -32,14 +32,18 @@ const tx_expr *tx_pack_weights(tx_code *code, const tx_node *node, const tx_expr
     if (!(weights->has & TX_HAS_LOAD) || !weights->slots || !tx_graph_is_constant(code->graph, weights))
         return weights;
     tx_codes codes;
-    if (tx_pack_codes(code->graph, node, weights, order, type, &codes))
+    tx_dtype computed = weights->type;
+    if (tx_multiplies_bytes(node))
+        weights = tx_cast(pool, type = TX_INT8, weights);
+    else if (tx_pack_codes(code->graph, node, weights, order, type, &codes))
         return tx_mul(pool, tx_sub(pool, codes.code, codes.zero), codes.scale);
     tx_value *table = tx_pack_table(code->graph, node, weights, order, block, type);
-    if (block % TX_TEXEL_LANES == 0 && tx_wants_textures(code->graph, code->target, node))
+    if (type != TX_INT8 && block % TX_TEXEL_LANES == 0 && tx_wants_textures(code->graph, code->target, node))
         (void)tx_make_texture(pool, code->target, table);
     tx_dims vars = tx_dims_vars(pool, &node->axes, 0), index = { 0 };
     for (uint32_t i = 0; i < order->count; i++)
         if (weights->slots >> order->at[i] & 1)
             index.at[index.rank++] = vars.at[order->at[i]];
-    return tx_access(pool, TX_OP_LOAD, weights->type, 1, table->id, tx_bool(pool, true), &index);
+    return tx_cast(pool, computed,
+                   tx_access(pool, TX_OP_LOAD, weights->type, 1, table->id, tx_bool(pool, true), &index));
 }

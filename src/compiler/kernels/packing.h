@@ -10,7 +10,7 @@ tx_value *tx_pack_table(tx_graph *graph, const tx_node *node, const tx_expr *wei
                         uint32_t block, tx_dtype type);
 
 /* If `weights` is constant, an expression that gives the same from such a table, or from those of
- * tx_pack_codes. Otherwise `weights` itself. */
+ * tx_pack_codes. Otherwise `weights` itself. Bytes stay bytes, whatever the `type`. */
 const tx_expr *tx_pack_weights(tx_code *code, const tx_node *node, const tx_expr *weights,
                                const tx_axes *order, uint32_t block, tx_dtype type);
 

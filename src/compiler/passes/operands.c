@@ -7,7 +7,7 @@
 static bool has_float_weights(tx_graph *graph, const tx_node *node)
 {
     const tx_expr *weights = node->operands[1];
-    if (!tx_has_constant_weights(graph, node) || tx_has_codes(graph, weights) ||
+    if (!tx_has_constant_weights(graph, node) || tx_multiplies_bytes(node) || tx_has_codes(graph, weights) ||
         !(weights->slots & ~node->operands[0]->slots))
         return false;
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)

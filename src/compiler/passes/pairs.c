@@ -23,7 +23,7 @@ typedef struct {
 static uint32_t column_axis(tx_graph *graph, const tx_node *node)
 {
     if (!tx_has_constant_weights(graph, node) || node->partner || node->has_merged_groups ||
-        node->algorithm || tx_has_codes(graph, node->operands[1]))
+        node->algorithm || tx_multiplies_bytes(node) || tx_has_codes(graph, node->operands[1]))
         return TX_MAX_AXES;
     uint64_t columns = node->operands[1]->slots & ~node->operands[0]->slots & ~(uint64_t)node->inner;
     return __builtin_popcountll(columns) == 1 ? (uint32_t)__builtin_ctzll(columns) : TX_MAX_AXES;

@@ -79,8 +79,11 @@ void tx_split_large(tx_graph *graph, const tx_pass_options *options);
 /* Moves parts of a node into maps of their own, until the device can take its tensors as arguments. */
 void tx_limit_tensors(tx_graph *graph, const tx_pass_options *options);
 
-/* Where a dot-product instruction beats floats, makes products of quantized data and weights sum integers. */
+/* Where the target has an instruction for it, makes products of quantized data and weights sum integers. */
 void tx_multiply_bytes(tx_graph *graph, const tx_pass_options *options);
+
+/* Cuts the other products that must be exact into sums that floats can hold. */
+void tx_keep_sums_exact(tx_graph *graph);
 
 /* Makes gathers from a product's large weights, as of tied embeddings, read the product's packed copy. */
 void tx_tie_weights(tx_graph *graph, const tx_pass_options *options);

@@ -68,7 +68,7 @@ void tx_tie_weights(tx_graph *graph, const tx_pass_options *options)
 {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const tx_node *node = graph->nodes.at[i];
-        if (node->kind != TX_NODE_CONTRACT || node->byte_axes ||
+        if (node->kind != TX_NODE_CONTRACT || tx_multiplies_bytes(node) ||
             !tx_graph_is_constant(graph, node->operands[1]))
             continue;
         const tx_product product = tx_product_of(node);

@@ -56,7 +56,8 @@ static void fold_node(tx_graph *graph, tx_node *node)
 void tx_fold_scales(tx_graph *graph)
 {
     for (size_t i = 0; i < graph->nodes.count; i++)
-        if (tx_has_constant_weights(graph, graph->nodes.at[i]))
+        if (tx_has_constant_weights(graph, graph->nodes.at[i]) &&
+            graph->nodes.at[i]->result->type == TX_FLOAT32)
             fold_node(graph, graph->nodes.at[i]);
 }
 

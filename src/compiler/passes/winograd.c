@@ -98,7 +98,7 @@ static bool recognise(convolution *c)
 {
     const tx_node *node = c->node;
     if (node->kind != TX_NODE_CONTRACT || !tx_graph_is_constant(c->graph, node->operands[1]) ||
-        is_quantized(c->graph, node->operands[1]))
+        tx_multiplies_bytes(node) || is_quantized(c->graph, node->operands[1]))
         return false;
     uint32_t data = (uint32_t)node->operands[0]->slots, weights = (uint32_t)node->operands[1]->slots;
     uint32_t outputs = weights & ~node->inner;

@@ -248,6 +248,7 @@ static tx_launch export_launch(exporter *x, const tx_planned_launch *planned)
 static void export_launches(exporter *x, const tx_planned_launch *launches, size_t count)
 {
     x->module->prelude = copy_text(x, x->plan->prelude);
+    x->module->multiplies_bytes = x->plan->multiplies_bytes;
     RESERVE(x, &x->module->launches, count);
     for (size_t i = 0; i < count; i++) {
         tx_launch launch = export_launch(x, &launches[i]);

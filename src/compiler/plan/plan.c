@@ -443,10 +443,14 @@ static tx_status write_prelude(tx_plan *plan, tx_error *err)
     tx_text text = { 0 };
     tx_print_prelude(&text, &plan->target, plan->precision);
     bool needs_mma = plan->precision == TX_PRECISION_F16;
-    for (size_t i = 0; i < plan->graph->nodes.count; i++)
+    for (size_t i = 0; i < plan->graph->nodes.count; i++) {
         needs_mma |= plan->graph->nodes.at[i]->is_split;
-    if (needs_mma)
+        plan->multiplies_bytes |= tx_multiplies_bytes(plan->graph->nodes.at[i]);
+    }
+    if (needs_mma || plan->multiplies_bytes)
         tx_print_mma_helpers(&text, &plan->target, tx_halves_mma(&plan->target));
+    if (plan->multiplies_bytes)
+        tx_print_byte_helpers(&text, &plan->target, plan->precision);
     plan->prelude = text.failed ? NULL : tx_arena_copy(&plan->arena, text.data, text.length);
     tx_text_release(&text);
     return plan->prelude ? TX_OK : tx_fail_memory(err);

@@ -77,6 +77,7 @@ struct tx_plan {
     tx_precision precision;
     bool is_quick;
     const char *prelude;
+    bool multiplies_bytes;
     tx_kernel general; /* the source of the general kernels, once one is used */
     TX_LIST(tx_block) blocks;
     TX_LIST(tx_planned_launch) launches;

@@ -6,7 +6,8 @@
 #include <string.h>
 
 extern const char tx_cl_dot2[], tx_cl_dot2_twin[], tx_cl_wmma[], tx_cl_wmma_rdna3_twin[],
-    tx_cl_wmma_rdna4_twin[], tx_cl_mfma[], tx_cl_mfma_twin[];
+    tx_cl_wmma_rdna4_twin[], tx_cl_mfma[], tx_cl_mfma_twin[], tx_cl_sdot4[], tx_cl_wmma_i8[],
+    tx_cl_wmma_i8_rdna3_twin[], tx_cl_wmma_i8_rdna4_twin[], tx_cl_mfma_i8[], tx_cl_mfma_i8_twin[];
 
 #define L TX_LANE_BIT
 #define E TX_ELEMENT_BIT
@@ -15,9 +16,16 @@ extern const char tx_cl_dot2[], tx_cl_dot2_twin[], tx_cl_wmma[], tx_cl_wmma_rdna
         L(0), L(1), L(2), L(3)                                                                               \
     }
 #define SQUARE(...)                                                                                          \
-    TX_HALVES_TO_FLOATS, .m = 16, .n = 16, .k = 16,                                                          \
-                         .a = { .row = SIXTEEN_LANES, .column = { __VA_ARGS__ } },                           \
-                         .b = { .row = { __VA_ARGS__ }, .column = SIXTEEN_LANES }
+    .m = 16, .n = 16, .a = { .row = SIXTEEN_LANES, .column = { __VA_ARGS__ } },                              \
+    .b = { .row = { __VA_ARGS__ }, .column = SIXTEEN_LANES }
+#define SUMS(...) .sums = { .row = { __VA_ARGS__ }, .column = SIXTEEN_LANES }
+#define RDNA3 SQUARE(E(0), E(1), E(2), E(3)), SUMS(L(4), E(0), E(1), E(2)), .lanes = 32
+#define RDNA4 SQUARE(E(0), E(1), L(4), E(2)), SUMS(E(0), E(1), E(2), L(4)), .lanes = 32
+#define CDNA SQUARE(E(0), E(1), L(4), L(5)), SUMS(E(0), E(1), L(4), L(5)), .lanes = 64
+#define HALVES(its_name, its_source, its_twin)                                                               \
+    .name = (its_name), TX_HALVES_TO_FLOATS, .k = 16, .source = (its_source), .twin = (its_twin)
+#define BYTES(its_name, its_source, its_twin)                                                                \
+    .name = (its_name), TX_BYTES_TO_INTS, .k = 32, .source = (its_source), .twin = (its_twin)
 
 static const tx_mma dot2 = {
     .name = "dot2",
@@ -26,49 +34,29 @@ static const tx_mma dot2 = {
     .n = 1,
     .k = 8,
     .lanes = 1,
-    .a = { .column = { E(0), E(1), E(2) } },
-    .b = { .row = { E(0), E(1), E(2) } },
+    TX_ONE_CHUNK,
     .source = tx_cl_dot2,
     .twin = tx_cl_dot2_twin,
 };
+static const tx_mma dot4 = { TX_DOT4, .source = tx_cl_sdot4 };
 
-static const tx_mma wmma_rdna3 = {
-    .name = "wmma",
-    SQUARE(E(0), E(1), E(2), E(3)),
-    .lanes = 32,
-    .sums = { .row = { L(4), E(0), E(1), E(2) }, .column = SIXTEEN_LANES },
-    .source = tx_cl_wmma,
-    .twin = tx_cl_wmma_rdna3_twin,
-};
-
-static const tx_mma wmma_rdna4 = {
-    .name = "wmma",
-    SQUARE(E(0), E(1), L(4), E(2)),
-    .lanes = 32,
-    .sums = { .row = { E(0), E(1), E(2), L(4) }, .column = SIXTEEN_LANES },
-    .source = tx_cl_wmma,
-    .twin = tx_cl_wmma_rdna4_twin,
-};
-
-static const tx_mma mfma = {
-    .name = "mfma",
-    SQUARE(E(0), E(1), L(4), L(5)),
-    .lanes = 64,
-    .sums = { .row = { E(0), E(1), L(4), L(5) }, .column = SIXTEEN_LANES },
-    .source = tx_cl_mfma,
-    .twin = tx_cl_mfma_twin,
-};
+static const tx_mma wmma_rdna3 = { HALVES("wmma", tx_cl_wmma, tx_cl_wmma_rdna3_twin), RDNA3 };
+static const tx_mma wmma_rdna4 = { HALVES("wmma", tx_cl_wmma, tx_cl_wmma_rdna4_twin), RDNA4 };
+static const tx_mma mfma = { HALVES("mfma", tx_cl_mfma, tx_cl_mfma_twin), CDNA };
+static const tx_mma wmma_i8_rdna3 = { BYTES("wmma_i8", tx_cl_wmma_i8, tx_cl_wmma_i8_rdna3_twin), RDNA3 };
+static const tx_mma wmma_i8_rdna4 = { BYTES("wmma_i8", tx_cl_wmma_i8, tx_cl_wmma_i8_rdna4_twin), RDNA4 };
+static const tx_mma mfma_i8 = { BYTES("mfma_i8", tx_cl_mfma_i8, tx_cl_mfma_i8_twin), CDNA };
 
 /* The driver counts work-group processors, which are pairs of compute units. */
-#define RDNA(instruction, rate)                                                                              \
+#define RDNA(...)                                                                                            \
     .vendor = TX_VENDOR_AMD, .core = { 1, 32, 131072, 256, 128 * TX_KIB },                                   \
     .rates = { 2300, 128, 256, { 48, 128 }, { 8, 48 }, 8e-6 },                                               \
-    .habits = { 64, 64, .local_tiles = true, .unrolls_eagerly = true },                                      \
-    .matrix_units = { { &(instruction), (rate) } }
+    .habits = { 64, 64, .local_tiles = true, .unrolls_eagerly = true }, .matrix_units = { __VA_ARGS__ }
 
-static const tx_architecture rdna2 = { .name = "rdna2", RDNA(dot2, 256) };
-static const tx_architecture rdna3 = { .name = "rdna3", RDNA(wmma_rdna3, 512) };
-static const tx_architecture rdna4 = { .name = "rdna4", RDNA(wmma_rdna4, 1024) };
+static const tx_architecture rdna2 = { .name = "rdna2", RDNA({ &dot2, 256 }, { &dot4, 512 }) };
+static const tx_architecture rdna3 = { .name = "rdna3", RDNA({ &wmma_rdna3, 512 }, { &wmma_i8_rdna3, 512 }) };
+static const tx_architecture rdna4 = { .name = "rdna4",
+                                       RDNA({ &wmma_rdna4, 1024 }, { &wmma_i8_rdna4, 2048 }) };
 
 static const tx_architecture cdna = {
     .name = "cdna",
@@ -76,7 +64,7 @@ static const tx_architecture cdna = {
     .core = { 1, 64, 131072, 256, 64 * TX_KIB },
     .rates = { 1700, 64, 128, { 32, 64 }, { 8, 32 }, 8e-6 },
     .habits = { 64, 64, .local_tiles = true, .unrolls_eagerly = true },
-    .matrix_units = { { &mfma, 512 } },
+    .matrix_units = { { &mfma, 512 }, { &mfma_i8, 1024 } },
 };
 
 const tx_architecture *tx_amd_architecture(const char *name)

@@ -1,71 +1,50 @@
-/* NVIDIA's rows. Only the rates of compute capability 9.0 are measured, on an H100. The others are scaled
- * from those by the nominal rates of a common card of each kind. */
+/* NVIDIA's rows. Only the rates of compute capability 9.0 for halves and floats are measured, on an H100. The
+ * others are scaled from those by the nominal rates of a common card of each kind. */
 #include "hardware/nvidia/nvidia.h"
 
 extern const char tx_cl_copies[], tx_cl_copies_twin[], tx_cl_pipeline[], tx_cl_pipeline_twin[],
     tx_cl_mma_sync[], tx_cl_mma_sync_twin[], tx_cl_wgmma[], tx_cl_wgmma_twin[], tx_cl_tf32[],
     tx_cl_tf32_twin[], tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_gate[], tx_cl_ptx_paste[],
-    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[], tx_cl_mma_turing[], tx_cl_mma_turing_twin[];
+    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[], tx_cl_mma_turing[], tx_cl_mma_turing_twin[],
+    tx_cl_mma_turing_i8[], tx_cl_mma_turing_i8_twin[], tx_cl_mma_sync_i8[], tx_cl_mma_sync_i8_twin[],
+    tx_cl_wgmma_i8[], tx_cl_wgmma_i8_twin[];
 
 #define L TX_LANE_BIT
 #define E TX_ELEMENT_BIT
 
-static const tx_mma mma_sync = {
-    .name = "mma",
-    TX_HALVES_TO_FLOATS,
-    .m = 16,
-    .n = 8,
-    .k = 16,
-    .lanes = 32,
-    .a = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1), E(2) } },
-    .b = { .row = { E(0), L(0), L(1), E(1) }, .column = { L(2), L(3), L(4) } },
-    .sums = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1) } },
-    .source = tx_cl_mma_sync,
-    .twin = tx_cl_mma_sync_twin,
-};
+#define WARP                                                                                                 \
+    .m = 16, .n = 8, .lanes = 32,                                                                            \
+    .sums = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1) } }
+#define MMA_SYNC                                                                                             \
+    WARP, .a = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1), E(2) } },                  \
+          .b = { .row = { E(0), L(0), L(1), E(1) }, .column = { L(2), L(3), L(4) } }
+#define MMA_TURING                                                                                           \
+    WARP, .a = { .row = { L(2), L(3), L(4), E(3) }, .column = { E(0), E(1), E(2), L(0), L(1) } },            \
+          .b = { .row = { E(0), E(1), E(2), L(0), L(1) }, .column = { L(2), L(3), L(4) } }
+#define WGMMA                                                                                                \
+    .m = 64, .n = 256, .lanes = 128, .is_hidden = true,                                                      \
+    .sums = { .row = { L(2), L(3), L(4), E(1), L(5), L(6) },                                                 \
+              .column = { E(0), L(0), L(1), E(2), E(3), E(4), E(5), E(6) } }
+#define HELPERS(file) .source = tx_cl_##file, .twin = tx_cl_##file##_twin
 
-static const tx_mma mma_turing = {
-    .name = "mma8",
-    TX_HALVES_TO_FLOATS,
-    .m = 16,
-    .n = 8,
-    .k = 32,
-    .lanes = 32,
-    .a = { .row = { L(2), L(3), L(4), E(3) }, .column = { E(0), E(1), E(2), L(0), L(1) } },
-    .b = { .row = { E(0), E(1), E(2), L(0), L(1) }, .column = { L(2), L(3), L(4) } },
-    .sums = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1) } },
-    .source = tx_cl_mma_turing,
-    .twin = tx_cl_mma_turing_twin,
-};
-
-static const tx_mma wgmma = {
-    .name = "wgmma",
-    TX_HALVES_TO_FLOATS,
-    .m = 64,
-    .n = 256,
-    .k = 16,
-    .lanes = 128,
-    .sums = { .row = { L(2), L(3), L(4), E(1), L(5), L(6) },
-              .column = { E(0), L(0), L(1), E(2), E(3), E(4), E(5), E(6) } },
-    .is_hidden = true,
-    .source = tx_cl_wgmma,
-    .twin = tx_cl_wgmma_twin,
-};
+static const tx_mma mma_sync = { "mma", TX_HALVES_TO_FLOATS, .k = 16, MMA_SYNC, HELPERS(mma_sync) };
+static const tx_mma mma_sync_i8 = { "mma_i8", TX_BYTES_TO_INTS, .k = 32, MMA_SYNC, HELPERS(mma_sync_i8) };
+static const tx_mma mma_turing = { "mma8", TX_HALVES_TO_FLOATS, .k = 32, MMA_TURING, HELPERS(mma_turing) };
+static const tx_mma mma_turing_i8 = { "mma8_i8", TX_BYTES_TO_INTS, .k = 64, MMA_TURING,
+                                      HELPERS(mma_turing_i8) };
+static const tx_mma wgmma = { "wgmma", TX_HALVES_TO_FLOATS, .k = 16, WGMMA, HELPERS(wgmma) };
+static const tx_mma wgmma_i8 = { "wgmma_i8", TX_BYTES_TO_INTS, .k = 32, WGMMA, HELPERS(wgmma_i8) };
 
 static const tx_mma tf32 = {
     .name = "tf32",
     .a_type = TX_FLOAT32,
     .b_type = TX_FLOAT32,
     .sum_type = TX_FLOAT32,
-    .m = 16,
-    .n = 8,
     .k = 8,
-    .lanes = 32,
+    WARP,
     .a = { .row = { L(2), L(3), L(4), E(0) }, .column = { L(0), L(1), E(1) } },
     .b = { .row = { L(0), L(1), E(0) }, .column = { L(2), L(3), L(4) } },
-    .sums = { .row = { L(2), L(3), L(4), E(1) }, .column = { E(0), L(0), L(1) } },
-    .source = tx_cl_tf32,
-    .twin = tx_cl_tf32_twin,
+    HELPERS(tf32),
 };
 
 static const tx_dialect ptx = { .name = "ptx",
@@ -103,7 +82,7 @@ static const tx_architecture sm_75 = {
     .name = "sm_75",
     NVIDIA(64 * TX_KIB),
     .rates = { 1600, 64, 64, { 24, 64 }, { 5, 32 }, 4.5e-6 },
-    .matrix_units = { { &mma_turing, 256 } },
+    .matrix_units = { { &mma_turing, 256 }, { &mma_turing_i8, 512 } },
 };
 
 static const tx_architecture sm_80 = {
@@ -111,7 +90,7 @@ static const tx_architecture sm_80 = {
     NVIDIA(164 * TX_KIB),
     .rates = { 1410, 64, 128, { 47, 135 }, { 10, 36 }, 4.5e-6 },
     .dialect = &ptx,
-    .matrix_units = { { &mma_sync, 940 }, { &tf32, 470 } },
+    .matrix_units = { { &mma_sync, 940 }, { &tf32, 470 }, { &mma_sync_i8, 1880 } },
 };
 
 /* Also 8.7, 8.9 and 12.x. */
@@ -120,7 +99,7 @@ static const tx_architecture sm_86 = {
     NVIDIA(100 * TX_KIB),
     .rates = { 1900, 128, 128, { 24, 70 }, { 4.5, 32 }, 4.5e-6 },
     .dialect = &ptx,
-    .matrix_units = { { &mma_sync, 250 }, { &tf32, 125 } },
+    .matrix_units = { { &mma_sync, 250 }, { &tf32, 125 }, { &mma_sync_i8, 1000 } },
 };
 
 #define LARGE_CORES                                                                                          \
@@ -136,7 +115,11 @@ static const tx_architecture sm_90 = {
     .name = "sm_90",
     .is_proven = true,
     LARGE_CORES,
-    .matrix_units = { { &wgmma, 1920 }, { &mma_sync, 1260 }, { &tf32, 630 } },
+    .matrix_units = { { &wgmma, 1920 },
+                      { &mma_sync, 1260 },
+                      { &tf32, 630 },
+                      { &wgmma_i8, 3840 },
+                      { &mma_sync_i8, 2520 } },
     .uncovers = true,
     .bulk_copies = true,
     .large_local_bytes = 224000, /* of the 227 KiB that a group may have */
@@ -145,7 +128,8 @@ static const tx_architecture sm_90 = {
 
 static const tx_architecture sm_100 = { .name = "sm_100",
                                         LARGE_CORES,
-                                        .matrix_units = { { &mma_sync, 1260 }, { &tf32, 630 } } };
+                                        .matrix_units = {
+                                            { &mma_sync, 1260 }, { &tf32, 630 }, { &mma_sync_i8, 2520 } } };
 
 const tx_architecture *tx_nvidia_architecture(uint32_t major, uint32_t minor)
 {

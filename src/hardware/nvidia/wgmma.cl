@@ -34,26 +34,34 @@ FUNCTION ulong describe_tile(local const uchar *tile)
 
 /* sums[64 x N] += a[64x16] b[N x 16], over four warps. `k` says which 16 of the tiles' 64 columns. The
  * swizzle follows the address, so a product may start at any row. */
-#define WARPGROUP_PRODUCT(N, operands, outputs)                                                              \
-    FUNCTION void warpgroup_product_##N(float *sums, local const uchar *a, int a_row, local const uchar *b,  \
-                                        int b_row, int k)                                                    \
+#define WARPGROUP_PRODUCT(name, type, form, modes, N, operands, outputs)                                     \
+    FUNCTION void name##_##N(type *sums, local const uchar *a, int a_row, local const uchar *b, int b_row,   \
+                             int k)                                                                          \
     {                                                                                                        \
-        __asm__ volatile(                                                                                    \
-            "//@wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 " operands ",1,1,1,0,0;\n"            \
-            : outputs                                                                                        \
-            : "l"(describe_tile(a) + (8 * a_row + 2 * k)), "l"(describe_tile(b) + (8 * b_row + 2 * k)));     \
+        __asm__ volatile("//@wgmma.mma_async.sync.aligned.m64n" #N form " " operands modes ";\n"             \
+                         : outputs()                                                                         \
+                         : "l"(describe_tile(a) + (8 * a_row + 2 * k)),                                      \
+                           "l"(describe_tile(b) + (8 * b_row + 2 * k)));                                     \
     }
-#define OUTPUTS_96 SUMS_32(sums, 0), SUMS_16(sums, 32)
-#define OUTPUTS_192 SUMS_64(sums, 0), SUMS_32(sums, 64)
-#define OUTPUTS_256 SUMS_64(sums, 0), SUMS_64(sums, 64)
-WARPGROUP_PRODUCT(32, "{" TEN() "%10,%11,%12,%13,%14,%15},%16,%17", SUMS_16(sums, 0))
-WARPGROUP_PRODUCT(64, "{" FIRST_30 "%30,%31},%32,%33", SUMS_32(sums, 0))
-WARPGROUP_PRODUCT(96, "{" FIRST_30 TEN(3) "%40,%41,%42,%43,%44,%45,%46,%47},%48,%49", OUTPUTS_96)
-WARPGROUP_PRODUCT(128, "{" FIRST_60 "%60,%61,%62,%63},%64,%65", SUMS_64(sums, 0))
-WARPGROUP_PRODUCT(192, "{" FIRST_90 "%90,%91,%92,%93,%94,%95},%96,%97", OUTPUTS_192)
-WARPGROUP_PRODUCT(256,
-                  "{" FIRST_90 TEN(9) TEN(10) TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},%128,%129",
-                  OUTPUTS_256)
+#define SUMS_OF_32() SUMS_16(sums, 0)
+#define SUMS_OF_64() SUMS_32(sums, 0)
+#define SUMS_OF_96() SUMS_32(sums, 0), SUMS_16(sums, 32)
+#define SUMS_OF_128() SUMS_64(sums, 0)
+#define SUMS_OF_192() SUMS_64(sums, 0), SUMS_32(sums, 64)
+#define SUMS_OF_256() SUMS_64(sums, 0), SUMS_64(sums, 64)
+#define WARPGROUP_PRODUCTS(name, type, form, modes)                                                          \
+    WARPGROUP_PRODUCT(name, type, form, modes, 32, "{" TEN() "%10,%11,%12,%13,%14,%15},%16,%17", SUMS_OF_32) \
+    WARPGROUP_PRODUCT(name, type, form, modes, 64, "{" FIRST_30 "%30,%31},%32,%33", SUMS_OF_64)              \
+    WARPGROUP_PRODUCT(name, type, form, modes, 96,                                                           \
+                      "{" FIRST_30 TEN(3) "%40,%41,%42,%43,%44,%45,%46,%47},%48,%49", SUMS_OF_96)            \
+    WARPGROUP_PRODUCT(name, type, form, modes, 128, "{" FIRST_60 "%60,%61,%62,%63},%64,%65", SUMS_OF_128)    \
+    WARPGROUP_PRODUCT(name, type, form, modes, 192, "{" FIRST_90 "%90,%91,%92,%93,%94,%95},%96,%97",         \
+                      SUMS_OF_192)                                                                           \
+    WARPGROUP_PRODUCT(name, type, form, modes, 256,                                                          \
+                      "{" FIRST_90 TEN(9) TEN(10)                                                            \
+                          TEN(11) "%120,%121,%122,%123,%124,%125,%126,%127},%128,%129",                      \
+                      SUMS_OF_256)
+WARPGROUP_PRODUCTS(warpgroup_product, float, "k16.f32.f16.f16", ",1,1,1,0,0")
 #define warpgroup_product(N, sums, a, a_row, b, b_row, k)                                                    \
     PASTE(warpgroup_product_, N)(sums, a, a_row, b, b_row, k)
 
@@ -66,11 +74,6 @@ WARPGROUP_PRODUCT(256,
                          : outputs()                                                                         \
                          : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(describe_tile(b) + 2 * k));           \
     }
-#define SUMS_OF_32() SUMS_16(sums, 0)
-#define SUMS_OF_64() SUMS_32(sums, 0)
-#define SUMS_OF_96() OUTPUTS_96
-#define SUMS_OF_128() SUMS_64(sums, 0)
-#define SUMS_OF_192() OUTPUTS_192
 #define REGISTER_PRODUCTS(ADDS)                                                                              \
     REGISTER_PRODUCT(32, ADDS, "{" TEN() "%10,%11,%12,%13,%14,%15},{%16,%17,%18,%19},%20", SUMS_OF_32)       \
     REGISTER_PRODUCT(64, ADDS, "{" FIRST_30 "%30,%31},{%32,%33,%34,%35},%36", SUMS_OF_64)                    \

@@ -1,5 +1,5 @@
 /* Moves the operands of a sub-group's matrix instruction from local memory to registers, by the maps of its
- * row. A tile is `rows` rows of chunks, each of eight halves along k. */
+ * row. A tile is `rows` rows of chunks, each of eight halves or sixteen bytes along k. */
 #define UNIT_KERNEL
 #define UNIT_LANE MOD(LOCAL_ID, UNIT_LANES)
 #define UNIT_CHUNKS (UNIT_K / 8)
@@ -28,6 +28,8 @@ typedef union {
 typedef union {
     UNIT_SUMS_WHOLE whole;
     float at[UNIT_SUMS];
+    UNIT_INTS_WHOLE ints;
+    int int_at[UNIT_SUMS];
 } unit_sums;
 
 #define load_a_fragment load_a_by_map

@@ -16,3 +16,5 @@ FUNCTION local const half *post_fragments(UNIT_A_WHOLE a, UNIT_B_WHOLE b, local 
 
 #define POSTED_A(lane, element) vload_half(32 * (lane) + (element), posted)
 #define POSTED_B(lane, element) vload_half(32 * (lane) + 16 + (element), posted)
+#define POSTED_BYTE_A(lane, byte) ((local const char *)posted)[64 * (lane) + (byte)]
+#define POSTED_BYTE_B(lane, byte) POSTED_BYTE_A(lane, 32 + (byte))

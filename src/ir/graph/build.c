@@ -265,6 +265,7 @@ static tx_value *combine(tx_graph *graph, tx_node *draft, tx_dtype type, const t
         return graph->state->harmless;
     set_axes(draft, shape, inner);
     tx_dtype result = draft->reduce > TX_REDUCE_MAX ? TX_INT64 : draft->operands[0]->type;
+    result = draft->kind == TX_NODE_CONTRACT && type == TX_INT32 ? type : result;
     draft->result = draft->stores[0].expr = tx_register(graph->pool, TX_RESULT_REGISTER, result);
     draft->store_count = 1;
     return build_once(graph, build_combination, draft, type, shape);

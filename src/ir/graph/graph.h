@@ -63,7 +63,7 @@ static inline bool tx_value_is_fixed(const tx_value *value)
 typedef enum {
     TX_NODE_MAP,       /* stores only */
     TX_NODE_REDUCE,    /* result = operands[0] combined over the inner axes */
-    TX_NODE_CONTRACT,  /* result = the sum of operands[0] * operands[1] over the inner axes; float32 only */
+    TX_NODE_CONTRACT,  /* result = the sum of operands[0] * operands[1] over the inner axes */
     TX_NODE_NORM,      /* result = operands[0] normalised over the inner axes, which the stores also span */
     TX_NODE_ATTENTION, /* see tx_attention */
     TX_NODE_RECUR,     /* these two are serial: see tx_graph_serial */
@@ -166,9 +166,8 @@ struct tx_node {
     bool is_split;          /* matrix instructions may take its float operands in pieces */
     bool has_merged_groups; /* a contraction has zero weights between groups that a NaN must not cross */
     bool needs_digits;      /* a contraction whose operands must not be narrowed */
-    uint32_t
-        byte_axes; /* if a contraction's int32 operands are bytes: the bit of an inner axis of whole words */
-    const tx_check *check; /* NULL unless it is a check, which no pass drops or fuses into another node */
+    uint32_t byte_axes;     /* of a product of bytes that a nest takes in words: the bit of that inner axis */
+    const tx_check *check;  /* NULL unless it is a check, which no pass drops or fuses into another node */
     const struct tx_magnitudes *columns; /* of a contraction's constant weights, while precision is chosen */
     tx_attention attention;
     struct tx_custom *custom;
@@ -191,6 +190,12 @@ struct tx_node {
      */
     uint8_t order[TX_MAX_AXES];
 };
+
+/* A contraction's operands are float32, until a pass finds that they are int32 which fit a byte. */
+static inline bool tx_multiplies_bytes(const tx_node *node)
+{
+    return node->kind == TX_NODE_CONTRACT && node->operands[0]->type == TX_INT32;
+}
 
 /* An element of an input, as an expression of constants and symbols; NULL if it cannot be had. */
 typedef const tx_expr *tx_ask_fn(void *context, const tx_value *input, int64_t position);
@@ -280,7 +285,8 @@ tx_value *tx_graph_map(tx_graph *graph, tx_dtype type, const tx_dims *shape, con
 tx_value *tx_graph_reduce(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
                           tx_reduce_kind kind, const tx_expr *body);
 
-/* `a` is the data and `b` the weights or the right-hand matrix. Other types than float32 become a reduce. */
+/* `a` is the data and `b` the weights or the right-hand matrix. Other types than float32 become a reduce. If
+ * `type` is int32, float operands must be whole and within +-255, and the result is their exact sum. */
 tx_value *tx_graph_contract(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
                             const tx_expr *a, const tx_expr *b);
 
@@ -337,6 +343,9 @@ tx_value *tx_graph_add_value(tx_graph *graph, tx_dtype type, const tx_dims *shap
 
 /* A constant, stored as `type`, that holds `body` over `shape` as written: never a view, never folded. */
 tx_value *tx_graph_table(tx_graph *graph, tx_dtype type, const tx_dims *shape, const tx_expr *body);
+
+/* What a map stores first, or the term of a reduction or a contraction. */
+const tx_expr *tx_node_body(tx_graph *graph, const tx_node *node);
 
 /* Calls `visit` on each distinct LOAD of each of a node's expressions. */
 void tx_node_visit_loads(const tx_graph *graph, const tx_node *node, tx_visit_fn *visit, void *context);

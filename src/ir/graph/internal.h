@@ -80,9 +80,6 @@ void tx_graph_add_check(tx_graph *graph, const tx_dims *shape, const tx_expr *in
 
 void tx_node_add_origin(tx_graph *graph, tx_node *node, const char *origin);
 
-/* What a node from a builder stores, or combines if it is a reduce or a contract. */
-const tx_expr *tx_node_body(tx_graph *graph, const tx_node *node);
-
 /* The extents of the axes that such a node combines over. */
 tx_dims tx_node_inner_extents(const tx_node *node);
 

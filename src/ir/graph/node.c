@@ -4,7 +4,8 @@
 const tx_expr *tx_node_body(tx_graph *graph, const tx_node *node)
 {
     if (node->kind == TX_NODE_CONTRACT)
-        return tx_mul(graph->pool, node->operands[0], node->operands[1]);
+        return tx_mul(graph->pool, tx_cast(graph->pool, node->result->type, node->operands[0]),
+                      tx_cast(graph->pool, node->result->type, node->operands[1]));
     return node->kind == TX_NODE_MAP ? node->stores[0].expr : node->operands[0];
 }
 

@@ -362,6 +362,15 @@ tx_status tx_put_reduce(tx_lowering *l, tx_dtype type, const tx_dims *shape, con
     return tx_lowering_status(l);
 }
 
+tx_status tx_put_contract(tx_lowering *l, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
+                          const tx_expr *a, const tx_expr *b, tx_value **out)
+{
+    TX_TRY(tx_check_shape(l, shape));
+    TX_TRY(tx_check_shape(l, inner));
+    *out = tx_graph_contract(l->graph, type, shape, inner, a, b);
+    return tx_lowering_status(l);
+}
+
 tx_status tx_put_norm(tx_lowering *l, tx_norm_kind kind, const tx_value *x, uint32_t axes, double epsilon,
                       tx_value **out)
 {

@@ -263,7 +263,6 @@ tx_status tx_put_map(tx_lowering *l, tx_dtype type, const tx_dims *shape, const 
 tx_status tx_put_reduce(tx_lowering *l, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
                         tx_reduce_kind kind, const tx_expr *body, tx_value **out);
 
-/* An int32 result of floats that are whole and within +-255 is exact. */
 tx_status tx_put_contract(tx_lowering *l, tx_dtype type, const tx_dims *shape, const tx_dims *inner,
                           const tx_expr *a, const tx_expr *b, tx_value **out);
 tx_status tx_put_norm(tx_lowering *l, tx_norm_kind kind, const tx_value *x, uint32_t axes, double epsilon,

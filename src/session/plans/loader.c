@@ -274,6 +274,23 @@ static tx_weights *quick_weights(const tx_loader *loader, const tx_compile_reque
                                      : NULL;
 }
 
+/* Products of bytes have their trial only once a plan has one. If they fail, it is compiled again. */
+static tx_status compile(tx_loader *loader, tx_compile_request *request, const tx_progress *for_trials,
+                         tx_module **module, tx_loaded_plan *out, tx_error *err)
+{
+    request->target = target_of(loader);
+    *out = (tx_loaded_plan){ .target = request->target, .is_quick = request->is_quick };
+    TX_TRY(tx_compile(request, module, &out->plan, err));
+    if (!(*module)->multiplies_bytes || loader->is_trial)
+        return TX_OK;
+    tx_status status = tx_device_prove_bytes(loader->device, for_trials, err);
+    if (status == TX_OK && !has_lost_features(loader, &request->target))
+        return TX_OK;
+    tx_module_destroy(*module);
+    tx_loaded_plan_release(out);
+    return status == TX_OK ? compile(loader, request, for_trials, module, out, err) : status;
+}
+
 tx_status tx_load_plan(tx_loader *loader, tx_compile_request request, tx_build_purpose purpose,
                        tx_loaded_plan *out, tx_error *err)
 {
@@ -282,15 +299,12 @@ tx_status tx_load_plan(tx_loader *loader, tx_compile_request request, tx_build_p
     loader->weights_overflow = false;
     if (request.precision == TX_PRECISION_F16 && !request.is_quick)
         tx_device_prove_unit(loader->device);
+    const tx_progress *for_trials = purpose == TX_BUILD_NOTHING || loader->compiled ? NULL : loader->progress;
     if (!request.is_quick && !loader->is_trial)
-        TX_TRY(tx_device_prove_families(
-            loader->device, request.precision, request.storage,
-            purpose == TX_BUILD_NOTHING || loader->compiled ? NULL : loader->progress, err));
+        TX_TRY(tx_device_prove_families(loader->device, request.precision, request.storage, for_trials, err));
     for (;;) {
-        request.target = target_of(loader);
-        *out = (tx_loaded_plan){ .target = request.target, .is_quick = request.is_quick };
         tx_module *module;
-        TX_TRY(tx_compile(&request, &module, &out->plan, err));
+        TX_TRY(compile(loader, &request, for_trials, &module, out, err));
         const tx_cache cache = tx_loader_cache(loader);
         if (!request.is_quick && !loader->wants_own_sizes &&
             !loader->device->context.settings.rewrite_source &&

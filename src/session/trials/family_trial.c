@@ -5,7 +5,6 @@
 #include "session/trials/trial.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     OPSET = 17,
@@ -16,7 +15,7 @@ enum {
     CLASSES = 16,
     LENGTH = CHANNELS * SIDE * SIDE
 };
-enum { ALL_FEATURES = TX_FEATURE_END - 1, HOPELESS = TX_FEATURE_END };
+enum { ALL_FEATURES = TX_FEATURE_BYTES - 1, HOPELESS = TX_FEATURE_BYTES };
 
 /* ---- The model ---- */
 
@@ -40,13 +39,7 @@ static const struct {
     size_t count;
 } nodes[] = {
     { "Conv", "#x, window", "#a", "pads", { 1, 1, 1, 1 }, 4 },
-    { "QuantizeLinear", "#x, step, zero", "#codes", NULL, { 0 }, 0 },
-    { "DequantizeLinear", "#codes, step, zero", "#coarse", NULL, { 0 }, 0 },
-    { "QuantizeLinear", "window, step, zero", "#bytes", NULL, { 0 }, 0 },
-    { "DequantizeLinear", "#bytes, step", "#weights", NULL, { 0 }, 0 },
-    { "Conv", "#coarse, #weights", "#b", "pads", { 1, 1, 1, 1 }, 4 },
-    { "Add", "#a, #b", "#c", NULL, { 0 }, 0 },
-    { "Relu", "#c", "#r", NULL, { 0 }, 0 },
+    { "Relu", "#a", "#r", NULL, { 0 }, 0 },
     { "Conv", "#r, depthwise", "#d", "pads", { 1, 1, 1, 1 }, 4 },
     { NULL, NULL, NULL, "group", { CHANNELS }, 1 },
     { "Conv", "#d, pointwise", "#e", NULL, { 0 }, 0 },
@@ -92,10 +85,6 @@ static const float *add_tensors(tx_builder *builder, tx_arena *arena, size_t *in
     tx_builder_constant(builder, "heads", &(tx_shape){ TX_INT64, 1, { 4 } }, heads, sizeof heads);
     tx_builder_constant(builder, "rows", &(tx_shape){ TX_INT64, 1, { 2 } }, &heads[2], 2 * sizeof *heads);
     tx_builder_constant(builder, "last", &(tx_shape){ TX_INT64, 1, { 1 } }, &heads[3], sizeof *heads);
-    static const float step = 1.0F / 128; /* of the input's numbers, so that none is rounded */
-    static const int8_t zero = 0;
-    tx_builder_constant(builder, "step", &(tx_shape){ .type = TX_FLOAT32 }, &step, sizeof step);
-    tx_builder_constant(builder, "zero", &(tx_shape){ .type = TX_INT8 }, &zero, sizeof zero);
     tx_builder_input(builder, "device_x", &tensors[0].shape);
     return data;
 }
@@ -161,7 +150,7 @@ static tx_status find_culprits(const trial *t, unsigned *culprits, tx_error *err
         return TX_OK;
     TX_TRY(try_without(t, ALL_FEATURES, &is_right, err));
     *culprits = is_right ? ALL_FEATURES : HOPELESS;
-    for (unsigned feature = TX_FEATURE_END / 2; feature && *culprits != HOPELESS; feature /= 2) {
+    for (unsigned feature = TX_FEATURE_BYTES / 2; feature && *culprits != HOPELESS; feature /= 2) {
         const tx_target before = tx_target_without(t->device->target, *culprits),
                         after = tx_target_without(t->device->target, *culprits & ~feature);
         is_right = true;
@@ -172,61 +161,39 @@ static tx_status find_culprits(const trial *t, unsigned *culprits, tx_error *err
     return TX_OK;
 }
 
-static tx_status judge(trial *t, unsigned *culprits, tx_error *err)
+static tx_status judge(tx_device *device, const tx_session_options *options, unsigned *culprits,
+                       tx_error *err)
 {
+    trial t = { .device = device, .options = *options };
     tx_arena arena = { 0 };
     tx_builder *builder = tx_builder_create(OPSET);
-    t->input = add_tensors(builder, &arena, &t->input_bytes);
+    t.input = add_tensors(builder, &arena, &t.input_bytes);
     add_nodes(builder, &arena, "device_");
     add_nodes(builder, &arena, "host_");
-    t->got = TX_NEW(&arena, float, LENGTH + CLASSES);
-    t->want = TX_NEW(&arena, float, LENGTH + CLASSES);
-    tx_status status = tx_builder_finish(builder, &t->model, err);
+    t.got = TX_NEW(&arena, float, LENGTH + CLASSES);
+    t.want = TX_NEW(&arena, float, LENGTH + CLASSES);
+    tx_status status = tx_builder_finish(builder, &t.model, err);
     if (status == TX_OK)
-        status = arena.failed ? tx_fail_memory(err) : find_culprits(t, culprits, err);
-    tx_model_destroy(t->model);
+        status = arena.failed ? tx_fail_memory(err) : find_culprits(&t, culprits, err);
+    tx_model_destroy(t.model);
     tx_arena_release(&arena);
     return status;
 }
 
-/* A trial that could not be run leaves no verdict, and the next process tries again. A caller that rewrites
- * source would meet kernels that are not its model's. */
 tx_status tx_device_prove_families(tx_device *device, tx_precision precision, tx_storage storage,
                                    const tx_progress *progress, tx_error *err)
 {
-    unsigned mode = 1U << (2 * storage + precision), culprits = 0;
-    if (device->context.device->target.architecture->is_proven || device->context.settings.rewrite_source ||
-        atomic_load(&device->proven) & mode)
+    unsigned mode = 1U << (2 * storage + precision), culprits;
+    if (device->context.device->target.architecture->is_proven || atomic_load(&device->proven) & mode)
         return TX_OK;
-    uint64_t key = tx_hash_string(device->context.device->identity, "families 1 " TX_VERSION);
-    key = tx_hash_word(tx_hash_word(key, tx_target_hash(&device->target)), mode);
-    size_t size = 0;
-    void *stored = tx_cache_load(&device->cache, key, &size);
-    bool is_known = stored && size == sizeof culprits;
-    if (is_known)
-        memcpy(&culprits, stored, size);
-    free(stored);
-    if (!is_known && !progress)
-        return TX_OK;
-    if (!is_known) {
-        trial t = { device,
-                    { .precision = precision,
-                      .storage = storage,
-                      .start = TX_START_FULL,
-                      .progress = progress->call,
-                      .progress_context = progress->context },
-                    .model = NULL };
-        tx_status status = judge(&t, &culprits, err);
-        if (status == TX_CANCELLED || status == TX_NO_MEMORY)
-            return status;
-        if (status == TX_OK)
-            tx_cache_store(&device->cache, key, &culprits, sizeof culprits);
-    }
+    bool has_tried;
+    TX_TRY(tx_find_culprits(device, &(tx_model_trial){ "families 2", judge, precision, storage, progress },
+                            &culprits, &has_tried, err));
     if (culprits == HOPELESS)
         return tx_fail(err, TX_DEVICE,
                        "the driver of %s gets even the plainest kernels wrong; try another version of it",
                        device->info.name);
     tx_device_give_up(device, culprits);
-    atomic_fetch_or(&device->proven, mode);
+    atomic_fetch_or(&device->proven, has_tried ? mode : 0);
     return TX_OK;
 }

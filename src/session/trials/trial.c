@@ -1,7 +1,10 @@
-/* Builds and runs the kernel of a trial. */
+/* Runs the kernel of a trial, and keeps the verdicts of models. */
 #include "session/trials/trial.h"
 
+#include "base/hash.h"
 #include "opencl/program.h"
+
+#include <stdlib.h>
 
 typedef struct {
     cl_program program;
@@ -42,4 +45,34 @@ tx_status tx_run_trial(tx_device *device, tx_text *source, const char *kernel, s
     tx_cl_program_release(context, a.program);
     tx_text_release(source);
     return status;
+}
+
+tx_status tx_find_culprits(tx_device *device, const tx_model_trial *trial, unsigned *culprits,
+                           bool *has_tried, tx_error *err)
+{
+    uint64_t key = tx_hash_string(tx_hash_string(device->context.device->identity, TX_VERSION), trial->name);
+    key = tx_hash_word(tx_hash_word(key, tx_target_hash(&device->target)),
+                       2U * trial->storage + trial->precision);
+    size_t size = 0;
+    void *stored = tx_cache_load(&device->cache, key, &size);
+    *culprits = 0;
+    *has_tried = stored && size == sizeof *culprits;
+    if (*has_tried)
+        memcpy(culprits, stored, size);
+    free(stored);
+    /* A caller that rewrites source would meet kernels that are not its model's. */
+    if (*has_tried || !trial->progress || device->context.settings.rewrite_source)
+        return TX_OK;
+    const tx_session_options options = { .precision = trial->precision,
+                                         .storage = trial->storage,
+                                         .start = TX_START_FULL,
+                                         .progress = trial->progress->call,
+                                         .progress_context = trial->progress->context };
+    tx_status status = trial->judge(device, &options, culprits, err);
+    if (status == TX_CANCELLED || status == TX_NO_MEMORY)
+        return status;
+    if (status == TX_OK)
+        tx_cache_store(&device->cache, key, culprits, sizeof *culprits);
+    *has_tried = true;
+    return TX_OK;
 }

@@ -14,8 +14,7 @@ void tx_print_prelude(tx_text *text, const tx_target *target, tx_precision preci
                                                   : "ACTIVATIONS(float, FLOAT_LITERAL)\n",
                 own->helpers ? own->helpers : tx_cl_standard);
     if (tx_subgroup_mma(target, precision))
-        tx_print_subgroup_mma(text, tx_subgroup_mma(target, precision),
-                              target->subgroup_unit == TX_UNIT_TWIN);
+        tx_print_subgroup_mma(text, target, tx_subgroup_mma(target, precision), false);
     if (has_halves)
         tx_text_add(text, "\n%s\n%s", own->watch ? own->watch : tx_cl_standard_watch, tx_cl_watch);
     else

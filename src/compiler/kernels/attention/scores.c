@@ -63,7 +63,7 @@ static void emit_score(tx_code *code, const tx_node *node, const roles *r, const
     const tx_expr *first = tx_mul(pool, tx_code_variable(code, "chunk", chunks), tx_int(pool, lanes));
     tx_register_tile_place(&register_tile, key, first, lanes);
     register_tile.valid = tx_less(pool, first, keys);
-    tx_code_input_lanes(code, "product", lanes, products);
+    tx_code_input_lanes(code, "product", TX_FLOAT32, lanes, products);
 
     const tx_expr *score = node->operands[TX_OPERAND_SCORE];
     score = tx_register_tile_lower(&register_tile,

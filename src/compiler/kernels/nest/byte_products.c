@@ -1,6 +1,7 @@
 /* Packs the weights of such a product, and issues the instruction. */
 #include "compiler/kernels/nest/byte_products.h"
 
+#include "compiler/codegen/words.h"
 #include "compiler/kernels/packing.h"
 
 const tx_expr *tx_pack_byte_weights(tx_code *code, const tx_node *node, const tx_axes *order, uint32_t block)
@@ -26,17 +27,6 @@ const tx_expr *tx_pack_byte_weights(tx_code *code, const tx_node *node, const tx
     return tx_access(pool, TX_OP_LOAD, TX_UINT32, 1, table->id, tx_bool(pool, true), &index);
 }
 
-static const tx_expr *call(tx_code *code, const char *name, tx_dtype type, const tx_expr *const *arguments,
-                           uint32_t count)
-{
-    tx_statement statement = {
-        .kind = TX_STATEMENT_BYTES, .target = tx_code_register(code, type), .lanes = count, .text = name
-    };
-    memcpy((void *)statement.values, (const void *)arguments, count * sizeof(const tx_expr *));
-    tx_code_add(code, &statement);
-    return statement.target;
-}
-
 /* The words of data that a trip has made so far, which the columns share. */
 typedef struct {
     const tx_expr *bytes[TX_WORD_BYTES], *word;
@@ -49,20 +39,6 @@ typedef struct {
     made_word made[TX_MAX_ACCUMULATORS];
 } trip;
 
-/* Where all four bytes are padding or none is, one choice serves them. */
-static const tx_expr *join_bytes(tx_code *code, const tx_expr *const *bytes)
-{
-    const tx_expr *sides[2][TX_WORD_BYTES];
-    for (int i = 0; i < TX_WORD_BYTES; i++) {
-        if (bytes[i]->op != TX_OP_SELECT || bytes[i]->args[0] != bytes[0]->args[0])
-            return call(code, "join_bytes", TX_UINT32, bytes, TX_WORD_BYTES);
-        sides[0][i] = bytes[i]->args[1];
-        sides[1][i] = bytes[i]->args[2];
-    }
-    const tx_expr *first = join_bytes(code, sides[0]), *second = join_bytes(code, sides[1]);
-    return tx_code_let(code, tx_select(code->pool, bytes[0]->args[0], first, second));
-}
-
 static const tx_expr *data_word(trip *t, tx_point point)
 {
     made_word wanted;
@@ -71,7 +47,7 @@ static const tx_expr *data_word(trip *t, tx_point point)
     for (uint32_t i = 0; i < t->count; i++)
         if (memcmp((const void *)t->made[i].bytes, (const void *)wanted.bytes, sizeof wanted.bytes) == 0)
             return t->made[i].word;
-    wanted.word = join_bytes(t->register_tile->code, wanted.bytes);
+    wanted.word = tx_join_bytes(t->register_tile->code, wanted.bytes);
     t->made[t->count++] = wanted;
     return wanted.word;
 }
@@ -97,7 +73,8 @@ void tx_add_byte_products(const tx_register_tile *register_tile, const tx_accumu
             const tx_expr *sum = sums->value[tx_register_tile_number(register_tile, ~node->inner, &point)];
             const tx_expr *arguments[] = { data_word(&t, point),
                                            tx_register_tile_at(register_tile, words, &point), sum };
-            tx_code_assign(code, sum, call(code, "dot_bytes", TX_INT32, arguments, TX_COUNT(arguments)));
+            tx_code_assign(code, sum,
+                           tx_call_byte_helper(code, "dot_bytes", TX_INT32, arguments, TX_COUNT(arguments)));
         } while (tx_register_tile_next(register_tile, ~node->inner, &point));
     } while (tx_register_tile_next(register_tile, node->inner, &point));
 }

@@ -166,7 +166,7 @@ const tx_expr *tx_nest_weights(tx_code *code, const tx_node *node, const tx_nest
     tx_axes order = tx_axes_of(node, schedule->along_inner ? ~node->inner : node->inner);
     const tx_axes faster = tx_axes_of(node, schedule->along_inner ? node->inner : ~node->inner);
     tx_axes_append(&order, &faster);
-    if (!node->byte_axes)
+    if (!tx_multiplies_bytes(node))
         (void)tx_shares_matvec_codes(code, node, &order);
     uint32_t block = order.count ? schedule->block[tx_axes_last(&order)] : 1;
     if (node->byte_axes)
@@ -287,7 +287,7 @@ const char *tx_nest_label(const tx_node *node)
         return "check";
     if (node->kind != TX_NODE_CONTRACT)
         return node->kind == TX_NODE_NORM ? norms[node->norm] : node->kind == TX_NODE_MAP ? "map" : "reduce";
-    if (node->byte_axes)
+    if (tx_multiplies_bytes(node))
         return "byte_product";
     uint64_t a = node->operands[0]->slots & ~(uint64_t)node->inner,
              b = node->operands[1]->slots & ~(uint64_t)node->inner;

@@ -75,9 +75,11 @@ static void emit_columns(tx_code *code, const tx_product *product, const tx_mma_
         tx_emit_fetch(code, node, "fetch_b", &b, TX_TO_LOCAL);
     }
     if (is_packed)
-        tx_code_define(code, "WEIGHT_STEPS",
-                       tx_blocks(code->pool, tx_axes_steps(code->pool, node, &product->k, s->tiling.lanes),
-                                 TX_MMA_STEP_CHUNKS));
+        tx_code_define(
+            code, "WEIGHT_STEPS",
+            tx_blocks(code->pool,
+                      tx_axes_steps(code->pool, node, &product->k, tx_term_lanes(node, s->tiling.lanes)),
+                      TX_MMA_STEP_CHUNKS));
     tx_code_define_int(code, "EVEN_N", is_even);
     tx_code_define_int(code, "PACKED", is_packed);
     tx_code_define_int(code, "BULK", is_packed && code->target->bulk_copies);
@@ -125,7 +127,8 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     if (s->persists)
         code->tiles = tx_binary(pool, TX_OP_MIN, code->tiles, units);
 
-    int64_t most_chunks = tx_min(tx_axes_steps(pool, node, &product.k, TX_MMA_LANES)->hi, TX_MMA_STEP_CHUNKS);
+    int64_t most_chunks = tx_min(tx_axes_steps(pool, node, &product.k, tx_term_lanes(node, TX_MMA_LANES))->hi,
+                                 TX_MMA_STEP_CHUNKS);
     tx_code_define_int(code, "STEP_DEPTH",
                        tx_round_up((s->is_split ? TX_MMA_STEP_CHUNKS : most_chunks) * TX_MMA_LANES, 16));
     tx_code_define_int(code, "PIECE_LANES", s->tiling.lanes);

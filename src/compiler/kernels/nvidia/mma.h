@@ -49,8 +49,8 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule);
 /* Whether the weights are packed as tiles, each of which one bulk copy fetches. */
 bool tx_mma_packs_tiles(tx_graph *graph, const tx_target *target, const tx_node *node);
 
-/* Those weights: [batch, step, tap, row, 64] halves, with rows shuffled and chunks swizzled as in local
- * memory. */
+/* Those weights: [batch, step, tap, row] times 64 halves or 128 bytes, with rows shuffled and chunks swizzled
+ * as in local memory. */
 const tx_value *tx_mma_pack_tiles(tx_graph *graph, const tx_product *product);
 
 #endif

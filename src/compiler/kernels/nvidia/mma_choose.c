@@ -21,7 +21,7 @@ typedef struct {
     uint32_t halo;
     tx_fetch_kind fetch;
     bool is_bulk, is_split;
-    uint32_t lanes;              /* of a chunk along k */
+    uint32_t lanes, term_lanes;  /* of a chunk of results, and of one along k */
     double rows, columns, depth; /* the last is that of a step */
     int64_t steps, most_steps;
     double least_cost;
@@ -42,7 +42,8 @@ static void count_step(const problem *p, const tx_mma_schedule *s, double used_m
 {
     const tx_mma_shape *shape = &s->shape;
     double m = shape->tile_m, n = shape->tile_n, slices = s->tiling.slices;
-    double row_bytes = 16.0 / p->lanes * p->depth * slices, a = m * row_bytes, b = n * s->taps * row_bytes;
+    double row_bytes = 16.0 / p->term_lanes * p->depth * slices, a = m * row_bytes,
+           b = n * s->taps * row_bytes;
     bool rereads = p->product->k.count > 1 && s->taps == 1;
     counts[TX_EVENT_MATRIX_PRODUCT] = m * n * p->depth * slices * s->taps;
     counts[TX_EVENT_FRAGMENT_BYTE] =
@@ -58,7 +59,7 @@ static void count_step(const problem *p, const tx_mma_schedule *s, double used_m
         counts[TX_EVENT_DRAIN] = s->buffers == s->ahead + 1;
     else
         counts[TX_EVENT_FRAGMENT_LOAD] =
-            p->depth / (p->lanes * TX_MMA_STEP_CHUNKS) * (m / shape->warps_m + n / shape->warps_n) / 4;
+            p->depth / (p->term_lanes * TX_MMA_STEP_CHUNKS) * (m / shape->warps_m + n / shape->warps_n) / 4;
     if (p->fetch != TX_FETCH_COPIED) {
         counts[p->fetch == TX_FETCH_GATHERED ? TX_EVENT_GATHERED_ROW : TX_EVENT_COMPUTED_ROW] =
             a / TX_MMA_ROW_BYTES;
@@ -208,16 +209,18 @@ static void add_splits(problem *p, tx_mma_shape shape)
         }
 }
 
-/* One warpgroup cannot fetch fast enough for narrow tiles, for windows, or if it must split floats too. */
+/* One warpgroup cannot fetch fast enough for narrow tiles, for windows, or if it must split floats too. Its
+ * signals cover only copies, and not the zero points that it would store for padding. */
 static void add_pipelines(problem *p)
 {
     static const tx_mma_shape shapes[] = {
         { 128, 192, 4, 1, true }, { 128, 128, 4, 1, true }, { 128, 256, 8, 1, true }, { 128, 192, 8, 1, true }
     };
     tx_candidates *candidates = p->candidates;
+    const tx_node *node = p->product->node;
     if (candidates->is_stage || !p->is_bulk || p->fetch != TX_FETCH_COPIED ||
         !instruction_for(candidates, shapes) || p->is_split || p->product->k.count > 1 ||
-        p->product->taps > 1)
+        p->product->taps > 1 || (tx_multiplies_bytes(node) && node->operands[0]->op == TX_OP_SELECT))
         return;
     for (const tx_mma_shape *shape = shapes; shape < shapes + TX_COUNT(shapes); shape++) {
         tx_mma_schedule s = schedule_of(p, *shape);
@@ -253,14 +256,14 @@ static void add_shapes(problem *p, const tx_product *product)
     tx_graph *graph = p->candidates->graph;
     tx_operand a =
         tx_product_data(graph->pool, product, &(tx_tiling){ p->lanes, TX_MMA_STEP_CHUNKS, 1, 1, 1, 1, true });
-    int64_t depth = tx_product_size(graph->pool, product, &product->k, p->lanes),
-            step = (int64_t)p->lanes * TX_MMA_STEP_CHUNKS;
+    int64_t depth = tx_product_size(graph->pool, product, &product->k, p->term_lanes),
+            step = (int64_t)p->term_lanes * TX_MMA_STEP_CHUNKS;
     p->product = product;
     p->halo = (product->taps - 1) * product->spacing;
     p->fetch = tx_fetch_kind_of(graph, product->node, &a);
     p->rows = (double)tx_product_size(graph->pool, product, &product->m, 1);
     p->columns = (double)tx_product_size(graph->pool, product, &product->n, 1);
-    p->depth = (double)(p->is_split ? step : tx_min(step, tx_round_up(depth, 16)));
+    p->depth = (double)(p->is_split ? step : tx_min(step, tx_round_up(depth, 2LL * p->term_lanes)));
     p->steps = tx_ceil_div(depth, step);
     p->most_steps = a.steps->hi;
     for (size_t i = 0; i < TX_COUNT(shapes); i++)
@@ -300,6 +303,7 @@ void tx_add_tensor_core_candidates(tx_candidates *candidates)
                   .lanes = product->node->is_split ? TX_MMA_FLOAT_LANES : TX_MMA_LANES,
                   .is_bulk = tx_mma_packs_tiles(candidates->graph, candidates->target, product->node),
                   .least_cost = INFINITY };
+    p.term_lanes = tx_term_lanes(product->node, p.lanes);
     size_t first = candidates->list.count;
     add_shapes(&p, product);
     tx_product sliding = *product;
@@ -307,5 +311,6 @@ void tx_add_tensor_core_candidates(tx_candidates *candidates)
     if (p.is_bulk && tx_product_slide(candidates->graph->pool, &sliding, &wide))
         add_shapes(&p, &sliding);
     tx_keep_cheapest(candidates, first, MOST_SCHEDULES);
-    drop_long_sums(candidates, product, first);
+    if (!tx_multiplies_bytes(product->node))
+        drop_long_sums(candidates, product, first);
 }

@@ -9,6 +9,12 @@
 #undef BLOCK_PIECES
 #undef PIECES
 #undef PIECE
+#undef FLOATS
+#undef SUM
+#undef KEEP_IN_ORDER
+#undef MULTIPLY_FRAGMENTS
+#undef MULTIPLY_TILES
+#undef JOIN
 #undef PUT_PIECE
 #undef GET_PIECE
 #undef PIECE_AT

@@ -1,22 +1,22 @@
 /* The epilogue of a product on tensor cores, which takes its sums in pieces. */
+#define PIECE JOIN(SUM, PIECE_LANES)
+#define FLOATS JOIN(float, PIECE_LANES)
 #if PIECE_LANES == 8
-#define PIECE float8
-#define PUT_PIECE(to, x) ((to)[0] = (x).lo, (to)[ITEMS] = (x).hi)
-#define GET_PIECE(load, from) (float8)(load(from), load((from) + ITEMS))
+#define PUT_PIECE(to, x) ((to)[0] = as_float4((x).lo), (to)[ITEMS] = as_float4((x).hi))
+#define GET_PIECE(load, from) JOIN(as_, PIECE)((float8)(load(from), load((from) + ITEMS)))
 #else
-#define PIECE float4
 #define PUT_PIECE(to, x) (*(to) = (x))
 #define GET_PIECE(load, from) load(from)
 #endif
 #define PIECE_AT(number) ((number) * (PIECE_LANES / 4) * ITEMS)
 
-FUNCTION PIECE NAME(piece)(float sums[BLOCKS_M][WARP_N / 2], int piece)
+FUNCTION PIECE NAME(piece)(SUM sums[BLOCKS_M][WARP_N / 2], int piece)
 {
-    const float *s = &sums[piece / BLOCK_PIECES][piece % BLOCK_PIECES / 2 * 2 * PIECE_LANES + piece % 2 * 2];
+    const SUM *s = &sums[piece / BLOCK_PIECES][piece % BLOCK_PIECES / 2 * 2 * PIECE_LANES + piece % 2 * 2];
 #if PIECE_LANES == 8
-    return (float8)(s[0], s[1], s[4], s[5], s[8], s[9], s[12], s[13]);
+    return (PIECE)(s[0], s[1], s[4], s[5], s[8], s[9], s[12], s[13]);
 #else
-    return (float4)(s[0], s[1], s[4], s[5]);
+    return (PIECE)(s[0], s[1], s[4], s[5]);
 #endif
 }
 
@@ -45,8 +45,8 @@ FUNCTION int3 NAME(locate)(PARAMETERS, int id, int tile, int piece)
 /* It takes them in batches, reads first. */
 #define EPILOGUE_BATCH (OWNED * PIECE_LANES < BATCH_SUMS ? OWNED : BATCH_SUMS / PIECE_LANES)
 
-FUNCTION void NAME(read_epilogues)(PARAMETERS, PIECE ahead[EPILOGUE_BATCH][EPILOGUE_READS], int slice, int id,
-                                   int tile, int from)
+FUNCTION void NAME(read_epilogues)(PARAMETERS, FLOATS ahead[EPILOGUE_BATCH][EPILOGUE_READS], int slice,
+                                   int id, int tile, int from)
 {
     FOR_SOME (i, piece, from, EPILOGUE_BATCH) {
         const int3 at = NAME(locate)(ARGUMENTS, id, tile, piece);
@@ -56,7 +56,7 @@ FUNCTION void NAME(read_epilogues)(PARAMETERS, PIECE ahead[EPILOGUE_BATCH][EPILO
 
 /* If it is an EARLY_EPILOGUE, `ahead` has the reads of the first batch. */
 FUNCTION void NAME(finish_pieces)(PARAMETERS, const PIECE owned[OWNED],
-                                  PIECE ahead[EPILOGUE_BATCH][EPILOGUE_READS], int slice, int id, int tile)
+                                  FLOATS ahead[EPILOGUE_BATCH][EPILOGUE_READS], int slice, int id, int tile)
 {
     UNROLL
     for (int from = 0; from < OWNED; from += EPILOGUE_BATCH) {

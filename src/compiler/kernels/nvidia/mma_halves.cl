@@ -1,6 +1,6 @@
-/* The sums of a product of halves. If it IS_NORMALISED, the warps also add up each row and its squares, for
- * the factor that its sums get. */
-FUNCTION void NAME(multiply)(float sums[BLOCKS_M][WARP_N / 2], local const uchar *stage, int id,
+/* The sums of a product of halves or of bytes. If it IS_NORMALISED, the warps also add up each row and its
+ * squares, for the factor that its sums get. */
+FUNCTION void NAME(multiply)(SUM sums[BLOCKS_M][WARP_N / 2], local const uchar *stage, int id,
                              local uint *exchange)
 {
     local const uchar *b_rows = stage + A_BYTES + WARP_COLUMN(id) * WARP_N * 128;
@@ -12,8 +12,8 @@ FUNCTION void NAME(multiply)(float sums[BLOCKS_M][WARP_N / 2], local const uchar
         const int tap = turn / (STEP_DEPTH / 16), k = turn % (STEP_DEPTH / 16);
         UNROLL
         for (int i = 0; i < BLOCKS_M; i++)
-            warpgroup_product(WARP_N, sums[i], a_rows, i * WARPS_M * 16 + tap * SPACING, b_rows, tap * TILE_N,
-                              k);
+            MULTIPLY_TILES(WARP_N, sums[i], a_rows, i * WARPS_M * 16 + tap * SPACING, b_rows, tap * TILE_N,
+                           k);
     }
     commit_warpgroup_products();
 #else
@@ -33,7 +33,7 @@ FUNCTION void NAME(multiply)(float sums[BLOCKS_M][WARP_N / 2], local const uchar
         for (int i = 0; i < BLOCKS_M; i++) {
             UNROLL
             for (int j = 0; j < WARP_N / 8; j++)
-                multiply_add(&sums[i][4 * j], a[i], j & 1 ? b[j / 2].hi : b[j / 2].lo, exchange);
+                MULTIPLY_FRAGMENTS(&sums[i][4 * j], a[i], j & 1 ? b[j / 2].hi : b[j / 2].lo, exchange);
         }
     }
 #endif
@@ -84,11 +84,11 @@ FUNCTION float NAME(scale_of)(PARAMETERS, local uchar *scratch, int row)
 #define CLEAR_SUMS()                                                                                         \
     UNROLL for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++)                                                   \
     {                                                                                                        \
-        sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = as_float(tile >> 31);                                     \
-        keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);                                             \
+        sums[i / (WARP_N / 2)][i % (WARP_N / 2)] = JOIN(as_, SUM)(tile >> 31);                               \
+        KEEP_IN_ORDER(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);                                             \
     }
 
-FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local uchar *scratch, int slice, int id,
+FUNCTION void NAME(sum)(PARAMETERS, SUM sums[BLOCKS_M][WARP_N / 2], local uchar *scratch, int slice, int id,
                         int tile)
 {
     local uint *exchange = (local uint *)(scratch + EXCHANGE_AT);
@@ -136,6 +136,6 @@ FUNCTION void NAME(sum)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local ucha
     await_warpgroup_products(0);
     UNROLL
     for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++)
-        keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
+        KEEP_IN_ORDER(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
 #endif
 }

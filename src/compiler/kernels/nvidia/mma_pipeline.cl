@@ -61,8 +61,8 @@ FUNCTION void NAME(await_step)(PARAMETERS, local uchar *scratch, int tile, int i
 #endif
 }
 
-FUNCTION void NAME(sum_steps)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], local uchar *scratch,
-                              int consumer, int id, int tile, int2 *place)
+FUNCTION void NAME(sum_steps)(PARAMETERS, SUM sums[BLOCKS_M][WARP_N / 2], local uchar *scratch, int consumer,
+                              int id, int tile, int2 *place)
 {
     const int slice = 0;
 #if IS_NORMALISED
@@ -87,7 +87,7 @@ FUNCTION void NAME(sum_steps)(PARAMETERS, float sums[BLOCKS_M][WARP_N / 2], loca
     await_warpgroup_products(0);
     UNROLL
     for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++)
-        keep_in_order(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
+        KEEP_IN_ORDER(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
     arrive_as_warp(EMPTY + last);
 #if IS_NORMALISED
     meet_warp();
@@ -104,8 +104,9 @@ FUNCTION void NAME(consume)(PARAMETERS, local uchar *scratch, int first, int con
         const int tile = NAME(tile_at)(ARGUMENTS, first + done * STRIDE),
                   steps = MOD(done, 2 * BUFFERS) * MOD(ITERATIONS, 2 * BUFFERS);
         int2 place = (int2)(MOD(steps, BUFFERS), DIV(steps, BUFFERS) & 1);
-        PIECE ahead[EPILOGUE_BATCH][EPILOGUE_READS], owned[OWNED];
-        float sums[BLOCKS_M][WARP_N / 2];
+        FLOATS ahead[EPILOGUE_BATCH][EPILOGUE_READS];
+        PIECE owned[OWNED];
+        SUM sums[BLOCKS_M][WARP_N / 2];
         if (CONSUMERS > 1)
             await_signal(TURN + consumer, (done / CONSUMERS & 1) ^ (consumer == 0));
         NAME(sum_steps)(ARGUMENTS, sums, scratch, consumer, id, tile, &place);

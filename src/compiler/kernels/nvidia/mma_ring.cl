@@ -19,6 +19,20 @@
 #define BLOCK_PIECES (WARP_N / 2 / PIECE_LANES) /* a piece is a chunk of one row of results */
 #define PIECES (BLOCKS_M * BLOCK_PIECES)
 
+/* Two bytes take the place of a half, so only the instructions and the type of the sums differ. */
+#if IS_INTEGER
+#define SUM int
+#define KEEP_IN_ORDER keep_word_in_order
+#define MULTIPLY_FRAGMENTS multiply_add_bytes
+#define MULTIPLY_TILES warpgroup_byte_product
+#else
+#define SUM float
+#define KEEP_IN_ORDER keep_in_order
+#define MULTIPLY_FRAGMENTS multiply_add
+#define MULTIPLY_TILES warpgroup_product
+#endif
+#define JOIN(a, b) PASTE(a, b)
+
 #define WARP_ROW(id) MOD((id) >> 5, WARPS_M)
 #define WARP_COLUMN(id) DIV((id) >> 5, WARPS_M)
 #define PIECE_ROW(id, piece)                                                                                 \

@@ -1,6 +1,6 @@
 /* A product on tensor cores whose warps all do the same work: sums a tile, joins its parts, and finishes it.
  */
-FUNCTION void NAME(add_slices)(PIECE owned[OWNED], float sums[BLOCKS_M][WARP_N / 2], local uchar *scratch,
+FUNCTION void NAME(add_slices)(PIECE owned[OWNED], SUM sums[BLOCKS_M][WARP_N / 2], local uchar *scratch,
                                int slice, int id)
 {
 #if SLICES > 1
@@ -56,8 +56,9 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     do {
         /* In a persistent kernel, a register that some path leaves unset would stay live through every other
          * stage. */
-        PIECE ahead[EPILOGUE_BATCH][EPILOGUE_READS] = { { (PIECE)0 } }, owned[OWNED] = { (PIECE)0 };
-        float sums[BLOCKS_M][WARP_N / 2];
+        FLOATS ahead[EPILOGUE_BATCH][EPILOGUE_READS] = { { (FLOATS)0 } };
+        PIECE owned[OWNED] = { (PIECE)0 };
+        SUM sums[BLOCKS_M][WARP_N / 2];
         if (EARLY_EPILOGUE)
             NAME(read_epilogues)(ARGUMENTS, ahead, slice, id, tile, 0);
         NAME(sum)(ARGUMENTS, sums, scratch, slice, id, tile);

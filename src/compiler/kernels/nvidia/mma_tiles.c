@@ -1,11 +1,13 @@
 /* Packs constant weights as mma_ring.cl holds them in local memory. One packing serves every size of tile. */
+#include "base/dtype.h"
 #include "compiler/kernels/nvidia/mma.h"
 #include "compiler/kernels/quantized.h"
 
 bool tx_mma_packs_tiles(tx_graph *graph, const tx_target *target, const tx_node *node)
 {
     bool packs = target->bulk_copies && tx_graph_is_constant(graph, node->operands[1]) &&
-                 !tx_has_codes(graph, node->operands[1]); /* quantized weights stay quantized */
+                 (tx_multiplies_bytes(node) ||
+                  !tx_has_codes(graph, node->operands[1])); /* quantized weights stay quantized */
     for (uint32_t axis = 0; axis < node->axes.rank; axis++)
         packs &= !(node->inner >> axis & 1) || node->axes.at[axis]->op == TX_OP_CONST;
     return packs;
@@ -36,15 +38,15 @@ const tx_value *tx_mma_pack_tiles(tx_graph *graph, const tx_product *product)
     enum { BATCH, STEP, TAP, ROW_BLOCK, ROW, CHUNK, LANE, RANK };
     tx_pool *pool = graph->pool;
     const tx_node *node = product->original;
+    uint32_t lanes = tx_term_lanes(node, TX_MMA_LANES);
     const tx_expr *eight = tx_int(pool, TX_MMA_LANES);
     tx_dims shape = { RANK,
                       { tx_axes_steps(pool, node, &product->batch, 1),
-                        tx_blocks(pool, tx_axes_steps(pool, node, &product->k, TX_MMA_LANES),
-                                  TX_MMA_STEP_CHUNKS),
+                        tx_blocks(pool, tx_axes_steps(pool, node, &product->k, lanes), TX_MMA_STEP_CHUNKS),
                         tx_int(pool, product->taps),
                         tx_blocks(pool, tx_axes_steps(pool, node, &product->n, TX_MMA_LANES),
                                   TX_MMA_SHUFFLED_ROWS / TX_MMA_LANES),
-                        tx_int(pool, TX_MMA_SHUFFLED_ROWS), eight, eight } };
+                        tx_int(pool, TX_MMA_SHUFFLED_ROWS), eight, tx_int(pool, lanes) } };
     tx_dims at = tx_dims_vars(pool, &shape, 0), index = tx_dims_vars(pool, &node->axes, 0);
 
     /* Row 8a + 2b + c holds column 8b + 2a + c. */
@@ -54,13 +56,15 @@ const tx_value *tx_mma_pack_tiles(tx_graph *graph, const tx_product *product)
     column = tx_mad(pool, at.at[ROW_BLOCK], TX_MMA_SHUFFLED_ROWS, column);
     const tx_expr *chunk = tx_mod(pool, tx_binary(pool, TX_OP_XOR, at.at[CHUNK], at.at[ROW]), eight);
     const tx_expr *depth =
-        tx_mad(pool, tx_mad(pool, at.at[STEP], TX_MMA_STEP_CHUNKS, chunk), TX_MMA_LANES, at.at[LANE]);
+        tx_mad(pool, tx_mad(pool, at.at[STEP], TX_MMA_STEP_CHUNKS, chunk), lanes, at.at[LANE]);
 
     const tx_expr *inside = place(pool, node, &product->batch, 1, at.at[BATCH], &index);
     inside = tx_and(pool, inside, place(pool, node, &product->n, TX_MMA_LANES, column, &index));
-    inside = tx_and(pool, inside, place(pool, node, &product->k, TX_MMA_LANES, depth, &index));
+    inside = tx_and(pool, inside, place(pool, node, &product->k, lanes, depth, &index));
     if (product->taps > 1)
         index.at[product->tap_axis] = at.at[TAP];
-    const tx_expr *element = tx_access(pool, TX_OP_LOAD, TX_FLOAT32, 1, 0, inside, &index);
-    return tx_graph_table(graph, TX_FLOAT16, &shape, tx_graph_expand(graph, element, node->operands[1]));
+    tx_dtype type = tx_multiplies_bytes(node) ? TX_INT8 : TX_FLOAT16;
+    const tx_expr *weights = tx_cast(pool, tx_dtype_computed(type), node->operands[1]);
+    const tx_expr *element = tx_access(pool, TX_OP_LOAD, weights->type, 1, 0, inside, &index);
+    return tx_graph_table(graph, type, &shape, tx_graph_expand(graph, element, weights));
 }

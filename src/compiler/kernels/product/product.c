@@ -64,8 +64,9 @@ bool tx_product_fills_tiles(tx_pool *pool, const tx_product *product, int64_t fe
 
 static const tx_expr *count_steps(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
 {
-    return tx_blocks(pool, tx_axes_steps(pool, product->node, &product->k, tiling->lanes),
-                     tiling->step_chunks);
+    return tx_blocks(
+        pool, tx_axes_steps(pool, product->node, &product->k, tx_term_lanes(product->node, tiling->lanes)),
+        tiling->step_chunks);
 }
 
 static const tx_expr *count_iterations(tx_pool *pool, const tx_product *product, const tx_tiling *tiling)
@@ -90,7 +91,8 @@ tx_operand tx_product_data(tx_pool *pool, const tx_product *product, const tx_ti
                          .batch = product->batch,
                          .rows = product->m,
                          .columns = product->k,
-                         .lanes = tiling->lanes,
+                         .is_padded = tx_multiplies_bytes(product->node), /* the weights' zeros suffice */
+                         .lanes = tx_term_lanes(product->node, tiling->lanes),
                          .step_chunks = tiling->step_chunks,
                          .steps = tx_mul(pool, count_iterations(pool, product, tiling), turns) };
 }
@@ -103,7 +105,7 @@ tx_operand tx_product_weights(tx_code *code, const tx_product *product, const tx
     tx_axes_append(&order, &product->n);
     tx_axes_append(&order, &product->k);
     tx_operand operand = tx_product_data(code->pool, product, tiling);
-    operand.expr = tx_pack_weights(code, product->node, weights, &order, tiling->lanes, type);
+    operand.expr = tx_pack_weights(code, product->node, weights, &order, operand.lanes, type);
     operand.is_padded = operand.expr != weights && weights->slots >> tx_axes_last(&order) & 1;
     operand.rows = product->n;
     operand.row_padding = tiling->lanes;
@@ -126,6 +128,7 @@ void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *
     const tx_expr *per_batch = tx_mul(pool, tx_mul(pool, tiles_m, tiles_n), tx_int(pool, tiling->splits));
     code->tiles = tx_mul(pool, per_batch, tx_axes_steps(pool, node, &product->batch, 1));
     code->label = product->k.count > 1 || product->taps > 1 ? "conv" : "matmul";
+    tx_code_define_int(code, "IS_INTEGER", tx_multiplies_bytes(node));
     tx_code_define(code, "ROWS", rows);
     tx_code_define(code, "WIDTH", product->original->axes.at[tx_axes_last(&product->m)]);
     tx_code_define(code, "WIDENED", node->axes.at[tx_axes_last(&product->m)]);

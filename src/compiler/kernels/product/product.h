@@ -31,6 +31,13 @@ typedef struct {
     double tiles, iterations; /* output tiles, and the steps of one slice of one split */
 } tx_tiling_counts;
 
+/* The elements of a chunk along k, where a chunk of results has `lanes`. Two bytes take the place of a half.
+ */
+static inline uint32_t tx_term_lanes(const tx_node *node, uint32_t lanes)
+{
+    return tx_multiplies_bytes(node) ? 2 * lanes : lanes;
+}
+
 tx_product tx_product_of(const tx_node *node);
 
 /* False if the product cannot slide. `wide` becomes its node. */
@@ -46,9 +53,9 @@ tx_operand tx_product_data(tx_pool *pool, const tx_product *product, const tx_ti
 tx_operand tx_product_weights(tx_code *code, const tx_product *product, const tx_tiling *tiling,
                               tx_dtype type);
 
-/* Emits NAME(finish), split if there are eight lanes, sets the label and the tiles, and defines ROWS, WIDTH,
- * WIDENED, COLUMN_CHUNKS, ITERATIONS, TILE_M, TILE_N, TILES_M, TILES_N, SLICES and SPLITS. Tiles count splits
- * first, then columns, rows and batches. */
+/* Emits NAME(finish), split if there are eight lanes, sets the label and the tiles, and defines IS_INTEGER,
+ * ROWS, WIDTH, WIDENED, COLUMN_CHUNKS, ITERATIONS, TILE_M, TILE_N, TILES_M, TILES_N, SLICES and SPLITS. Tiles
+ * count splits first, then columns, rows and batches. */
 void tx_emit_product(tx_code *code, const tx_product *product, const tx_tiling *tiling);
 
 /* Whether the product has at least so many columns, and enough rows and terms to fill tiles. */

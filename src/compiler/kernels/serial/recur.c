@@ -105,15 +105,15 @@ static void emit_accessors(tx_code *code, const tx_node *node)
 
     const tx_expr *inputs[TX_RECUR_REGISTERS];
     const tx_expr *state = start_next(code, node, next, &register_tile);
-    tx_code_input_lanes(code, "sums", TX_FIRST_STATE_REGISTER - TX_FIRST_SUM_REGISTER,
+    tx_code_input_lanes(code, "sums", TX_FLOAT32, TX_FIRST_STATE_REGISTER - TX_FIRST_SUM_REGISTER,
                         &inputs[TX_FIRST_SUM_REGISTER]);
-    tx_code_input_lanes(code, "state", TX_RECUR_REGISTERS - TX_FIRST_STATE_REGISTER,
+    tx_code_input_lanes(code, "state", TX_FLOAT32, TX_RECUR_REGISTERS - TX_FIRST_STATE_REGISTER,
                         &inputs[TX_FIRST_STATE_REGISTER]);
     emit_parts(&register_tile, state, inputs);
 
     uint32_t parts = (uint32_t)node->axes.at[TX_RECUR_PART]->value.i;
     register_tile = tx_start_accessor(code, node, "void", "finish", next, ", float4 state");
-    tx_code_input_lanes(code, "state", parts, inputs);
+    tx_code_input_lanes(code, "state", TX_FLOAT32, parts, inputs);
     for (uint32_t part = 0; part < parts; part++) {
         tx_register_tile_place(&register_tile, TX_RECUR_PART, tx_int(code->pool, part), 1);
         tx_register_tile_store(&register_tile, 0, &inputs[part], tx_bool(code->pool, true));

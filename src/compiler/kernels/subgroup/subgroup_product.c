@@ -96,7 +96,8 @@ static tx_demand demand_of(const problem *p, const schedule *s)
 {
     const tx_tiling *t = &s->tiling;
     const tx_tiling_counts counts = tx_count_tiling(p->candidates->graph->pool, &p->product, t);
-    double chunks = counts.iterations * t->step_chunks * t->slices, terms = chunks * t->lanes;
+    double chunks = counts.iterations * t->step_chunks * t->slices,
+           terms = chunks * tx_term_lanes(p->product.node, t->lanes);
     double staged = chunks * (t->tile_m + t->tile_n), results = (double)t->tile_m * t->tile_n;
     tx_demand demand = { .groups = counts.tiles,
                          .group_size = slice_items(s) * t->slices,
@@ -136,7 +137,8 @@ static bool choose_grid(schedule *s, uint32_t subgroups)
 static bool is_short_enough(const problem *p, const schedule *s)
 {
     int64_t at_once = s->mma->lanes > 1 ? tx_min(s->mma->k, 16) : 2;
-    return p->most_terms / at_once / s->tiling.slices <= tx_longest_plain_sum(p->candidates->target, true);
+    return tx_multiplies_bytes(p->product.node) ||
+           p->most_terms / at_once / s->tiling.slices <= tx_longest_plain_sum(p->candidates->target, true);
 }
 
 static void add_slices(const problem *p, schedule s)
@@ -147,9 +149,9 @@ static void add_slices(const problem *p, schedule s)
         if (items < SMALLEST_GROUP || !is_short_enough(p, &s) ||
             !tx_candidate_fits(candidates, items, scratch_bytes(&s), false))
             continue;
-        const char *name =
-            tx_arena_format(candidates->arena, "%s %ux%u grid %ux%u depth %u slices %u", s.mma->name,
-                            t->tile_m, t->tile_n, s.grid_m, s.grid_n, t->step_chunks * t->lanes, t->slices);
+        const char *name = tx_arena_format(
+            candidates->arena, "%s %ux%u grid %ux%u depth %u slices %u", s.mma->name, t->tile_m, t->tile_n,
+            s.grid_m, s.grid_n, t->step_chunks * tx_term_lanes(p->product.node, t->lanes), t->slices);
         const tx_demand demand = demand_of(p, &s);
         tx_add_candidate(
             candidates,
@@ -174,7 +176,10 @@ void tx_add_subgroup_products(tx_candidates *candidates)
 {
     tx_graph *graph = candidates->graph;
     const tx_node *node = candidates->node;
-    const tx_mma *mma = tx_subgroup_mma(candidates->target, candidates->precision);
+    const tx_mma *mma = !tx_multiplies_bytes(node)
+                            ? tx_subgroup_mma(candidates->target, candidates->precision)
+                        : candidates->target->dialect ? NULL
+                                                      : tx_bytes_mma(candidates->target);
     problem p = { .candidates = candidates, .product = tx_product_of(node) };
     if (!mma || !tx_product_fills_tiles(graph->pool, &p.product, FEWEST_COLUMNS) ||
         tx_needs_float(graph, node->operands[0]) || tx_needs_float(graph, node->operands[1]))

@@ -10,6 +10,15 @@
 #define LOADS_B (TILE_N / ROWS_AT_ONCE)
 #define PITCH (TILE_N + 4)
 #define BAND_CHUNKS (BAND * TILE_N / 8)
+#if IS_INTEGER
+#define MULTIPLY unit_multiply_bytes
+#define RESULT(lanes) int##lanes
+#define SUM_AT int_at
+#else
+#define MULTIPLY unit_multiply
+#define RESULT(lanes) float##lanes
+#define SUM_AT at
+#endif
 
 FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 {
@@ -56,7 +65,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
                 const UNIT_A_WHOLE a = load_a_fragment(tile_a, TILE_M, i * BAND + own_row, chunk);
                 UNIT_UNROLL
                 for (int j = 0; j < OWN_N; j++)
-                    unit_multiply(sums + i * OWN_N + j, a, b[j], exchange);
+                    MULTIPLY(sums + i * OWN_N + j, a, b[j], exchange);
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -72,7 +81,7 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
     }
 
     /* Each band passes through local memory, where the slices meet and neighbours get neighbouring chunks. */
-    local float *results = (local float *)scratch;
+    local RESULT() *results = (local RESULT() *)scratch;
 #pragma unroll 1
     for (int band = 0; band < OWN_M; band++) {
 #pragma unroll
@@ -84,19 +93,19 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
                     for (int e = 0; e < UNIT_SUMS; e++)
                         results[(slice * BAND + own_row + UNIT_SUMS_ROW(UNIT_LANE, e)) * PITCH +
                                 j * GRID_N * UNIT_N + own_column + UNIT_SUMS_COLUMN(UNIT_LANE, e)] =
-                            sums[i * OWN_N + j].at[e];
+                            sums[i * OWN_N + j].SUM_AT[e];
             }
         barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll 1
         for (int first = 0; first < BAND_CHUNKS; first += ITEMS * SLICES) {
             const int wanted = first + LOCAL_ID, piece = min(wanted, BAND_CHUNKS - 1);
             const int row = DIV(piece, TILE_N / 8), column = MOD(piece, TILE_N / 8) * 8;
-            float8 sum = 0;
+            RESULT(8) sum = 0;
 #pragma unroll
             for (int s = 0; s < SLICES; s++) {
-                local const float4 *from =
-                    (local const float4 *)(results + (s * BAND + row) * PITCH + column);
-                sum += (float8)(from[0], from[1]);
+                local const RESULT(4) *from =
+                    (local const RESULT(4) *)(results + (s * BAND + row) * PITCH + column);
+                sum += (RESULT(8))(from[0], from[1]);
             }
             const int m = first_m + band * BAND + row, chunk = DIV(first_n + column, 8);
             NAME(finish)
@@ -116,3 +125,6 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #undef LOADS_B
 #undef PITCH
 #undef BAND_CHUNKS
+#undef MULTIPLY
+#undef RESULT
+#undef SUM_AT

@@ -1,10 +1,14 @@
-/* Makes quantized models multiply integers. A tensor that is (code - zero) * scale is stored as its codes, if
- * a product with quantized weights reads it. The product sums codes, and its epilogue applies the rest. */
+/* Makes quantized models multiply integers. A product with quantized data and weights sums their codes, and
+ * its epilogue applies the rest. A tensor that is (code - zero) * scale is then stored as its codes. */
 #include "compiler/kernels/quantized.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/tables.h"
 
 #include <math.h>
+
+/* Tiles need this many rows and columns. Fewer rows are bound by reading the weights, which stay codes
+ * anyway. */
+enum { FEWEST_ROWS = 5, FEWEST_COLUMNS = 8 };
 
 /* Within these, a sum fits 32 bits, and the sums of the weights' columns fold. */
 enum { MOST_TERMS = 1 << 16, MOST_WEIGHTS = 1 << 26, HALF_RANGE = 128 };
@@ -12,7 +16,8 @@ enum { MOST_TERMS = 1 << 16, MOST_WEIGHTS = 1 << 26, HALF_RANGE = 128 };
 typedef struct {
     const tx_expr *code;         /* a byte; NULL if there is no such form */
     const tx_expr *zero, *scale; /* int32 and float, the same for all elements */
-    bool is_wanted, is_barred;
+    bool is_wanted, is_barred;   /* by a product of bytes; by a kernel that cannot take codes */
+    bool is_copied; /* a product of floats reads it, and would have to convert it for each tile */
     tx_value *codes;
 } quantized;
 
@@ -21,6 +26,8 @@ typedef struct {
     quantized *tensors;
     size_t count;
     tx_dtype type; /* of the codes of data */
+    bool in_words; /* nests multiply the bytes, and not tiles */
+    bool has_products;
 } conversion;
 
 /* ---- Recognising ---- */
@@ -80,25 +87,39 @@ static quantized form_of(const conversion *c, const tx_expr *data)
     return is_surveyed(c, data) ? c->tensors[data->value.i] : find_codes(c, data);
 }
 
-/* The longest inner axis that is whole words, or TX_MAX_AXES. */
-static uint32_t find_byte_axis(const tx_node *node)
+/* The bit of the longest inner axis that is whole words, or 0. */
+static uint32_t find_byte_axes(const tx_node *node)
 {
-    uint32_t best = TX_MAX_AXES;
-    double terms = 1, weights = 1;
+    uint32_t best = 0;
+    int64_t longest = 0;
     for (uint32_t axis = 0; axis < node->axes.rank; axis++) {
-        const tx_expr *extent = node->axes.at[axis];
-        bool is_inner = node->inner >> axis & 1;
-        if (!is_inner && !(node->operands[1]->slots >> axis & 1))
-            continue;
-        if (extent->op != TX_OP_CONST)
-            return TX_MAX_AXES;
-        weights *= (double)extent->hi;
-        terms *= is_inner ? (double)extent->hi : 1;
-        if (is_inner && extent->hi % TX_WORD_BYTES == 0 &&
-            (best == TX_MAX_AXES || extent->hi > node->axes.at[best]->hi))
-            best = axis;
+        int64_t extent = node->axes.at[axis]->hi;
+        if (node->inner >> axis & 1 && extent % TX_WORD_BYTES == 0 && extent > longest) {
+            best = 1U << axis;
+            longest = extent;
+        }
     }
-    return terms <= MOST_TERMS && weights <= MOST_WEIGHTS && weights > 0 ? best : TX_MAX_AXES;
+    return best;
+}
+
+static uint64_t column_axes(const tx_node *node)
+{
+    return node->operands[1]->slots & ~node->operands[0]->slots & ~(uint64_t)node->inner;
+}
+
+static bool has_suitable_sizes(const conversion *c, const tx_node *node)
+{
+    uint64_t weighted = node->operands[1]->slots | node->inner;
+    for (uint32_t axis = 0; axis < node->axes.rank; axis++)
+        if (weighted >> axis & 1 && node->axes.at[axis]->op != TX_OP_CONST)
+            return false;
+    double weights = tx_node_points(c->graph, node, weighted);
+    if (weights == 0 || weights > MOST_WEIGHTS || tx_node_points(c->graph, node, node->inner) > MOST_TERMS)
+        return false;
+    return c->in_words ? column_axes(node) && find_byte_axes(node)
+                       : tx_node_points(c->graph, node, ~weighted) >= FEWEST_ROWS &&
+                             tx_node_points(c->graph, node, column_axes(node)) >= FEWEST_COLUMNS &&
+                             tx_node_points(c->graph, node, node->inner) >= TX_WORD_BYTES;
 }
 
 /* Gives the weights as int32 that fit a byte, without their `scale`; NULL unless the node can multiply bytes.
@@ -106,10 +127,8 @@ static uint32_t find_byte_axis(const tx_node *node)
 static const tx_expr *find_byte_weights(const conversion *c, const tx_node *node, const tx_expr **scale)
 {
     tx_pool *pool = c->graph->pool;
-    const tx_expr *data = node->operands[0];
-    if (!tx_has_constant_weights(c->graph, node) || !form_of(c, data).code ||
-        find_byte_axis(node) == TX_MAX_AXES ||
-        !(node->operands[1]->slots & ~data->slots & ~(uint64_t)node->inner))
+    if (!tx_has_constant_weights(c->graph, node) || !form_of(c, node->operands[0]).code ||
+        !has_suitable_sizes(c, node))
         return NULL;
     const tx_affine weights = tx_find_affine(c->graph, node->operands[1]);
     const tx_expr *zero = weights.code ? as_whole(pool, weights.zero) : NULL;
@@ -125,11 +144,24 @@ static void bar(void *context, const tx_expr *load)
     ((conversion *)context)->tensors[load->value.i].is_barred = true;
 }
 
+static void note_copied(void *context, const tx_expr *e)
+{
+    conversion *c = context;
+    if (is_surveyed(c, e))
+        c->tensors[e->value.i].is_copied = true;
+}
+
 static void survey(conversion *c, const tx_node *node)
 {
     const tx_expr *scale;
-    if (find_byte_weights(c, node, &scale) && is_surveyed(c, node->operands[0]))
-        c->tensors[node->operands[0]->value.i].is_wanted = true;
+    if (find_byte_weights(c, node, &scale)) {
+        c->has_products = true;
+        if (is_surveyed(c, node->operands[0]))
+            c->tensors[node->operands[0]->value.i].is_wanted = true;
+    } else if (node->kind == TX_NODE_CONTRACT && column_axes(node)) {
+        for (size_t i = 0; i < 2; i++)
+            tx_visit(c->graph->pool, node->operands[i], note_copied, c);
+    }
     if (node->kind > TX_NODE_NORM)
         tx_node_visit_loads(c->graph, node, bar, c);
     for (uint32_t i = 0; node->kind <= TX_NODE_NORM && i < node->store_count; i++)
@@ -173,12 +205,14 @@ static void multiply_bytes(const conversion *c, tx_node *node)
         if (node->inner >> axis & 1 && !tx_is_int(node->axes.at[axis], 1))
             column = tx_tabulate_sum(graph, &node->axes, axis, column);
     const tx_expr *sum = tx_register(pool, TX_RESULT_REGISTER, TX_INT32);
-    const tx_expr *real = tx_cast(pool, TX_FLOAT32, tx_sub(pool, sum, tx_mul(pool, q.zero, column)));
-    real = tx_mul(pool, tx_mul(pool, real, scale->slots ? tx_tabulate(graph, &node->axes, scale) : scale),
-                  q.scale);
+    const tx_expr *real = tx_cast(pool, node->result->type, tx_sub(pool, sum, tx_mul(pool, q.zero, column)));
+    if (real->type == TX_FLOAT32) /* an integer product has no scales */
+        real = tx_mul(pool, tx_mul(pool, real, scale->slots ? tx_tabulate(graph, &node->axes, scale) : scale),
+                      q.scale);
     for (uint32_t i = 0; i < node->store_count; i++)
         node->stores[i].expr = tx_replace(pool, node->stores[i].expr, node->result, real);
-    node->byte_axes = 1U << find_byte_axis(node);
+    node->byte_axes = c->in_words ? find_byte_axes(node) : 0;
+    node->has_merged_groups = false;
     node->result = sum;
     node->operands[0] =
         q.codes ? tx_select(pool, data->args[0], tx_cast(pool, TX_INT32, load_codes(c, data)), q.zero)
@@ -190,7 +224,7 @@ static void store_codes(const conversion *c, tx_node *node)
 {
     for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
         quantized *q = &c->tensors[store->value->id];
-        if (!q->is_wanted || q->is_barred)
+        if (!q->code || q->is_barred || (q->is_copied && !q->is_wanted))
             continue;
         q->codes = tx_graph_add_value(c->graph, c->type, &store->value->shape);
         q->codes->name = store->value->name;
@@ -201,15 +235,20 @@ static void store_codes(const conversion *c, tx_node *node)
 
 void tx_multiply_bytes(tx_graph *graph, const tx_pass_options *options)
 {
-    if (!options->target->byte_dots || !tx_target_multiplies_in_registers(options->target))
+    const tx_target *target = options->target;
+    bool in_words = tx_target_multiplies_in_registers(target);
+    if (in_words ? !target->byte_dots || target->shuns & TX_SHUNS_BYTES : !tx_bytes_mma(target))
         return;
-    conversion c = { graph, TX_NEW(graph->arena, quantized, graph->values.count), graph->values.count,
-                     options->target->architecture->habits.unsigned_data ? TX_UINT8 : TX_INT8 };
+    conversion c = { .graph = graph,
+                     .tensors = TX_NEW(graph->arena, quantized, graph->values.count),
+                     .count = graph->values.count,
+                     .type = target->architecture->habits.unsigned_data ? TX_UINT8 : TX_INT8,
+                     .in_words = in_words };
     if (!c.tensors)
         return;
     for (size_t i = 0; i < graph->nodes.count; i++)
         survey(&c, graph->nodes.at[i]);
-    for (size_t i = 0; !graph->arena->failed && i < graph->nodes.count; i++) {
+    for (size_t i = 0; c.has_products && !graph->arena->failed && i < graph->nodes.count; i++) {
         store_codes(&c, graph->nodes.at[i]);
         multiply_bytes(&c, graph->nodes.at[i]);
         tx_node_rewrite(graph, graph->nodes.at[i], dequantize, &c);
