@@ -89,7 +89,12 @@ def hottest_loop(
     loops = [sum(map(kinds_of, lines[start : end + 1]), Counter[str]()) for start, end in ends.items()]
     return max(
         loops,
-        key=lambda loop: (loop["matrix"], loop["matrix"] or loop["fma"], -loop["all"]),
+        key=lambda loop: (
+            loop["matrix"],
+            loop["dot"],
+            loop["matrix"] or loop["dot"] or loop["fma"],
+            -loop["all"],
+        ),
         default=Counter(),
     )
 
@@ -101,6 +106,7 @@ def amd_kinds(line: str) -> Counter[str]:
         "all": "",
         "fma": r"v_(dual_|pk_)?(fma|mac|mad_mix|dot2)\w*_(f16|f32)",
         "half": r"v_(pk_\w+_f16|dot2)",
+        "dot": r"v_dot4",
         "matrix": r"v_(wmma|mfma)",
         "local": r"\tds_",
     }
@@ -115,6 +121,7 @@ def intel_kinds(line: str) -> Counter[str]:
         "all": "",
         "fma": r"^mad\s.*:h?f\b",
         "half": r"^mad\s.*:hf\b",
+        "dot": r"^dp4a",
         "matrix": r"^dpas",
         "local": r"\.slm|0x\w{6}FE ",
     }

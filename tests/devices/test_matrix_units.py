@@ -126,6 +126,17 @@ def test_the_makers_compilers_use_the_units_and_spill_nothing(chip, tmp_path):
 
 @full
 @needs_compilers
+@pytest.mark.parametrize("chip", ["tgllp", "dg2", "bmg", "gfx1030", "gfx1100", "gfx1201", "gfx942"])
+def test_the_makers_compilers_multiply_bytes(chip, tmp_path):
+    weights = {"w": np.random.default_rng(0).integers(-127, 128, (128, 64, 3, 3), np.int8)}
+    net = Net("y = ConvInteger<pads=[1,1,1,1]>(x, w)", {"x": np.zeros((1, 64, 56, 56), np.uint8)}, weights)
+    found = measure(BINARY, model_file(net.build()[0], tmp_path), chip, "f32")
+    kind = "dot" if chip in ("tgllp", "gfx1030") else "matrix"
+    assert not found.spilling() and found.share(lambda kernel: kernel.loop[kind]) > 0.9
+
+
+@full
+@needs_compilers
 @pytest.mark.parametrize("chip", ["a740", "g610"])
 def test_mesa_finds_short_loops_of_halves_and_no_spills(chip, tmp_path):
     block = Net(

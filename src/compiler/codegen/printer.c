@@ -144,7 +144,7 @@ static phrase print_constant(tx_printer *printer, const tx_expr *e)
         return (phrase){ FORMAT("as_double(0x%016" PRIx64 "ul)", (uint64_t)whole), ATOM };
     if (e->type == TX_BOOL)
         return (phrase){ whole ? "true" : "false", ATOM };
-    if (is_narrow(e))
+    if (is_narrow(e) || (e->type == TX_INT32 && whole > INT32_MIN))
         return (phrase){ FORMAT("%" PRId64, whole), whole < 0 ? PRODUCT : ATOM };
     return (phrase){ FORMAT("(%s)0x%" PRIx64 "ul", tx_c_type(e), (uint64_t)whole), ATOM };
 }

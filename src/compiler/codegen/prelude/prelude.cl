@@ -57,8 +57,12 @@ FUNCTION ulong rem_ulong(ulong a, ulong b)
 /* a - q * b without rounding the product, given the first 12 bits of each factor. A driver whose hardware
  * lacks fma emulates it slowly, or fails to link it. */
 #define HEAD_BITS 0xfffff000u
+#if HAS_DIALECT || defined(FP_FAST_FMAF)
+#define REMAINDER(a, q, q_head, b, b_head) fma(-q, b, a)
+#else
 #define REMAINDER(a, q, q_head, b, b_head)                                                                   \
     (a - q_head * b_head - q_head * (b - b_head) - (q - q_head) * b_head - (q - q_head) * (b - b_head))
+#endif
 
 /* OpenCL lets a quotient be off by 2.5 units in the last place, which rounding would make a whole step. A
  * larger correction comes of an overflow or an underflow. */
