@@ -23,7 +23,7 @@ from harness import (
     succeed,
     tune_every_candidate,
 )
-from nets import TOLERANCE, attention
+from nets import TOLERANCE
 from sessions import Session
 
 full = pytest.mark.full
@@ -164,22 +164,6 @@ def test_plans_for_many_rows_and_for_few_share_their_weights(precision, target):
             held.append(session.stats().device_bytes)
         assert session.stats().plans_made == 3
     assert held[-1] - held[0] < 352 * 384 // 2, "less than the smaller matrix"
-
-
-@pytest.mark.parametrize(
-    ("sizes", "precision", "target"),
-    [
-        ((2, 301, 22, 37), "f32", "amd"),
-        pytest.param((1, 77, 128, 128), "f16", "minimal", marks=full),
-        pytest.param((1, 5, 2, 3), "f32", "adreno", marks=full),
-        pytest.param((3, 150, 64, 64), "f16", "emulated-chains", marks=full),
-        pytest.param((2, 1100, 80, 64), "f16", "nvidia", marks=full),
-    ],
-)
-def test_attention_for_few_queries(sizes, precision, target, tmp_path):
-    net = attention(*sizes)
-    assert "(row 1x" in net.plan(tmp_path, "--target", target)
-    net.check(precision, "--target", target)
 
 
 @full

@@ -96,16 +96,6 @@ FUNCTION void await_signal(local ulong *signal, int lap)
     __asm__ volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0; @p trap; }" ::"r"(has_come));
 }
 
-/* What another group wrote, past this unit's own cache. */
-FUNCTION float4 load_shared_result(global const float4 *from)
-{
-    float a, b, c, d;
-    __asm__ volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
-                     : "=f"(a), "=f"(b), "=f"(c), "=f"(d)
-                     : "l"(from));
-    return (float4)(a, b, c, d);
-}
-
 /* Swizzled tiles repeat every 1024 bytes of the address. */
 #define align_tiles(scratch) ((scratch) + (-SHARED_ADDRESS(scratch) & 1023))
 

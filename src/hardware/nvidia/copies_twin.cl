@@ -11,7 +11,6 @@
 #define close_signals(signals, count, id)
 #define expect_bytes(signal, bytes, id)
 #define await_signal(signal, lap)
-#define load_shared_result(from) (*(volatile global const float4 *)(from))
 #define fence_proxies()
 #define keep_word_in_order(word)
 #define keep_in_order(sum)

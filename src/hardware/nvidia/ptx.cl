@@ -24,6 +24,16 @@ FUNCTION uint nanoseconds(void)
     return now;
 }
 
+/* What another group wrote, past this unit's own cache. */
+FUNCTION float4 load_shared_result(global const float4 *from)
+{
+    float a, b, c, d;
+    __asm__ volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+                     : "=f"(a), "=f"(b), "=f"(c), "=f"(d)
+                     : "l"(from));
+    return (float4)(a, b, c, d);
+}
+
 /* Publishes what the group has written, and takes in what those before it did. */
 FUNCTION uint count_arrival(global uint *counter)
 {

@@ -6,7 +6,6 @@ FUNCTION uint acquire(global uint *from)
     return value;
 }
 
-#define end_stage()
 #define release_one(to) __asm__ volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(to) : "memory")
 #define warm(address, bytes)                                                                                 \
     __asm__ volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes))

@@ -35,7 +35,7 @@ tx_status tx_print_persistent(tx_arena *arena, const tx_target *target, const tx
                        "#define RUN_STAGE(body, words, gate, tile, scratch) switch (body) { \\\n");
     for (size_t i = 0; i < count; i++) {
         tx_text_add(&text, i + 1 < count ? "    case %zu:" : "    default: /* %zu */", i);
-        tx_text_add(&text, " CALL_STAGE(%s, words, gate, tile, scratch); end_stage(); break; \\\n",
+        tx_text_add(&text, " CALL_STAGE(%s, words, gate, tile, scratch); join_branches(); break; \\\n",
                     bodies[i].name);
     }
     tx_text_add(&text, "}\n\n%s", tx_cl_persistent);

@@ -7,6 +7,14 @@
 #endif
 #define LOCAL_ID get_local_id(0)
 
+/* PoCL miscompiles some barriers at which branches meet. So those first meet at an empty instruction, which
+ * cannot be merged with another. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define join_branches() __asm__ volatile("")
+#else
+#define join_branches()
+#endif
+
 /* The kernel parameter whose number a macro gives. */
 #define PASTE(a, b) a##b
 #define PARAMETER(number) PASTE(a, number)

@@ -1,6 +1,7 @@
 /* The helpers that a dialect may replace, in standard OpenCL C. */
 EXTREMES(float)
 #define count_arrival(counter) atomic_inc(counter)
+#define load_shared_result(from) (*(volatile global const float4 *)(from))
 #define load_half2(from) vloada_half2(0, from)
 #define load_half4(from) vloada_half4(0, from)
 #define load_half8(from) vloada_half8(0, from)

@@ -1,22 +1,22 @@
-/* Candidates for attention_row.cl, attention_tiled.cl and the skeletons on tensor cores. */
+/* Candidates for attention_tiled.cl and the skeletons on tensor cores. */
 #include "compiler/kernels/attention/attention.h"
 
 #include "base/integer.h"
 #include "compiler/cost/nodes.h"
+#include "compiler/kernels/attention/row.h"
 #include "compiler/kernels/attention/scores.h"
 #include "compiler/kernels/blocks.h"
 #include "compiler/kernels/subgroup/subgroup.h"
 
 #include <math.h>
 
-extern const char tx_cl_attention_row[], tx_cl_attention_tiled[], tx_cl_attention_mma[],
-    tx_cl_attention_halves[], tx_cl_attention_split[], tx_cl_attention_softmax[], tx_cl_attention_end[];
+extern const char tx_cl_attention_tiled[], tx_cl_attention_mma[], tx_cl_attention_halves[],
+    tx_cl_attention_split[], tx_cl_attention_softmax[], tx_cl_attention_end[];
 
 enum {
     CHUNK_BYTES = 16,
     TILE_ALIGNMENT = 1024,
     TILED_ROW_ITEMS = 8,
-    MOST_ROW_QUERIES = 4,
     SWIZZLED_CHUNKS = 8, /* in a row of a tile that warpgroups can read */
     FEWEST_WARPGROUP_CHUNKS = 6,
     STAGGERED_ITEMS = 256,
@@ -32,7 +32,6 @@ typedef struct {
     uint32_t pieces;   /* on tensor cores, the halves that stand for each number; else 1 */
     const tx_mma *mma; /* NULL off tensor cores */
     uint32_t queries, keys, buffers, slices;
-    uint32_t team, teams; /* of attention_row.cl; else 0 */
     bool warpgroups;
     bool is_staggered; /* one warpgroup's softmax runs during the other's products */
 } schedule;
@@ -56,8 +55,6 @@ static uint32_t count_chunks(const tx_node *node, uint32_t axis, const schedule 
 
 static uint32_t group_size(const schedule *s)
 {
-    if (s->team)
-        return s->team * s->teams;
     return on_tensor_cores(s) ? 2 * s->queries * s->slices : s->queries / 2 * TILED_ROW_ITEMS;
 }
 
@@ -80,9 +77,6 @@ static uint32_t tile_bytes(const tx_node *node, const schedule *s)
 
 static uint32_t scratch_bytes(const tx_node *node, const schedule *s)
 {
-    if (s->team)
-        return group_size(s) * CHUNK_BYTES +
-               (2 * s->teams + s->keys * (s->team + 2)) * (uint32_t)sizeof(float);
     if (on_tensor_cores(s))
         return tile_bytes(node, s) + is_split(s) * (s->queries + 2 * s->keys) * (uint32_t)sizeof(float);
     uint32_t depth = count_padded_chunks(node, node->attention.depth, s),
@@ -109,7 +103,7 @@ static void emit_operands(tx_code *code, const tx_node *node, const schedule *s)
 /* The terms that a work-item adds to one sum for each tile of keys. */
 static uint32_t count_terms(const schedule *s)
 {
-    return s->team ? s->keys / s->teams : on_tensor_cores(s) ? s->keys / s->slices / 4 : s->keys;
+    return on_tensor_cores(s) ? s->keys / s->slices / 4 : s->keys;
 }
 
 static int64_t block_turns(const tx_target *target, const tx_node *node, const schedule *s)
@@ -135,24 +129,20 @@ static void generate(tx_code *code, const tx_node *node, const void *context)
     tx_emit_attention(code, node,
                       &(tx_attention_tiling){ .queries = s->queries,
                                               .keys = s->keys,
-                                              .score_lanes = on_tensor_cores(s) || s->team ? 2 : 4,
+                                              .score_lanes = on_tensor_cores(s) ? 2 : 4,
                                               .result_lanes = s->lanes,
-                                              .skips_keys = !s->team,
+                                              .skips_keys = true,
                                               .skips_masks = on_tensor_cores(s) });
     tx_code_define_int(code, "DEPTH_CHUNKS", count_chunks(node, node->attention.depth, s));
     tx_code_define_int(code, "COLUMN_CHUNKS", count_chunks(node, node->attention.column, s));
-    tx_code_define_int(code, "WARP_KEYS", s->keys / (s->team ? 1 : s->slices));
+    tx_code_define_int(code, "WARP_KEYS", s->keys / s->slices);
     tx_code_define_int(code, "WARPGROUPS", s->warpgroups);
     tx_code_define_int(code, "STAGGERED", s->is_staggered);
     tx_code_define_int(code, "SLICES", s->slices);
     tx_code_define_int(code, "BUFFERS", s->buffers);
     tx_code_define_int(code, "EXCHANGE_AT", scratch_bytes(node, s));
-    if (s->team) {
-        tx_code_define_int(code, "TEAM", s->team);
-        tx_code_define_int(code, "ITEMS", group_size(s));
-    }
     code->group_size = group_size(s);
-    code->skeleton = s->team ? tx_cl_attention_row : tx_cl_attention_tiled;
+    code->skeleton = tx_cl_attention_tiled;
     if (on_tensor_cores(s))
         use_tensor_cores(code, node, s);
     tx_define_blocks(code, block_turns(code->target, node, s));
@@ -167,7 +157,6 @@ static void add(tx_candidates *candidates, const schedule *s, double cost, const
         tx_arena_format(candidates->arena, "%s%s %ux%u buffers %u slices %u", s->mma ? s->mma->name : "tiled",
                         is_split(s) ? "-x3" : "", s->queries, s->keys, s->buffers, s->slices);
     name = s->is_staggered ? tx_arena_format(candidates->arena, "%s staggered", name) : name;
-    name = s->team ? tx_arena_format(candidates->arena, "row 1x%u teams %u", s->keys, s->teams) : name;
     tx_add_candidate(candidates, (tx_candidate){ name, cost, generate, s, demand }, sizeof *s);
 }
 
@@ -268,36 +257,6 @@ static void add_tensor_cores(tx_candidates *candidates, const tx_mma *fastest)
             }
 }
 
-/* Tiles of queries would be nearly empty, and too few for the device. */
-static void add_rows(tx_candidates *candidates)
-{
-    tx_pool *pool = candidates->graph->pool;
-    const tx_node *node = candidates->node;
-    const tx_attention *a = &node->attention;
-    int64_t queries = tx_expected(pool, node->axes.at[a->query]),
-            keys = tx_expected(pool, node->axes.at[a->key]);
-    int64_t groups = queries * tx_expected(pool, tx_attention_batches(pool, node));
-    if (queries > MOST_ROW_QUERIES || (queries > 1 && groups > 2LL * candidates->target->compute_units))
-        return;
-    schedule s = { .lanes = 4, .pieces = 1, .queries = 1 };
-    s.team = (uint32_t)tx_ceil_pow2(
-        tx_max(4, tx_max(count_chunks(node, a->depth, &s), count_chunks(node, a->column, &s))));
-    for (s.teams = 256 / s.team; group_size(&s) >= 32; s.teams /= 2)
-        for (uint32_t own = 2; own <= 8 && own * s.teams <= MOST_KEYS; own *= 2) {
-            s.keys = own * s.teams;
-            double turns = (double)tx_ceil_div(keys, s.keys);
-            const tx_demand demand = { .groups = (double)groups,
-                                       .group_size = group_size(&s),
-                                       .item_registers = 32,
-                                       .is_stage = candidates->is_stage,
-                                       .counts = { [TX_EVENT_ROW_CHUNK] = turns * own * group_size(&s),
-                                                   [TX_EVENT_ROW_STEP] = turns,
-                                                   [TX_EVENT_ROW_TEAM] = s.teams } };
-            add(candidates, &s, tx_demand_seconds(candidates->target, &demand), &demand);
-        }
-    tx_keep_cheapest(candidates, 0, 4);
-}
-
 void tx_add_attention_candidates(tx_candidates *candidates)
 {
     const tx_node *node = candidates->node;
@@ -305,7 +264,7 @@ void tx_add_attention_candidates(tx_candidates *candidates)
     bool fits_halves = true;
     for (uint32_t i = TX_OPERAND_Q; i <= TX_OPERAND_V; i++)
         fits_halves &= !tx_needs_float(candidates->graph, node->operands[i]);
-    add_rows(candidates);
+    tx_add_row_attention(candidates);
     size_t first = candidates->list.count;
     if (fits_halves && mma)
         add_tensor_cores(candidates, mma);

@@ -24,6 +24,22 @@ const tx_expr *tx_attention_batches(tx_pool *pool, const tx_node *node)
     return tx_axes_steps(pool, node, &r.batch, 1);
 }
 
+bool tx_heads_share_keys(tx_pool *pool, const tx_node *node, uint32_t heads)
+{
+    const roles r = roles_of(node);
+    if (r.query.count)
+        return node->axes.at[node->attention.query]->multiple % heads == 0;
+    uint32_t axis = r.batch.count ? tx_axes_last(&r.batch) : 0;
+    if (!r.batch.count || node->axes.at[axis]->multiple % heads != 0)
+        return false;
+    const tx_expr *with[TX_MAX_AXES] = { 0 }, *run = tx_int(pool, heads);
+    with[axis] = tx_mad(pool, tx_var(pool, axis, tx_floor_div(pool, node->axes.at[axis], run)), heads,
+                        tx_var(pool, TX_MAX_AXES, run));
+    uint64_t slots = tx_substitute(pool, node->operands[TX_OPERAND_K], with, TX_MAX_AXES)->slots |
+                     tx_substitute(pool, node->operands[TX_OPERAND_V], with, TX_MAX_AXES)->slots;
+    return !(slots >> TX_MAX_AXES & 1);
+}
+
 tx_operand tx_attention_operand(tx_pool *pool, const tx_node *node, uint32_t number, uint32_t lanes,
                                 uint32_t chunks)
 {

@@ -13,6 +13,10 @@ typedef struct {
 
 const tx_expr *tx_attention_batches(tx_pool *pool, const tx_node *node);
 
+/* Whether each run of so many queries, through all batches, has the same keys and values, as in
+ * grouped-query attention. */
+bool tx_heads_share_keys(tx_pool *pool, const tx_node *node, uint32_t heads);
+
 /* Queries, keys or values, whose rows are one step of `chunks`. */
 tx_operand tx_attention_operand(tx_pool *pool, const tx_node *node, uint32_t number, uint32_t lanes,
                                 uint32_t chunks);

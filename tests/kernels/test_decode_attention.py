@@ -1,0 +1,110 @@
+"""Attention for few queries: heads that share their keys, and long caches that groups share."""
+
+import re
+
+import numpy as np
+import pytest
+
+from harness import hopper_profile, reference, relative_error, tune_every_candidate
+from nets import TOLERANCE, Net, attention
+from package import texelrt
+
+full = pytest.mark.full
+
+
+def grouped(heads, cached_heads, keys, queries=1, head=32):
+    """The mask hides all keys from one head, and all but the last from another."""
+    mask = np.ones((2, heads, queries, keys), bool)
+    mask[0, 0] = mask[1, -1, :, :-1] = False
+    repeat = "{0}1 = Unsqueeze({0}, axis) {0}2 = Expand({0}1, runs) {0}3 = Reshape({0}2, shape) "
+    text = """kt = Transpose<perm=[0,1,3,2]>(k3) s = MatMul(q, kt) m = Where(mask, s, lowest) p = Softmax(m)
+        bad = IsNaN(p) safe = Where(bad, zero, p) y = MatMul(safe, v3)"""
+    cache = (2, cached_heads, keys, head)
+    return Net(
+        repeat.format("k") + repeat.format("v") + text,
+        {"q": (2, heads, queries, head), "k": cache, "v": cache, "mask": mask},
+        {
+            "axis": [2],
+            "runs": [1, 1, heads // cached_heads, 1, 1],
+            "shape": [0, heads, -1, head],
+            "zero": 0.0,
+            "lowest": -np.inf,
+        },
+    )
+
+
+def heads_and_splits(net, folder, *options):
+    return tuple(map(int, re.search(r"\(row (\d+)x.* splits (\d+)", net.plan(folder, *options)).groups()))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "precision", "target"),
+    [
+        ((2, 301, 22, 37), "f32", "amd"),
+        pytest.param((1, 77, 128, 128), "f16", "minimal", marks=full),
+        pytest.param((1, 5, 2, 3), "f32", "adreno", marks=full),
+        pytest.param((3, 450, 64, 64), "f16", "emulated-chains", marks=full),
+        pytest.param((2, 1100, 80, 64), "f16", "nvidia", marks=full),
+    ],
+)
+def test_heads_with_keys_of_their_own(sizes, precision, target, tmp_path):
+    net = attention(*sizes)
+    assert heads_and_splits(net, tmp_path, "--target", target)[0] in (1, sizes[0])
+    net.check(precision, "--target", target)
+
+
+@pytest.mark.parametrize(
+    "run, target",
+    [(3, "adreno"), pytest.param(4, "minimal", marks=full), pytest.param(2, "mali", marks=full)],
+)
+def test_heads_share_a_read_of_their_keys(run, target, tmp_path):
+    net = grouped(4 * run, 4, 301)
+    assert heads_and_splits(net, tmp_path, "--target", target) == (run, 1)
+    net.check("f32", "--target", target)
+
+
+@full
+def test_no_access_is_out_of_bounds_or_racing(oclgrind):
+    grouped(12, 4, 77).check("f32", "--target", "adreno")
+
+
+@pytest.mark.parametrize("runtime", ["default", pytest.param("intel", marks=full)], indirect=True)
+def test_groups_share_a_long_cache(runtime, tmp_path):
+    net, options = grouped(8, 2, 4001), ("--target", "emulated-wgmma")
+    assert heads_and_splits(net, tmp_path, *options)[1] > 2
+    net.check("f32", *options)
+
+
+def test_heads_that_all_share_their_keys(tmp_path):
+    net, options = grouped(4, 1, 20_000), ("--target", "emulated-wgmma")
+    assert min(heads_and_splits(net, tmp_path, *options)) > 1
+    net.check("f32", *options)
+
+
+def test_a_plan_has_more_splits_than_a_short_cache_has_tiles():
+    model, _ = grouped(32, 8, 7, head=64).build()
+    for port in model.graph.input[1:]:
+        port.type.tensor_type.shape.dim[3 if port.name == "mask" else 2].dim_param = "keys"
+    del model.graph.value_info[:]
+    session = texelrt.InferenceSession(
+        model.SerializeToString(), device=texelrt.Device(target=hopper_profile())
+    )
+    for keys in 1000, 513:
+        _, feeds = grouped(32, 8, keys, head=64).build()
+        assert relative_error(session.run(None, feeds)[0], reference(model, feeds)["y"]) < TOLERANCE["f32"]
+    assert session.stats().plans_made == 1
+
+
+@full
+@pytest.mark.parametrize("target", ["adreno", "emulated-wgmma", "emulated-chains"])
+@pytest.mark.parametrize("sizes", [(14, 2, 1300), (4, 2, 700, 1, 128), (2, 1, 500), (4, 2, 90_000, 1, 4)])
+def test_odd_runs_wide_heads_and_long_sums(sizes, target, tmp_path):
+    net = grouped(*sizes)
+    assert "(row " in net.plan(tmp_path, "--target", target)
+    net.check("f32", "--target", target)
+
+
+@full
+def test_every_candidate(tmp_path):
+    timed = tune_every_candidate(*grouped(14, 2, 1300).build(), tmp_path, "f32", "adreno")
+    assert sum(name.startswith("row") for name in timed) > 1
