@@ -47,6 +47,7 @@ tx_status tx_ports_write(tx_ports *ports, tx_port *input, const tx_shape *shape,
     bool has_room = before && before->home == cell && before->references == 1 && !cell->is_fed_back &&
                     (is_same || tx_padded_bytes(size) <= before->memory.bytes);
     bool is_outgrown = before && before->home == cell && size > before->memory.bytes && !is_same;
+    bool was_ones = before && before->is_ones;
     uint64_t serial = before ? before->memory.serial : 0;
     tx_cell_share(&kept, has_room ? NULL : cell->datum);
     tx_cell_set_aside(cell);
@@ -60,7 +61,8 @@ tx_status tx_ports_write(tx_ports *ports, tx_port *input, const tx_shape *shape,
     tx_cell_share(&kept, NULL);
     if (is_outgrown)
         tx_cell_trim(ports->cells, cell);
-    ports->changes += status != TX_OK || !is_same || cell->datum->memory.serial != serial;
+    ports->changes += status != TX_OK || !is_same || cell->datum->memory.serial != serial ||
+                      cell->datum->is_ones != was_ones;
     return status == TX_OK ? TX_OK : tx_fail_within(err, status, "input '%s'", input->name);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "onnx/import/import.h"
+#include "onnx/read/decoder.h"
 #include "opencl/loader.h"
 #include "session/options.h"
 
@@ -35,6 +36,12 @@ static tx_status open_runner(tx_session *session, tx_error *err)
         tx_session_add_input(session);
     for (size_t i = 0; i < outputs; i++)
         tx_ports_add_output(&session->runner.ports, tx_model_output(model, i)->name);
+    /* A compiled model has one plan for all masks. */
+    for (size_t i = 0; i < model->graph->nodes.count && !session->plans.loader.compiled; i++) {
+        const tx_onnx_definition *mask = tx_summed_mask(model->graph->nodes.at[i]);
+        if (mask)
+            session->runner.cells.at[mask->id].is_mask = true;
+    }
     return TX_OK;
 }
 

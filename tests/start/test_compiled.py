@@ -14,7 +14,7 @@ import harness
 from flow import parse
 from harness import ROOT, model_file, reference, relative_error, succeed
 from package import texelrt
-from starting import LAYER, SEGMENTS, WEIGHTS, open_session, request
+from starting import LAYER, SEGMENTS, WEIGHTS, assert_ready, open_session, request
 
 RANGES = "--dim", "batch=1..4", "--dim", "x:1=2..100"
 
@@ -36,10 +36,6 @@ def compiled(tmp_path_factory):
 
 def ready_for(path) -> list[dict]:
     return json.loads(succeed("inspect", path, "--json"))["ready_for"]
-
-
-def assert_ready(stats: texelrt.Stats) -> None:
-    assert (stats.is_quick, stats.programs_built, stats.pending_plans) == (False, 0, 0)
 
 
 @pytest.mark.parametrize("start", ["quick", "full"])

@@ -64,3 +64,7 @@ def wait_until(condition, seconds: float = 120) -> None:
 
 def settle(session) -> None:
     wait_until(lambda: session.stats().pending_plans == 0)
+
+
+def assert_ready(stats: texelrt.Stats) -> None:
+    assert (stats.is_quick, stats.programs_built, stats.pending_plans) == (False, 0, 0)

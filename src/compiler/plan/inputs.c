@@ -93,6 +93,8 @@ static tx_value *admit(void *context, const tx_onnx_definition *definition)
     tx_supposition supposed = { .cell = definition->id, .like = input };
     (void)TX_APPEND(&plan->arena, &plan->segment.inputs, definition->id);
     (void)TX_APPEND(&plan->arena, &plan->suppositions, supposed);
+    if (cells->form(cells->context, definition->id).is_ones)
+        return tx_graph_map(plan->graph, input->type, &dims, tx_number(plan->graph->pool, input->type, 1));
     return outline.is_sizes ? admit_sizes(q, &supposed, input) : input;
 }
 

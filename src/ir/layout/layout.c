@@ -13,6 +13,7 @@ tx_layout tx_layout_plain(void)
 
 uint64_t tx_form_hash(uint64_t seed, const tx_form *form)
 {
+    seed = tx_hash_word(seed, form->is_ones);
     return tx_hash_bytes(tx_hash_word(tx_hash_word(tx_hash_word(seed, form->type), form->stored), form->rank),
                          &form->layout, sizeof form->layout);
 }

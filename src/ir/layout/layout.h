@@ -32,6 +32,7 @@ typedef struct {
     tx_dtype type, stored;
     uint32_t rank;
     tx_layout layout;
+    bool is_ones; /* a mask that hides nothing, which a plan then need not read */
 } tx_form;
 
 uint64_t tx_form_hash(uint64_t seed, const tx_form *form);

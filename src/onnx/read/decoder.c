@@ -205,3 +205,20 @@ tx_status tx_wrap_decoder(const tx_model *original, tx_decoder *out, tx_error *e
     }
     return status;
 }
+
+/* ---- A decoder that its caller steps ---- */
+
+const tx_onnx_definition *tx_summed_mask(const tx_onnx_node *node)
+{
+    enum { SEQLENS_K = 5, LONGEST_CHAIN = 8 };
+    if (strcmp(node->info.op_type, "com.microsoft.GroupQueryAttention") != 0 ||
+        node->inputs.count <= SEQLENS_K)
+        return NULL;
+    const tx_onnx_definition *source = node->inputs.at[SEQLENS_K].definition;
+    bool is_summed = false;
+    for (int i = 0; i < LONGEST_CHAIN && source && source->producer && source->producer->inputs.count; i++) {
+        is_summed |= strcmp(source->producer->info.op_type, "ReduceSum") == 0;
+        source = source->producer->inputs.at[0].definition;
+    }
+    return is_summed && source && source->as_input ? source : NULL;
+}

@@ -33,4 +33,7 @@ typedef struct {
  * that model's open dimensions are TX_DECODER_TOKENS and TX_DECODER_PAST. */
 tx_status tx_wrap_decoder(const tx_model *original, tx_decoder *out, tx_error *err);
 
+/* For a GroupQueryAttention, the model's input whose sums give the lengths of its caches; else NULL. */
+const tx_onnx_definition *tx_summed_mask(const tx_onnx_node *node);
+
 #endif

@@ -214,7 +214,7 @@ tx_status tx_cell_start(tx_cells *cells, tx_cell *cell, tx_datum_kind kind, tx_e
     datum->kind = kind;
     datum->shape = (tx_shape){ 0 };
     datum->pieces = (tx_pieces){ 0 };
-    datum->is_on_device = datum->is_on_host = datum->is_sizes = datum->grows = false;
+    datum->is_on_device = datum->is_on_host = datum->is_sizes = datum->is_ones = datum->grows = false;
     datum->open_axes = 0;
     datum->open_elements = 0;
     tx_cell_share(cell, datum);
@@ -250,12 +250,20 @@ tx_status tx_cell_reserve_host(tx_cells *cells, tx_cell *cell, const tx_shape *s
     return reserve(cells, cell, shape, false, true, err);
 }
 
+static bool are_ones(tx_dtype type, const uint8_t *data, size_t bytes)
+{
+    size_t size = tx_dtype_size(type);
+    return bytes && !tx_dtype_is_float(type) && tx_scalar_read(type, data, 0).i == 1 &&
+           memcmp(data, data + size, bytes - size) == 0;
+}
+
 tx_status tx_cell_write(tx_cells *cells, tx_cell *cell, const tx_shape *shape, const void *data,
                         tx_error *err)
 {
     size_t bytes;
     TX_TRY(tx_shape_bytes(shape, &bytes, err));
     TX_TRY(reserve(cells, cell, shape, true, bytes <= MIRRORED_BYTES, err));
+    cell->datum->is_ones = cell->is_mask && are_ones(shape->type, data, bytes);
     if (cell->datum->is_on_host && bytes)
         memcpy(cell->datum->host, data, bytes);
     tx_status status = write_stretches(cells, cell->datum, data, err);
@@ -335,7 +343,7 @@ static tx_status element(void *context, size_t number, int64_t position, tx_elem
 
 static tx_form growing_form(const tx_datum *tensor)
 {
-    tx_form form = { tensor->shape.type, tensor->shape.type, tensor->shape.rank, tx_layout_plain() };
+    tx_form form = { tensor->shape.type, tensor->shape.type, tensor->shape.rank, tx_layout_plain(), false };
     for (uint32_t place = 0; place <= tensor->growing_axis; place++)
         form.layout.order[place] = (uint8_t)(place ? place - 1 : tensor->growing_axis);
     return form;
@@ -348,6 +356,8 @@ static tx_form form(void *context, size_t number)
     const tx_datum *datum = cells->at[number].datum;
     if (datum && datum->grows && number < cells->first_output)
         return growing_form(datum);
+    if (datum && datum->is_ones && cells->has_growth && number < cells->first_output)
+        return (tx_form){ datum->shape.type, datum->shape.type, datum->shape.rank, tx_layout_plain(), true };
     const tx_form *own = datum && datum->lent ? &datum->lent->form : NULL;
     return own && (own->layout.is_image || own->layout.is_unaligned || cells->has_growth) ? *own
                                                                                           : (tx_form){ 0 };

@@ -25,7 +25,7 @@ typedef struct tx_datum {
     tx_shape shape;
     size_t bytes;
     bool is_on_device, is_on_host; /* where its contents are up to date */
-    bool is_sizes;
+    bool is_sizes, is_ones;
     uint8_t open_axes; /* these two have a bit for each number that its module had as a symbol or a formula */
     uint16_t open_elements;
     tx_cl_memory memory;
@@ -45,6 +45,7 @@ typedef struct tx_cell {
     tx_datum *datum, *spares;
     tx_datum *displaced; /* what was fed back to it, while it holds something else */
     bool is_fed_back;
+    bool is_mask;     /* whose sums place a step in its caches, so it matters whether it is all ones */
     bool stays_plain; /* what is fed back to it is no continuation of what it held */
 
     /* What compiles and guards have seen of it, and which parts of that have changed. */

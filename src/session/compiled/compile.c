@@ -288,6 +288,8 @@ static tx_status compile(compilation *c, tx_session *source, const tx_compile_op
     TX_TRY(tx_session_create(source->device, source->model, &settings, &c->session, err));
     tx_plans *plans = &c->session->plans;
     plans->ranges = &c->axes;
+    for (size_t i = 0; i < plans->runner->ports.input_count; i++) /* as in the sessions that will open it */
+        plans->runner->ports.inputs[i].cell->is_mask = false;
     plans->loader.builds_ahead = true;
     plans->loader.choice = note_choice;
     plans->loader.choice_context = c;

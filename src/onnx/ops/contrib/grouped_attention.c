@@ -133,6 +133,9 @@ static tx_status read_lengths(step *s)
     }
     const tx_expr *before = tx_sub(pool, tx_plus(l, tx_cast(pool, TX_INT64, last), 1), s->count);
     before = tx_select(pool, s->is_prompt, tx_int(pool, 0), before);
+    if (!before->slots && !(before->has & TX_HAS_LOAD) && !s->window &&
+        tx_holds(pool, tx_equal(pool, tx_cast(pool, s->past_rows->type, before), s->past_rows)))
+        before = tx_cast(pool, TX_INT64, s->past_rows); /* so the cache is seen to continue */
     s->dropped = tx_int(pool, 0);
     if (s->window) {
         s->dropped = count_dropped(s, checked(l, "past length", before, s->total));
