@@ -257,15 +257,21 @@ static const char with_ptx[] = "#define HAS_DIALECT 1";
 extern const char tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_approximations[], tx_cl_standard[],
     tx_cl_standard_watch[];
 
-/* The real driver gets the standard twin of each piece of PTX. */
+/* The real driver gets the standard twin of each piece of the prelude. It drops all other PTX, so matrix
+ * instructions can be built, but not run. */
 static cl_program create_from_source(const char *text, size_t size, cl_int *code)
 {
     if (!layer.nvidia_platform || !strstr(text, with_ptx))
         return real.CreateProgramWithSource(real_context, 1, &text, &size, code);
-    const char *twins[][2] = { { with_ptx, "#define shuffle_xor(x, bits) NAN\n#define HAS_DIALECT 0" },
-                               { tx_cl_ptx_approximations, "ACTIVATIONS(float, FLOAT_LITERAL)\n" },
-                               { tx_cl_ptx, tx_cl_standard },
-                               { tx_cl_ptx_watch, tx_cl_standard_watch } };
+    const char *twins[][2] = {
+        { with_ptx,
+          "#define __asm__(...)\n#define volatile(...) (\"\")\n"
+          "#define pack_halves(x) ~0u\n#define unpack_halves(x) (float2)NAN\n#define SHARED_ADDRESS(x) 0u\n"
+          "#define shuffle_xor(x, bits) NAN\n#define HAS_DIALECT 0" },
+        { tx_cl_ptx_approximations, "ACTIVATIONS(float, FLOAT_LITERAL)\n" },
+        { tx_cl_ptx, tx_cl_standard },
+        { tx_cl_ptx_watch, tx_cl_standard_watch }
+    };
     const char *parts[2 * TX_COUNT(twins) + 1];
     size_t sizes[TX_COUNT(parts)] = { 0 };
     cl_uint count = 0;
