@@ -137,12 +137,22 @@ def test_the_makers_compilers_multiply_bytes(chip, tmp_path):
 
 @full
 @needs_compilers
+@pytest.mark.parametrize("chip", ["dg2", "gfx1100", "a740", "g610"])
+def test_heads_that_share_their_keys_spill_nothing(chip, tmp_path):
+    found = measure(BINARY, model_file(nets.grouped(32, 8, 2000, head=64).build()[0], tmp_path), chip, "f16")
+    assert found.share(lambda kernel: kernel.spill_bytes) == 0
+    assert any(re.match("row [2-8]x", text) for text in found.schedules.values())
+
+
+@full
+@needs_compilers
 @pytest.mark.parametrize("chip", ["a740", "g610"])
 def test_mesa_finds_short_loops_of_halves_and_no_spills(chip, tmp_path):
+    """The thin layers at the ends take and give floats, so only the others can multiply halves."""
     block = Net(
-        "a = Conv<pads=[1,1,1,1]>(x, u) y = Conv(a, w)",
-        {"x": (1, 24, 28, 28)},
-        {"u": (256, 24, 3, 3), "w": (128, 256, 1, 1)},
+        "a = Conv(x, t, bias) b = Conv<pads=[1,1,1,1]>(a, u) c = Conv(b, v) y = Conv(c, w)",
+        {"x": (1, 3, 28, 28)},
+        {"t": (64, 3, 1, 1), "bias": (64,), "u": (96, 64, 3, 3), "v": (128, 96, 1, 1), "w": (8, 128, 1, 1)},
     )
     found = measure(BINARY, model_file(block.build()[0], tmp_path), chip, "f16")
     assert not found.spilling()

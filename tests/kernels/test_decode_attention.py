@@ -2,35 +2,13 @@
 
 import re
 
-import numpy as np
 import pytest
 
 from harness import hopper_profile, reference, relative_error, tune_every_candidate
-from nets import TOLERANCE, Net, attention
+from nets import TOLERANCE, attention, grouped
 from package import texelrt
 
 full = pytest.mark.full
-
-
-def grouped(heads, cached_heads, keys, queries=1, head=32):
-    """The mask hides all keys from one head, and all but the last from another."""
-    mask = np.ones((2, heads, queries, keys), bool)
-    mask[0, 0] = mask[1, -1, :, :-1] = False
-    repeat = "{0}1 = Unsqueeze({0}, axis) {0}2 = Expand({0}1, runs) {0}3 = Reshape({0}2, shape) "
-    text = """kt = Transpose<perm=[0,1,3,2]>(k3) s = MatMul(q, kt) m = Where(mask, s, lowest) p = Softmax(m)
-        bad = IsNaN(p) safe = Where(bad, zero, p) y = MatMul(safe, v3)"""
-    cache = (2, cached_heads, keys, head)
-    return Net(
-        repeat.format("k") + repeat.format("v") + text,
-        {"q": (2, heads, queries, head), "k": cache, "v": cache, "mask": mask},
-        {
-            "axis": [2],
-            "runs": [1, 1, heads // cached_heads, 1, 1],
-            "shape": [0, heads, -1, head],
-            "zero": 0.0,
-            "lowest": -np.inf,
-        },
-    )
 
 
 def heads_and_splits(net, folder, *options):

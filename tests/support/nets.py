@@ -70,6 +70,27 @@ def attention(queries: int, keys: int, depth: int, columns: int) -> Net:
     return Net(text, {**shapes, "mask": mask}, {"scale": 0.7, "zero": 0.0, "lowest": -np.inf})
 
 
+def grouped(heads: int, cached_heads: int, keys: int, queries: int = 1, head: int = 32) -> Net:
+    """Heads that share caches. The mask hides all keys from one head, and all but the last from another."""
+    mask = np.ones((2, heads, queries, keys), bool)
+    mask[0, 0] = mask[1, -1, :, :-1] = False
+    repeat = "{0}1 = Unsqueeze({0}, axis) {0}2 = Expand({0}1, runs) {0}3 = Reshape({0}2, shape) "
+    text = """kt = Transpose<perm=[0,1,3,2]>(k3) s = MatMul(q, kt) m = Where(mask, s, lowest) p = Softmax(m)
+        bad = IsNaN(p) safe = Where(bad, zero, p) y = MatMul(safe, v3)"""
+    cache = (2, cached_heads, keys, head)
+    return Net(
+        repeat.format("k") + repeat.format("v") + text,
+        {"q": (2, heads, queries, head), "k": cache, "v": cache, "mask": mask},
+        {
+            "axis": [2],
+            "runs": [1, 1, heads // cached_heads, 1, 1],
+            "shape": [0, heads, -1, head],
+            "zero": 0.0,
+            "lowest": -np.inf,
+        },
+    )
+
+
 # Channel counts that are and are not multiples of a vector, and sizes that no tile divides.
 CONVOLUTIONS = Net(
     """a = Conv<strides=[2,2], pads=[2,2,2,2]>(x, w0, b0) r = Relu(a)

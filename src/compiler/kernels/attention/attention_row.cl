@@ -13,44 +13,51 @@
 /* A row that is masked so far must not turn to NaN. */
 #define SHIFT(highest) ((highest) == -INFINITY ? 0 : (highest))
 
-/* A state is the highest score, and the total of the powers. Team h gets head h, in its first place. */
-FUNCTION void NAME(join_teams)(float2 state[HEADS], float4 sum[HEADS], local uchar *scratch, int id)
+/* A head's state is passed by value, since Mesa keeps in memory an array whose address is taken. It is the
+ * weighted sum of the values, the highest score and the total of the powers. */
+#define STATE(sum, highest, total) (float8)(sum, highest, total, 0, 0)
+
+FUNCTION void NAME(leave_state)(local uchar *scratch, int id, int head, float8 state)
 {
-    const int team = DIV(id, TEAM), member = MOD(id, TEAM);
-    local float4 *sums = (local float4 *)scratch;
-    local float2 *states = (local float2 *)(scratch + STATES_AT);
-    FOR_HEADS (h) {
-        sums[h * ITEMS + id] = sum[h];
-        if (member == 0)
-            states[h * TEAMS + team] = state[h];
-    }
+    ((local float4 *)scratch)[head * ITEMS + id] = state.lo;
+    if (MOD(id, TEAM) == 0)
+        ((local float2 *)(scratch + STATES_AT))[head * TEAMS + DIV(id, TEAM)] = state.s45;
+}
+
+/* Team h gets the whole of what the teams have left of head h. */
+FUNCTION float8 NAME(join_teams)(local uchar *scratch, int id)
+{
+    const int head = DIV(id, TEAM);
+    local const float4 *sums = (local float4 *)scratch + MOD(id, TEAM);
+    local const float2 *states = (local float2 *)(scratch + STATES_AT);
+    float highest = -INFINITY, total = 0;
+    float4 sum = 0;
     join_branches();
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (team < HEADS) {
-        state[0] = (float2)(-INFINITY, 0);
-        sum[0] = 0;
+    if (head < HEADS) {
 #pragma unroll
         for (int t = 0; t < TEAMS; t++)
-            state[0].x = fmax(state[0].x, states[team * TEAMS + t].x);
+            highest = fmax(highest, states[head * TEAMS + t].x);
 #pragma unroll
         for (int t = 0; t < TEAMS; t++) {
-            const float decay = exp(states[team * TEAMS + t].x - SHIFT(state[0].x));
-            state[0].y += decay * states[team * TEAMS + t].y;
-            sum[0] += decay * sums[team * ITEMS + t * TEAM + member];
+            const float decay = exp(states[head * TEAMS + t].x - SHIFT(highest));
+            total += decay * states[head * TEAMS + t].y;
+            sum += decay * sums[head * ITEMS + t * TEAM];
         }
     }
+    return STATE(sum, highest, total);
 }
 
 #if SPLITS > 1
-/* Every split posts its result. The last to arrive deals them all out to its teams, and is told so. Nobody
+/* Every split posts its states. The last to arrive deals them all out to its teams, and is told so. Nobody
  * waits. */
-FUNCTION bool NAME(gather_splits)(PARAMETERS, float2 state[HEADS], float4 sum[HEADS], local uint *earlier,
-                                  int id, int place, int split)
+FUNCTION bool NAME(gather_splits)(PARAMETERS, float8 own, local uchar *scratch, int id, int place, int split)
 {
     global float4 *posted = (global float4 *)workspace + (size_t)place * SPLITS * HEADS * TEAM * 2;
+    local uint *earlier = (local uint *)(scratch + STATES_AT) + HEADS * (2 * TEAMS + TILE_KEYS);
     if (id < HEADS * TEAM) {
-        posted[(split * HEADS * TEAM + id) * 2] = sum[0];
-        posted[(split * HEADS * TEAM + id) * 2 + 1] = state[0].xyxy;
+        posted[(split * HEADS * TEAM + id) * 2] = own.lo;
+        posted[(split * HEADS * TEAM + id) * 2 + 1] = own.hi;
     }
     join_branches();
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -59,10 +66,9 @@ FUNCTION bool NAME(gather_splits)(PARAMETERS, float2 state[HEADS], float4 sum[HE
     join_branches();
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     const bool is_last = *earlier == SPLITS - 1;
-    FOR_HEADS (h) {
-        state[h] = (float2)(-INFINITY, 0);
-        sum[h] = 0;
-    }
+    float8 states[HEADS];
+    FOR_HEADS (h)
+        states[h] = STATE((float4)0, -INFINITY, 0);
 #pragma unroll
     for (int first = 0; first < SPLITS; first += TEAMS) {
         const int s = first + DIV(id, TEAM);
@@ -70,13 +76,15 @@ FUNCTION bool NAME(gather_splits)(PARAMETERS, float2 state[HEADS], float4 sum[HE
             continue;
         FOR_HEADS (h) {
             global const float4 *from = posted + ((s * HEADS + h) * TEAM + MOD(id, TEAM)) * 2;
-            const float4 more = load_shared_result(from), other = load_shared_result(from + 1);
-            const float top = fmax(state[h].x, other.x);
-            const float2 decay = exp((float2)(state[h].x, other.x) - SHIFT(top));
-            state[h] = (float2)(top, decay.x * state[h].y + decay.y * other.y);
-            sum[h] = decay.x * sum[h] + decay.y * more;
+            const float4 sum = load_shared_result(from), rest = load_shared_result(from + 1);
+            const float top = fmax(states[h].s4, rest.x);
+            const float2 decay = exp((float2)(states[h].s4, rest.x) - SHIFT(top));
+            states[h] =
+                STATE(decay.x * states[h].lo + decay.y * sum, top, decay.x * states[h].s5 + decay.y * rest.y);
         }
     }
+    FOR_HEADS (h)
+        NAME(leave_state)(scratch, id, h, states[h]);
     return is_last;
 }
 #endif
@@ -93,18 +101,20 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 
     AWAIT_INPUTS();
     float4 q[HEADS], sum[HEADS];
-    float2 state[HEADS];
+    float highest[HEADS], total[HEADS];
 #ifdef BLOCK_TURNS
     float4 past_sum[HEADS];
-    float2 past[HEADS];
+    float past_highest[HEADS], past_total[HEADS];
 #endif
     FOR_HEADS (h) {
         q[h] = NAME(load_q)(ARGUMENTS, HEAD(h), 0, depth);
         sum[h] = 0;
-        state[h] = (float2)(-INFINITY, 0);
+        highest[h] = -INFINITY;
+        total[h] = 0;
 #ifdef BLOCK_TURNS
         past_sum[h] = sum[h];
-        past[h] = state[h];
+        past_highest[h] = highest[h];
+        past_total[h] = 0;
 #endif
     }
 #pragma unroll 1
@@ -142,45 +152,47 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 
         FOR_HEADS (h) {
             local const float *own = scores + h * TILE_KEYS + team;
-            float top = state[h].x;
+            float top = highest[h];
 #pragma unroll
             for (int i = 0; i < OWN; i++)
                 top = fmax(top, own[i * TEAMS]);
-            const float shift = SHIFT(top), decay = exp(state[h].x - shift);
-            state[h] = (float2)(top, state[h].y * decay);
+            const float shift = SHIFT(top), decay = exp(highest[h] - shift);
+            highest[h] = top;
+            total[h] *= decay;
             sum[h] *= decay;
 #pragma unroll
             for (int i = 0; i < OWN; i++) {
                 const float power = exp(own[i * TEAMS] - shift);
-                state[h].y += power;
+                total[h] += power;
                 sum[h] += power * v[i];
             }
 #ifdef BLOCK_TURNS
             if (ENDS_BLOCK(turn, turns)) {
-                const float past_decay = exp(past[h].x - shift);
-                past[h] = (float2)(top, past[h].y * past_decay);
+                const float past_decay = exp(past_highest[h] - shift);
+                past_highest[h] = top;
+                past_total[h] *= past_decay;
                 past_sum[h] *= past_decay;
-                CARRY(float, past[h].y, state[h].y);
+                CARRY(float, past_total[h], total[h]);
                 CARRY(float4, past_sum[h], sum[h]);
             }
 #endif
         }
     }
-#ifdef BLOCK_TURNS
     FOR_HEADS (h) {
-        state[h] = past[h];
+#ifdef BLOCK_TURNS
+        total[h] = past_total[h];
         sum[h] = past_sum[h];
+#endif
+        NAME(leave_state)(scratch, id, h, STATE(sum[h], highest[h], total[h]));
     }
-#endif
-    NAME(join_teams)(state, sum, scratch, id);
-    bool is_whole = true;
+    float8 whole = NAME(join_teams)(scratch, id);
+    bool is_last = true;
 #if SPLITS > 1
-    is_whole = NAME(gather_splits)(ARGUMENTS, state, sum, (local uint *)(scores + HEADS * TILE_KEYS), id,
-                                   place, split);
-    NAME(join_teams)(state, sum, scratch, id);
+    is_last = NAME(gather_splits)(ARGUMENTS, whole, scratch, id, place, split);
+    whole = NAME(join_teams)(scratch, id);
 #endif
-    if (is_whole && team < HEADS && member < RESULT_CHUNKS) {
-        const float4 result = ZERO_MASKED_ROWS && !(state[0].y > 0) ? (float4)0 : sum[0] / state[0].y;
+    if (is_last && team < HEADS && member < RESULT_CHUNKS) {
+        const float4 result = ZERO_MASKED_ROWS && !(whole.s5 > 0) ? (float4)0 : whole.lo / whole.s5;
         NAME(finish)(ARGUMENTS, HEAD(team), member, result, true);
     }
 }
@@ -191,3 +203,4 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
 #undef FOR_HEADS
 #undef HEAD
 #undef SHIFT
+#undef STATE

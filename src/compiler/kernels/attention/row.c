@@ -93,6 +93,17 @@ static uint32_t count_registers(const tx_target *target, const tx_node *node, co
     return 24 + 2 * LANES * s->keys / s->teams + s->heads * (block_turns(target, node, s) ? 16 : 10);
 }
 
+/* With fewer than the most registers, Intel's and Mesa's compilers spill heads well before the limit. */
+static bool spills(const tx_target *target, const tx_node *node, const schedule *s)
+{
+    enum { AMPLE_REGISTERS = 255, SAFE_REGISTERS = 90 };
+    uint32_t limit = target->architecture->core.item_registers;
+    if (s->heads == 1 && (target->is_cpu || s->keys == 2 * s->teams))
+        return false;
+    return count_registers(target, node, s) >
+           (s->heads == 1 || limit >= AMPLE_REGISTERS ? limit : tx_min(limit, SAFE_REGISTERS));
+}
+
 static tx_demand demand_of(const tx_candidates *candidates, const schedule *s, int64_t places, int64_t keys)
 {
     const tx_node *node = candidates->node;
@@ -130,8 +141,7 @@ static void add(tx_candidates *candidates, schedule s, int64_t rows)
     int64_t room =
         tx_min(tx_min(MOST_SPLITS, tx_ceil_div(keys->hi, s.keys)), target->compute_units / tx_max(1, places));
     s.splits = may_split(candidates) ? (uint32_t)tx_max(1, room) : 1;
-    if (!tx_candidate_fits(candidates, group_size(&s), scratch_bytes(&s), false) ||
-        (s.heads > 1 && count_registers(target, node, &s) > target->architecture->core.item_registers))
+    if (!tx_candidate_fits(candidates, group_size(&s), scratch_bytes(&s), false) || spills(target, node, &s))
         return;
     const tx_demand demand = demand_of(candidates, &s, places, expected);
     const char *name = tx_arena_format(candidates->arena, "row %ux%u teams %u splits %u", s.heads, s.keys,
