@@ -44,7 +44,7 @@ const tx_architecture tx_mali = {
     .vendor = TX_VENDOR_MALI,
     .core = { 1, 16, 32768, 64, 32 * TX_KIB },
     .rates = { 800, 32, 32, { 16, 32 }, { 3, 16 }, 20e-6 },
-    .habits = { .group = 96, .half_group = 192 },
+    .habits = { .group = 96, .half_group = 192, .unrolls_regardless = true },
 };
 
 /* The driver counts execution units, eight or more of which share a local memory. */

@@ -47,7 +47,9 @@ typedef struct {
     bool aligned_vectors;       /* vloadn and vstoren are slow, as wide accesses need their full alignment */
     bool unsigned_data;         /* its dot product of bytes takes signed weights only with unsigned data */
     bool unrolls_eagerly;       /* its compiler unrolls long bodies, and spills to hold all their loads */
-    bool flat_ranges;           /* a range of three dimensions gains nothing */
+    bool unrolls_regardless; /* Mesa unrolls its short loops against a pragma, and works out each address anew
+                              */
+    bool flat_ranges;        /* a range of three dimensions gains nothing */
 } tx_habits;
 
 /* Persistent kernels need groups that keep running while others spin, which OpenCL does not promise. */

@@ -152,7 +152,7 @@ def test_mesa_finds_short_loops_of_halves_and_no_spills(chip, tmp_path):
     block = Net(
         "a = Conv(x, t, bias) b = Conv<pads=[1,1,1,1]>(a, u) c = Conv(b, v) y = Conv(c, w)",
         {"x": (1, 3, 28, 28)},
-        {"t": (64, 3, 1, 1), "bias": (64,), "u": (96, 64, 3, 3), "v": (128, 96, 1, 1), "w": (8, 128, 1, 1)},
+        {"t": (24, 3, 1, 1), "bias": (24,), "u": (256, 24, 3, 3), "v": (128, 256, 1, 1), "w": (8, 128, 1, 1)},
     )
     found = measure(BINARY, model_file(block.build()[0], tmp_path), chip, "f16")
     assert not found.spilling()

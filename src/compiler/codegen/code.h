@@ -106,6 +106,7 @@ typedef struct {
     uint32_t phases; /* if not 0, NAME(tile1) and so on follow NAME(tile), with barriers between them */
     bool is_hidden;
     bool keeps_loops;        /* the compiler is told not to unroll them */
+    bool hides_trips;        /* it cannot count their trips, and so cannot unroll them */
     bool uses_unit;          /* it issues the sub-group's matrix instruction */
     bool has_offset;         /* its range may start at a global offset */
     bool has_foreign_source; /* the skeleton is the caller's, and may use doubles */

@@ -117,6 +117,8 @@ static void print_for(tx_printer *printer, const tx_statement *loop)
                *to = tx_printer_operand(printer, loop->args[1]);
     if (tx_target_multiplies_in_registers(printer->code->target))
         tx_cursors_open(printer, (size_t)(loop - printer->function->statements.at));
+    if (printer->code->hides_trips && loop->args[1]->op == TX_OP_CONST)
+        to = FORMAT("%s + ((int)get_group_id(0) >> 31)", to);
     if (printer->code->keeps_loops)
         tx_printer_line(printer, "#pragma unroll 1");
     tx_printer_line(printer, "for (%s %s = %s; %s < %s; %s += %s) {", tx_c_type(loop->target), counter, from,

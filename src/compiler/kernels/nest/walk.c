@@ -105,6 +105,8 @@ void tx_start_walk(tx_nest *n, tx_walk *w, tx_trip_fn *trip, void *context)
     n->code->keeps_loops =
         n->code->target->architecture->habits.unrolls_eagerly &&
         w->trips * tx_register_tile_points(&n->register_tile, ~0U) >= MOST_UNROLLED_POINTS / 4;
+    n->code->hides_trips |=
+        n->schedule->has_half_sums && n->code->target->architecture->habits.unrolls_regardless;
     const tx_expr *lap = tx_int(pool, 0);
     if (w->lapped.count) {
         lap = tx_code_for(n->code, "lap", lap, w->laps, 1);
