@@ -33,7 +33,10 @@ def open_generator(folder, **options):
     return generator
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "form",
+    ["plain", "four bits", *(pytest.param(form, marks=pytest.mark.full) for form in ("fused", "window"))],
+)
 def test_turns_keep_the_cache_and_one_copy_of_the_weights(tmp_path, rng, form):
     folder = Llama(TINY, *FORMS[form]).save(tmp_path)
     generator, sequence = open_generator(folder), []
@@ -92,6 +95,7 @@ def test_other_kernels(tmp_path, rng, options):
     )
 
 
+@pytest.mark.full
 def test_a_phone_holds_one_copy_of_the_codes(tmp_path, rng):
     folder = Llama(Size(3, 8, 8, 64, 1024, 4096, 256), True, True).save(tmp_path)
     generator = open_generator(folder, precision="f16", device=texelrt.Device(target="mali", cache=False))

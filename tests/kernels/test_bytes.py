@@ -86,7 +86,7 @@ def expect_exact(net, *options):
 @pytest.mark.parametrize(
     "net, count", [(CONVOLUTIONS, 2), (DYNAMIC, 1), (EXTREMES, 1), (PADDED, 1), (UNCENTRED, 0)]
 )
-@pytest.mark.parametrize("target", ["mali", "adreno"])
+@pytest.mark.parametrize("target", ["mali", pytest.param("adreno", marks=full)])
 def test_integers_are_multiplied_exactly(net, count, target, tmp_path):
     assert net.plan(tmp_path, "--target", target).count("byte_product") == count
     expect_exact(net, "--target", target)
@@ -114,6 +114,7 @@ def test_tiles_of_integers_are_exact(net, count, target, tmp_path):
     expect_exact_tiles(net, target, tmp_path, count)
 
 
+@full
 @pytest.mark.parametrize("net", [CONVOLUTIONS, DYNAMIC])
 def test_bytes_among_halves(net, tmp_path):
     options = "--target", hopper_profile(), "--precision", "f16"

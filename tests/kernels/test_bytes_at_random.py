@@ -71,7 +71,8 @@ class Layers:
         self.product("MatMul", "", (2, *rows, depth), weights, len(weights) - 1)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 14))])
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(14))
 def test_results_are_exact(seed, tmp_path):
     layers, target = Layers(seed), TARGETS[seed % len(TARGETS)]
     for _ in range(4):

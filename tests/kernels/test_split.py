@@ -102,8 +102,7 @@ ATTENTION = (
     ("heads", "head", "instruction"),
     [
         (1, 24, "mma"),
-        (40, 40, "wgmma"),
-        *(pytest.param(40, head, "wgmma", marks=full) for head in (128, 160)),
+        *(pytest.param(40, head, "wgmma", marks=full) for head in (40, 128, 160)),
     ],
 )
 def test_attention_keeps_the_range_and_the_digits_of_floats(heads, head, instruction, target, rng, tmp_path):

@@ -62,6 +62,7 @@ def test_a_model_of_several_segments(tmp_path):
         assert_ready(request(open_session(path, False), SEGMENTS, length, 24))
 
 
+@pytest.mark.full
 def test_the_steps_of_a_cache_that_was_fed_back(tmp_path, rng):
     model = parse(
         """g (float[2, new, 24] x, float[2, old, 24] past)
