@@ -258,7 +258,7 @@ bool tx_is_matvec(tx_graph *graph, const tx_node *node)
     return rows >= 1 && rows <= MOST_ROWS;
 }
 
-bool tx_shares_matvec_codes(const tx_code *code, const tx_node *node, tx_axes *order)
+void tx_order_as_matvec(const tx_code *code, const tx_node *node, tx_axes *order)
 {
     const tx_product product = tx_product_of(node);
     const tx_candidates candidates = {
@@ -267,9 +267,8 @@ bool tx_shares_matvec_codes(const tx_code *code, const tx_node *node, tx_axes *o
     if (code->target->is_cpu || product.k.count != 1 || !suits_weights(code->graph, &product) ||
         tx_axes_steps(code->pool, node, &product.m, 1)->op == TX_OP_CONST ||
         choose_packing(&candidates, &product).form != CODES)
-        return false;
+        return;
     *order = packing_order(&product);
-    return true;
 }
 
 void tx_add_matvec_candidates(tx_candidates *candidates)

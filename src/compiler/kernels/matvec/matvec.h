@@ -8,9 +8,9 @@
 /* Whether a contraction is of that kind. */
 bool tx_is_matvec(tx_graph *graph, const tx_node *node);
 
-/* Whether another plan may give the node's codes to a matvec, as it has an open number of rows. Only then it
- * sets `order`, in which both should pack them. */
-bool tx_shares_matvec_codes(const tx_code *code, const tx_node *node, tx_axes *order);
+/* If the node has an open number of rows, another plan may give its codes to a matvec. This then changes
+ * `order` to that in which both should pack them. */
+void tx_order_as_matvec(const tx_code *code, const tx_node *node, tx_axes *order);
 
 /* Adds nothing where a nest kernel serves better. */
 void tx_add_matvec_candidates(tx_candidates *candidates);

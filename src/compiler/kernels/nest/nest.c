@@ -167,7 +167,7 @@ const tx_expr *tx_nest_weights(tx_code *code, const tx_node *node, const tx_nest
     const tx_axes faster = tx_axes_of(node, schedule->along_inner ? node->inner : ~node->inner);
     tx_axes_append(&order, &faster);
     if (!tx_multiplies_bytes(node))
-        (void)tx_shares_matvec_codes(code, node, &order);
+        tx_order_as_matvec(code, node, &order);
     uint32_t block = order.count ? schedule->block[tx_axes_last(&order)] : 1;
     if (node->byte_axes)
         return tx_pack_byte_weights(code, node, &order, block);
