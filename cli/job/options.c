@@ -90,7 +90,8 @@ static int find_choice(const char *word, const char *choices)
 #define STAGES "source|graph|plan"
 
 #define TARGETS                                                                                              \
-    "adreno|mali|intel|intel-xmx|intel-xe2|amd|amd-rdna2|amd-rdna3|amd-rdna4|amd-cdna|nvidia|nvidia-turing|" \
+    "adreno|mali|mali-mmul|intel|intel-xmx|intel-xe2|amd|amd-rdna2|amd-rdna3|amd-rdna4|amd-cdna|nvidia|"     \
+    "nvidia-turing|"                                                                                         \
     "nvidia-ampere|minimal"
 #define TEST_TARGETS                                                                                         \
     "nvidia-mma|nvidia-unchained|emulated-mma|emulated-wgmma|emulated-chains|emulated-mismapped"

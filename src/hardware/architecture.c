@@ -2,6 +2,7 @@
  * family, and none is measured. */
 #include "hardware/architecture.h"
 
+#include "hardware/arm/arm.h"
 #include "hardware/nvidia/nvidia.h"
 
 /* A CPU runs one group at a time on each core, and its local memory is ordinary memory. */
@@ -36,15 +37,6 @@ const tx_architecture tx_adreno = {
     .core = { 1, 64, 65536, 192, 32 * TX_KIB },
     .rates = { 600, 256, 128, { 64, 64 }, { 20, 32 }, 10e-6 },
     .habits = { 64, 128, .images = true, .unsigned_data = true },
-};
-
-/* Its local memory is ordinary memory. */
-const tx_architecture tx_mali = {
-    .name = "mali",
-    .vendor = TX_VENDOR_MALI,
-    .core = { 1, 16, 32768, 64, 32 * TX_KIB },
-    .rates = { 800, 32, 32, { 16, 32 }, { 3, 16 }, 20e-6 },
-    .habits = { .group = 96, .half_group = 192, .unrolls_regardless = true },
 };
 
 /* The driver counts execution units, eight or more of which share a local memory. */

@@ -86,6 +86,6 @@ typedef struct {
 /* The row for a vendor's GPUs, where nothing more is known of one. */
 const tx_architecture *tx_vendor_architecture(tx_vendor vendor);
 
-extern const tx_architecture tx_cpu, tx_other_gpu, tx_adreno, tx_mali, tx_intel, tx_amd;
+extern const tx_architecture tx_cpu, tx_other_gpu, tx_adreno, tx_intel, tx_amd;
 
 #endif

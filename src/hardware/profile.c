@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "hardware/amd/amd.h"
+#include "hardware/arm/arm.h"
 #include "hardware/intel/intel.h"
 #include "hardware/nvidia/nvidia.h"
 
@@ -12,9 +13,6 @@
 static const tx_profile standard[] = {
     { "adreno", &tx_adreno,
       .limits = { TX_PROFILE_LIMITS(2, 256, 32, 256), TX_PROFILE_MODERN(200),
-                  .byte_dots = TX_DOTS_KHRONOS } },
-    { "mali", &tx_mali,
-      .limits = { TX_PROFILE_LIMITS(8, 256, 32, 256), TX_PROFILE_MODERN(200),
                   .byte_dots = TX_DOTS_KHRONOS } },
     { "intel", &tx_intel,
       .limits = { TX_PROFILE_LIMITS(24, 256, 64, 1024), TX_PROFILE_MODERN(300),
@@ -44,7 +42,7 @@ static tx_target target_of(const tx_profile *profile)
 
 tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err)
 {
-    static const tx_profile *const tables[] = { standard, tx_intel_profiles, tx_amd_profiles,
+    static const tx_profile *const tables[] = { standard, tx_arm_profiles, tx_intel_profiles, tx_amd_profiles,
                                                 tx_nvidia_profiles };
     for (size_t i = 0; name && i < TX_COUNT(tables); i++)
         for (const tx_profile *profile = tables[i]; profile->name; profile++)
@@ -52,8 +50,9 @@ tx_status tx_target_profile(const char *name, tx_target *out, tx_error *err)
                 *out = target_of(profile);
                 return TX_OK;
             }
-    return tx_fail(err, TX_MISUSE,
-                   "unknown target '%s': choose adreno, mali, intel, intel-xmx, intel-xe2, amd, amd-rdna2, "
-                   "amd-rdna3, amd-rdna4, amd-cdna, nvidia, nvidia-turing, nvidia-ampere or minimal",
-                   name ? name : "");
+    return tx_fail(
+        err, TX_MISUSE,
+        "unknown target '%s': choose adreno, mali, mali-mmul, intel, intel-xmx, intel-xe2, amd, "
+        "amd-rdna2, amd-rdna3, amd-rdna4, amd-cdna, nvidia, nvidia-turing, nvidia-ampere or minimal",
+        name ? name : "");
 }

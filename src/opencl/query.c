@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "hardware/amd/amd.h"
+#include "hardware/arm/arm.h"
 #include "hardware/intel/intel.h"
 #include "opencl/nvidia/driver.h"
 
@@ -125,6 +126,8 @@ static const tx_architecture *query_architecture(const tx_cl_device *device, con
     if (vendor == TX_VENDOR_INTEL &&
         has_extension(extensions, "cl_intel_subgroup_matrix_multiply_accumulate"))
         return tx_intel_architecture(smallest_intel_subgroup(device));
+    if (vendor == TX_VENDOR_MALI && has_extension(extensions, "cl_arm_matrix_multiply"))
+        return &tx_mali_mmul;
     if (vendor != TX_VENDOR_NVIDIA || !has_extension(extensions, "cl_nv_device_attribute_query"))
         return tx_vendor_architecture(vendor);
     return tx_cl_nvidia_architecture(device);

@@ -1,6 +1,7 @@
 """The sub-group skeletons on each matrix instruction: through its twin, and by its maker's compiler."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,6 +54,22 @@ def test_windows_and_masked_attention(target, tmp_path):
     assert "conv" in kernels_on_units(WINDOW, target, tmp_path / "window")
     used = kernels_on_units(nets.attention(37, 70, 40, 24), target, tmp_path / "attention")
     assert ("attention" in used) == (target != "amd-rdna2")
+
+
+def test_arms_instruction_passes_its_trial(tmp_path):
+    assert not kernels_on_units(PRODUCT, "mali-mmul", tmp_path, "--cache", "off")
+    assert "unit_multiply" in next(
+        text for text in map(Path.read_text, tmp_path.glob("*.cl")) if "KERNEL product" in text
+    )
+
+
+@full
+@pytest.mark.parametrize("net", [PRODUCT, WINDOW])
+def test_on_mali_only_the_tuner_picks_the_instruction(net, tmp_path):
+    plans = [net.plan(tmp_path, "--precision", "f16", "--target", name) for name in ("mali", "mali-mmul")]
+    assert plans[0] == plans[1]
+    timed = tune_every_candidate(*net.build(), tmp_path, "f16", "mali-mmul")
+    assert any(schedule.startswith("mmul ") for schedule in timed)
 
 
 def test_an_instruction_with_a_wrong_map_is_given_up_once(tmp_path):

@@ -132,6 +132,8 @@ static void matrix_units_are_known_by_extension_or_by_name(void **state)
     assert_int_equal(instruction_lanes("Intel(R) Arc(TM) A770 Graphics", dpas, 8), 8);
     assert_int_equal(instruction_lanes("Intel(R) Arc(TM) B580 Graphics", dpas, 16), 16);
     assert_int_equal(instruction_lanes("Intel(R) Iris(R) Xe Graphics", "", 8), 0);
+    assert_int_equal(instruction_lanes("Mali-G715", "cl_arm_matrix_multiply", 0), 16);
+    assert_int_equal(instruction_lanes("Mali-G57", "", 0), 0);
     assert_int_equal(instruction_lanes("gfx1030", "", 0), 1);
     assert_int_equal(instruction_lanes("gfx1151", "", 0), 32);
     assert_int_equal(instruction_lanes("gfx90a:sramecc+:xnack-", "", 0), 64);

@@ -12,6 +12,26 @@
 #include "compiler/kernels/serial/serial.h"
 #include "compiler/kernels/subgroup/subgroup.h"
 
+#include <string.h>
+
+/* On a phone, no estimate can rank tiles in local memory against nests. So the best two come after the best
+ * nests, where the tuner tries them in its first round. */
+static void offer_subgroup_products(tx_candidates *candidates)
+{
+    enum { KEPT_AHEAD = 2, OFFERED = 2 };
+    size_t first = candidates->list.count;
+    if (first <= KEPT_AHEAD)
+        return;
+    tx_add_subgroup_products(candidates);
+    tx_keep_cheapest(candidates, first, OFFERED);
+    tx_candidate *list = candidates->list.at;
+    for (size_t i = first, place = KEPT_AHEAD; i < candidates->list.count; i++, place++) {
+        const tx_candidate offered = list[i];
+        memmove(&list[place + 1], &list[place], (i - place) * sizeof *list);
+        list[place] = offered;
+    }
+}
+
 /* The cost model ranks the families that it can estimate against each other. Nest kernels come after those.
  */
 void tx_rank_candidates(tx_candidates *candidates)
@@ -33,18 +53,23 @@ void tx_rank_candidates(tx_candidates *candidates)
         tx_add_attention_candidates(candidates);
         return;
     }
-    if (candidates->node->kind == TX_NODE_CONTRACT) {
+    bool is_product = candidates->node->kind == TX_NODE_CONTRACT,
+         in_registers = tx_target_multiplies_in_registers(candidates->target);
+    if (is_product) {
         bool has_floats = !tx_multiplies_bytes(candidates->node);
         if (has_floats && !(candidates->target->shuns & TX_SHUNS_MATVEC))
             tx_add_matvec_candidates(candidates);
         if (!candidates->node->operands[TX_OPERAND_GAIN])
             tx_add_tensor_core_candidates(candidates);
-        tx_add_subgroup_products(candidates);
+        if (!in_registers)
+            tx_add_subgroup_products(candidates);
         if (has_floats && !(candidates->target->shuns & TX_SHUNS_TILED))
             tx_add_tiled_candidates(candidates);
         tx_keep_cheapest(candidates, 0, candidates->list.count);
     }
     tx_add_nest_candidates(candidates);
+    if (is_product && in_registers)
+        offer_subgroup_products(candidates);
 }
 
 const tx_expr *tx_weights_as_packed(tx_graph *graph, const tx_target *target, tx_precision precision,

@@ -299,7 +299,9 @@ static void become_map(tx_pool *pool, tx_node *node, const tx_expr *result)
 
 void tx_use_winograd(tx_graph *graph, const tx_pass_options *options)
 {
-    if (tx_halves_mma(options->target) || tx_subgroup_mma(options->target, options->precision))
+    const tx_target *target = options->target;
+    if (tx_halves_mma(target) ||
+        (tx_subgroup_mma(target, options->precision) && !tx_target_multiplies_in_registers(target)))
         return; /* on matrix units a multiplication costs too little */
     for (size_t i = 0; i < graph->nodes.count && tx_graph_status(graph, NULL) == TX_OK; i++) {
         tx_node *node = graph->nodes.at[i];

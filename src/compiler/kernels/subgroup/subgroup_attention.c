@@ -115,7 +115,7 @@ static void add(tx_candidates *candidates, schedule s)
 void tx_add_subgroup_attention(tx_candidates *candidates)
 {
     schedule s = { .mma = tx_subgroup_mma(candidates->target, candidates->precision) };
-    if (!s.mma || s.mma->lanes == 1)
+    if (!s.mma || s.mma->lanes == 1 || tx_target_multiplies_in_registers(candidates->target))
         return;
     for (s.queries = 16; s.queries <= 64; s.queries *= 2)
         for (s.keys = 32; s.keys <= 64; s.keys *= 2)
