@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vendor_compilers import TOOLS, CompileError, Kernel, fetch, hottest_loop, number
+from vendor_compilers import TOOLS, CompileError, Kernel, fetch, hottest_loop, lock_tools, number
 
 PACKAGES = ["mesa-opencl-icd", "mesa-drm-shim", "python3"]
 NEXT = "texelrt: next program"
@@ -179,8 +179,9 @@ def compile_with_mesa(name: str, source: str) -> Iterator[Kernel]:
     """Listings name no kernel, so each is a program of its own."""
     chip = CHIPS[name]
     tree = TOOLS / f"mesa-{chip.architecture}"
-    if not (tree / "cache").exists():
-        prepare(chip, tree)
+    with lock_tools():
+        if not (tree / "cache").exists():
+            prepare(chip, tree)
     prelude, *kernels = re.split(r"(?m)^(?=#define KERNEL )", source)
     helpers = "".join(text.rpartition("#undef KERNEL\n")[2] for text in kernels)
     with tempfile.TemporaryDirectory() as folder:

@@ -4,12 +4,14 @@ They come from Debian sid. They are unpacked into $VENDOR_TOOLS, by default ~/.c
 never installed.
 """
 
+import fcntl
 import os
 import re
 import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +31,15 @@ class Kernel:
     spill_bytes: int
     local_bytes: int
     loop: Counter[str]  # kinds of instruction in the shortest loop that has the most products
+
+
+@contextmanager
+def lock_tools() -> Iterator[None]:
+    """Keeps other processes from unpacking the tools, or from using half of them."""
+    TOOLS.mkdir(parents=True, exist_ok=True)
+    with (TOOLS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def fetch(packages: Sequence[str], architecture: str, tree: Path) -> None:
@@ -176,8 +187,9 @@ def compile_for_intel(chip: str, source: Path) -> Iterator[Kernel]:
 
 
 def compile_for(chip: str, source: str) -> list[Kernel]:
-    if not (TOOLS / "usr").exists():
-        fetch(PACKAGES, "amd64", TOOLS)
+    with lock_tools():
+        if not (TOOLS / "usr").exists():
+            fetch(PACKAGES, "amd64", TOOLS)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.cl"
         path.write_text(source)
