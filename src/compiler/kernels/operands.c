@@ -208,9 +208,10 @@ void tx_emit_fetch(tx_code *code, const tx_node *node, const char *name, const t
     }
 }
 
-static void note_vector(void *context, const tx_expr *e)
+static bool reads_vector(const void *context, const tx_expr *e)
 {
-    *(bool *)context |= e->op == TX_OP_READ && e->lanes > 1;
+    (void)context;
+    return e->op == TX_OP_READ && e->lanes > 1;
 }
 
 tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_operand *operand)
@@ -220,8 +221,7 @@ tx_fetch_kind tx_fetch_kind_of(tx_graph *graph, const tx_node *node, const tx_op
     tx_code_function(&code, "", "", "");
     tx_register_tile register_tile;
     const tx_expr *lowered = lower_chunk(&code, node, operand, &register_tile);
-    bool has_vector = false;
-    tx_visit(graph->pool, lowered, note_vector, &has_vector);
+    bool has_vector = tx_contains(graph->pool, lowered, reads_vector, NULL);
     tx_fetch_kind kind = is_copied(&code, lowered, &(sources){ .lanes = operand->lanes }) ? TX_FETCH_COPIED
                          : has_vector                                                     ? TX_FETCH_COMPUTED
                                                                                           : TX_FETCH_GATHERED;
@@ -342,20 +342,12 @@ void tx_emit_row_scale(tx_code *code, const tx_node *node)
     tx_code_add(code, &(tx_statement){ .kind = TX_STATEMENT_RESULT, .lanes = 1, .values = { scale } });
 }
 
-typedef struct {
-    const tx_graph *graph;
-    bool found;
-} wide_search;
-
-static void note_wide(void *context, const tx_expr *e)
+static bool loads_wide(const void *graph, const tx_expr *e)
 {
-    wide_search *search = context;
-    search->found |= e->op == TX_OP_LOAD && tx_graph_source(search->graph, e)->needs_range;
+    return e->op == TX_OP_LOAD && tx_graph_source(graph, e)->needs_range;
 }
 
 bool tx_needs_float(tx_graph *graph, const tx_expr *operand)
 {
-    wide_search search = { graph, false };
-    tx_visit(graph->pool, operand, note_wide, &search);
-    return search.found;
+    return tx_contains(graph->pool, operand, loads_wide, graph);
 }

@@ -153,33 +153,34 @@ static const tx_node *member_at(const tx_node *node, uint32_t index)
     return index < node->region->count ? node->region->members[index].node : NULL;
 }
 
-static void find_double(void *context, const tx_expr *e)
+static bool is_double(const void *context, const tx_expr *e)
 {
-    *(bool *)context |= e->type == TX_FLOAT64;
+    (void)context;
+    return e->type == TX_FLOAT64;
 }
 
-static void find_rounding(void *context, const tx_expr *e)
+static bool is_rounding(const void *context, const tx_expr *e)
 {
+    (void)context;
     bool truncates = e->op == TX_OP_CAST && tx_dtype_is_float(e->args[0]->type) &&
                      !tx_dtype_is_float(e->type) && e->type != TX_BOOL;
-    *(bool *)context |= truncates || e->op == TX_OP_FLOOR || e->op == TX_OP_CEIL || e->op == TX_OP_ROUND;
+    return truncates || e->op == TX_OP_FLOOR || e->op == TX_OP_CEIL || e->op == TX_OP_ROUND;
 }
 
-static bool node_has(const tx_plan *plan, const tx_node *node, tx_visit_fn *find)
+static bool node_has(const tx_plan *plan, const tx_node *node, tx_match_fn *matches)
 {
-    bool found = false;
     for (size_t i = 0; i < TX_MAX_OPERANDS + node->store_count; i++) {
         const tx_expr *e = i < TX_MAX_OPERANDS ? node->operands[i] : node->stores[i - TX_MAX_OPERANDS].expr;
-        if (e)
-            tx_visit(plan->graph->pool, e, find, &found);
+        if (e && tx_contains(plan->graph->pool, e, matches, NULL))
+            return true;
     }
-    return found;
+    return false;
 }
 
 static tx_status check_types(const tx_plan *plan, const tx_node *node, tx_error *err)
 {
     for (uint32_t i = 0; !plan->target.fp64 && member_at(node, i); i++)
-        if (node_has(plan, member_at(node, i), find_double))
+        if (node_has(plan, member_at(node, i), is_double))
             return tx_fail(err, TX_UNSUPPORTED, "it needs float64, which this device lacks");
     return TX_OK;
 }
@@ -413,7 +414,7 @@ static tx_status add_launches(tx_plan *plan, const tx_pass_options *options, tx_
     for (size_t i = 0; i < graph->outputs.count; i++)
         tensor_block(plan, graph->outputs.at[i]);
     for (size_t i = 0; i < graph->nodes.count && !plan->rounds; i++)
-        plan->rounds = node_has(plan, graph->nodes.at[i], find_rounding);
+        plan->rounds = node_has(plan, graph->nodes.at[i], is_rounding);
     const tx_seat *seats = tx_form_levels(plan);
     const tx_node *const *nodes = seats ? tx_form_regions(plan, options) : NULL;
     if (!nodes)

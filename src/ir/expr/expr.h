@@ -227,6 +227,10 @@ const tx_expr *tx_replace(tx_pool *pool, const tx_expr *e, const tx_expr *old, c
 typedef void tx_visit_fn(void *context, const tx_expr *e);
 void tx_visit(tx_pool *pool, const tx_expr *e, tx_visit_fn *visit, void *context);
 
+/* Whether `matches` holds for any node. */
+typedef bool tx_match_fn(const void *context, const tx_expr *e);
+bool tx_contains(tx_pool *pool, const tx_expr *e, tx_match_fn *matches, const void *context);
+
 /* ---- Sizes known only at run time. These take expressions of constants and symbols alone. ---- */
 
 /* The value for the inputs being compiled. Variables, registers and accesses count as 0. */

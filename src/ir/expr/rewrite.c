@@ -157,3 +157,22 @@ void tx_visit(tx_pool *pool, const tx_expr *e, tx_visit_fn *visit, void *context
     visitor v = { visit, context };
     (void)tx_rewrite(pool, e, visit_node, &v);
 }
+
+typedef struct {
+    tx_match_fn *matches;
+    const void *context;
+    bool found;
+} search;
+
+static void note_match(void *context, const tx_expr *e)
+{
+    search *s = context;
+    s->found = s->found || s->matches(s->context, e);
+}
+
+bool tx_contains(tx_pool *pool, const tx_expr *e, tx_match_fn *matches, const void *context)
+{
+    search s = { matches, context, false };
+    tx_visit(pool, e, note_match, &s);
+    return s.found;
+}

@@ -245,14 +245,13 @@ tx_value *tx_onnx_constant(tx_graph *graph, const tx_onnx_tensor *tensor)
 typedef struct {
     const tx_graph *graph;
     uint64_t slots;
-    bool found;
 } byte_search;
 
-static void note_bytes(void *context, const tx_expr *e)
+static bool loads_bytes(const void *context, const tx_expr *e)
 {
-    byte_search *search = context;
-    search->found |= e->op == TX_OP_LOAD && e->slots == search->slots && e->type != TX_BOOL &&
-                     tx_dtype_size(tx_graph_source(search->graph, e)->type) == 1;
+    const byte_search *search = context;
+    return e->op == TX_OP_LOAD && e->slots == search->slots && e->type != TX_BOOL &&
+           tx_dtype_size(tx_graph_source(search->graph, e)->type) == 1;
 }
 
 const tx_expr *tx_load_in_place(tx_graph *graph, const tx_value *value, const tx_dims *index)
@@ -262,7 +261,7 @@ const tx_expr *tx_load_in_place(tx_graph *graph, const tx_value *value, const tx
         tx_dtype_bits(value->type) == 8 || load->op != TX_OP_LOAD || load->value.i != value->id)
         return load;
     const tx_expr *body = value->producer->stores[0].expr;
-    byte_search search = { graph, body->slots, false };
-    tx_visit(graph->pool, body, note_bytes, &search);
-    return search.found ? tx_graph_expand(graph, load, body) : load;
+    return tx_contains(graph->pool, body, loads_bytes, &(byte_search){ graph, body->slots })
+               ? tx_graph_expand(graph, load, body)
+               : load;
 }

@@ -3,22 +3,14 @@
 
 enum { DEEPEST_SCORE = 8 };
 
-typedef struct {
-    const tx_expr *wanted;
-    bool is_found;
-} search;
-
-static void look_for(void *context, const tx_expr *e)
+static bool is_same(const void *wanted, const tx_expr *e)
 {
-    search *s = context;
-    s->is_found |= e == s->wanted;
+    return e == wanted;
 }
 
 static bool uses(tx_pool *pool, const tx_expr *e, const tx_expr *part)
 {
-    search s = { part, false };
-    tx_visit(pool, e, look_for, &s);
-    return s.is_found;
+    return tx_contains(pool, e, is_same, part);
 }
 
 static tx_mask mask_of(tx_pool *pool, const tx_expr *score, const tx_expr *product, int depth)

@@ -69,16 +69,9 @@ static int64_t block_turns(const tx_target *target, const tx_node *node, const s
                           s->keys / s->teams);
 }
 
-typedef struct {
-    const tx_graph *graph;
-    bool is_computed;
-} source_search;
-
-static void note_source(void *context, const tx_expr *e)
+static bool loads_computed(const void *graph, const tx_expr *e)
 {
-    source_search *search = context;
-    search->is_computed |=
-        e->op == TX_OP_LOAD && tx_graph_source(search->graph, e)->kind == TX_VALUE_COMPUTED;
+    return e->op == TX_OP_LOAD && tx_graph_source(graph, e)->kind == TX_VALUE_COMPUTED;
 }
 
 static void move_keys(tx_pool *pool, tx_node *node, const tx_expr *index)
@@ -101,10 +94,8 @@ static bool split_newest(const tx_graph *graph, const tx_node *node, tx_node *pa
     past->axes.at[key] = tx_sub(pool, node->axes.at[key], tx_int(pool, 1));
     move_keys(pool, past, tx_var(pool, key, past->axes.at[key]));
     move_keys(pool, newest, past->axes.at[key]);
-    source_search search = { graph, false };
-    for (uint32_t i = TX_OPERAND_K; i <= TX_OPERAND_V; i++)
-        tx_visit(pool, past->operands[i], note_source, &search);
-    return !search.is_computed;
+    return !tx_contains(pool, past->operands[TX_OPERAND_K], loads_computed, graph) &&
+           !tx_contains(pool, past->operands[TX_OPERAND_V], loads_computed, graph);
 }
 
 static void emit_load(tx_code *code, const tx_node *node, const schedule *s, const char *name,

@@ -78,24 +78,17 @@ void tx_scale_columns(tx_graph *graph, tx_node *product)
         scale(graph, product, columns, false);
 }
 
-typedef struct {
-    const tx_graph *graph;
-    bool found;
-} wide_search;
-
-static void note_wide(void *context, const tx_expr *e)
+static bool loads_float_data(const void *graph, const tx_expr *e)
 {
-    wide_search *search = context;
-    const tx_value *source = tx_graph_source(search->graph, e);
-    search->found |= e->op == TX_OP_LOAD && source->stored == TX_FLOAT32 && source->kind != TX_VALUE_CONSTANT;
+    const tx_value *source = tx_graph_source(graph, e);
+    return e->op == TX_OP_LOAD && source->stored == TX_FLOAT32 && source->kind != TX_VALUE_CONSTANT;
 }
 
 /* A row of tiny weights matters only if the data that it multiplies may be beyond the range of a half. */
 static bool loses_rows(tx_graph *graph, const tx_node *node)
 {
-    wide_search search = { graph, false };
-    tx_visit(graph->pool, node->operands[!node->columns->side], note_wide, &search);
-    const tx_magnitudes *rows = search.found ? tx_measure_rows(graph, node) : NULL;
+    bool is_wide = tx_contains(graph->pool, node->operands[!node->columns->side], loads_float_data, graph);
+    const tx_magnitudes *rows = is_wide ? tx_measure_rows(graph, node) : NULL;
     return rows && rows->has_tiny;
 }
 
