@@ -179,22 +179,20 @@ tx_status tx_executable_bind(tx_executable *executable, tx_cl_queue *queue, tx_s
     executable->binding = 0;
     tx_replay_forget(&executable->replay);
     executable->launch_count = 0;
-    for (size_t i = 0, covered = 0; i < module->launches.count; i++) {
+    for (size_t i = 0; !is_placed && i < module->launches.count; i++) {
+        executable->steps[i].range.global = executable->steps[i].span = 0;
+        TX_TRY(check_uses(executable, &module->launches.at[i], err));
+    }
+    for (size_t i = 0; i < module->launches.count; i += executable->steps[i].span) {
         const tx_launch *launch = &module->launches.at[i];
         tx_step *step = &executable->steps[i];
-        if (!is_placed) {
-            step->range.global = step->span = 0;
-            TX_TRY(check_uses(executable, launch, err));
-        }
-        tx_status status = i < covered ? TX_OK
-                           : is_placed
+        tx_status status = is_placed
                                ? tx_bind_sizes(&binder, step, launch, err)
                                : tx_bind_launches(&binder, step, launch, module->launches.count - i, err);
         if (status != TX_OK)
             return tx_fail_within(err, status, "node '%s', kernel %s", tx_launch_node(launch),
                                   module->kernels.at[launch->kernel].name);
-        covered += step->span;
-        executable->launch_count += step->span > 0;
+        executable->launch_count++;
     }
     executable->binding = binding;
     memcpy(executable->bound, executable->sizes, sizeof executable->bound);

@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "compiler/general/general.h"
 #include "compiler/plan/growth.h"
+#include "compiler/plan/half_caches.h"
 
 #include <stdlib.h>
 

@@ -4,11 +4,7 @@
 
 #include "compiler/plan/plan.h"
 
-/* Before the passes: a generator's cache that comes in as halves goes on so, until halves have failed in the
- * session. */
-void tx_halve_caches(tx_plan *plan, const tx_compile_request *request);
-
-/* Next: lists the model's outputs that continue an input that grows, and gives them its layout.
+/* Before the passes: lists the model's outputs that continue an input that grows, and gives them its layout.
  */
 void tx_find_growth(tx_plan *plan, const tx_cell_view *cells);
 
