@@ -18,13 +18,14 @@ FUNCTION void NAME(tile)(PARAMETERS, int tile, local uchar *scratch)
         const int row = DIV(i, DEPTH_CHUNKS), chunk = MOD(i, DEPTH_CHUNKS);
         queries[row * DEPTH_PITCH + chunk] = NAME(load_q)(ARGUMENTS, batch, first_query + row, 0, chunk);
     }
-    float highest[2] = { -INFINITY, -INFINITY }, total[2] = { 0, 0 };
+    float highest[2], total[2] = { 0, 0 };
+    highest[0] = highest[1] = -INFINITY; /* under Mesa, an initializer would become a buffer of constants */
     float4 sums[2][OWNED];
 #pragma unroll
     for (int c = 0; c < OWNED; c++)
         sums[0][c] = sums[1][c] = 0;
 #ifdef BLOCK_TURNS
-    float past_highest[2] = { -INFINITY, -INFINITY }, past_total[2] = { 0, 0 };
+    float past_highest[2] = { highest[0], highest[1] }, past_total[2] = { 0, 0 };
     float4 past_sums[2 * OWNED] = { (float4)0 };
 #endif
 
