@@ -155,7 +155,7 @@ static void a_wrong_product_of_bytes_is_not_used(void **state)
         fault fault;
     } cases[] = { { "mali", { "= dot_bytes(", "=-dot_bytes(", NULL, 0 } },
                   { "emulated-chains", { "MULTIPLY_TILES(WARP_N, ", "MULTIPLY_TILES(8,      ", NULL, 0 } },
-                  { "emulated-wgmma", { "a[i], j & 1 ? b", "a[i], j & 2 ? b", NULL, 0 } } };
+                  { "emulated-wgmma", { "[i], j & 1 ? b", "[i], j & 2 ? b", NULL, 0 } } };
     for (size_t i = 0; i < TX_COUNT(cases); i++) {
         tx_device *device = open_faulty(cases[i].fault, cases[i].target);
         assert_int_equal(tx_device_prove_bytes(device, &(tx_progress){ 0 }, NULL), TX_OK);

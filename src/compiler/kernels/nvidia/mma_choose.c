@@ -255,6 +255,7 @@ static void add_shapes(problem *p, const tx_product *product)
         { 64, 64, 4, 2, true },    { 256, 64, 4, 1, true },  { 128, 128, 4, 1, true },
         { 128, 64, 4, 1, true },   { 128, 32, 4, 1, true },  { 64, 128, 4, 1, true },
         { 64, 96, 4, 1, true },    { 64, 64, 4, 1, true },   { 64, 32, 4, 1, true },
+        { 128, 192, 4, 2, false }, { 96, 128, 2, 2, false }, { 128, 96, 4, 1, false },
         { 128, 128, 2, 2, false }, { 128, 64, 2, 2, false }, { 64, 128, 2, 2, false },
         { 64, 64, 2, 2, false },   { 128, 32, 4, 1, false }, { 64, 32, 4, 1, false },
         { 32, 64, 2, 2, false },   { 32, 32, 2, 1, false },  { 64, 64, 4, 2, false },

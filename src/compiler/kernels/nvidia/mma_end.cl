@@ -39,6 +39,7 @@
 #undef FOR_OWNED
 #undef EPILOGUE_BATCH
 #undef CLEAR_SUMS
+#undef FRAGMENTS
 #undef FETCHERS
 #undef CONSUMERS
 #undef FULL

@@ -1,11 +1,10 @@
 /* The sums of a product of halves or of bytes. If it IS_NORMALISED, the warps also add up each row and its
  * squares, for the factor that its sums get. */
-FUNCTION void NAME(multiply)(SUM sums[BLOCKS_M][WARP_N / 2], local const uchar *stage, int id,
-                             local uint *exchange)
-{
-    local const uchar *b_rows = stage + A_BYTES + WARP_COLUMN(id) * WARP_N * 128;
 #if WARPGROUPS
+FUNCTION void NAME(multiply)(SUM sums[BLOCKS_M][WARP_N / 2], local const uchar *stage, int id)
+{
     local const uchar *a_rows = stage + (WARP_ROW(id) >> 2) * 64 * 128;
+    local const uchar *b_rows = stage + A_BYTES + WARP_COLUMN(id) * WARP_N * 128;
     begin_warpgroup_products();
     UNROLL
     for (int turn = 0; turn < TAPS * STEP_DEPTH / 16; turn++) {
@@ -16,28 +15,46 @@ FUNCTION void NAME(multiply)(SUM sums[BLOCKS_M][WARP_N / 2], local const uchar *
                            k);
     }
     commit_warpgroup_products();
-#else
-    local const uchar *a_rows = stage + WARP_ROW(id) * 16 * 128;
-    UNROLL
-    for (int k = 0; k < STEP_DEPTH / 16; k++) {
-        uint4 a[BLOCKS_M], b[WARP_N / 16];
-        UNROLL
-        for (int i = 0; i < BLOCKS_M; i++)
-            a[i] = load_matrices(a_rows + i * WARPS_M * 16 * 128 + CHUNK_AT(id & 15, 2 * k + (id >> 4 & 1)),
-                                 exchange);
-        UNROLL
-        for (int j = 0; j < WARP_N / 16; j++)
-            b[j] = load_matrices(
-                b_rows + j * 16 * 128 + CHUNK_AT((id & 7) + (id >> 1 & 8), 2 * k + (id >> 3 & 1)), exchange);
-        UNROLL
-        for (int i = 0; i < BLOCKS_M; i++) {
-            UNROLL
-            for (int j = 0; j < WARP_N / 8; j++)
-                MULTIPLY_FRAGMENTS(&sums[i][4 * j], a[i], j & 1 ? b[j / 2].hi : b[j / 2].lo, exchange);
-        }
-    }
-#endif
 }
+#else
+/* The fragments of a come first, and then those of b. */
+#define FRAGMENTS (BLOCKS_M + WARP_N / 16)
+
+FUNCTION void NAME(multiply)(SUM sums[BLOCKS_M][WARP_N / 2], const uint4 held[FRAGMENTS],
+                             local uint *exchange)
+{
+    const uint4 *b = held + BLOCKS_M;
+    UNROLL
+    for (int i = 0; i < BLOCKS_M; i++) {
+        UNROLL
+        for (int j = 0; j < WARP_N / 8; j++)
+            MULTIPLY_FRAGMENTS(&sums[i][4 * j], held[i], j & 1 ? b[j / 2].hi : b[j / 2].lo, exchange);
+    }
+}
+
+/* Loads the fragments of turn k, and multiplies those that were held while they are on their way. The last
+ * ones of a step are held across the barrier, so that the tensor cores have work behind it at once. */
+FUNCTION void NAME(take_turn)(SUM sums[BLOCKS_M][WARP_N / 2], uint4 held[FRAGMENTS], bool holds,
+                              local const uchar *stage, int id, int k, local uint *exchange)
+{
+    local const uchar *a_rows = stage + WARP_ROW(id) * 16 * 128;
+    local const uchar *b_rows = stage + A_BYTES + WARP_COLUMN(id) * WARP_N * 128;
+    uint4 next[FRAGMENTS];
+    UNROLL
+    for (int i = 0; i < BLOCKS_M; i++)
+        next[i] = load_matrices(a_rows + i * WARPS_M * 16 * 128 + CHUNK_AT(id & 15, 2 * k + (id >> 4 & 1)),
+                                exchange);
+    UNROLL
+    for (int j = 0; j < WARP_N / 16; j++)
+        next[BLOCKS_M + j] = load_matrices(
+            b_rows + j * 16 * 128 + CHUNK_AT((id & 7) + (id >> 1 & 8), 2 * k + (id >> 3 & 1)), exchange);
+    if (holds)
+        NAME(multiply)(sums, held, exchange);
+    UNROLL
+    for (int i = 0; i < FRAGMENTS; i++)
+        held[i] = next[i];
+}
+#endif
 
 #if IS_NORMALISED
 /* Eight rows times themselves have their squares on the diagonal, and rows of ones below them give their
@@ -95,6 +112,9 @@ FUNCTION void NAME(sum)(PARAMETERS, SUM sums[BLOCKS_M][WARP_N / 2], local uchar 
 #if IS_NORMALISED
     float moments[BLOCKS_M][8] = { { 0 } };
 #endif
+#if !WARPGROUPS
+    uint4 held[FRAGMENTS] = { (uint4)0 };
+#endif
     CLEAR_SUMS()
 #pragma unroll 1
     for (int i = 0, reading = 0, filling = AHEAD % BUFFERS, lap = 0; i < ITERATIONS; i++) {
@@ -107,7 +127,9 @@ FUNCTION void NAME(sum)(PARAMETERS, SUM sums[BLOCKS_M][WARP_N / 2], local uchar 
 #endif
         barrier(CLK_LOCAL_MEM_FENCE);
 #if WARPGROUPS
-        NAME(multiply)(sums, STAGE(reading), id, exchange);
+        NAME(multiply)(sums, STAGE(reading), id);
+#else
+        NAME(take_turn)(sums, held, i > 0, STAGE(reading), id, 0, exchange);
 #endif
         if (ITERATIONS > AHEAD && i + AHEAD < ITERATIONS) {
             FETCH_COLUMNS(filling, i + AHEAD);
@@ -120,7 +142,9 @@ FUNCTION void NAME(sum)(PARAMETERS, SUM sums[BLOCKS_M][WARP_N / 2], local uchar 
 #if WARPGROUPS
         await_warpgroup_products(OVERLAP);
 #else
-        NAME(multiply)(sums, STAGE(reading), id, exchange);
+        UNROLL
+        for (int k = 1; k < STEP_DEPTH / 16; k++)
+            NAME(take_turn)(sums, held, true, STAGE(reading), id, k, exchange);
 #endif
         lap ^= reading + 1 == BUFFERS;
         reading = reading + 1 == BUFFERS ? 0 : reading + 1;
@@ -137,5 +161,7 @@ FUNCTION void NAME(sum)(PARAMETERS, SUM sums[BLOCKS_M][WARP_N / 2], local uchar 
     UNROLL
     for (int i = 0; i < BLOCKS_M * WARP_N / 2; i++)
         KEEP_IN_ORDER(sums[i / (WARP_N / 2)][i % (WARP_N / 2)]);
+#else
+    NAME(multiply)(sums, held, exchange);
 #endif
 }

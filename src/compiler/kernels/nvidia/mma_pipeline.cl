@@ -73,7 +73,7 @@ FUNCTION void NAME(sum_steps)(PARAMETERS, SUM sums[BLOCKS_M][WARP_N / 2], local 
 #pragma unroll 1
     for (int i = 0; i < ITERATIONS; i++) {
         NAME(await_step)(ARGUMENTS, scratch, tile, i, *place);
-        NAME(multiply)(sums, STAGE(place->x), id, 0);
+        NAME(multiply)(sums, STAGE(place->x), id);
 #if IS_NORMALISED
         NAME(measure)(moments, STAGE(place->x), id, (local uint *)(scratch + EXCHANGE_AT));
 #endif
