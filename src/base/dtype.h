@@ -15,6 +15,11 @@ bool tx_dtype_is_signed(tx_dtype type); /* a signed integer */
  * an element is a code in a byte, and only onnx/lowering/narrow.c knows its meaning. */
 bool tx_dtype_is_narrow(tx_dtype type);
 
+static inline bool tx_dtype_is_byte(tx_dtype type)
+{
+    return type == TX_INT8 || type == TX_UINT8;
+}
+
 /* The bits of an element in an ONNX file. */
 unsigned tx_dtype_bits(tx_dtype type);
 

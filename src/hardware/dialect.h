@@ -17,6 +17,7 @@ typedef struct {
     const char *pasted_stages;          /* for standard_call.cl, where hidden instructions are uncovered */
     const char *approximations;         /* activations that are only as exact as halves */
     const char *streaming;              /* store_streamed, whose data the cache gives up first */
+    const char *rounded_bytes;          /* round_char and its kin, which convert with saturation */
 } tx_dialect;
 
 #endif

@@ -38,7 +38,7 @@ class Layers:
         constants = {
             "w": self.codes(weight_type, *weights),
             "wz": np.full(each, middle + self.pick(0, 0, 0, 3), weight_type),
-            "xz": self.codes(data_type),
+            "xz": self.pick(self.codes(data_type), data_type(np.iinfo(data_type).min)),
         }
         form = self.pick("integer", "qdq", "qdq", "qlinear")
         if form == "integer":

@@ -62,10 +62,35 @@ static bool is_streamed(const tx_code *code, const tx_value *value)
            tx_expected(code->pool, tx_dims_product(code->pool, &value->shape)) >= FEWEST_STREAMED;
 }
 
+static bool is_rounded_words(const tx_printer *printer, const tx_statement *write)
+{
+    bool all = write->lanes % TX_WORD_BYTES == 0;
+    for (uint32_t lane = 0; lane < write->lanes; lane++)
+        all &= tx_rounded_to_byte(printer, write->values[lane]) != NULL;
+    return all;
+}
+
+static const char *print_rounded_words(tx_printer *printer, const tx_statement *write, const char *type)
+{
+    const char *list = "";
+    for (uint32_t first = 0; first < write->lanes; first += TX_WORD_BYTES) {
+        tx_statement word = { .lanes = TX_WORD_BYTES };
+        for (uint32_t lane = 0; lane < TX_WORD_BYTES; lane++)
+            word.values[lane] = tx_rounded_to_byte(printer, write->values[first + lane]);
+        list = FORMAT("%s%sround_%ss(%s)", list, first ? ", " : "", type, print_values(printer, &word));
+    }
+    printer->helpers |= TX_USES_ROUNDED_BYTES;
+    return write->lanes == TX_WORD_BYTES
+               ? list
+               : FORMAT("(uint%" PRIu32 ")(%s)", write->lanes / TX_WORD_BYTES, list);
+}
+
 static void print_write(tx_printer *printer, const tx_statement *write)
 {
     const tx_value *value = printer->code->parameters.at[write->parameter].value;
-    const char *type = tx_c_element_type(write->values[0]->type), *data = print_vector(printer, write, type);
+    bool is_words = is_rounded_words(printer, write) && !tx_is_loose_access(value, write->lanes);
+    const char *type = tx_c_element_type(write->values[0]->type);
+    const char *data = (is_words ? print_rounded_words : print_vector)(printer, write, type);
     const char *at = tx_printer_operand(printer, write->args[1]), *line;
     int number = (int)write->parameter, lanes = (int)write->lanes;
     /* A driver may narrow the floats of write_imagef by cutting them short. */
@@ -75,6 +100,9 @@ static void print_write(tx_printer *printer, const tx_statement *write)
     if (value->layout.is_image)
         line = FORMAT("%s(a%d, (int2)((int)%s, (int)%s), %s);", is_native ? "write_native" : "write_imagef",
                       number, at, tx_printer_operand(printer, write->args[2]), data);
+    else if (is_words)
+        line = FORMAT("*(%s uint%.0d *)(a%d + %s) = %s;", tx_c_space(value),
+                      lanes > TX_WORD_BYTES ? lanes / TX_WORD_BYTES : 0, number, at, data);
     else if (tx_is_loose_access(value, write->lanes))
         line = FORMAT(value->stored == TX_FLOAT16 ? "vstore_half%d_rte(%s, 0, a%d + %s);"
                                                   : "vstore%d(%s, 0, a%d + %s);",
@@ -436,9 +464,9 @@ static usage print_body(tx_text *text, const tx_code *code)
 
 static void print_helpers(tx_text *text, const tx_target *target, uint32_t helpers)
 {
-    const char *const sources[] = { tx_cl_doubles,   tx_cl_halves,
-                                    tx_cl_stretch,   target->dialect ? target->dialect->streaming : NULL,
-                                    tx_cl_subgroups, tx_cl_bytes };
+    const tx_dialect own = target->dialect ? *target->dialect : (tx_dialect){ 0 };
+    const char *const sources[] = { tx_cl_doubles,   tx_cl_halves, tx_cl_stretch,    own.streaming,
+                                    tx_cl_subgroups, tx_cl_bytes,  own.rounded_bytes };
     if (helpers & TX_USES_BYTES)
         tx_text_add(text,
                     "#define HAS_KHRONOS_DOT %d\n#define HAS_ARM_DOT %d\n#define HAS_QUALCOMM_DOT %d\n"

@@ -241,40 +241,33 @@ static phrase print_lane(tx_printer *printer, const tx_expr *e)
     return e->type == TX_BOOL || is_half ? cast(printer, tx_c_type(e), lane) : lane;
 }
 
-/* If `code` is a quantized byte with a constant scale and zero point, gives the call that rounds it. Only
- * GPUs that have tiles of bytes are known to fuse multiply-adds quickly. */
-static const char *print_steps(tx_printer *printer, const tx_expr *code, int *zero)
+const tx_expr *tx_rounded_to_byte(const tx_printer *printer, const tx_expr *e)
 {
-    if (code->op != TX_OP_CAST || (code->type != TX_INT8 && code->type != TX_UINT8) || !printer->function ||
-        !tx_bytes_mma(printer->code->target))
+    const tx_dialect *dialect = printer->code->target->dialect;
+    if (!dialect || !dialect->rounded_bytes || e->op != TX_OP_CAST || !tx_dtype_is_byte(e->type) ||
+        e->args[0]->type != TX_FLOAT32)
         return NULL;
-    const tx_expr *e = code->args[0];
-    bool has_zero = e->op == TX_OP_ADD && e->type == TX_FLOAT32 && e->args[1]->op == TX_OP_CONST;
-    double offset = has_zero ? e->args[1]->value.f : 0;
-    e = has_zero ? e->args[0] : e;
-    if (e->op != TX_OP_ROUND || e->type != TX_FLOAT32 || e->args[0]->op != TX_OP_DIV ||
-        e->args[0]->args[1]->op != TX_OP_CONST || offset != rint(offset) || fabs(offset) > UINT8_MAX)
-        return NULL;
-    const tx_expr *x = e->args[0]->args[0];
-    float scale = (float)e->args[0]->args[1]->value.f;
-    if (!(scale > 0x1p-60F && scale < 0x1p60F))
-        return NULL;
-    *zero = (int)offset;
-    int lowest = (code->type == TX_INT8 ? INT8_MIN : 0) - *zero;
-    printer->helpers |= TX_USES_BYTES;
-    return FORMAT("count_steps(%s, as_float(0x%08" PRIx32 "u), as_float(0x%08" PRIx32 "u), %d, %d)",
-                  print(printer, x).text, tx_float_bits(scale), tx_float_bits(1 / scale), lowest,
-                  lowest + UINT8_MAX);
+    const tx_expr *x = e->args[0];
+    bool is_whole = x->op == TX_OP_ADD && x->args[0]->op == TX_OP_ROUND && x->args[1]->op == TX_OP_CONST &&
+                    x->args[1]->value.f == rint(x->args[1]->value.f);
+    return x->op == TX_OP_ROUND ? x->args[0] : is_whole ? x : NULL;
+}
+
+/* The result is a whole register, so that a further conversion needs no mask. */
+static phrase print_rounded_byte(tx_printer *printer, const tx_expr *e)
+{
+    printer->helpers |= TX_USES_ROUNDED_BYTES;
+    return (phrase){
+        FORMAT("round_%s(%s)", tx_c_type(e), print(printer, tx_rounded_to_byte(printer, e)).text), ATOM
+    };
 }
 
 static phrase print_cast(tx_printer *printer, const tx_expr *e)
 {
-    int zero;
-    const char *steps = print_steps(printer, e->type == TX_FLOAT32 ? e->args[0] : e, &zero);
-    if (steps)
-        return e->type == TX_FLOAT32
-                   ? (phrase){ FORMAT("%s - (ROUNDER - (%d))", steps, zero), SUM }
-                   : (phrase){ FORMAT("(%s)(as_int(%s) + %d)", tx_c_type(e), steps, zero), ATOM };
+    if (e->type == TX_FLOAT32 && tx_rounded_to_byte(printer, e->args[0]))
+        return cast(printer, "float", print_rounded_byte(printer, e->args[0]));
+    if (tx_rounded_to_byte(printer, e))
+        return cast(printer, tx_c_type(e), print_rounded_byte(printer, e));
     phrase from = print(printer, e->args[0]);
     if (e->type == TX_BOOL)
         return (phrase){ FORMAT("%s != 0", bound(printer, from, SUM)), LOOSE };

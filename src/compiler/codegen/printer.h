@@ -14,7 +14,8 @@ enum {
     TX_USES_STRETCH = 4,
     TX_USES_STREAMING = 8,
     TX_USES_SUBGROUPS = 16,
-    TX_USES_BYTES = 32
+    TX_USES_BYTES = 32,
+    TX_USES_ROUNDED_BYTES = 64
 };
 
 /* See cursors.h. */
@@ -52,6 +53,9 @@ const char *tx_printer_operand(tx_printer *printer, const tx_expr *e);
 
 /* The same as a native half, for a float that holds one. */
 const char *tx_printer_half(tx_printer *printer, const tx_expr *e);
+
+/* If `e` is a float rounded to a byte, and the dialect has instructions for that, gives the float. */
+const tx_expr *tx_rounded_to_byte(const tx_printer *printer, const tx_expr *e);
 
 void tx_printer_line(tx_printer *printer, const char *format, ...) TX_PRINTF(2);
 void tx_printer_open_scope(tx_printer *printer);

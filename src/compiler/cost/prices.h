@@ -26,7 +26,7 @@
     X(UNCOPIED_STEP, STEP_WAIT, CYCLE, 210) \
     X(COPY_LATENCY, LATENCY, CYCLE, 1090) \
     X(MATRIX_RESULT, EPILOGUE, CYCLE, 0.16) \
-    X(REQUANTIZED_RESULT, EPILOGUE, LANE, 12) /* more for one of bytes */ \
+    X(REQUANTIZED_RESULT, EPILOGUE, LANE, 5) /* more for one of bytes */ \
     X(MATRIX_TILE, WAIT, CYCLE, 760) \
     X(FOLLOWING_TILE, WAIT, CYCLE, 440) /* fetched during the epilogue of the one before */ \
     X(SLICE_JOIN, WAIT, CYCLE, 510) \

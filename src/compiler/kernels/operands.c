@@ -1,6 +1,7 @@
 /* The generated functions through which a skeleton reads its operands and hands over its results. */
 #include "compiler/kernels/operands.h"
 
+#include "base/dtype.h"
 #include "compiler/codegen/words.h"
 
 enum { MOST_EXTRA_ROWS = 512, MOST_EPILOGUE_READS = 3, MOST_SOURCES = 8 };
@@ -136,10 +137,10 @@ static bool find_sources(const tx_code *code, const tx_expr *e, const tx_expr *c
         e->args[0]->slots & lane_slots || out->count == MOST_SOURCES)
         return false;
     const tx_value *source = code->parameters.at[e->args[0]->value.i].value;
-    tx_dtype wanted = out->lanes == TX_VECTOR_BYTES ? TX_INT8
-                      : out->lanes == TX_MAX_LANES  ? TX_FLOAT16
-                                                    : TX_FLOAT32;
-    if (source->stored != wanted || source->layout.is_image || source->layout.is_unaligned)
+    bool is_wanted = out->lanes == TX_VECTOR_BYTES
+                         ? tx_dtype_is_byte(source->stored)
+                         : source->stored == (out->lanes == TX_MAX_LANES ? TX_FLOAT16 : TX_FLOAT32);
+    if (!is_wanted || source->layout.is_image || source->layout.is_unaligned)
         return false;
     out->reads[out->count] = e->args[0];
     out->conditions[out->count++] = condition;
@@ -238,7 +239,7 @@ typedef struct {
 static void note_epilogue_load(void *context, const tx_expr *e)
 {
     epilogue_loads *loads = context;
-    const tx_expr *load = e->op == TX_OP_CAST && e->args[0]->type == TX_INT8 ? e->args[0] : e;
+    const tx_expr *load = e->op == TX_OP_CAST && tx_dtype_is_byte(e->args[0]->type) ? e->args[0] : e;
     bool is_wanted = load->op == TX_OP_LOAD && e->type == TX_FLOAT32 && !(e->has & TX_HAS_REGISTER) &&
                      loads->count < MOST_EPILOGUE_READS;
     for (uint32_t i = 0; is_wanted && i < load->count; i++)

@@ -99,7 +99,9 @@ static reference find_reference(tx_graph *graph, const tx_node *node)
     for (uint32_t i = 0; i < node->store_count; i++)
         if (tx_value_is_fixed(node->stores[i].value))
             consider(&best, node->stores[i].value, &node->stores[i].index);
-    tx_node_visit_loads(graph, node, consider_load, &best);
+    if (!best.value || !best.value->is_pinned ||
+        !tx_dtype_is_byte(best.value->stored)) /* bytes are dear to scatter */
+        tx_node_visit_loads(graph, node, consider_load, &best);
     return best;
 }
 

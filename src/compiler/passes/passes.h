@@ -82,6 +82,9 @@ void tx_limit_tensors(tx_graph *graph, const tx_pass_options *options);
 /* Where the target has an instruction for it, makes products of quantized data and weights sum integers. */
 void tx_multiply_bytes(tx_graph *graph, const tx_pass_options *options);
 
+/* The part of that which leaves each requantization of a node one multiply-add for each of its terms. */
+void tx_fold_requantization(tx_graph *graph, tx_node *node);
+
 /* For NVIDIA's tensor cores, makes a large strided convolution of a few channels of bytes one of stride 1. */
 void tx_separate_phases(tx_graph *graph, const tx_pass_options *options);
 

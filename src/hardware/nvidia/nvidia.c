@@ -5,9 +5,9 @@
 extern const char tx_cl_chunks[], tx_cl_copies[], tx_cl_copies_twin[], tx_cl_pipeline[],
     tx_cl_pipeline_twin[], tx_cl_mma_sync[], tx_cl_mma_sync_twin[], tx_cl_wgmma[], tx_cl_wgmma_twin[],
     tx_cl_tf32[], tx_cl_tf32_twin[], tx_cl_ptx[], tx_cl_ptx_watch[], tx_cl_ptx_gate[], tx_cl_ptx_paste[],
-    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[], tx_cl_mma_turing[], tx_cl_mma_turing_twin[],
-    tx_cl_mma_turing_i8[], tx_cl_mma_turing_i8_twin[], tx_cl_mma_sync_i8[], tx_cl_mma_sync_i8_twin[],
-    tx_cl_wgmma_i8[], tx_cl_wgmma_i8_twin[];
+    tx_cl_ptx_approximations[], tx_cl_ptx_streaming[], tx_cl_ptx_bytes[], tx_cl_mma_turing[],
+    tx_cl_mma_turing_twin[], tx_cl_mma_turing_i8[], tx_cl_mma_turing_i8_twin[], tx_cl_mma_sync_i8[],
+    tx_cl_mma_sync_i8_twin[], tx_cl_wgmma_i8[], tx_cl_wgmma_i8_twin[];
 
 #define L TX_LANE_BIT
 #define E TX_ELEMENT_BIT
@@ -57,7 +57,8 @@ static const tx_dialect ptx = { .name = "ptx",
                                 .gate = tx_cl_ptx_gate,
                                 .pasted_stages = tx_cl_ptx_paste,
                                 .approximations = tx_cl_ptx_approximations,
-                                .streaming = tx_cl_ptx_streaming };
+                                .streaming = tx_cl_ptx_streaming,
+                                .rounded_bytes = tx_cl_ptx_bytes };
 
 static const tx_dialect twins = { .name = "twins of ptx",
                                   .is_emulated = true,

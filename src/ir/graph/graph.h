@@ -177,6 +177,7 @@ struct tx_node {
     bool is_split;          /* matrix instructions may take its float operands in pieces */
     bool has_merged_groups; /* a contraction has zero weights between groups that a NaN must not cross */
     bool needs_digits;      /* a contraction whose operands must not be narrowed */
+    tx_dtype data_codes;    /* in a product of bytes, the type that holds operands[0] */
     uint32_t byte_axes;     /* of a product of bytes that a nest takes in words: the bit of that inner axis */
     const tx_check *check;  /* NULL unless it is a check, which no pass drops or fuses into another node */
     const struct tx_magnitudes *columns; /* of a contraction's constant weights, while precision is chosen */

@@ -21,15 +21,4 @@ FUNCTION int dot_bytes(uint data, uint weights, int sum)
     return terms.s0 + terms.s1 + terms.s2 + terms.s3 + sum;
 }
 #endif
-
-/* The whole number nearest to x / scale within two bounds, plus ROUNDER, which leaves it in the low bits.
- * Conversions would take far longer. One correction makes a product with the rounded reciprocal the rounded
- * quotient. */
-#define ROUNDER 12582912.0f
-FUNCTION float count_steps(float x, float scale, float reciprocal, float lowest, float highest)
-{
-    x = fmin(fmax(x, lowest * scale), highest * scale);
-    const float rough = x * reciprocal;
-    return fma(fma(-rough, scale, x), reciprocal, rough) + ROUNDER;
-}
 #endif

@@ -263,8 +263,10 @@ static uint32_t fastest_axis(const problem *p)
 static void note_tensor(problem *p, const tx_value *value, uint64_t slots)
 {
     uint32_t axis = fastest_axis(p);
+    bool writes_codes = value->producer == p->node && tx_dtype_is_byte(value->stored);
     bool has_bytes = tx_dtype_size(value->stored) == 1 && p->node->kind == TX_NODE_MAP && slots >> axis & 1 &&
-                     !p->candidates->target->architecture->habits.aligned_vectors && p->outer.count > 0;
+                     (writes_codes || !p->candidates->target->architecture->habits.aligned_vectors) &&
+                     p->outer.count > 0;
     uint32_t lanes = has_bytes ? TX_LONGEST_VECTOR : value->stored == TX_FLOAT16 ? TX_MAX_LANES : 1;
     while (has_bytes && p->node->axes.at[axis]->multiple % lanes != 0)
         lanes /= 2;

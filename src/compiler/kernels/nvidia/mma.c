@@ -133,14 +133,16 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
                        tx_round_up((s->is_split ? TX_MMA_STEP_CHUNKS : most_chunks) * TX_MMA_LANES, 16));
     tx_code_define_int(code, "PIECE_LANES", s->tiling.lanes);
     tx_code_define_int(code, "STAGGERED", s->is_staggered);
+    if (tx_multiplies_bytes(node))
+        tx_code_define_int(code, "IS_UNSIGNED", node->data_codes == TX_UINT8);
     tx_code_define_int(code, "IS_SPLIT", s->is_split);
     /* The registers that it takes matter in large tiles, and where several groups could share a compute unit.
      */
+    uint32_t early_sums = s->is_split ? 32 : s->shape.warpgroups ? 96 : 64;
     bool is_alone = code->is_stage || tx_expected(pool, code->tiles) <= 2LL * code->target->compute_units;
     tx_code_define_int(code, "EARLY_EPILOGUE",
                        is_alone && !s->is_pipelined &&
-                           s->shape.tile_m * s->shape.tile_n <=
-                               (s->is_split ? 32 : 96) * tx_mma_group_size(s));
+                           s->shape.tile_m * s->shape.tile_n <= early_sums * tx_mma_group_size(s));
     tx_code_define_int(code, "BATCH_SUMS",
                        s->shape.tile_m * s->shape.tile_n > 128 * tx_mma_group_size(s) ? 16 : 32);
     tx_code_define_int(code, "WARPS_M", s->shape.warps_m);

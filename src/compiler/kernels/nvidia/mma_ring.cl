@@ -23,8 +23,9 @@
 #if IS_INTEGER
 #define SUM int
 #define KEEP_IN_ORDER keep_word_in_order
-#define MULTIPLY_FRAGMENTS multiply_add_bytes
-#define MULTIPLY_TILES warpgroup_byte_product
+#define MULTIPLY_FRAGMENTS(sums, a, b, exchange) multiply_add_bytes(IS_UNSIGNED, sums, a, b, exchange)
+#define MULTIPLY_TILES(N, sums, a, a_row, b, b_row, k)                                                       \
+    warpgroup_byte_product(IS_UNSIGNED, N, sums, a, a_row, b, b_row, k)
 #else
 #define SUM float
 #define KEEP_IN_ORDER keep_in_order

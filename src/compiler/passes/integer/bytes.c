@@ -1,5 +1,6 @@
 /* Makes quantized models multiply integers. A product with quantized data and weights sums their codes, and
  * its epilogue applies the rest. A tensor that is (code - zero) * scale is then stored as its codes. */
+#include "base/dtype.h"
 #include "compiler/kernels/quantized.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/tables.h"
@@ -25,7 +26,7 @@ typedef struct {
     tx_graph *graph;
     quantized *tensors;
     size_t count;
-    tx_dtype type; /* of the codes of data */
+    const tx_target *target;
     bool in_words; /* nests multiply the bytes, and not tiles */
     bool has_products;
 } conversion;
@@ -43,7 +44,7 @@ static const tx_expr *as_whole(tx_pool *pool, const tx_expr *e)
     if (e->op == TX_OP_CONST)
         return e->value.f == rint(e->value.f) && fabs(e->value.f) <= UINT8_MAX ? tx_cast(pool, TX_INT32, e)
                                                                                : NULL;
-    bool is_byte = e->op == TX_OP_CAST && (e->args[0]->type == TX_INT8 || e->args[0]->type == TX_UINT8);
+    bool is_byte = e->op == TX_OP_CAST && tx_dtype_is_byte(e->args[0]->type);
     return is_byte ? tx_cast(pool, TX_INT32, e->args[0]) : NULL;
 }
 
@@ -67,12 +68,17 @@ static quantized find_codes(const conversion *c, const tx_expr *e)
     const tx_expr *code = e->op == TX_OP_CAST ? as_whole(pool, e) : NULL;
     if (!code || !q.zero)
         return (quantized){ 0 };
-    int given = e->args[0]->type == TX_UINT8 ? HALF_RANGE : 0, kept = c->type == TX_UINT8 ? HALF_RANGE : 0;
+    int given = e->args[0]->type == TX_UINT8 ? HALF_RANGE : 0;
     if (!fits_byte(q.zero->lo - given, q.zero->hi - given))
         return (quantized){ 0 };
+    /* Where an instruction takes either sign, the codes after a ReLU lose their zero point. */
+    bool is_unsigned = c->target->architecture->habits.unsigned_data ||
+                       (c->target->dialect && tx_is_int(q.zero, given - HALF_RANGE));
+    int kept = is_unsigned ? HALF_RANGE : 0;
     const tx_expr *shift = tx_number(pool, TX_INT32, kept - given);
     q.zero = tx_add(pool, q.zero, shift);
-    q.code = kept == given ? e->args[0] : tx_cast(pool, c->type, tx_add(pool, code, shift));
+    q.code = kept == given ? e->args[0]
+                           : tx_cast(pool, is_unsigned ? TX_UINT8 : TX_INT8, tx_add(pool, code, shift));
     return q;
 }
 
@@ -174,8 +180,14 @@ static void survey(conversion *c, const tx_node *node)
 static const tx_expr *load_codes(const conversion *c, const tx_expr *load)
 {
     const tx_dims index = tx_access_index(load);
-    return tx_access(c->graph->pool, TX_OP_LOAD, c->type, 1, c->tensors[load->value.i].codes->id,
-                     load->args[0], &index);
+    const tx_value *codes = c->tensors[load->value.i].codes;
+    return tx_access(c->graph->pool, TX_OP_LOAD, codes->type, 1, codes->id, load->args[0], &index);
+}
+
+static const tx_expr *real_of(tx_pool *pool, const quantized *q, const tx_expr *code)
+{
+    return tx_mul(pool, tx_sub(pool, tx_cast(pool, TX_FLOAT32, code), tx_cast(pool, TX_FLOAT32, q->zero)),
+                  q->scale);
 }
 
 static const tx_expr *dequantize(void *context, const tx_expr *e)
@@ -184,10 +196,8 @@ static const tx_expr *dequantize(void *context, const tx_expr *e)
     tx_pool *pool = c->graph->pool;
     if (!is_surveyed(c, e) || !c->tensors[e->value.i].codes)
         return e;
-    const quantized *q = &c->tensors[e->value.i];
-    const tx_expr *centred =
-        tx_sub(pool, tx_cast(pool, TX_FLOAT32, load_codes(c, e)), tx_cast(pool, TX_FLOAT32, q->zero));
-    return tx_select(pool, e->args[0], tx_mul(pool, centred, q->scale), tx_number(pool, TX_FLOAT32, 0));
+    return tx_select(pool, e->args[0], real_of(pool, &c->tensors[e->value.i], load_codes(c, e)),
+                     tx_number(pool, TX_FLOAT32, 0));
 }
 
 /* Padding counts as the zero point, so that all results have the same excess: that times the sum of a column.
@@ -199,7 +209,7 @@ static void multiply_bytes(const conversion *c, tx_node *node)
     const tx_expr *scale, *weights = find_byte_weights(c, node, &scale), *data = node->operands[0],
                           *column = weights;
     const quantized q = weights ? form_of(c, data) : (quantized){ 0 };
-    if (!weights || (is_surveyed(c, data) && !q.codes))
+    if (!weights || !q.code || (is_surveyed(c, data) && !q.codes))
         return;
     for (uint32_t axis = node->axes.rank; axis-- > 0;)
         if (node->inner >> axis & 1 && !tx_is_int(node->axes.at[axis], 1))
@@ -212,6 +222,7 @@ static void multiply_bytes(const conversion *c, tx_node *node)
     for (uint32_t i = 0; i < node->store_count; i++)
         node->stores[i].expr = tx_replace(pool, node->stores[i].expr, node->result, real);
     node->byte_axes = c->in_words ? find_byte_axes(node) : 0;
+    node->data_codes = q.code->type;
     node->has_merged_groups = false;
     node->result = sum;
     node->operands[0] =
@@ -220,13 +231,34 @@ static void multiply_bytes(const conversion *c, tx_node *node)
     node->operands[1] = weights;
 }
 
+/* Pooling picks among codes. A window of nothing but padding saturates like the infinity that it was. */
+static void pick_codes(const conversion *c, tx_node *node)
+{
+    tx_pool *pool = c->graph->pool;
+    if (node->kind != TX_NODE_REDUCE || node->reduce != TX_REDUCE_MAX || node->store_count != 1 ||
+        !tx_dtype_is_byte(node->stores[0].value->type))
+        return;
+    const tx_expr *term = node->operands[0];
+    bool is_padded = term->op == TX_OP_SELECT && term->args[2] == tx_number(pool, TX_FLOAT32, -INFINITY);
+    const tx_expr *load = is_padded ? term->args[1] : term,
+                  *valid = is_padded ? term->args[0] : tx_bool(pool, true);
+    const quantized q = is_surveyed(c, load) ? c->tensors[load->value.i] : (quantized){ 0 };
+    if (!q.codes || load->args[0] != valid || q.scale->op != TX_OP_CONST || !(q.scale->value.f > 0))
+        return;
+    const tx_expr *largest = tx_register(pool, TX_RESULT_REGISTER, TX_INT32);
+    node->stores[0].expr = tx_replace(pool, node->stores[0].expr, node->result, real_of(pool, &q, largest));
+    node->result = largest;
+    node->operands[0] = tx_select(pool, valid, tx_cast(pool, TX_INT32, load_codes(c, load)),
+                                  tx_number(pool, TX_INT32, INT32_MIN));
+}
+
 static void store_codes(const conversion *c, tx_node *node)
 {
     for (tx_store *store = node->stores; store < node->stores + node->store_count; store++) {
         quantized *q = &c->tensors[store->value->id];
         if (!q->code || q->is_barred || (q->is_copied && !q->is_wanted))
             continue;
-        q->codes = tx_graph_add_value(c->graph, c->type, &store->value->shape);
+        q->codes = tx_graph_add_value(c->graph, q->code->type, &store->value->shape);
         q->codes->name = store->value->name;
         q->codes->producer = node;
         *store = (tx_store){ q->codes, store->index, q->code };
@@ -242,7 +274,7 @@ void tx_multiply_bytes(tx_graph *graph, const tx_pass_options *options)
     conversion c = { .graph = graph,
                      .tensors = TX_NEW(graph->arena, quantized, graph->values.count),
                      .count = graph->values.count,
-                     .type = target->architecture->habits.unsigned_data ? TX_UINT8 : TX_INT8,
+                     .target = target,
                      .in_words = in_words };
     if (!c.tensors)
         return;
@@ -251,6 +283,9 @@ void tx_multiply_bytes(tx_graph *graph, const tx_pass_options *options)
     for (size_t i = 0; c.has_products && !graph->arena->failed && i < graph->nodes.count; i++) {
         store_codes(&c, graph->nodes.at[i]);
         multiply_bytes(&c, graph->nodes.at[i]);
+        pick_codes(&c, graph->nodes.at[i]);
         tx_node_rewrite(graph, graph->nodes.at[i], dequantize, &c);
+        if (graph->nodes.at[i]->kind <= TX_NODE_NORM)
+            tx_fold_requantization(graph, graph->nodes.at[i]);
     }
 }

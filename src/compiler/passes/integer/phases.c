@@ -4,6 +4,7 @@
 #include "compiler/kernels/axes.h"
 #include "compiler/passes/insert.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/weigh.h"
 
 enum { CHANNELS = 16, LARGEST_STRIDE = 4, FEWEST_PLACES = 1 << 16 };
 
@@ -94,6 +95,18 @@ static const tx_expr *regroup_weights(tx_pool *pool, const tx_node *node, const 
                      tx_number(pool, TX_INT32, 0));
 }
 
+/* A map that quantizes the input costs less a second time than its codes do on their way through memory. */
+static const tx_expr *inline_quantizing(void *context, const tx_expr *e)
+{
+    tx_graph *graph = context;
+    const tx_node *map = e->op == TX_OP_LOAD ? tx_graph_source(graph, e)->producer : NULL;
+    if (!map || map->kind != TX_NODE_MAP || map->store_count != 1 || map->check ||
+        !tx_dims_same(&map->axes, &map->stores[0].value->shape) ||
+        tx_weigh(graph, map->stores[0].expr).loads != 1)
+        return e;
+    return tx_graph_expand(graph, e, map->stores[0].expr);
+}
+
 static void regroup(tx_graph *graph, size_t position, const convolution *c)
 {
     tx_pool *pool = graph->pool;
@@ -124,10 +137,11 @@ static void regroup(tx_graph *graph, size_t position, const convolution *c)
                   node->axes.at[w->tap]);
         with[w->place] = place;
     }
-    tx_value *phases = tx_graph_add_value(graph, TX_INT8, &shape);
+    tx_value *phases = tx_graph_add_value(graph, node->data_codes, &shape);
     phases->is_pinned = true; /* with its channels last */
+    const tx_expr *code = tx_substitute(pool, node->operands[0], with, TX_MAX_AXES);
     tx_insert_map(graph, position, phases,
-                  tx_cast(pool, TX_INT8, tx_substitute(pool, node->operands[0], with, TX_MAX_AXES)), node);
+                  tx_cast(pool, phases->type, tx_rewrite(pool, code, inline_quantizing, graph)), node);
     node->operands[0] = tx_cast(pool, TX_INT32, tx_graph_load(graph, phases, &index));
     node->operands[1] = regroup_weights(pool, node, c, &vars);
     node->axes = axes;
