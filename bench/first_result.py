@@ -27,8 +27,9 @@ def main() -> None:
     for _ in range(RUNS):
         start = time.perf_counter()
         session.run(None, tensors, into=into)
+        seconds = time.perf_counter() - start
         if session.stats().is_quick:
-            times.append(time.perf_counter() - start)
+            times.append(seconds)
     quick_ms = 1e3 * sorted(times)[len(times) // 2] if times else 0
     print(json.dumps({"first_ms": 1e3 * first, "quick_ms": quick_ms, "error": case.error(output)}))
 
