@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nets
-from harness import hopper_profile, run_model, tune_every_candidate
+from harness import run_model, tune_every_candidate
 
 SETTINGS = {
     "default": ("f32",),
@@ -85,6 +85,20 @@ SINGLES = {
 )
 def test_every_candidate_agrees_with_the_plain_kernel(name, precision, target, tmp_path):
     assert len(tune_every_candidate(*SINGLES[name].build(), tmp_path, precision, target)) >= 5
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("precision", ["f16", "f32"])
+@pytest.mark.parametrize("rows", ["Identity(t)", "LayerNormalization(t, gain)"])
+def test_large_tiles_of_warps(rows, precision, tmp_path):
+    """Their sides need not be powers of two, so that they can fill the compute units."""
+    text = f"t = Tanh(x) n = {rows} h = MatMul(n, w) y = Tanh(h)"
+    net = nets.Net(text, {"x": (4100, 256)}, {"gain": (256,), "w": (256, 760)})
+    options = "--target", "emulated-mma"
+    assert re.search(
+        r"\(mma\S* (96x128|128x96|128x192) ", net.plan(tmp_path, "--precision", precision, *options)
+    )
+    net.check(precision, *options)
 
 
 @pytest.mark.parametrize("setting", ["local-memory", "half-images"])
