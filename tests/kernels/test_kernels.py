@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nets
-from harness import run_model, tune_every_candidate
+from harness import hopper_profile, run_model, tune_every_candidate
 
 SETTINGS = {
     "default": ("f32",),

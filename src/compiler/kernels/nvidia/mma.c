@@ -149,6 +149,8 @@ void tx_generate_mma(tx_code *code, const tx_node *node, const void *schedule)
     tx_code_define_int(code, "WARPS_N", s->shape.warps_n);
     tx_code_define_int(code, "WARP_N", s->shape.tile_n / s->shape.warps_n);
     tx_code_define_int(code, "WARPGROUPS", s->shape.warpgroups);
+    tx_code_define_int(code, "BRANCHLESS",
+                       !s->shape.warpgroups && s->shape.tile_m * s->shape.tile_n >= 96 * 128);
     tx_code_define_int(code, "BUFFERS", s->buffers);
     tx_code_define_int(code, "AHEAD", s->ahead);
     /* One step's products may still run during the next if no copy can reach its buffer yet. */

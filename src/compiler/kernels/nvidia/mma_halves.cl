@@ -116,39 +116,45 @@ FUNCTION void NAME(sum)(PARAMETERS, SUM sums[BLOCKS_M][WARP_N / 2], local uchar 
     uint4 held[FRAGMENTS] = { (uint4)0 };
 #endif
     CLEAR_SUMS()
+    /* If it is BRANCHLESS, a second loop has the steps that fetch nothing, and the first turn multiplies
+     * zeros. The assembler can then spread a step's copies among its products. */
+    int i = 0, reading = 0, filling = AHEAD % BUFFERS, lap = 0;
+    UNROLL
+    for (int loop = 0; loop <= BRANCHLESS; loop++) {
 #pragma unroll 1
-    for (int i = 0, reading = 0, filling = AHEAD % BUFFERS, lap = 0; i < ITERATIONS; i++) {
+        for (; i < (loop < BRANCHLESS ? ITERATIONS - AHEAD : ITERATIONS); i++) {
 #if BULK
-        await_signal(SIGNAL(reading), lap);
+            await_signal(SIGNAL(reading), lap);
 #endif
-        await_copies(AHEAD - 1);
+            await_copies(AHEAD - 1);
 #if WARPGROUPS || BULK
-        fence_proxies();
+            fence_proxies();
 #endif
-        barrier(CLK_LOCAL_MEM_FENCE);
+            barrier(CLK_LOCAL_MEM_FENCE);
 #if WARPGROUPS
-        NAME(multiply)(sums, STAGE(reading), id);
+            NAME(multiply)(sums, STAGE(reading), id);
 #else
-        NAME(take_turn)(sums, held, i > 0, STAGE(reading), id, 0, exchange);
+            NAME(take_turn)(sums, held, BRANCHLESS || i > 0, STAGE(reading), id, 0, exchange);
 #endif
-        if (ITERATIONS > AHEAD && i + AHEAD < ITERATIONS) {
-            FETCH_COLUMNS(filling, i + AHEAD);
-            FETCH_ROWS(filling, i + AHEAD);
-        }
-        commit_copies();
+            if (BRANCHLESS ? loop == 0 : ITERATIONS > AHEAD && i + AHEAD < ITERATIONS) {
+                FETCH_COLUMNS(filling, i + AHEAD);
+                FETCH_ROWS(filling, i + AHEAD);
+            }
+            commit_copies();
 #if IS_NORMALISED
-        NAME(measure)(moments, STAGE(reading), id, exchange);
+            NAME(measure)(moments, STAGE(reading), id, exchange);
 #endif
 #if WARPGROUPS
-        await_warpgroup_products(OVERLAP);
+            await_warpgroup_products(OVERLAP);
 #else
-        UNROLL
-        for (int k = 1; k < STEP_DEPTH / 16; k++)
-            NAME(take_turn)(sums, held, true, STAGE(reading), id, k, exchange);
+            UNROLL
+            for (int k = 1; k < STEP_DEPTH / 16; k++)
+                NAME(take_turn)(sums, held, true, STAGE(reading), id, k, exchange);
 #endif
-        lap ^= reading + 1 == BUFFERS;
-        reading = reading + 1 == BUFFERS ? 0 : reading + 1;
-        filling = filling + 1 == BUFFERS ? 0 : filling + 1;
+            lap ^= reading + 1 == BUFFERS;
+            reading = reading + 1 == BUFFERS ? 0 : reading + 1;
+            filling = filling + 1 == BUFFERS ? 0 : filling + 1;
+        }
     }
 #if IS_NORMALISED
     NAME(post_moments)(moments, scratch, slice, id);
