@@ -92,14 +92,15 @@ FUNCTION long pow_long(long base, long exponent)
     return power;
 }
 
+/* With the branches of ||, Mesa takes many minutes over some regions. */
 #define EXTREMES(T)                                                                                          \
     FUNCTION T min_##T(T a, T b)                                                                             \
     {                                                                                                        \
-        return a < b || a != a ? a : b;                                                                      \
+        return (a < b) | (a != a) ? a : b;                                                                   \
     }                                                                                                        \
     FUNCTION T max_##T(T a, T b)                                                                             \
     {                                                                                                        \
-        return a > b || a != a ? a : b;                                                                      \
+        return (a > b) | (a != a) ? a : b;                                                                   \
     }
 
 #define ACTIVATIONS(T, LITERAL)                                                                              \
