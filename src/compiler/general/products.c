@@ -187,7 +187,7 @@ uint32_t tx_count_matrix_splits(tx_pool *pool, const tx_target *target, const tx
         FEWEST_ROWS = 16,
         FEWEST_COLUMNS = 12,
         FEWEST_TERMS = 8,
-        FEWEST_SPLIT_STEPS = 3,
+        FEWEST_SPLIT_STEPS = 2,
         MOST_UNSPLIT_STEPS = 10
     };
     const tx_product product = tx_product_of(node);
