@@ -73,7 +73,7 @@ static tx_status judge(tx_device *device, const tx_session_options *options, uns
     tx_model *model = NULL;
     tx_status status = t ? build(t, &model, err) : tx_fail_memory(err);
     bool is_right = true;
-    for (int turn = 0; status == TX_OK && turn <= tx_device_target(device).uncovers; turn++) {
+    for (int turn = 0; status == TX_OK && is_right && turn <= tx_device_target(device).uncovers; turn++) {
         tx_session *session;
         status = tx_session_create_trial(device, model, options, &session, err);
         if (status != TX_OK)
