@@ -154,6 +154,7 @@ static void a_wrong_product_of_bytes_is_not_used(void **state)
         const char *target;
         fault fault;
     } cases[] = { { "mali", { "= dot_bytes(", "=-dot_bytes(", NULL, 0 } },
+                  { "emulated-chains", { "MULTIPLY_TILES(WARP_N, ", "MULTIPLY_TILES(8,      ", NULL, 0 } },
                   { "emulated-chains", { "is_unsigned ? 0xff", "is_unsigned ? 0x7f", NULL, 0 } },
                   { "emulated-wgmma", { "[i], j & 1 ? b", "[i], j & 2 ? b", NULL, 0 } } };
     for (size_t i = 0; i < TX_COUNT(cases); i++) {
